@@ -1,0 +1,172 @@
+// Dunlin: an ONNX engine. This header is the whole C API.
+//
+//     engine -> model -> session -> run(tensors) -> tensors
+//
+// An engine owns the threads and the working memory. A model holds the weights, once, for any number of
+// sessions. A session holds the plans that it has made for the shapes that it has seen.
+//
+// - A call that can fail returns a status and, if `error` is not NULL, describes the failure there. A
+//   failure leaves the engine usable, and leaves each result pointer NULL.
+// - In an options struct zero means the default, and a NULL struct means all the defaults.
+// - Objects keep alive what they were made from, so they may be released in any order. Releasing NULL does
+//   nothing.
+// - One thread at a time may use an engine and everything made from it. Engines share nothing.
+#ifndef DUNLIN_H
+#define DUNLIN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define DN_VERSION "0.1.0"
+#define DN_MAX_RANK 10
+
+// ---- Errors
+
+typedef enum dn_status {
+    DN_OK,
+    DN_INVALID_ARGUMENT, // a bad call, or an input that does not fit the model
+    DN_INVALID_MODEL,    // not an ONNX file, or a graph that contradicts itself or its inputs
+    DN_UNSUPPORTED,      // valid, but beyond this engine or one of its limits
+    DN_OUT_OF_MEMORY,
+    DN_IO_ERROR,
+} dn_status;
+
+typedef struct dn_error {
+    dn_status status;
+    char message[2044];
+} dn_error;
+
+// ---- Engines
+
+typedef struct dn_engine dn_engine;
+
+// Called only on the thread that is using the engine. `allocate` returns NULL when it has no memory.
+typedef struct dn_allocator {
+    void *(*allocate)(void *user, size_t bytes);
+    void (*release)(void *user, void *memory);
+    void *user;
+} dn_allocator;
+
+typedef struct dn_engine_options {
+    int threads;            // counting the caller's; default 1, at most 64
+    dn_allocator allocator; // default malloc and free
+} dn_engine_options;
+
+dn_status dn_engine_create(const dn_engine_options *options, dn_engine **engine, dn_error *error);
+void dn_engine_release(dn_engine *engine);
+
+// ---- Tensors
+
+// The numbers are ONNX's.
+typedef enum dn_type {
+    DN_UNDEFINED = 0,
+    DN_FLOAT32 = 1,
+    DN_UINT8 = 2,
+    DN_INT8 = 3,
+    DN_UINT16 = 4,
+    DN_INT16 = 5,
+    DN_INT32 = 6,
+    DN_INT64 = 7,
+    DN_BOOL = 9,
+    DN_FLOAT16 = 10,
+    DN_FLOAT64 = 11,
+    DN_UINT32 = 12,
+    DN_UINT64 = 13,
+    DN_BFLOAT16 = 16,
+    DN_FLOAT8E4M3FN = 17,
+    DN_FLOAT8E4M3FNUZ = 18,
+    DN_FLOAT8E5M2 = 19,
+    DN_FLOAT8E5M2FNUZ = 20,
+    DN_UINT4 = 21,
+    DN_INT4 = 22,
+    DN_FLOAT4E2M1 = 23,
+    DN_FLOAT8E8M0 = 24,
+    DN_UINT2 = 25,
+    DN_INT2 = 26,
+} dn_type;
+
+// "float32", "int64", ...; "undefined" for a number that is not listed above.
+const char *dn_type_name(dn_type type);
+
+// A dense row-major array. Bool and the types narrower than a byte take a whole byte an element, and the
+// signed ones among them are sign-extended.
+typedef struct dn_tensor dn_tensor;
+
+// Copies `data`, or with NULL leaves the elements for the caller to write through dn_tensor_data.
+dn_status dn_tensor_create(dn_engine *engine, dn_type type, int rank, const int64_t *dims, const void *data,
+                           dn_tensor **tensor, dn_error *error);
+void dn_tensor_release(dn_tensor *tensor);
+
+dn_type dn_tensor_type(const dn_tensor *tensor);
+int dn_tensor_rank(const dn_tensor *tensor);
+const int64_t *dn_tensor_dims(const dn_tensor *tensor);
+size_t dn_tensor_bytes(const dn_tensor *tensor);
+void *dn_tensor_data(dn_tensor *tensor);
+
+// ---- Models
+
+typedef struct dn_model dn_model;
+
+// An input or output, as the file declares it.
+typedef struct dn_port {
+    const char *name;
+    dn_type type;
+    int rank;                     // -1 if not declared
+    const int64_t *dims;          // -1 where the size is free
+    const char *const *dim_names; // "" where the size has no name
+    bool has_default;             // an input with an initializer, which a run may leave out
+} dn_port;
+
+// Both refuse a model with unsupported operators, and list them all. dn_model_load_file also reads external
+// data, from the model's folder; it is absent from WebAssembly builds.
+dn_status dn_model_load(dn_engine *engine, const void *bytes, size_t size, dn_model **model, dn_error *error);
+dn_status dn_model_load_file(dn_engine *engine, const char *path, dn_model **model, dn_error *error);
+void dn_model_release(dn_model *model);
+
+// The ports live as long as the model. An index out of range gives NULL.
+int dn_model_input_count(const dn_model *model);
+int dn_model_output_count(const dn_model *model);
+const dn_port *dn_model_input(const dn_model *model, int index);
+const dn_port *dn_model_output(const dn_model *model, int index);
+
+// ---- Loading a model piece by piece
+//
+// A loader takes files in pieces of any size and puts each weight in its place as it arrives, so no file is
+// ever held whole. It starts on the .onnx file. Write all of a file, then end it; that gives the name of the
+// next file wanted (the model's external data), or else the model. After a failure, only release is left.
+
+typedef struct dn_loader dn_loader;
+
+dn_status dn_loader_create(dn_engine *engine, dn_loader **loader, dn_error *error);
+dn_status dn_loader_write(dn_loader *loader, const void *bytes, size_t size, dn_error *error);
+// Sets one of `next_file` and `model`. A file's name is relative, never leaves the model's folder, and lasts
+// until the next call that ends a file.
+dn_status dn_loader_end_file(dn_loader *loader, const char **next_file, dn_model **model, dn_error *error);
+void dn_loader_release(dn_loader *loader);
+
+// ---- Sessions
+
+typedef struct dn_session dn_session;
+
+typedef struct dn_session_options {
+    uint64_t seed; // for the random operators; equal seeds give equal series of runs
+} dn_session_options;
+
+dn_status dn_session_create(dn_model *model, const dn_session_options *options, dn_session **session,
+                            dn_error *error);
+void dn_session_release(dn_session *session);
+
+// `inputs` and `outputs` have one entry for each of the model's ports, in order. An input with a default may
+// be NULL. Inputs are never written. Each output is a new tensor for the caller to release.
+dn_status dn_session_run(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
