@@ -1,0 +1,113 @@
+#include "base/error.h"
+
+#include <string.h>
+
+typedef struct sink {
+    char *out;
+    size_t capacity, length;
+} sink;
+
+static void put(sink *s, char c) {
+    if (s->length + 1 < s->capacity) s->out[s->length] = c;
+    s->length++;
+}
+
+static void put_unsigned(sink *s, unsigned long long n) {
+    char digits[20];
+    int count = 0;
+    do digits[count++] = (char)('0' + n % 10);
+    while (n /= 10);
+    while (count) put(s, digits[--count]);
+}
+
+static void put_signed(sink *s, long long n) {
+    if (n < 0) put(s, '-');
+    put_unsigned(s, n < 0 ? 0 - (unsigned long long)n : (unsigned long long)n);
+}
+
+size_t dn_vformat(char *out, size_t capacity, const char *format, va_list arguments) {
+    sink s = {out, capacity, 0};
+    for (; *format; format++) {
+        if (*format != '%') {
+            put(&s, *format);
+            continue;
+        }
+        switch (*++format) {
+        case 's':
+            for (const char *text = va_arg(arguments, const char *); *text; text++) put(&s, *text);
+            break;
+        case 'd': put_signed(&s, va_arg(arguments, int)); break;
+        case 'u': put_unsigned(&s, va_arg(arguments, unsigned)); break;
+        case 'l':
+            put_signed(&s, va_arg(arguments, long long));
+            format += 2;
+            break;
+        case 'z':
+            put_unsigned(&s, va_arg(arguments, size_t));
+            format += 1;
+            break;
+        default: put(&s, *format);
+        }
+    }
+    if (capacity) out[DN_LEAST(s.length, capacity - 1)] = '\0';
+    return s.length;
+}
+
+size_t dn_format(char *out, size_t capacity, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    size_t length = dn_vformat(out, capacity, format, arguments);
+    va_end(arguments);
+    return length;
+}
+
+bool dn_vfail(dn_error *error, dn_status status, const char *format, va_list arguments) {
+    if (dn_failed(error)) return false;
+    error->status = status;
+    dn_vformat(error->message, sizeof error->message, format, arguments);
+    return false;
+}
+
+bool dn_fail(dn_error *error, dn_status status, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    dn_vfail(error, status, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+void dn_error_append(dn_error *error, const char *format, ...) {
+    size_t length = strlen(error->message);
+    va_list arguments;
+    va_start(arguments, format);
+    dn_vformat(error->message + length, sizeof error->message - length, format, arguments);
+    va_end(arguments);
+}
+
+void dn_error_prepend(dn_error *error, const char *format, ...) {
+    dn_error cause = *error;
+    va_list arguments;
+    va_start(arguments, format);
+    dn_vformat(error->message, sizeof error->message / 2, format, arguments);
+    va_end(arguments);
+    dn_error_append(error, "%s", cause.message);
+}
+
+dn_error *dn_error_begin(dn_error *error, dn_error *spare) {
+    if (!error) error = spare;
+    error->status = DN_OK;
+    error->message[0] = '\0';
+    return error;
+}
+
+dn_label dn_dims_text(int rank, const int64_t *dims) {
+    dn_label label = {{0}};
+    sink s = {label.text, sizeof label.text, 0};
+    put(&s, '[');
+    for (int i = 0; i < rank; i++) {
+        if (i) put(&s, ',');
+        put_signed(&s, dims[i]);
+    }
+    put(&s, ']');
+    return label;
+}

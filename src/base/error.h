@@ -1,0 +1,39 @@
+// Failures and the text that describes them.
+#ifndef DN_BASE_ERROR_H
+#define DN_BASE_ERROR_H
+
+#include <stdarg.h>
+
+#include "dunlin.h"
+
+#define DN_FORMAT(text, first) __attribute__((format(printf, text, first)))
+#define DN_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define DN_LEAST(a, b) ((a) < (b) ? (a) : (b))
+#define DN_MOST(a, b) ((a) > (b) ? (a) : (b))
+
+// vsnprintf for %s, %d, %u, %lld, %zu and %% alone: libc's own would be a tenth of the download.
+size_t dn_vformat(char *out, size_t capacity, const char *format, va_list arguments);
+size_t dn_format(char *out, size_t capacity, const char *format, ...) DN_FORMAT(3, 4);
+
+// Records a failure unless one is there already, as the first is the cause. Returns false.
+bool dn_fail(dn_error *error, dn_status status, const char *format, ...) DN_FORMAT(3, 4);
+bool dn_vfail(dn_error *error, dn_status status, const char *format, va_list arguments);
+
+// Add to the message of a failure.
+void dn_error_prepend(dn_error *error, const char *format, ...) DN_FORMAT(2, 3);
+void dn_error_append(dn_error *error, const char *format, ...) DN_FORMAT(2, 3);
+
+static inline bool dn_failed(const dn_error *error) {
+    return error->status != DN_OK;
+}
+
+// For the start of a public call: the caller's error, or `spare` if there is none, cleared.
+dn_error *dn_error_begin(dn_error *error, dn_error *spare);
+
+// "[1,8,64]". Returned by value so that `dn_dims_text(...).text` can be an argument of dn_fail.
+typedef struct dn_label {
+    char text[128];
+} dn_label;
+dn_label dn_dims_text(int rank, const int64_t *dims);
+
+#endif

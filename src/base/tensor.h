@@ -1,0 +1,57 @@
+// Counted arrays: a run's inputs and outputs, and a model's weights.
+#ifndef DN_BASE_TENSOR_H
+#define DN_BASE_TENSOR_H
+
+#include "base/heap.h"
+#include "base/types.h"
+
+// A back end's own arrangement of a tensor, such as weights packed for a kernel. It is one heap block that
+// starts with this, lasts as long as the tensor, and so serves every plan and session.
+typedef struct dn_form dn_form;
+struct dn_form {
+    dn_form *next;
+    const struct dn_form_kind *kind;
+};
+
+typedef struct dn_form_kind {
+    void (*restore)(const dn_form *form, void *data); // writes back the elements that the form holds
+    void (*release)(dn_form *form);                   // frees what it owns besides its block; may be NULL
+} dn_form_kind;
+
+struct dn_tensor {
+    dn_heap *heap;
+    int references;
+    dn_type type;
+    int rank;
+    int64_t dims[DN_MAX_RANK];
+    size_t count;
+
+    void *data;     // NULL while `stand_in` holds the elements in its place
+    int readers;    // holders of `data`
+    dn_form *forms; // a list
+    const dn_form *stand_in;
+};
+
+// The elements are not set, but for a sequence's, which start NULL and are released with it.
+dn_tensor *dn_tensor_new(dn_heap *heap, dn_type type, int rank, const int64_t *dims, dn_error *error);
+
+// The same with no data: the caller supplies a heap block of dn_tensor_bytes, or a stand-in.
+dn_tensor *dn_tensor_new_shell(dn_heap *heap, dn_type type, int rank, const int64_t *dims, dn_error *error);
+
+static inline dn_tensor *dn_tensor_retain(dn_tensor *tensor) {
+    tensor->references++;
+    return tensor;
+}
+
+static inline dn_tensor **dn_sequence_items(const dn_tensor *sequence) {
+    return (dn_tensor **)sequence->data;
+}
+
+// A weight's `data` may be read only between these two. Holding restores it if a form stands in for it.
+bool dn_tensor_hold_data(dn_tensor *tensor, dn_error *error);
+void dn_tensor_let_go_data(dn_tensor *tensor);
+
+// Gives the tensor a form. If it holds every element, the data is freed unless somebody is holding that.
+void dn_tensor_add_form(dn_tensor *tensor, dn_form *form, bool holds_everything);
+
+#endif

@@ -1,0 +1,106 @@
+// An ONNX model in memory, with names resolved and local functions inlined.
+#ifndef DN_ONNX_MODEL_H
+#define DN_ONNX_MODEL_H
+
+#include "base/arena.h"
+#include "base/tensor.h"
+
+typedef struct dn_onnx_graph dn_onnx_graph;
+
+typedef DN_LIST(const char *) dn_names;
+typedef DN_LIST(int) dn_slots;
+#define DN_NO_SLOT (-1) // an optional input or output that is left out
+
+// Old files do not say which field is meant, so each is kept, and a single value is a list of one.
+typedef struct dn_attribute {
+    const char *name;
+    DN_LIST(int64_t) ints;
+    DN_LIST(float) floats;
+    dn_names strings;
+    dn_tensor *tensor; // a sparse one is made dense
+    dn_onnx_graph *graph;
+    const char *reference; // in a function, the caller's attribute that it stands for
+} dn_attribute;
+typedef DN_LIST(dn_attribute) dn_attributes;
+
+typedef struct dn_onnx_node {
+    const char *name, *operator_name;
+    const char *domain; // "" for the default
+    const char *overload;
+    dn_attributes attributes;
+    dn_names input_names, output_names;
+
+    // Set by linking.
+    int opset; // of its domain
+    dn_slots inputs, outputs;
+    dn_slots captures; // values from outside that its subgraphs read
+    const dn_onnx_graph *graph;
+    int position; // in that graph
+} dn_onnx_node;
+
+typedef struct dn_initializer {
+    const char *name;
+    dn_tensor *tensor;
+} dn_initializer;
+
+// A port's type is DN_SEQUENCE for a sequence and DN_UNDEFINED where it is not declared. Any other unknown
+// type is kept as the file numbers it.
+typedef DN_LIST(dn_port) dn_ports;
+
+struct dn_onnx_graph {
+    DN_LIST(dn_onnx_node *) nodes; // linking puts each after those that it reads
+    DN_LIST(dn_initializer) initializers;
+    dn_ports inputs, outputs;
+    dn_slots input_slots, output_slots; // each output is a distinct result of one of the graph's own nodes
+};
+
+// Every value of the model, in whichever graph, has a slot of its own.
+typedef struct dn_slot {
+    const char *name;
+    const dn_onnx_graph *graph;
+    const dn_onnx_node *producer; // NULL for inputs and initializers
+    dn_tensor *initializer;
+    int last_use; // position in its graph of the last node to read it; INT32_MAX for an output, -1 for none
+} dn_slot;
+
+typedef struct dn_opset {
+    const char *domain;
+    int version;
+} dn_opset;
+typedef DN_LIST(dn_opset) dn_opsets;
+
+typedef struct dn_function {
+    const char *name, *domain, *overload;
+    dn_opsets opsets;
+    dn_names input_names, output_names;
+    dn_attributes defaults;
+    dn_onnx_graph body; // nodes only
+} dn_function;
+
+// A tensor whose elements lie in another file.
+typedef struct dn_external {
+    dn_tensor *tensor;
+    const char *name, *file;
+    int64_t offset;
+} dn_external;
+
+typedef struct dn_onnx_model {
+    dn_arena arena;
+    int64_t ir_version;
+    dn_opsets opsets;
+    dn_onnx_graph *graph;
+    DN_LIST(dn_function) functions;
+    DN_LIST(dn_external) externals;
+    DN_LIST(dn_tensor *) tensors; // all of them, retained
+
+    // Set by linking.
+    DN_LIST(dn_slot) slots;
+    DN_LIST(dn_onnx_node *) nodes; // of every graph
+} dn_onnx_model;
+
+void dn_onnx_model_free(dn_onnx_model *model);
+
+// NULL if the node has no such attribute.
+const dn_attribute *dn_find_attribute(const dn_attributes *attributes, const char *name);
+
+#endif
