@@ -1,0 +1,35 @@
+# The four WebAssembly builds. A module with one relaxed or atomic instruction fails to load where those are
+# missing, so each combination is a binary of its own, and js/wasm/builds.ts picks one.
+list(FILTER core_sources EXCLUDE REGEX "/src/session/load_file\\.c$")
+file(GLOB glue_sources CONFIGURE_DEPENDS src/wasm/*.c)
+
+# JavaScript sees every function of the public header.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/dunlin.h)
+file(READ include/dunlin.h header)
+string(REGEX MATCHALL "dn_[a-z0-9_]+\\(" exports "${header}")
+list(TRANSFORM exports REPLACE "(.+)\\(" "LINKER:--export-if-defined=\\1")
+
+add_compile_options(-Oz -msimd128 -mbulk-memory -mnontrapping-fptoint -msign-ext -mmutable-globals)
+include_directories(include src)
+
+# The stack comes first, so that an overflow traps and overwrites nothing. js/wasm/runtime.ts creates the memory,
+# at the same initial size.
+add_link_options(${WASM_LINK_OPTIONS} -mexec-model=reactor ${exports}
+  LINKER:--export=malloc,--export=free,--strip-debug
+  LINKER:--stack-first,-z,stack-size=1048576
+  LINKER:--import-memory,--initial-memory=2097152,--max-memory=4294967296)
+
+foreach(build simd simd-threads relaxed relaxed-threads)
+  set(target dunlin-${build})
+  add_executable(${target} ${core_sources} ${glue_sources})
+  set_target_properties(${target} PROPERTIES SUFFIX .wasm)
+  if(build MATCHES relaxed)
+    target_compile_options(${target} PRIVATE -mrelaxed-simd)
+  endif()
+  if(build MATCHES threads)
+    # The libc has no atomics. That is safe, because only the calling thread allocates.
+    target_compile_options(${target} PRIVATE -matomics)
+    target_link_options(${target} PRIVATE
+      LINKER:--shared-memory,--no-check-features,--export=dn_engine_serve,--export=__stack_pointer)
+  endif()
+endforeach()

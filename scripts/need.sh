@@ -1,0 +1,78 @@
+#!/usr/bin/env bash
+# Makes sure that tools are there: scripts/need.sh native wasm node ...
+# Installs what is missing with apt or Homebrew, saying so first. Where it cannot, it names the packages.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+RUFF_VERSION=0.17.8
+
+has() { command -v "$1" >/dev/null; }
+
+has_native() { has cmake && has "${CC:-cc}"; }
+has_wasm() { has cmake && cmake -P cmake/wasm-toolchain.cmake 2>/dev/null; }
+has_node() { has npm && node -e 'process.exit(process.getBuiltinModule ? 0 : 1)'; }
+has_browser() { node --input-type=module -e 'import { findChromium } from "./tests/support/find-chromium.mjs"; findChromium()' 2>/dev/null; }
+has_clang_tools() { has clang-format-19 && has clang-tidy-19 || [ -x "$(brew --prefix llvm@19 2>/dev/null)/bin/clang-tidy" ]; }
+has_python() { python3 -c 'import ensurepip, venv' 2>/dev/null; }
+has_cmocka() {
+    "${CC:-cc}" -E -I"$(brew --prefix 2>/dev/null || echo /usr)/include" -include cmocka.h -x c /dev/null >/dev/null 2>&1
+}
+
+# install_packages <what> <Debian packages> <Homebrew packages>; fails where there is no way to.
+# shellcheck disable=SC2086 # the package lists are meant to split
+install_packages() {
+    if has apt-get && [ -n "$2" ]; then
+        local sudo=
+        [ "$(id -u)" = 0 ] || sudo=sudo
+        echo "Installing $1: ${sudo:+sudo }apt-get install $2"
+        $sudo apt-get update -qq || true
+        $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $2 >/dev/null
+    elif has brew; then
+        echo "Installing $1: brew install $3"
+        brew install $3
+    else
+        return 1
+    fi
+}
+
+# ensure <check> <what> <Debian packages> <Homebrew packages> [another way]
+ensure() {
+    "$1" && return
+    install_packages "$2" "$3" "$4" && "$1" && return
+    {
+        echo "Dunlin needs $2, and could not install it."
+        [ -z "$3" ] || echo "  Debian, Ubuntu: apt-get install $3"
+        echo "  Homebrew:       brew install $4"
+        [ -z "${5:-}" ] || echo "  Elsewhere:      $5"
+    } >&2
+    exit 1
+}
+
+ensure_ruff() {
+    [ "$(.cache/ruff/bin/ruff --version 2>/dev/null)" != "ruff $RUFF_VERSION" ] || return 0
+    ensure has_python "Python 3 with venv" "python3 python3-venv" python
+    echo "Installing ruff $RUFF_VERSION into .cache/ruff"
+    python3 -m venv --clear .cache/ruff
+    .cache/ruff/bin/python -m pip install --quiet --disable-pip-version-check "ruff==$RUFF_VERSION"
+}
+
+for tool in "$@"; do
+    case $tool in
+    native) ensure has_native "a C compiler and CMake" "gcc libc6-dev cmake" cmake ;;
+    wasm)
+        ensure has_wasm "CMake and a clang that builds WebAssembly" \
+            "cmake clang-19 lld-19 libclang-rt-19-dev-wasm32 wasi-libc" "cmake llvm lld wasi-libc wasi-runtimes" \
+            "install CMake, unpack a wasi-sdk, and set WASI_SDK_PATH to its folder"
+        ;;
+    node) ensure has_node "Node.js 20.16 or later, with npm" "" node "see nodejs.org" ;;
+    cmocka) ensure has_cmocka cmocka libcmocka-dev cmocka ;;
+    browser) ensure has_browser Chromium chromium "--cask google-chrome" "set CHROMIUM to Chromium's or Chrome's path" ;;
+    clang-tools) ensure has_clang_tools "clang-format and clang-tidy 19" "clang-format-19 clang-tidy-19" llvm@19 ;;
+    python) ensure has_python "Python 3 with venv" "python3 python3-venv" python ;;
+    ruff) ensure_ruff ;;
+    *)
+        echo "scripts/need.sh: unknown tool \"$tool\"" >&2
+        exit 2
+        ;;
+    esac
+done

@@ -1,0 +1,70 @@
+// A static file server on the loopback address, for the demo, the tests and the benchmarks.
+import { createReadStream } from 'node:fs';
+import { stat } from 'node:fs/promises';
+import { createServer } from 'node:http';
+import { extname, join, resolve, sep } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { fileURLToPath } from 'node:url';
+
+export const ROOT = fileURLToPath(new URL('..', import.meta.url));
+
+const TYPES = {
+  '.css': 'text/css',
+  '.html': 'text/html; charset=utf-8',
+  '.jpg': 'image/jpeg',
+  '.js': 'text/javascript',
+  '.json': 'application/json',
+  '.mjs': 'text/javascript',
+  '.png': 'image/png',
+  '.svg': 'image/svg+xml',
+  '.wasm': 'application/wasm',
+};
+
+const ISOLATION = { 'Cross-Origin-Opener-Policy': 'same-origin', 'Cross-Origin-Embedder-Policy': 'require-corp' };
+
+/** The file that a path names, under the longest mount that it starts with. */
+function locate(mounts, path) {
+  const prefixes = Object.keys(mounts).filter((prefix) => path.startsWith(prefix));
+  const [prefix] = prefixes.sort((a, b) => b.length - a.length);
+  if (!prefix) return undefined;
+  const folder = resolve(mounts[prefix]);
+  const file = join(folder, path.slice(prefix.length), path.endsWith('/') ? 'index.html' : '');
+  return file.startsWith(folder + sep) ? file : undefined;
+}
+
+const contentType = (name) => TYPES[name.endsWith('/') ? '.html' : extname(name)] ?? 'application/octet-stream';
+
+async function sendFile(response, file) {
+  const info = file && (await stat(file).catch(() => undefined));
+  if (!info?.isFile()) return response.writeHead(404).end('Not found');
+  response.writeHead(200, { 'Content-Type': contentType(file), 'Content-Length': info.size });
+  await pipeline(createReadStream(file), response);
+}
+
+/**
+ * Starts a server, and resolves to `{ url, requests, close }`: its origin, the paths asked for, and its end.
+ *
+ * - `mounts`: path prefixes, each ending in a slash, and their folders
+ * - `routes`: whole paths, each with a body or a `(request, response)` handler
+ * - `isolated`: whether to send the headers that allow threads
+ * - `headers`: more headers for every response
+ */
+export async function serve({ mounts = { '/': ROOT }, routes = {}, isolated = true, headers = {}, port = 0 } = {}) {
+  const requests = [];
+  const commonHeaders = Object.entries({ 'Cache-Control': 'no-cache', ...(isolated && ISOLATION), ...headers });
+
+  async function respond(request, response) {
+    const path = decodeURIComponent(new URL(request.url, 'http://localhost').pathname);
+    requests.push(path);
+    for (const [name, value] of commonHeaders) response.setHeader(name, value);
+    const route = routes[path];
+    if (route === undefined) await sendFile(response, locate(mounts, path));
+    else if (typeof route === 'function') await route(request, response);
+    else response.writeHead(200, { 'Content-Type': contentType(path) }).end(route);
+  }
+
+  const server = createServer((request, response) => respond(request, response).catch(() => response.destroy()));
+  await new Promise((listening, failed) => server.once('error', failed).listen(port, '127.0.0.1', listening));
+  const close = () => new Promise((closed) => server.close(closed).closeAllConnections());
+  return { url: `http://127.0.0.1:${server.address().port}`, requests, close };
+}

@@ -1,0 +1,29 @@
+// Real Chromium, on pages served from the checkout.
+import { chromium } from 'playwright-core';
+import { serve as serveFiles } from '../../scripts/server.mjs';
+import { findChromium } from './find-chromium.mjs';
+
+export { ROOT } from '../../scripts/server.mjs';
+
+const OFFLINE = ['--disable-quic', '--disable-background-networking', '--disable-component-update', '--disable-sync'];
+
+/** A Playwright browser. `args` are added to Chromium's command line. */
+export const launchChromium = (args = []) =>
+  chromium.launch({ executablePath: findChromium(), args: [...OFFLINE, ...args] });
+
+/** The server of scripts/server.mjs, with an empty page at `/`. */
+export const serve = (options = {}) =>
+  serveFiles({
+    ...options,
+    routes: { '/': '<!doctype html><title>Dunlin</title><link rel="icon" href="data:,">', ...options.routes },
+  });
+
+/** A page in a context of its own. `page.problems` collects its uncaught errors and console errors. */
+export async function openPage(browser, url, options = {}) {
+  const page = await browser.newPage(options);
+  page.problems = [];
+  page.on('pageerror', (error) => page.problems.push(error.message));
+  page.on('console', (message) => message.type() === 'error' && page.problems.push(message.text()));
+  await page.goto(url);
+  return page;
+}
