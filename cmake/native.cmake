@@ -48,6 +48,7 @@ target_link_libraries(dunlin-run PRIVATE dunlin)
 
 if(DUNLIN_TESTS)
   enable_testing()
+  add_subdirectory(tests/conformance)
   find_path(CMOCKA_INCLUDE_DIR cmocka.h REQUIRED)
   find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 

@@ -1,0 +1,42 @@
+# The suites of cases that Python writes into .cache/cases, and the targets that run them.
+SUITES ?= onnx storage
+FILTER ?=
+
+CASES := .cache/cases
+PYTHON := .cache/python/bin/python
+TORCH_PYTHON := .cache/python-torch/bin/python
+suites = $(patsubst %,$(CASES)/%/.made,$1)
+
+.PHONY: cases test-cases test-models
+
+.cache/python/.made: requirements/test.txt
+.cache/python-torch/.made: requirements/test.txt requirements/models.txt
+.cache/python/.made .cache/python-torch/.made: requirements/versions.txt
+	@$(NEED) python
+	test -x $(@D)/bin/python || python3 -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -c $< $(addprefix -r ,$(filter-out $<,$^))
+	@touch $@
+
+$(call suites,onnx storage): tests/cases/backend.py
+
+$(CASES)/%/.made: tests/cases/layout.py .cache/python/.made
+	@$(PYTHON) -m tests.cases $(@D)
+	@touch $@
+
+$(call suites,trained): tests/cases/trained.py tests/cases/layout.py .cache/python-torch/.made
+	@HF_HOME="$${HF_HOME:-.cache/huggingface}" $(TORCH_PYTHON) -m tests.cases $(@D)
+	@touch $@
+
+cases: $(call suites,$(SUITES))
+
+test: test-cases
+test-node test-browser test-slow: cases
+
+test-cases: cases ## the cases, natively under sanitizers; SUITES and FILTER=regex pick some
+	@$(NEED) native cmocka
+	@$(call configure,sanitize,-DDUNLIN_SIMD=$(SIMD) -DDUNLIN_SANITIZE=ON -DDUNLIN_TESTS=ON)
+	@$(call compile,sanitize,dunlin-cases)
+	@build/sanitize/dunlin-cases -k tests/conformance/known-failures.txt -f '$(FILTER)' $(addprefix $(CASES)/,$(SUITES))
+
+test-models: build browser $(call suites,trained) ## trained models in Chromium; needs PyTorch and Hugging Face
+	$(NODE_TEST) tests/models/*.test.mjs

@@ -1,0 +1,83 @@
+"""Cases on disk, in the layout of onnx's backend suite, which every runner reads.
+
+<case>/model.onnx
+<case>/test_data_set_N/input_K.pb, output_K.pb    TensorProtos that bear their port's name and raw data
+<case>/tolerance.txt                              "elementwise RTOL ATOL" or "l2 LIMIT"
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+import onnx
+
+Array = NDArray[Any]
+Tensors = Mapping[str, Array]
+DataSet = tuple[Tensors, Tensors]  # inputs, expected outputs
+
+STRICT = "elementwise 1e-3 1e-5"
+FLOAT16 = "elementwise 4e-3 1e-3"  # a few roundings to 11 bits
+FOURIER = "elementwise 1e-3 1e-3"  # sums of large terms that cancel
+WHOLE_MODEL = "l2 1e-4"
+
+
+def default_tolerance(model: onnx.ModelProto) -> str:
+    if any(node.op_type in ("DFT", "STFT") for node in model.graph.node):
+        return FOURIER
+    if any(port.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16 for port in model.graph.output):
+        return FLOAT16
+    return STRICT
+
+
+def write_data(case: Path, data_sets: Iterable[DataSet], tolerance: str) -> None:
+    (case / "tolerance.txt").write_text(tolerance + "\n")
+    for number, data_set in enumerate(data_sets):
+        folder = case / f"test_data_set_{number}"
+        folder.mkdir()
+        for role, tensors in zip(("input", "output"), data_set, strict=True):
+            for index, (name, array) in enumerate(tensors.items()):
+                tensor = onnx.numpy_helper.from_array(np.asarray(array), name)
+                (folder / f"{role}_{index}.pb").write_bytes(tensor.SerializeToString())
+
+
+def write_case(
+    case: Path, model: onnx.ModelProto, data_sets: Iterable[DataSet], tolerance: str | None = None
+) -> None:
+    case.mkdir()
+    (case / "model.onnx").write_bytes(model.SerializeToString())
+    write_data(case, data_sets, tolerance or default_tolerance(model))
+
+
+@contextmanager
+def replacing(folder: Path) -> Iterator[Path]:
+    """An empty folder that takes the place of `folder` once it is complete."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
+        partial = Path(scratch, "new")
+        partial.mkdir()
+        yield partial
+        if folder.exists():
+            folder.rename(Path(scratch, "old"))
+        partial.rename(folder)
+
+
+class Reference:
+    """onnxruntime, running the graph as written."""
+
+    def __init__(self, model: onnx.ModelProto | Path) -> None:
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
+        source = model if isinstance(model, Path) else model.SerializeToString()
+        self.session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+    def __call__(self, inputs: Tensors) -> dict[str, Array]:
+        names = [port.name for port in self.session.get_outputs()]
+        return dict(zip(names, self.session.run(names, dict(inputs)), strict=True))

@@ -1,0 +1,90 @@
+// Inputs and expected outputs of cases, and how near an answer must come. Runs in browsers and in Node.
+
+// By ONNX's type number.
+const TYPES = {
+  1: ['float32', Float32Array],
+  2: ['uint8', Uint8Array],
+  3: ['int8', Int8Array],
+  4: ['uint16', Uint16Array],
+  5: ['int16', Int16Array],
+  6: ['int32', Int32Array],
+  7: ['int64', BigInt64Array],
+  9: ['bool', Uint8Array],
+  10: ['float16', Uint16Array],
+  11: ['float64', Float64Array],
+  12: ['uint32', Uint32Array],
+  13: ['uint64', BigUint64Array],
+};
+const [DIMS_TAG, TYPE_TAG, NAME_TAG, RAW_DATA_TAG] = [1 << 3, 2 << 3, (8 << 3) | 2, (9 << 3) | 2];
+
+/** Reads a TensorProto that keeps its elements in raw_data, as `{ name, type, dims, data }`. */
+export function parseSample(bytes) {
+  let at = 0;
+  const varint = () => {
+    const byte = bytes[at++];
+    return byte >= 128 ? byte - 128 + 128 * varint() : byte;
+  };
+  const take = (length) => {
+    at += length;
+    return new Uint8Array(bytes.subarray(at - length, at)).buffer;
+  };
+  const sample = { dims: [] };
+  let Elements;
+  while (at < bytes.length) {
+    const [tag, value] = [varint(), varint()];
+    if (tag === DIMS_TAG) sample.dims.push(value);
+    else if (tag === TYPE_TAG) [sample.type, Elements] = TYPES[value];
+    else if (tag === NAME_TAG) sample.name = new TextDecoder().decode(take(value));
+    else if (tag === RAW_DATA_TAG) sample.data = new Elements(take(value));
+    else throw new Error(`unexpected tag ${tag} in a TensorProto`);
+  }
+  return sample;
+}
+
+function fromHalf(bits) {
+  const [exponent, fraction] = [(bits >> 10) & 31, bits & 1023];
+  const sign = bits >> 15 ? -1 : 1;
+  if (exponent === 31) return fraction ? Number.NaN : sign * Number.POSITIVE_INFINITY;
+  return sign * (exponent ? (1024 + fraction) * 2 ** (exponent - 25) : fraction * 2 ** -24);
+}
+
+function numbers({ type, data }) {
+  return type === 'float16' && data instanceof Uint16Array ? Array.from(data, fromHalf) : data;
+}
+
+/** Leaves out the expected NaNs and infinities. */
+export function relativeL2(actual, expected) {
+  let [error, norm] = [0, 0];
+  expected.forEach((wanted, i) => {
+    if (!Number.isFinite(wanted)) return;
+    error += (actual[i] - wanted) ** 2;
+    norm += wanted ** 2;
+  });
+  return error === 0 ? 0 : Math.sqrt(error / norm);
+}
+
+/** The mismatch in words, if there is one. */
+export function shapeMismatch(actual, expected) {
+  const [got, wanted] = [actual, expected].map(({ type, dims, data }) => `${type} [${dims}] (${data.length})`);
+  return got === wanted ? undefined : `is ${got}, expected ${wanted}`;
+}
+
+/** Likewise. `tolerance` is the text of a tolerance.txt. */
+export function valueMismatch(actual, expected, tolerance) {
+  const [kind, ...limits] = tolerance.trim().split(' ');
+  const [relative, absolute] = limits.map(Number);
+  const [got, wanted] = [numbers(actual), numbers(expected)];
+  const isFloat = expected.type.startsWith('float');
+  const right = (value, i) => {
+    if (!isFloat || !Number.isFinite(value)) return Object.is(got[i], value);
+    return kind === 'l2' || Math.abs(got[i] - value) <= absolute + relative * Math.abs(value);
+  };
+  const first = wanted.findIndex((value, i) => !right(value, i));
+  if (first >= 0) return `differs: [${first}] is ${got[first]}, expected ${wanted[first]}`;
+  const error = isFloat && kind === 'l2' ? relativeL2(got, wanted) : 0;
+  return error <= relative ? undefined : `has a relative L2 error of ${error.toPrecision(3)}`;
+}
+
+export function argmax(values) {
+  return values.reduce((best, value, i) => (value > values[best] ? i : best), 0);
+}

@@ -1,0 +1,97 @@
+// Finds cases on disk, runs them in Node or Chromium, and holds the outcomes against the known failures.
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { launchChromium, openPage, ROOT, serve } from '../support/browser.mjs';
+import { runCase } from './case.mjs';
+
+/** The suites that `make test` runs. */
+export const SUITES = ['onnx', 'storage'];
+
+const byNumber = new Intl.Collator('en', { numeric: true }).compare;
+const list = (folder, pattern) =>
+  readdirSync(join(ROOT, folder))
+    .filter((name) => pattern.test(name))
+    .sort(byNumber);
+const paths = (folder, pattern) => list(folder, pattern).map((name) => `${folder}/${name}`);
+
+/** `suite` is a name in .cache/cases, or a folder. All paths are relative to the checkout. */
+export function findCases(suite) {
+  return paths(suite.includes('/') ? suite.replace(/\/$/, '') : `.cache/cases/${suite}`, /./)
+    .filter((folder) => existsSync(join(ROOT, folder, 'model.onnx')))
+    .map((folder) => ({
+      name: `${basename(suite)}/${basename(folder)}`,
+      folder,
+      tolerance: readFileSync(join(ROOT, folder, 'tolerance.txt'), 'utf8'),
+      externalData: list(folder, /\.data$/),
+      dataSets: paths(folder, /^test_data_set_/).map((set) => ({
+        inputs: paths(set, /^input_/),
+        outputs: paths(set, /^output_/),
+      })),
+    }));
+}
+
+/** Resolves to a host: `{ run(testCase), close() }`. */
+export async function inNode({ provider = 'wasm', threads = 1 } = {}) {
+  const ort = await import('../../dist/dunlin.mjs');
+  ort.env.wasm.numThreads = threads;
+  const read = (path) => readFile(join(ROOT, path));
+  return { run: (testCase) => runCase(ort, testCase, { provider, read }), close() {} };
+}
+
+/** Likewise. `args` are Chromium's. Its `run` also takes more of `runCase`'s options. */
+export async function inChromium({ provider = 'wasm', threads = 1, args } = {}) {
+  const browser = await launchChromium(args);
+  const server = await serve();
+  const page = await openPage(browser, server.url);
+  const runInPage = async ([testCase, threads, options]) => {
+    const [ort, { runCase }] = await Promise.all([import('/dist/dunlin.mjs'), import('/tests/conformance/case.mjs')]);
+    ort.env.wasm.numThreads = threads;
+    return runCase(ort, testCase, options);
+  };
+  return {
+    run: (testCase, options) => page.evaluate(runInPage, [testCase, threads, { provider, ...options }]),
+    close: () => Promise.all([browser.close(), server.close()]),
+  };
+}
+
+function readKnownFailures() {
+  const lines = readFileSync(new URL('known-failures.txt', import.meta.url), 'utf8').split('\n');
+  return new Map(lines.filter((line) => /^[^#]/.test(line)).map((line) => line.split(/\s+/, 2)));
+}
+
+/** Why an outcome fails the run, if it does. */
+function objection({ kind, message }, expectation) {
+  if (!expectation) return message;
+  // A session's seed is arbitrary here, so a few random bits may match by chance.
+  if (expectation === 'random') return kind === 'values differ' ? undefined : message;
+  if (kind === 'matched') return 'passes, but is listed as a known failure';
+  return kind === 'threw' && message.includes(expectation.replace('refused:', '')) ? undefined : message;
+}
+
+/** Runs the cases that `wanted` picks by name, prints each failure and a summary, and resolves to the failures. */
+export async function runSuites(host, suites, wanted = () => true) {
+  const known = readKnownFailures();
+  const failures = [];
+  const fail = (name, why) => {
+    failures.push(`${name}: ${why}`);
+    console.log(`FAIL ${failures.at(-1)}`);
+  };
+  let [passed, skipped] = [0, 0];
+  for (const suite of suites) {
+    const cases = findCases(suite);
+    for (const testCase of cases.filter(({ name }) => wanted(name))) {
+      const why = objection(await host.run(testCase), known.get(testCase.name));
+      if (why) fail(testCase.name, why);
+      else if (known.has(testCase.name)) skipped++;
+      else passed++;
+    }
+    for (const listed of known.keys()) {
+      if (listed.startsWith(`${basename(suite)}/`) && !cases.some(({ name }) => name === listed))
+        fail(listed, 'is listed as a known failure, but is no case');
+    }
+  }
+  if (passed + skipped + failures.length === 0) fail(suites.join(), 'no case was picked');
+  console.log(`${passed} passed, ${failures.length} failed, ${skipped} skipped`);
+  return failures;
+}
