@@ -1,0 +1,10 @@
+WORKLOADS := .cache/workloads/.made
+
+.PHONY: bench
+
+$(WORKLOADS): $(wildcard bench/workloads/*.py) tests/cases/layout.py .cache/python-torch/.made
+	@.cache/python-torch/bin/python -m bench.workloads $(@D)
+	@touch $@
+
+bench: build browser $(WORKLOADS) ## time Dunlin beside onnxruntime-web; ARGS=--help lists the options
+	@node bench/run.mjs $(ARGS)

@@ -1,0 +1,56 @@
+// The results of run.mjs, as Markdown.
+
+const NAMES = { peer: 'onnxruntime-web', dunlin: 'Dunlin' };
+
+function table(rows) {
+  const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => row[column].length)));
+  const align = (cell, column) => (column ? cell.padStart(widths[column]) : cell.padEnd(widths[column]));
+  const [head, ...body] = rows.map((row) => `| ${row.map(align).join(' | ')} |`);
+  const rule = `|${widths.map((width, column) => '-'.repeat(width + 1) + (column ? ':' : '-')).join('|')}|`;
+  return [head, rule, ...body].join('\n');
+}
+
+const milliseconds = (result) => result?.ms.toFixed(result.ms < 100 ? 1 : 0) ?? '';
+const times = (ratio) => (Number.isNaN(ratio) ? '' : `${ratio.toFixed(2)}x`);
+const speedUp = (row) => row.peer?.ms / row.dunlin?.ms;
+
+/** A row without a speed-up leaves the mean blank. */
+function speedTable(rows, threads) {
+  const mean = Math.exp(rows.reduce((sum, row) => sum + Math.log(speedUp(row)), 0) / rows.length);
+  return table([
+    [`Threads: ${threads}`, `${NAMES.peer}, ms`, `${NAMES.dunlin}, ms`, 'Speed-up'],
+    ...rows.map((row) => [row.workload, milliseconds(row.peer), milliseconds(row.dunlin), times(speedUp(row))]),
+    ['geometric mean', '', '', times(mean)],
+  ]);
+}
+
+/** The worst over the thread counts, with the largest model standing for memory. */
+function sizeTable(rows) {
+  const largest = rows.reduce((a, b) => (b.fileBytes > a.fileBytes ? b : a));
+  const same = rows.filter((row) => row.workload === largest.workload);
+  const engines = Object.keys(NAMES).filter((engine) => largest[engine]);
+  const worst = (field, format) => engines.map((engine) => format(Math.max(...same.map((row) => row[engine][field]))));
+  const megabytes = (bytes) => `${Math.round(bytes / 1e6)} MB`;
+  return table([
+    ['', ...engines.map((engine) => NAMES[engine])],
+    ['engine download, gzipped', ...worst('downloadBytes', (bytes) => `${Math.round(bytes / 1e3)} kB`)],
+    [
+      `peak wasm memory, ${largest.workload} (${megabytes(largest.fileBytes)})`,
+      ...worst('wasmBytes', (bytes) => `${megabytes(bytes)}, ${times(bytes / largest.fileBytes)}`),
+    ],
+    [`creating a session, ${largest.workload}`, ...worst('createMs', (ms) => `${Math.round(ms)} ms`)],
+  ]);
+}
+
+export function report({ processor, cores, chromium, peer, rows }) {
+  const timed = rows.filter((row) => !row.error);
+  const withThreads = (threads) => rows.filter((row) => row.threads === threads);
+  return [
+    `${processor}, ${cores} cores; Chromium ${chromium}; ${NAMES.peer} ${peer}`,
+    ...[...new Set(rows.map((row) => row.threads))].map((threads) => speedTable(withThreads(threads), threads)),
+    ...(timed.length ? [sizeTable(timed)] : []),
+    ...rows.filter((row) => row.error).map((row) => `FAIL ${row.workload}, threads: ${row.threads}: ${row.error}`),
+  ]
+    .map((part) => `${part}\n`)
+    .join('\n');
+}

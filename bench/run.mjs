@@ -1,0 +1,119 @@
+// Times Dunlin beside onnxruntime-web in one Chromium. The engines alternate, each round in a fresh page; a
+// round's time is the median of its runs, and an engine's time is its best round.
+import { mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { cpus } from 'node:os';
+import { basename, dirname, join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { gzipSync } from 'node:zlib';
+import { findCases } from '../tests/conformance/suite.mjs';
+import { launchChromium, openPage, ROOT, serve } from '../tests/support/browser.mjs';
+import { report } from './report.mjs';
+
+const PEER = 'node_modules/onnxruntime-web';
+const ENGINES = { peer: `/${PEER}/dist/ort.wasm.min.mjs`, dunlin: '/dist/dunlin.mjs' };
+
+const DEFAULTS = {
+  workloads: 'mobilenet-v1,mobilenet-v2,resnet-50,clip,minilm,unet-300,t5-step',
+  threads: '1,2',
+  rounds: '3',
+  engines: 'peer,dunlin',
+  json: 'build/bench.json',
+};
+
+function readOptions() {
+  const options = Object.entries(DEFAULTS).map(([name, value]) => [name, { type: 'string', default: value }]);
+  const { values } = parseArgs({ options: { ...Object.fromEntries(options), help: { type: 'boolean' } } });
+  const workloads = Object.fromEntries(findCases('.cache/workloads').map((found) => [basename(found.name), found]));
+  if (values.help) {
+    for (const [name, value] of Object.entries(DEFAULTS)) console.log(`--${name} ${value}`);
+    console.log(`Those are the defaults. The workloads are ${Object.keys(workloads).join(', ')}.`);
+    process.exit(0);
+  }
+  const pick = (option, choices) =>
+    values[option].split(',').map((name) => {
+      if (!Object.hasOwn(choices, name))
+        throw new Error(`--${option}: "${name}" is not one of ${Object.keys(choices)}`);
+      return name;
+    });
+  const count = (text) => {
+    if (!/^[1-9]\d*$/.test(text)) throw new Error(`--threads and --rounds take counts, not "${text}"`);
+    return Number(text);
+  };
+  return {
+    workloads: pick('workloads', workloads).map((name) => workloads[name]),
+    engines: pick('engines', ENGINES),
+    threadCounts: values.threads.split(',').map(count),
+    rounds: count(values.rounds),
+    json: values.json,
+  };
+}
+
+const gzipped = new Map();
+function gzippedBytes(path) {
+  if (!gzipped.has(path)) gzipped.set(path, gzipSync(readFileSync(join(ROOT, path))).length);
+  return gzipped.get(path);
+}
+
+async function runRound(browser, server, engine, workload, threads) {
+  const firstRequest = server.requests.length;
+  const page = await openPage(browser, server.url);
+  try {
+    const job = { engine: ENGINES[engine], workload, threads, provider: 'wasm' };
+    const round = await page.evaluate(async (job) => (await import('/bench/page.mjs')).measure(job), job);
+    const files = [...new Set(server.requests.slice(firstRequest))].filter((p) => p.startsWith(dirname(job.engine)));
+    return { ...round, downloadBytes: files.reduce((sum, path) => sum + gzippedBytes(path), 0) };
+  } finally {
+    await page.close();
+  }
+}
+
+/** One row of the results: each engine's best round, or an `error` and no time at all. */
+async function compare(browser, server, workload, threads, { engines, rounds }) {
+  const row = {
+    workload: basename(workload.name),
+    threads,
+    fileBytes: statSync(join(ROOT, workload.folder, 'model.onnx')).size,
+  };
+  const results = Object.fromEntries(engines.map((engine) => [engine, []]));
+  for (let round = 0; round < rounds; round++) {
+    for (const engine of engines) {
+      try {
+        results[engine].push(await runRound(browser, server, engine, workload, threads));
+      } catch (error) {
+        return { ...row, error: `${engine}: ${error.message.split('\n')[0]}` };
+      }
+    }
+  }
+  const decodings = new Set(Object.values(results).flatMap((all) => all.map(({ tokens }) => String(tokens))));
+  if (decodings.size > 1) return { ...row, error: `the greedy tokens differ: ${[...decodings].join(' and ')}` };
+  for (const [engine, all] of Object.entries(results)) {
+    const best = all.reduce((a, b) => (b.ms < a.ms ? b : a));
+    row[engine] = { ...best, rounds: all.map(({ ms }) => ms) };
+  }
+  return row;
+}
+
+const options = readOptions();
+const browser = await launchChromium();
+const server = await serve();
+try {
+  const results = {
+    processor: cpus()[0].model,
+    cores: cpus().length,
+    chromium: browser.version(),
+    peer: JSON.parse(readFileSync(join(ROOT, PEER, 'package.json'))).version,
+    rows: [],
+  };
+  for (const threads of options.threadCounts) {
+    for (const workload of options.workloads) {
+      console.error(`${basename(workload.name)}, threads: ${threads}`);
+      results.rows.push(await compare(browser, server, workload, threads, options));
+    }
+  }
+  mkdirSync(dirname(options.json), { recursive: true });
+  writeFileSync(options.json, `${JSON.stringify(results, null, 2)}\n`);
+  console.log(`\n${report(results)}\nEvery round is in ${options.json}.`);
+  process.exitCode = results.rows.some((row) => row.error) ? 1 : 0;
+} finally {
+  await Promise.all([browser.close(), server.close()]);
+}

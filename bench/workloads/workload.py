@@ -1,0 +1,48 @@
+"""A PyTorch network, exported as a case."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tests.cases.layout import WHOLE_MODEL, Reference, write_data
+
+
+@dataclass
+class Workload:
+    network: nn.Module
+    inputs: Sequence[Mapping[str, Tensor]]  # one entry a data set, in the order of forward's arguments
+    outputs: Sequence[str]
+    opset: int
+    free_axes: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+    fold: bool = True  # constants, and batch norms into convolutions
+
+    def write(self, case: Path) -> None:
+        model = case / "model.onnx"
+        torch.onnx.export(
+            self.network.eval(),
+            tuple(self.inputs[0].values()),
+            model,
+            input_names=list(self.inputs[0]),
+            output_names=self.outputs,
+            opset_version=self.opset,
+            dynamic_axes=dict(self.free_axes),
+            do_constant_folding=self.fold,
+            dynamo=False,
+        )
+        reference = Reference(model)
+        data_sets = []
+        for inputs in self.inputs:
+            arrays = {name: tensor.numpy() for name, tensor in inputs.items()}
+            outputs = reference(arrays)
+            # A trace can turn a size into a constant without a word, so the export is checked too.
+            original = self.network(*inputs.values())
+            original = (original[0] if isinstance(original, tuple) else original).numpy()
+            error = np.linalg.norm(outputs[self.outputs[0]] - original) / np.linalg.norm(original)
+            if not error < 2e-5:
+                raise RuntimeError(f"{model} differs from its network by {error:.2g} (relative L2)")
+            data_sets.append((arrays, outputs))
+        write_data(case, data_sets, WHOLE_MODEL)
