@@ -1,0 +1,28 @@
+// Where the engine's own files are.
+import { env } from './env.js';
+import { toUrl } from './platform.js';
+
+// Each address is spelled out, in the one form that bundlers recognise and copy the file for.
+const BESIDE_SCRIPT = {
+  'dunlin-simd.wasm': () => new URL('./dunlin-simd.wasm', import.meta.url),
+  'dunlin-simd-threads.wasm': () => new URL('./dunlin-simd-threads.wasm', import.meta.url),
+  'dunlin-relaxed.wasm': () => new URL('./dunlin-relaxed.wasm', import.meta.url),
+  'dunlin-relaxed-threads.wasm': () => new URL('./dunlin-relaxed-threads.wasm', import.meta.url),
+  'dunlin-worker.js': () => new URL('./dunlin-worker.js', import.meta.url),
+};
+
+export const ASSET_ADVICE = "Set env.dunlin.assetPath to the folder that holds Dunlin's .wasm files.";
+
+export function assetUrl(name: keyof typeof BESIDE_SCRIPT): URL {
+  const { assetPath } = env.dunlin;
+  if (assetPath) {
+    const folder = new URL(toUrl(assetPath));
+    if (!folder.pathname.endsWith('/')) folder.pathname += '/';
+    return new URL(name, folder);
+  }
+  try {
+    return BESIDE_SCRIPT[name]();
+  } catch {
+    throw new Error(`cannot find ${name}, since Dunlin's script was not loaded from a folder. ${ASSET_ADVICE}`);
+  }
+}

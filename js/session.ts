@@ -1,0 +1,113 @@
+// The public session class: it sorts out the forms of the arguments and leaves the work to a handler.
+import type { InferenceSession as Common, Tensor } from 'onnxruntime-common';
+import { chooseBackend } from './providers.js';
+import { classOf, type Source, toSource } from './sources.js';
+import { type Fetches, SessionHandler } from './wasm/handler.js';
+
+export declare namespace InferenceSession {
+  type SessionOptions = Common.SessionOptions;
+  type RunOptions = Common.RunOptions;
+  type ExecutionProviderConfig = Common.ExecutionProviderConfig;
+  type OnnxValueMapType = Common.OnnxValueMapType;
+  type NullableOnnxValueMapType = Common.NullableOnnxValueMapType;
+  type FeedsType = Common.FeedsType;
+  type FetchesType = Common.FetchesType;
+  type ReturnType = Common.ReturnType;
+  type ValueMetadata = Common.ValueMetadata;
+  type TensorValueMetadata = Common.TensorValueMetadata;
+}
+
+/** A loaded model. */
+export class InferenceSession implements Common {
+  /** The inputs that a run needs. Those with an initializer may be fed too, and are not listed. */
+  readonly inputNames: readonly string[];
+  readonly outputNames: readonly string[];
+  readonly inputMetadata: readonly Common.TensorValueMetadata[];
+  readonly outputMetadata: readonly Common.TensorValueMetadata[];
+
+  /** Named as onnxruntime-web names it, because transformers.js 3 calls `session.handler.dispose()`. */
+  private readonly handler: SessionHandler;
+
+  private constructor(handler: SessionHandler) {
+    this.handler = handler;
+    this.inputMetadata = handler.inputMetadata;
+    this.outputMetadata = handler.outputMetadata;
+    this.inputNames = this.inputMetadata.map(({ name }) => name);
+    this.outputNames = this.outputMetadata.map(({ name }) => name);
+  }
+
+  /** Loads a model from a URL, a path (in Node), a Blob or bytes. The bytes are never changed. */
+  static create(
+    model: string | URL | Blob | Uint8Array | ArrayBufferLike,
+    options?: Common.SessionOptions,
+  ): Promise<InferenceSession>;
+  static create(
+    buffer: ArrayBufferLike,
+    byteOffset: number,
+    byteLength?: number,
+    options?: Common.SessionOptions,
+  ): Promise<InferenceSession>;
+  static async create(model: unknown, ...rest: unknown[]): Promise<InferenceSession> {
+    const isRange = typeof rest[0] === 'number';
+    const source = isRange ? byteRange(model, rest[0] as number, rest[1] as number | undefined) : toSource(model);
+    const options = rest[isRange ? 2 : 0] ?? {};
+    if (typeof options !== 'object') throw new TypeError('the session options must be an object');
+    chooseBackend(options);
+    return new InferenceSession(await SessionHandler.create(source, options));
+  }
+
+  /** Runs the model. `fetches` lists the outputs wanted, or maps each to null or to a tensor to fill. */
+  run(feeds: Common.FeedsType, options?: Common.RunOptions): Promise<Common.ReturnType>;
+  run(feeds: Common.FeedsType, fetches: Common.FetchesType, options?: Common.RunOptions): Promise<Common.ReturnType>;
+  async run(feeds: Common.FeedsType, second?: Common.FetchesType | Common.RunOptions): Promise<Common.ReturnType> {
+    if (typeof feeds !== 'object' || feeds === null || Array.isArray(feeds) || isTensor(feeds)) {
+      throw new TypeError("the feeds must be an object that maps each input's name to a tensor");
+    }
+    return this.handler.run(feeds, second === undefined ? undefined : toFetches(second, this.outputNames));
+  }
+
+  /** Frees the model. A second call does nothing. */
+  async release(): Promise<void> {
+    return this.handler.dispose();
+  }
+
+  /** Accepted for compatibility; no profile is recorded. */
+  startProfiling(): void {}
+
+  /** Accepted for compatibility; no profile is recorded. */
+  endProfiling(): void {}
+}
+
+function byteRange(buffer: unknown, offset: number, length?: number): Source {
+  if (!classOf(buffer)?.endsWith('ArrayBuffer')) throw new TypeError('a byte offset goes with an ArrayBuffer');
+  const { byteLength } = buffer as ArrayBuffer;
+  const size = length ?? byteLength - offset;
+  if (!Number.isInteger(offset) || !Number.isInteger(size) || offset < 0 || size < 0 || offset + size > byteLength) {
+    throw new RangeError(`${size} bytes at offset ${offset} do not lie within a buffer of ${byteLength} bytes`);
+  }
+  return new Uint8Array(buffer as ArrayBuffer, offset, size);
+}
+
+function isTensor(value: unknown): value is Tensor {
+  const tensor = value as Partial<Tensor> | null | undefined;
+  return typeof tensor?.type === 'string' && Array.isArray(tensor.dims);
+}
+
+/** Reads `run`'s second argument. It is options, and gives undefined, unless it names outputs. */
+function toFetches(argument: unknown, outputNames: readonly string[]): Fetches | undefined {
+  if (typeof argument !== 'object' || argument === null || isTensor(argument)) {
+    throw new TypeError("run's second argument must be a list of output names, a map from them, or options");
+  }
+  const isList = Array.isArray(argument);
+  if (isList && argument.length === 0) throw new TypeError('the list of outputs to fetch is empty');
+  const entries: [string, Tensor | null][] = isList
+    ? argument.map((name) => [name, null])
+    : Object.entries(argument).filter(
+        ([name, value]) => isTensor(value) || (value === null && outputNames.includes(name)),
+      );
+  for (const [name] of entries) {
+    if (outputNames.includes(name)) continue;
+    throw new RangeError(`the model has no output "${name}"; its outputs are ${JSON.stringify(outputNames)}`);
+  }
+  return entries.length ? new Map(entries) : undefined;
+}

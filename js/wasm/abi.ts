@@ -1,0 +1,56 @@
+// The C API as WebAssembly presents it: include/dunlin.h, and src/wasm/glue.c, which checks these layouts.
+
+/** An address. Functions return those above 2 GiB as negative numbers, so apply `>>> 0` before reading there. */
+export type Pointer = number;
+/** A `dn_status`: 0 for success. */
+export type Status = number;
+
+export const MAX_RANK = 10;
+export const ERROR = { message: 4, size: 2048 } as const;
+export const PORT = { name: 0, type: 4, rank: 8, dims: 12, dimNames: 16, hasDefault: 20 } as const;
+
+export interface Exports {
+  _initialize(): void;
+  malloc(bytes: number): Pointer;
+  free(memory: Pointer): void;
+
+  dn_wasm_engine_create(threads: number, engine: Pointer, error: Pointer): Status;
+
+  dn_tensor_create(
+    engine: Pointer,
+    type: number,
+    rank: number,
+    dims: Pointer,
+    data: Pointer,
+    tensor: Pointer,
+    error: Pointer,
+  ): Status;
+  dn_tensor_release(tensor: Pointer): void;
+  dn_tensor_type(tensor: Pointer): number;
+  dn_tensor_rank(tensor: Pointer): number;
+  dn_tensor_dims(tensor: Pointer): Pointer;
+  dn_tensor_data(tensor: Pointer): Pointer;
+
+  dn_loader_create(engine: Pointer, loader: Pointer, error: Pointer): Status;
+  dn_loader_write(loader: Pointer, bytes: Pointer, size: number, error: Pointer): Status;
+  dn_loader_end_file(loader: Pointer, nextFile: Pointer, model: Pointer, error: Pointer): Status;
+  dn_loader_release(loader: Pointer): void;
+
+  dn_model_input(model: Pointer, index: number): Pointer;
+  dn_model_output(model: Pointer, index: number): Pointer;
+  dn_model_release(model: Pointer): void;
+
+  dn_wasm_session_create(model: Pointer, seed: number, session: Pointer, error: Pointer): Status;
+  dn_session_run(session: Pointer, inputs: Pointer, outputs: Pointer, error: Pointer): Status;
+  dn_session_release(session: Pointer): void;
+}
+
+/** What a worker uses, in the builds with threads. */
+export interface WorkerExports {
+  __stack_pointer: WebAssembly.Global;
+  dn_engine_serve(engine: Pointer, worker: number): void;
+}
+
+export function imports(memory: WebAssembly.Memory, wake: (worker: number) => void): WebAssembly.Imports {
+  return { env: { memory }, dunlin: { wake } };
+}

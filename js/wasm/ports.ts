@@ -1,0 +1,54 @@
+// A model's inputs and outputs, as the file declares them.
+import type { InferenceSession, Tensor } from 'onnxruntime-common';
+import { TYPE_BY_CODE } from '../types.js';
+import { PORT, type Pointer } from './abi.js';
+import type { Runtime } from './runtime.js';
+
+type Overrides = NonNullable<InferenceSession.SessionOptions['freeDimensionOverrides']>;
+
+export interface Port {
+  readonly name: string;
+  readonly metadata: InferenceSession.TensorValueMetadata;
+  /** An input with an initializer. */
+  readonly optional: boolean;
+  /** The axes whose size `freeDimensionOverrides` has fixed. */
+  readonly fixed: readonly { axis: number; name: string; size: number }[];
+}
+
+export function checkOverrides(overrides: Overrides): void {
+  for (const [name, size] of Object.entries(overrides)) {
+    if (Number.isSafeInteger(size) && size >= 0) continue;
+    throw new RangeError(`freeDimensionOverrides: "${name}" must be a whole number that is not negative, not ${size}`);
+  }
+}
+
+function readPort(runtime: Runtime, port: Pointer, overrides: Overrides): Port {
+  const field = (offset: number): number => runtime.word(port + offset);
+  const fixed: Port['fixed'][number][] = [];
+  const shape = runtime.readDims(field(PORT.dims), field(PORT.rank) | 0).map((declared, axis) => {
+    if (declared >= 0) return declared;
+    const name = runtime.string(runtime.word(field(PORT.dimNames) + 4 * axis));
+    if (!name || !Object.hasOwn(overrides, name)) return name;
+    const size = overrides[name] as number;
+    fixed.push({ axis, name, size });
+    return size;
+  });
+  const name = runtime.string(field(PORT.name));
+  const type = (TYPE_BY_CODE.get(field(PORT.type))?.name ?? 'undefined') as Tensor.Type;
+  const optional = (field(PORT.hasDefault) & 0xff) !== 0;
+  return { name, metadata: { name, isTensor: true, type, shape }, optional, fixed };
+}
+
+/** `portAt` gives each `dn_port`, and null after the last. */
+export function readPorts(runtime: Runtime, portAt: (index: number) => Pointer, overrides: Overrides): Port[] {
+  const ports: Port[] = [];
+  for (let port = portAt(0); port; port = portAt(ports.length)) ports.push(readPort(runtime, port, overrides));
+  return ports;
+}
+
+export function checkFixedAxes({ fixed }: Port, { dims }: Tensor): void {
+  for (const { axis, name, size } of fixed) {
+    if (dims[axis] === size) continue;
+    throw new Error(`the shape is [${dims}], but freeDimensionOverrides sets "${name}" (axis ${axis}) to ${size}`);
+  }
+}

@@ -1,0 +1,153 @@
+// A runtime is one WebAssembly memory, with an instance of the module and a `dn_engine` in it.
+import { env } from '../env.js';
+import { ERROR, type Exports, imports, MAX_RANK, type Pointer, type Status } from './abi.js';
+import { type Build, chooseBuild, compileBuild } from './builds.js';
+import { type PoolWorker, startWorkers, wantedThreads } from './pool.js';
+
+/** As in cmake/wasm.cmake. */
+const INITIAL_PAGES = 32;
+const STACK_BYTES = 1 << 20;
+const MAX_PAGES = 65536;
+
+/** What all runtimes share. */
+interface Host {
+  build: Build;
+  module: WebAssembly.Module;
+  workers: PoolWorker[];
+}
+
+interface Heap {
+  buffer: ArrayBuffer;
+  bytes: Uint8Array;
+  words: Uint32Array;
+}
+
+async function startHost(): Promise<Host> {
+  const extraThreads = wantedThreads() - 1;
+  const hopedFor = chooseBuild(extraThreads > 0);
+  const module = await compileBuild(hopedFor);
+  const workers = await startWorkers(extraThreads);
+  const build = chooseBuild(workers.length > 0);
+  env.wasm.numThreads = workers.length + 1;
+  return { build, workers, module: build === hopedFor ? module : await compileBuild(build) };
+}
+
+/** A shared memory reserves its maximum at once, and phones refuse 4 GiB. */
+function createMemory(shared: boolean, maximum = MAX_PAGES): WebAssembly.Memory {
+  try {
+    return new WebAssembly.Memory({ initial: INITIAL_PAGES, maximum, shared });
+  } catch (error) {
+    if (maximum <= MAX_PAGES / 16) throw error;
+    return createMemory(shared, maximum / 2);
+  }
+}
+
+let runtimeCount = 0;
+
+export class Runtime {
+  readonly engine: Pointer;
+  /** Scratch space for one call: a `dn_error`, a shape, and two result pointers. */
+  readonly error: Pointer;
+  readonly shape: Pointer;
+  readonly result: Pointer;
+
+  private views: Heap | undefined;
+
+  private constructor(
+    readonly host: Host,
+    readonly memory: WebAssembly.Memory,
+    readonly c: Exports,
+  ) {
+    c._initialize();
+    this.error = this.allocate(ERROR.size);
+    this.shape = this.allocate(8 * MAX_RANK);
+    this.result = this.allocate(8);
+    this.engine = this.take(c.dn_wasm_engine_create(host.workers.length + 1, this.result, this.error));
+  }
+
+  static async create(host: Host): Promise<Runtime> {
+    const { module, workers } = host;
+    const id = runtimeCount++;
+    const memory = createMemory(workers.length > 0);
+    const wake = (worker: number): void => workers[worker - 1]?.post(id);
+    const { exports } = await WebAssembly.instantiate(module, imports(memory, wake));
+    const runtime = new Runtime(host, memory, exports as unknown as Exports);
+    const attached = workers.map((worker, index) => {
+      const stackTop = runtime.allocate(STACK_BYTES) + STACK_BYTES;
+      worker.post({ id, module, memory, engine: runtime.engine, worker: index + 1, stackTop });
+      return worker.answer();
+    });
+    // The calling thread does the share of a worker that fails.
+    await Promise.allSettled(attached);
+    return runtime;
+  }
+
+  /** Views of the memory; index `words` with `pointer >>> 2`. A call that allocates may grow it, so ask again. */
+  get heap(): Heap {
+    const { buffer } = this.memory;
+    if (this.views?.buffer !== buffer) {
+      this.views = { buffer, bytes: new Uint8Array(buffer), words: new Uint32Array(buffer) };
+    }
+    return this.views;
+  }
+
+  allocate(bytes: number): Pointer {
+    const memory = this.c.malloc(bytes) >>> 0;
+    if (!memory) throw new Error(`out of memory: cannot allocate ${bytes} bytes`);
+    return memory;
+  }
+
+  /** Throws the message of a call that failed. */
+  check(status: Status): void {
+    if (status) throw new Error(this.string(this.error + ERROR.message));
+  }
+
+  /** The pointer that a call has left in `result`. */
+  take(status: Status): Pointer {
+    this.check(status);
+    return this.word(this.result);
+  }
+
+  word(address: Pointer): number {
+    return this.heap.words[address >>> 2] as number;
+  }
+
+  string(address: Pointer): string {
+    const text = this.heap.bytes.subarray(address >>> 0);
+    // A copy, because TextDecoder refuses shared memory.
+    return new TextDecoder().decode(text.slice(0, text.indexOf(0)));
+  }
+
+  /** Reads `rank` signed 64-bit sizes. */
+  readDims(address: Pointer, rank: number): number[] {
+    const { words } = this.heap;
+    const dims: number[] = [];
+    for (let at = address >>> 2; dims.length < rank; at += 2) {
+      dims.push(((words[at + 1] as number) | 0) * 2 ** 32 + (words[at] as number));
+    }
+    return dims;
+  }
+
+  /** Writes at most MAX_RANK sizes into `shape`. */
+  writeDims(dims: readonly number[]): void {
+    const { words } = this.heap;
+    let at = this.shape >>> 2;
+    for (const size of dims) {
+      words[at++] = size;
+      words[at++] = size / 2 ** 32;
+    }
+  }
+}
+
+let shared: Promise<Runtime> | undefined;
+
+/** The runtime for a new session. Settings are read when the first one starts; a failed start is tried again. */
+export function acquireRuntime(): Promise<Runtime> {
+  shared ??= startHost()
+    .then(Runtime.create)
+    .catch((error) => {
+      shared = undefined;
+      throw error;
+    });
+  return shared;
+}

@@ -1,0 +1,88 @@
+// Copies tensors between JavaScript and the core.
+import { Tensor } from 'onnxruntime-common';
+import { classOf } from '../sources.js';
+import {
+  type ElementType,
+  type NumericArray,
+  packNibbles,
+  TYPE_BY_CODE,
+  TYPE_BY_NAME,
+  unpackNibbles,
+} from '../types.js';
+import { MAX_RANK, type Pointer } from './abi.js';
+import type { Runtime } from './runtime.js';
+
+function elementCount(dims: readonly number[]): number {
+  let count = 1;
+  for (const size of dims) count *= Number.isSafeInteger(size) && size >= 0 ? size : Number.NaN;
+  return count;
+}
+
+function typeOf(tensor: Tensor): ElementType {
+  const type = TYPE_BY_NAME.get(tensor?.type);
+  if (type) return type;
+  const isTensor = typeof tensor?.type === 'string';
+  throw new Error(isTensor ? `the type "${tensor.type}" is not supported` : 'expected a tensor: a type, dims and data');
+}
+
+/** A caller's data as a `type.array`, once it is known to agree with the type and dims. Any class of tensor will do. */
+function checkedData(tensor: Tensor, type: ElementType): NumericArray {
+  const { dims, data } = tensor;
+  const count = Array.isArray(dims) ? elementCount(dims) : Number.NaN;
+  if (Number.isNaN(count)) throw new Error(`dims must be a list of whole numbers, none negative, not [${dims}]`);
+  if (dims.length > MAX_RANK) throw new Error(`rank ${dims.length} is above the limit of ${MAX_RANK}`);
+
+  const kind = classOf(data);
+  const isAlias =
+    kind === 'Float16Array' ? type.name === 'float16' : kind === 'Uint8ClampedArray' && type.name === 'uint8';
+  if (kind !== type.array.name && !isAlias) {
+    throw new Error(`${type.name} data must be a ${type.array.name}, not ${kind ?? data?.constructor?.name}`);
+  }
+  const array = data as NumericArray;
+  const length = type.packed ? Math.ceil(count / 2) : count;
+  if (array.length !== length) throw new Error(`dims [${dims}] need a data length of ${length}, not ${array.length}`);
+  return isAlias ? new type.array(array.buffer as ArrayBuffer, array.byteOffset, length) : array;
+}
+
+/** The elements of a `dn_tensor`, in place. */
+function view(runtime: Runtime, tensor: Pointer, type: ElementType, count: number): NumericArray {
+  const address = count ? runtime.c.dn_tensor_data(tensor) >>> 0 : 0;
+  return new type.array(runtime.heap.buffer, address, count);
+}
+
+/** Both arrays are of one class, which TypeScript cannot see. */
+function copy(from: NumericArray, to: NumericArray): void {
+  (to as Uint8Array).set(from as Uint8Array);
+}
+
+/** Returns a `dn_tensor` for the caller to release. */
+export function writeTensor(runtime: Runtime, feed: Tensor): Pointer {
+  const { c, engine, shape, result, error } = runtime;
+  const type = typeOf(feed);
+  const data = checkedData(feed, type);
+  runtime.writeDims(feed.dims);
+  const tensor = runtime.take(c.dn_tensor_create(engine, type.code, feed.dims.length, shape, 0, result, error));
+  const elements = view(runtime, tensor, type, elementCount(feed.dims));
+  if (type.packed) unpackNibbles(data as Uint8Array, elements as Uint8Array, type.name === 'int4');
+  else copy(data, elements);
+  return tensor;
+}
+
+/** Copies a `dn_tensor` into `target`, which must have its type and shape, or else into a new tensor. */
+export function readTensor(runtime: Runtime, tensor: Pointer, target?: Tensor | null): Tensor {
+  const { c } = runtime;
+  const type = TYPE_BY_CODE.get(c.dn_tensor_type(tensor)) as ElementType;
+  const dims = runtime.readDims(c.dn_tensor_dims(tensor), c.dn_tensor_rank(tensor));
+  const elements = view(runtime, tensor, type, elementCount(dims));
+  const data = type.packed ? packNibbles(elements as Uint8Array) : elements;
+
+  if (!target) {
+    const output = new Tensor(type.storedAs ?? (type.name as Tensor.Type), data.slice(), dims);
+    return type.storedAs ? Object.assign(output, { type: type.name }) : output;
+  }
+  if (target.type !== type.name || String(target.dims) !== String(dims)) {
+    throw new Error(`the result is ${type.name} [${dims}], but the tensor given is ${target.type} [${target.dims}]`);
+  }
+  copy(data, checkedData(target, type));
+  return target;
+}

@@ -1,0 +1,61 @@
+// Writes dist/: the scripts, the types, and the WebAssembly builds named as arguments (from build/wasm).
+import { execFile } from 'node:child_process';
+import { mkdirSync, readFileSync, statSync } from 'node:fs';
+import { promisify } from 'node:util';
+import { build } from 'esbuild';
+
+const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
+const NOTICE = `/*! Dunlin ${version}, MIT licence. Includes onnxruntime-common, (c) Microsoft Corporation, MIT licence. */`;
+
+async function runTool(name, ...args) {
+  try {
+    await promisify(execFile)(`node_modules/.bin/${name}`, args);
+  } catch (error) {
+    console.error(`${name} failed:\n${error.stdout}${error.stderr}`);
+    process.exit(1);
+  }
+}
+
+function script(outfile, { define, ...options }) {
+  return build({
+    entryPoints: ['js/index.ts'],
+    outfile: `dist/${outfile}`,
+    bundle: true,
+    minify: true,
+    target: 'es2021',
+    banner: { js: NOTICE },
+    define: { DUNLIN_VERSION: JSON.stringify(version), ...define },
+    ...options,
+  });
+}
+
+/** The formats with no `import.meta` learn their own address from an expression, as they start. */
+function scriptWithAddress(outfile, address, { open = '', close = '', ...options }) {
+  return script(outfile, {
+    define: { 'import.meta.url': 'dunlinUrl' },
+    banner: { js: `${NOTICE}\n${open}"use strict";const dunlinUrl=${address};` },
+    footer: { js: close },
+    ...options,
+  });
+}
+
+async function optimise(name) {
+  const [input, output] = [`build/wasm/dunlin-${name}.wasm`, `dist/dunlin-${name}.wasm`];
+  if (statSync(output, { throwIfNoEntry: false })?.mtimeMs > statSync(input).mtimeMs) return;
+  await runTool('wasm-opt', input, '-O1', '--strip-debug', '--strip-producers', '-o', output);
+}
+
+mkdirSync('dist', { recursive: true });
+await Promise.all([
+  script('dunlin.mjs', { format: 'esm' }),
+  scriptWithAddress('dunlin.cjs', 'require("node:url").pathToFileURL(__filename)', { format: 'cjs' }),
+  scriptWithAddress('dunlin.js', 'globalThis.document?.currentScript?.src||globalThis.location?.href', {
+    format: 'iife',
+    globalName: 'api',
+    open: '(()=>{',
+    close: 'globalThis.dunlin=globalThis.ort=api})();',
+  }),
+  script('dunlin-worker.js', { entryPoints: ['js/wasm/worker.ts'], format: 'iife', banner: {} }),
+  runTool('tsc', '--emitDeclarationOnly'),
+  ...process.argv.slice(2).map(optimise),
+]);

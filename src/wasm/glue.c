@@ -1,0 +1,21 @@
+// What JavaScript needs beside the public API: calls that take their options as arguments, and a guarantee
+// for the two structs that it reads.
+#include "dunlin.h"
+
+#define EXPORT(name) __attribute__((export_name(#name))) name
+
+// js/wasm/abi.ts has the same numbers.
+_Static_assert(offsetof(dn_error, message) == 4 && sizeof(dn_error) == 2048 && DN_MAX_RANK == 10, "dn_error");
+_Static_assert(offsetof(dn_port, name) == 0 && offsetof(dn_port, type) == 4 && offsetof(dn_port, rank) == 8 &&
+                   offsetof(dn_port, dims) == 12 && offsetof(dn_port, dim_names) == 16 &&
+                   offsetof(dn_port, has_default) == 20,
+               "dn_port");
+
+dn_status EXPORT(dn_wasm_engine_create)(int threads, dn_engine **engine, dn_error *error) {
+    return dn_engine_create(&(dn_engine_options){.threads = threads}, engine, error);
+}
+
+dn_status EXPORT(dn_wasm_session_create)(dn_model *model, uint32_t seed, dn_session **session,
+                                         dn_error *error) {
+    return dn_session_create(model, &(dn_session_options){.seed = seed}, session, error);
+}
