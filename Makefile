@@ -76,6 +76,7 @@ lint: node_modules/.package-lock.json ## check formatting, lint and types
 	@$(call llvm_tool,clang-format) --dry-run --Werror $(C_FILES)
 	$(BIN)/biome ci --error-on-warnings
 	$(BIN)/tsc --noEmit
+	$(BIN)/tsc --project tsconfig.scripts.json
 	.cache/ruff/bin/ruff check
 	.cache/ruff/bin/ruff format --check
 	@$(call configure,native,-DDUNLIN_SIMD=$(SIMD))

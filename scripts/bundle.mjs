@@ -1,21 +1,27 @@
 // Writes dist/: the scripts, the types, and the WebAssembly builds named as arguments (from build/wasm).
 import { execFile } from 'node:child_process';
-import { mkdirSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, statSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { build } from 'esbuild';
 
 const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
 const NOTICE = `/*! Dunlin ${version}, MIT licence. Includes onnxruntime-common, (c) Microsoft Corporation, MIT licence. */`;
 
+/**
+ * @param {string} name
+ * @param {string[]} args
+ */
 async function runTool(name, ...args) {
-  try {
-    await promisify(execFile)(`node_modules/.bin/${name}`, args);
-  } catch (error) {
-    console.error(`${name} failed:\n${error.stdout}${error.stderr}`);
+  await promisify(execFile)(`node_modules/.bin/${name}`, args).catch(({ stdout, stderr }) => {
+    console.error(`${name} failed:\n${stdout}${stderr}`);
     process.exit(1);
-  }
+  });
 }
 
+/**
+ * @param {string} outfile
+ * @param {import('esbuild').BuildOptions} options
+ */
 function script(outfile, { define, ...options }) {
   return build({
     entryPoints: ['js/index.ts'],
@@ -29,7 +35,12 @@ function script(outfile, { define, ...options }) {
   });
 }
 
-/** The formats with no `import.meta` learn their own address from an expression, as they start. */
+/**
+ * The formats with no `import.meta` learn their own address from an expression, as they start.
+ * @param {string} outfile
+ * @param {string} address
+ * @param {import('esbuild').BuildOptions & { open?: string, close?: string }} options
+ */
 function scriptWithAddress(outfile, address, { open = '', close = '', ...options }) {
   return script(outfile, {
     define: { 'import.meta.url': 'dunlinUrl' },
@@ -39,9 +50,10 @@ function scriptWithAddress(outfile, address, { open = '', close = '', ...options
   });
 }
 
+/** @param {string} name */
 async function optimise(name) {
   const [input, output] = [`build/wasm/dunlin-${name}.wasm`, `dist/dunlin-${name}.wasm`];
-  if (statSync(output, { throwIfNoEntry: false })?.mtimeMs > statSync(input).mtimeMs) return;
+  if (existsSync(output) && statSync(output).mtimeMs > statSync(input).mtimeMs) return;
   await runTool('wasm-opt', input, '-O1', '--strip-debug', '--strip-producers', '-o', output);
 }
 

@@ -1,4 +1,5 @@
 // A static file server on the loopback address, for the demo, the tests and the benchmarks.
+import { once } from 'node:events';
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { createServer } from 'node:http';
@@ -6,8 +7,21 @@ import { extname, join, resolve, sep } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { fileURLToPath } from 'node:url';
 
+/**
+ * @typedef {import('node:http').ServerResponse} Response
+ * @typedef {(request: import('node:http').IncomingMessage, response: Response) => unknown} Handler
+ *
+ * @typedef {object} ServerOptions
+ * @property {Record<string, string>} [mounts] path prefixes, each ending in a slash, and their folders
+ * @property {Record<string, string | Uint8Array | Handler>} [routes] whole paths, each with a body or a handler
+ * @property {boolean} [isolated] whether to send the headers that allow threads
+ * @property {Record<string, string>} [headers] more headers for every response
+ * @property {number} [port] by default, a free one
+ */
+
 export const ROOT = fileURLToPath(new URL('..', import.meta.url));
 
+/** @type {Record<string, string>} */
 const TYPES = {
   '.css': 'text/css',
   '.html': 'text/html; charset=utf-8',
@@ -22,7 +36,11 @@ const TYPES = {
 
 const ISOLATION = { 'Cross-Origin-Opener-Policy': 'same-origin', 'Cross-Origin-Embedder-Policy': 'require-corp' };
 
-/** The file that a path names, under the longest mount that it starts with. */
+/**
+ * The file that a path names, under the longest mount that it starts with.
+ * @param {Record<string, string>} mounts
+ * @param {string} path
+ */
 function locate(mounts, path) {
   const prefixes = Object.keys(mounts).filter((prefix) => path.startsWith(prefix));
   const [prefix] = prefixes.sort((a, b) => b.length - a.length);
@@ -32,29 +50,32 @@ function locate(mounts, path) {
   return file.startsWith(folder + sep) ? file : undefined;
 }
 
+/** @param {string} name */
 const contentType = (name) => TYPES[name.endsWith('/') ? '.html' : extname(name)] ?? 'application/octet-stream';
 
+/**
+ * @param {Response} response
+ * @param {string | undefined} file
+ */
 async function sendFile(response, file) {
-  const info = file && (await stat(file).catch(() => undefined));
-  if (!info?.isFile()) return response.writeHead(404).end('Not found');
+  const info = file ? await stat(file).catch(() => undefined) : undefined;
+  if (!file || !info?.isFile()) return response.writeHead(404).end('Not found');
   response.writeHead(200, { 'Content-Type': contentType(file), 'Content-Length': info.size });
   await pipeline(createReadStream(file), response);
 }
 
 /**
  * Starts a server, and resolves to `{ url, requests, close }`: its origin, the paths asked for, and its end.
- *
- * - `mounts`: path prefixes, each ending in a slash, and their folders
- * - `routes`: whole paths, each with a body or a `(request, response)` handler
- * - `isolated`: whether to send the headers that allow threads
- * - `headers`: more headers for every response
+ * @param {ServerOptions} options
  */
 export async function serve({ mounts = { '/': ROOT }, routes = {}, isolated = true, headers = {}, port = 0 } = {}) {
+  /** @type {string[]} */
   const requests = [];
   const commonHeaders = Object.entries({ 'Cache-Control': 'no-cache', ...(isolated && ISOLATION), ...headers });
 
+  /** @type {(...args: Parameters<Handler>) => Promise<void>} */
   async function respond(request, response) {
-    const path = decodeURIComponent(new URL(request.url, 'http://localhost').pathname);
+    const path = decodeURIComponent(new URL(request.url ?? '/', 'http://localhost').pathname);
     requests.push(path);
     for (const [name, value] of commonHeaders) response.setHeader(name, value);
     const route = routes[path];
@@ -64,7 +85,8 @@ export async function serve({ mounts = { '/': ROOT }, routes = {}, isolated = tr
   }
 
   const server = createServer((request, response) => respond(request, response).catch(() => response.destroy()));
-  await new Promise((listening, failed) => server.once('error', failed).listen(port, '127.0.0.1', listening));
+  await once(server.listen(port, '127.0.0.1'), 'listening');
+  const address = /** @type {import('node:net').AddressInfo} */ (server.address());
   const close = () => new Promise((closed) => server.close(closed).closeAllConnections());
-  return { url: `http://127.0.0.1:${server.address().port}`, requests, close };
+  return { url: `http://127.0.0.1:${address.port}`, requests, close };
 }
