@@ -1,5 +1,5 @@
 // dunlin-run: loads a model, runs it on seeded inputs, and prints its outputs and the time that it took.
-#define _POSIX_C_SOURCE 200809L // NOLINT(bugprone-reserved-identifier): asks for clock_gettime
+#define _POSIX_C_SOURCE 200809L // for clock_gettime
 
 #include "dunlin.h"
 

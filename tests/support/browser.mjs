@@ -27,3 +27,19 @@ export async function openPage(browser, url, options = {}) {
   await page.goto(url);
   return page;
 }
+
+/** For a test file: gives `visit(t, serverOptions, path)`, whose page and server last as long as the test `t`. */
+export function useChromium({ before, after }) {
+  let browser;
+  before(async () => {
+    browser = await launchChromium();
+  });
+  after(() => browser?.close());
+  return async function visit(t, serverOptions, path = '/') {
+    const server = await serve(serverOptions);
+    t.after(server.close);
+    const page = await openPage(browser, server.url + path);
+    t.after(() => page.close());
+    return { page, server };
+  };
+}
