@@ -5,8 +5,22 @@
 #include "ops/op.h"
 
 #define DN_FAMILIES(X)                                                                                       \
+    X(activation)                                                                                            \
+    X(arithmetic)                                                                                            \
+    X(cast)                                                                                                  \
+    X(constant)                                                                                              \
     X(control)                                                                                               \
-    X(sequence)
+    X(convolution)                                                                                           \
+    X(einsum)                                                                                                \
+    X(indexing)                                                                                              \
+    X(loss)                                                                                                  \
+    X(matrix)                                                                                                \
+    X(normalization)                                                                                         \
+    X(pooling)                                                                                               \
+    X(reduction)                                                                                             \
+    X(reshaping)                                                                                             \
+    X(sequence)                                                                                              \
+    X(slicing)
 
 #define X(name) extern DN_FAMILY(name);
 DN_FAMILIES(X)

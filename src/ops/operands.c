@@ -1,0 +1,42 @@
+#include "ops/operands.h"
+
+bool dn_expect_between(dn_op *op, const char *what, dn_dim value, int64_t least, int64_t most) {
+    return dn_expect(op, !dn_dim_less(value, dn_fixed(least)) && !dn_dim_less(dn_fixed(most), value),
+                     "%s is %lld, but must be from %lld to %lld", what, (long long)dn_dim_now(value),
+                     (long long)least, (long long)most);
+}
+
+bool dn_expect_count(dn_op *op, const char *what, int count, int expected) {
+    return dn_expect(op, count == expected, "%s has %d values, but needs %d", what, count, expected);
+}
+
+dn_value dn_single(dn_op *op, const char *what, dn_value x) {
+    dn_expect(op, dn_shape_count_now(&x->shape) == 1, "%s must have one element, but has shape %s", what,
+              dn_shape_text(&x->shape).text);
+    return dn_reshape(x, (dn_shape){0});
+}
+
+dn_value dn_as_real(dn_value x) {
+    if (dn_is_float(x->type)) return dn_widen(x);
+    return dn_cast(x, dn_type_bits(x->type) >= 32 ? DN_FLOAT64 : DN_FLOAT32);
+}
+
+void dn_give(dn_op *op, dn_value y) {
+    op->out[0] = dn_cast(y, op->in[0]->type);
+}
+
+dn_value dn_power(dn_value x, double exponent) {
+    if (exponent == 1) return x;
+    if (exponent == 2) return dn_mul(x, x);
+    if (exponent == 3) return dn_mul(dn_mul(x, x), x);
+    if (exponent == 4) return dn_power(dn_mul(x, x), 2);
+    return dn_binary(DN_POW, x, dn_like(x, exponent));
+}
+
+dn_value dn_extend_rank(dn_value x, int rank) {
+    return dn_reshape(x, dn_shape_join(x->shape, dn_shape_ones(rank - dn_rank(x))));
+}
+
+dn_value dn_per_channel(dn_value vector, dn_value x) {
+    return dn_expand(dn_extend_rank(dn_cast(vector, x->type), dn_rank(x) - 1), x->shape);
+}

@@ -1,0 +1,29 @@
+// Checks and conversions that several families apply to their inputs and results.
+#ifndef DN_OPS_OPERANDS_H
+#define DN_OPS_OPERANDS_H
+
+#include "ops/op.h"
+
+// Guarded, and inclusive at both ends.
+bool dn_expect_between(dn_op *op, const char *what, dn_dim value, int64_t least, int64_t most);
+bool dn_expect_count(dn_op *op, const char *what, int count, int expected);
+
+// An input that must have one element, as a scalar. Exporters often give it the shape [1].
+dn_value dn_single(dn_op *op, const char *what, dn_value x);
+
+// x in float32 or float64, for a formula that is more than its type's arithmetic can do.
+dn_value dn_as_real(dn_value x);
+
+// Sets the first output to y in the type of the first input.
+void dn_give(dn_op *op, dn_value y);
+
+// Small whole exponents are multiplications.
+dn_value dn_power(dn_value x, double exponent);
+
+// x with axes of size 1 after its own, up to `rank`.
+dn_value dn_extend_rank(dn_value x, int rank);
+
+// A vector [C] in the type and shape of x [N, C, ...].
+dn_value dn_per_channel(dn_value vector, dn_value x);
+
+#endif

@@ -1,0 +1,31 @@
+// The attributes that convolutions and pools share: kernel_shape, strides, dilations, pads, auto_pad,
+// ceil_mode, output_padding and output_shape.
+#ifndef DN_OPS_WINDOW_H
+#define DN_OPS_WINDOW_H
+
+#include "ops/op.h"
+
+// A window, and where it goes over one input.
+typedef struct dn_sliding {
+    dn_window window;
+    dn_shape output; // spatial axes only, as is `padded`
+    dn_shape padded; // the input with its padding at both ends
+    int64_t taps;
+} dn_sliding;
+
+// The axes of x [N, C, spatial...] after the first two.
+static inline dn_shape dn_spatial_shape(dn_value x) {
+    return dn_shape_part(x->shape, 2, dn_rank(x));
+}
+
+// The attribute kernel_shape.
+dn_shape dn_read_kernel(dn_op *op);
+
+// `input` and `kernel` have the spatial axes only. False on failure.
+bool dn_read_window(dn_op *op, dn_shape input, dn_shape kernel, dn_sliding *sliding);
+bool dn_read_transposed_window(dn_op *op, dn_shape input, dn_shape kernel, dn_sliding *sliding);
+
+// The node's Conv of x [N, C, spatial...] by w [M, C / group, kernel...]. `bias` [M] may be NULL.
+dn_value dn_convolve(dn_op *op, dn_value x, dn_value w, dn_value bias);
+
+#endif
