@@ -50,6 +50,7 @@ static bool read_whole(dn_op *op, dn_value x, dn_dim *whole) {
         *whole = dn_fixed((int64_t)value);
         return true;
     }
+    if (x->kind == DN_RESHAPE) x = x->inputs[0];
     if (x->kind != DN_MAP || x->settings.op != DN_CAST || !dn_is_integer(x->inputs[0]->type)) return false;
     *whole = dn_read_dim(op, x->inputs[0]);
     return !dn_is_half(x->type) && dn_dim_less(dn_fixed(-exact), *whole) &&

@@ -72,14 +72,14 @@ static bool flatten_tuples(dn_op *op, tuple_indexing *flat) {
                  dn_shape_join(batch, dn_shape_part(indices->shape, first, last + 1)));
 
     dn_dim count = dn_shape_product(&data->shape, first, end);
-    dn_type type = dn_dim_less(count, dn_fixed(INT32_MAX)) ? DN_INT32 : DN_INT64;
-    dn_value positions = dn_expand(dn_integer(op->g, type, 0), tuples);
+    dn_value positions = dn_expand(dn_integer(op->g, DN_INT32, 0), tuples);
     for (int axis = first; axis < end; axis++) {
         dn_dim size = dn_size(data, axis);
         dn_value index = dn_pick(indices, last, dn_fixed(axis - first));
         // Looking an index up in 0, 1, 2, ... checks it against its own axis and makes it positive.
-        if (end - first > 1) index = dn_cast(dn_take(dn_iota(op->g, size), index, 0, DN_CHECKED), type);
-        positions = axis == first ? index : dn_add(dn_mul(positions, dn_from_dim(op->g, type, size)), index);
+        if (end - first > 1) index = dn_take(dn_iota(op->g, size), index, 0, DN_CHECKED);
+        positions =
+            axis == first ? index : dn_add(dn_mul(positions, dn_from_dim(op->g, DN_INT32, size)), index);
     }
     dn_dim batches = dn_shape_count(&batch);
     flat->data = dn_reshape(data, DN_SHAPE(batches, count, dn_shape_product(&data->shape, end, rank)));
