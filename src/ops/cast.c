@@ -24,11 +24,7 @@ static dn_value convert(dn_op *op, dn_value x, dn_type type) {
     bool saturate = dn_attr_int(op, "saturate", 1);
     if (x->type == type) return x;
     if (type == DN_FLOAT8E8M0) return to_power_of_two(op, x, saturate);
-    if (saturate && dn_is_float(type) && dn_type_bits(type) == 8) {
-        double highest = dn_type_highest(type).real;
-        x = dn_as_real(x);
-        x = dn_clamp(x, dn_like(x, -highest), dn_like(x, highest));
-    }
+    if (saturate && dn_is_float(type) && dn_type_bits(type) == 8) return dn_saturate(dn_as_real(x), type);
     return dn_cast(x, type);
 }
 

@@ -101,22 +101,9 @@ static void identity(dn_op *op) {
     op->out[0] = op->in[0];
 }
 
-static void dropout(dn_op *op) {
-    dn_value x = op->in[0];
-    bool drops = dn_read_int(op, op->in[2], 0) && dn_read_real(op, op->in[1], 0.5) != 0;
-    dn_support(op, !drops, "training mode is supported only with a ratio of 0");
-    op->out[0] = x;
-    op->out[1] = dn_expand(dn_integer(op->g, op->opset < 10 ? x->type : DN_BOOL, 1), x->shape);
-}
-
 DN_FAMILY(constant) = {
-    {"Constant", 1, 0, 0, constant},
-    {"ConstantOfShape", 9, 1, 1, constant_of_shape},
-    {"Dropout", 1, 1, 3, dropout},
-    {"EyeLike", 9, 1, 1, eye_like},
-    {"Identity", 1, 1, 1, identity, .flags = DN_TAKES_ITEMS},
-    {"Range", 11, 3, 3, range},
-    {"Shape", 1, 1, 1, shape},
-    {"Size", 1, 1, 1, size},
-    {0},
+    {"Constant", 1, 0, 0, constant}, {"ConstantOfShape", 9, 1, 1, constant_of_shape},
+    {"EyeLike", 9, 1, 1, eye_like},  {"Identity", 1, 1, 1, identity, .flags = DN_TAKES_ITEMS},
+    {"Range", 11, 3, 3, range},      {"Shape", 1, 1, 1, shape},
+    {"Size", 1, 1, 1, size},         {0},
 };

@@ -7,20 +7,32 @@
 #define DN_FAMILIES(X)                                                                                       \
     X(activation)                                                                                            \
     X(arithmetic)                                                                                            \
+    X(attention)                                                                                             \
     X(cast)                                                                                                  \
     X(constant)                                                                                              \
     X(control)                                                                                               \
     X(convolution)                                                                                           \
     X(einsum)                                                                                                \
+    X(features)                                                                                              \
     X(indexing)                                                                                              \
     X(loss)                                                                                                  \
     X(matrix)                                                                                                \
     X(normalization)                                                                                         \
+    X(optimizer)                                                                                             \
     X(pooling)                                                                                               \
+    X(quantization)                                                                                          \
+    X(random)                                                                                                \
+    X(recurrent)                                                                                             \
     X(reduction)                                                                                             \
+    X(region)                                                                                                \
     X(reshaping)                                                                                             \
+    X(resize)                                                                                                \
+    X(selection)                                                                                             \
     X(sequence)                                                                                              \
-    X(slicing)
+    X(signal)                                                                                                \
+    X(slicing)                                                                                               \
+    X(trees)                                                                                                 \
+    X(warp)
 
 #define X(name) extern DN_FAMILY(name);
 DN_FAMILIES(X)

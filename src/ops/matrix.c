@@ -1,15 +1,8 @@
 // Products and determinants of matrices.
 #include "ops/operands.h"
 
-// A vector is a row on the left and a column on the right, and the result lacks that axis.
 static void matmul(dn_op *op) {
-    dn_value a = op->in[0], b = op->in[1];
-    if (!dn_expect_rank(op, "A", a, 1, DN_MAX_RANK) || !dn_expect_rank(op, "B", b, 1, DN_MAX_RANK)) return;
-    bool row = dn_rank(a) == 1, column = dn_rank(b) == 1;
-    dn_value y = dn_matmul(row ? dn_unsqueeze(a, dn_axis_bit(0)) : a, dn_extend_rank(b, 2));
-    if (dn_op_failed(op)) return;
-    int last = dn_rank(y) - 1;
-    op->out[0] = dn_squeeze(y, (row ? dn_axis_bit(last - 1) : 0) | (column ? dn_axis_bit(last) : 0));
+    op->out[0] = dn_matrix_product(op, op->in[0], op->in[1]);
 }
 
 static dn_value gemm_factor(dn_op *op, const char *name, dn_value x, const char *transposed) {

@@ -10,6 +10,12 @@ bool dn_expect_count(dn_op *op, const char *what, int count, int expected) {
     return dn_expect(op, count == expected, "%s has %d values, but needs %d", what, count, expected);
 }
 
+bool dn_expect_shape(dn_op *op, const char *what, dn_value x, dn_shape expected) {
+    return !x || dn_shapes_match(&x->shape, &expected) ||
+           dn_expect(op, false, "%s has shape %s, but needs %s", what, dn_shape_text(&x->shape).text,
+                     dn_shape_text(&expected).text);
+}
+
 dn_value dn_single(dn_op *op, const char *what, dn_value x) {
     dn_expect(op, dn_shape_count_now(&x->shape) == 1, "%s must have one element, but has shape %s", what,
               dn_shape_text(&x->shape).text);
@@ -19,6 +25,26 @@ dn_value dn_single(dn_op *op, const char *what, dn_value x) {
 dn_value dn_as_real(dn_value x) {
     if (dn_is_float(x->type)) return dn_widen(x);
     return dn_cast(x, dn_type_bits(x->type) >= 32 ? DN_FLOAT64 : DN_FLOAT32);
+}
+
+dn_value dn_saturate(dn_value x, dn_type type) {
+    if (type == dn_compute_type(type)) return dn_cast(x, type); // which saturates an integer itself
+    dn_value low = dn_cast(dn_scalar(x->graph, type, dn_type_lowest(type)), x->type);
+    dn_value high = dn_cast(dn_scalar(x->graph, type, dn_type_highest(type)), x->type);
+    return dn_cast(dn_clamp(x, low, high), type);
+}
+
+dn_value dn_matrix_product(dn_op *op, dn_value a, dn_value b) {
+    if (!dn_expect_rank(op, "A", a, 1, DN_MAX_RANK) || !dn_expect_rank(op, "B", b, 1, DN_MAX_RANK)) return a;
+    bool row = dn_rank(a) == 1, column = dn_rank(b) == 1;
+    dn_value y = dn_matmul(row ? dn_unsqueeze(a, dn_axis_bit(0)) : a, dn_extend_rank(b, 2));
+    if (dn_op_failed(op)) return y;
+    int last = dn_rank(y) - 1;
+    return dn_squeeze(y, (row ? dn_axis_bit(last - 1) : 0) | (column ? dn_axis_bit(last) : 0));
+}
+
+dn_value dn_ravel(dn_value x) {
+    return dn_flatten(x, 0, dn_rank(x));
 }
 
 void dn_give(dn_op *op, dn_value y) {

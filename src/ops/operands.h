@@ -7,12 +7,22 @@
 // Guarded, and inclusive at both ends.
 bool dn_expect_between(dn_op *op, const char *what, dn_dim value, int64_t least, int64_t most);
 bool dn_expect_count(dn_op *op, const char *what, int count, int expected);
+bool dn_expect_shape(dn_op *op, const char *what, dn_value x, dn_shape expected); // NULL passes
 
 // An input that must have one element, as a scalar. Exporters often give it the shape [1].
 dn_value dn_single(dn_op *op, const char *what, dn_value x);
 
 // x in float32 or float64, for a formula that is more than its type's arithmetic can do.
 dn_value dn_as_real(dn_value x);
+
+// A real x in `type`, with what is beyond that type's range moved to its ends.
+dn_value dn_saturate(dn_value x, dn_type type);
+
+// NumPy's matmul: a vector is a row on the left and a column on the right, and the result lacks that axis.
+dn_value dn_matrix_product(dn_op *op, dn_value a, dn_value b);
+
+// x as a vector.
+dn_value dn_ravel(dn_value x);
 
 // Sets the first output to y in the type of the first input.
 void dn_give(dn_op *op, dn_value y);
