@@ -1,5 +1,5 @@
 # The suites of cases that Python writes into .cache/cases, and the targets that run them.
-SUITES ?= onnx storage
+SUITES ?= onnx storage faults graphs differential
 FILTER ?=
 
 CASES := .cache/cases
@@ -18,6 +18,11 @@ suites = $(patsubst %,$(CASES)/%/.made,$1)
 	@touch $@
 
 $(call suites,onnx storage): tests/cases/backend.py
+$(call suites,faults graphs large): $(addprefix tests/cases/,graph.py checked.py)
+$(call suites,faults): $(wildcard tests/cases/faults/*.py) tests/cases/numpy_ops.py
+$(call suites,graphs): $(wildcard tests/cases/graphs/*.py)
+$(call suites,large): tests/cases/large.py
+$(call suites,differential differential-more): $(wildcard tests/cases/differential/*.py) tests/cases/graph.py
 
 $(CASES)/%/.made: tests/cases/layout.py .cache/python/.made
 	@$(PYTHON) -m tests.cases $(@D)
@@ -31,6 +36,7 @@ cases: $(call suites,$(SUITES))
 
 test: test-cases
 test-node test-browser test-slow: cases
+test-slow: $(call suites,differential-more large)
 
 test-cases: cases ## the cases, natively under sanitizers; SUITES and FILTER=regex pick some
 	@$(NEED) native cmocka

@@ -10,6 +10,11 @@ from .layout import replacing
 SUITES = {
     "onnx": ("backend", "write_plain"),
     "storage": ("backend", "write_storage"),
+    "faults": ("faults", "write"),
+    "graphs": ("graphs", "write"),
+    "large": ("large", "write"),
+    "differential": ("differential", "write_sample"),
+    "differential-more": ("differential", "write_rest"),
     "trained": ("trained", "write"),
 }
 

@@ -6,7 +6,7 @@ import { launchChromium, openPage, ROOT, serve } from '../support/browser.mjs';
 import { runCase } from './case.mjs';
 
 /** The suites that `make test` runs. */
-export const SUITES = ['onnx', 'storage'];
+export const SUITES = ['onnx', 'storage', 'faults', 'graphs', 'differential'];
 
 const byNumber = new Intl.Collator('en', { numeric: true }).compare;
 const list = (folder, pattern) =>
