@@ -18,8 +18,8 @@ typedef enum dn_primitive {
     // Sources
     DN_INPUT,    // number `index` of the plan
     DN_CONSTANT, // `tensor`
-    DN_SCALAR,   // `number`, of rank 0
-    DN_DIMS,     // int64 `elements`, which the host works out at each run
+    DN_SCALAR,   // `number`, its one element
+    DN_DIMS,     // integer `elements`, which the host works out at each run
     DN_IOTA,     // int32 0, 1, 2, ... of rank 1
     DN_EMPTY,    // any value with no elements, so that no other primitive meets one
 
@@ -77,7 +77,7 @@ typedef struct dn_settings {
     int64_t step;
     dn_scalar_op op;
     dn_axes axes;
-    int32_t axis;
+    int32_t axis;    // for the parts of a loop, its number
     int32_t index;   // for a loop, how many states it has
     int32_t checked; // indices come from the model: negative ones count from the end, and bad ones fail
     int32_t descending;
@@ -96,6 +96,7 @@ struct dn_node {
     dn_dim start; // for a loop, how many steps it takes
     dn_tensor *tensor;
     const dn_dim *elements; // also any small integer value's, once known (see known.h)
+    bool unknowable;
 
     dn_graph *graph;
     int id; // greater than its inputs'
@@ -107,7 +108,7 @@ struct dn_node {
 
 // What a graph needs from whoever runs it.
 typedef struct dn_graph_host {
-    // Computes values that do not depend on data, at the present sizes.
+    // Computes values that do not depend on data, at the present sizes. A failure leaves no results.
     bool (*evaluate)(void *user, dn_graph *graph, int count, const dn_value *values, dn_tensor **results);
     // Every element of an integer input, as symbols that are read again at each run.
     const dn_dim *(*read_input)(void *user, dn_value input);
@@ -140,6 +141,9 @@ dn_value dn_add_node(dn_graph *graph, const dn_node *draft);
 
 // Turns a shape's symbolic sizes of 0 and 1 into constants, and guards that the rest stay larger.
 bool dn_settle_shape(dn_graph *graph, dn_shape *shape);
+
+// Fails the graph unless x has the axis. False after any failure.
+bool dn_check_axis(dn_value x, int axis);
 
 // Takes over one reference, until the graph is freed.
 bool dn_graph_keep(dn_graph *graph, dn_tensor *tensor);

@@ -1,0 +1,144 @@
+// Adding nodes, sharing equal ones, and walking them.
+#include "graph/graph.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void dn_graph_init(dn_graph *graph, dn_heap *heap, dn_dims *dims, dn_graph_host host, dn_error *error) {
+    *graph = (dn_graph){.arena = {.heap = heap, .error = error},
+                        .error = error,
+                        .dims = dims,
+                        .host = host,
+                        .poison = {.kind = DN_POISON, .type = DN_FLOAT32, .graph = graph}};
+}
+
+void dn_graph_free(dn_graph *graph) {
+    for (int i = 0; i < graph->tensors.count; i++) dn_tensor_release(graph->tensors.items[i]);
+    graph->tensors.count = 0;
+    dn_arena_free(&graph->arena);
+}
+
+dn_value dn_reject(dn_graph *graph, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    dn_vfail(graph->error, DN_INVALID_MODEL, format, arguments);
+    va_end(arguments);
+    return &graph->poison;
+}
+
+bool dn_graph_keep(dn_graph *graph, dn_tensor *tensor) {
+    if (tensor && dn_push(&graph->arena, &graph->tensors, tensor)) return true;
+    dn_tensor_release(tensor);
+    return false;
+}
+
+bool dn_settle_shape(dn_graph *graph, dn_shape *shape) {
+    if (shape->rank > DN_MAX_RANK)
+        return dn_fail(graph->error, DN_UNSUPPORTED, "a value needs more than %d axes", DN_MAX_RANK);
+    for (int i = 0; i < shape->rank; i++) {
+        dn_dim *size = &shape->dims[i];
+        if (dn_dim_less(*size, dn_fixed(2))) *size = dn_fixed(dn_dim_pin(*size));
+        if (dn_dim_now(*size) < 0)
+            return dn_fail(graph->error, DN_INVALID_MODEL, "shape %s has a negative size",
+                           dn_shape_text(shape).text);
+        // Positions along an axis are int32.
+        if (dn_dim_less(dn_fixed(INT32_MAX), *size))
+            return dn_fail(graph->error, DN_UNSUPPORTED, "shape %s is too large", dn_shape_text(shape).text);
+    }
+    if (dn_shape_count_now(shape) > INT64_C(1) << 48)
+        return dn_fail(graph->error, DN_UNSUPPORTED, "shape %s is too large", dn_shape_text(shape).text);
+    return !dn_failed(graph->error);
+}
+
+static bool same_dims(const dn_dim *a, const dn_dim *b, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        if (!dn_dim_same(a[i], b[i])) return false;
+    return true;
+}
+
+static bool same_node(const void *member, const void *key) {
+    const dn_node *a = member, *b = key;
+    return a->kind == b->kind && a->type == b->type && a->tensor == b->tensor &&
+           a->shape.rank == b->shape.rank && a->input_count == b->input_count &&
+           same_dims(a->shape.dims, b->shape.dims, a->shape.rank) && dn_dim_same(a->start, b->start) &&
+           !memcmp((const uint8_t *)&a->settings, (const uint8_t *)&b->settings, sizeof a->settings) &&
+           (!a->input_count || !memcmp((const void *)a->inputs, (const void *)b->inputs,
+                                       (size_t)a->input_count * sizeof(dn_value))) &&
+           (a->kind != DN_DIMS || same_dims(a->elements, b->elements, dn_shape_count_now(&a->shape)));
+}
+
+static uint32_t hash_node(const dn_node *node) {
+    int64_t words[] = {node->kind,
+                       node->settings.op,
+                       node->settings.index,
+                       node->settings.number.integer,
+                       dn_dim_now(node->start),
+                       dn_shape_count_now(&node->shape),
+                       (int64_t)(uintptr_t)node->tensor};
+    uint32_t hash = dn_hash(0, words, sizeof words);
+    return dn_hash(hash, (const void *)node->inputs, (size_t)node->input_count * sizeof(dn_value));
+}
+
+static void inherit(dn_node *node) {
+    if (!dn_shape_is_fixed(&node->shape) || !dn_is_fixed(node->start) || node->kind == DN_DIMS)
+        node->origin = DN_FROM_SHAPES;
+    for (int i = 0; i < node->input_count; i++) {
+        node->origin = DN_MOST(node->origin, node->inputs[i]->origin);
+        node->loop = DN_MOST(node->loop, node->inputs[i]->loop);
+    }
+    if (node->kind == DN_INPUT || (node->kind >= DN_LOOP && node->kind <= DN_LOOP_RESULT))
+        node->origin = DN_FROM_DATA;
+    if (node->kind == DN_LOOP) node->loop = 0;
+}
+
+dn_value dn_add_node(dn_graph *graph, const dn_node *draft) {
+    dn_node node = *draft;
+    if (dn_failed(graph->error) || !dn_settle_shape(graph, &node.shape)) return &graph->poison;
+    if (dn_shape_is_empty(&node.shape) && node.kind != DN_ITEMS)
+        node = (dn_node){.kind = DN_EMPTY, .type = node.type, .shape = node.shape};
+
+    uint32_t hash = hash_node(&node);
+    dn_node *known = dn_set_find(&graph->nodes, hash, same_node, &node);
+    if (known) return known;
+
+    inherit(&node);
+    node.graph = graph;
+    node.source = graph->source;
+    node.id = graph->node_count++;
+    node.inputs = (dn_value *)dn_arena_copy(&graph->arena, (const void *)node.inputs, node.input_count,
+                                            sizeof(dn_value));
+    dn_node *added = node.inputs ? dn_arena_copy(&graph->arena, &node, 1, sizeof node) : NULL;
+    return added && dn_set_add(&graph->arena, &graph->nodes, hash, added) ? added : &graph->poison;
+}
+
+bool dn_is_relabeling(const dn_node *node) {
+    if (node->kind != DN_RESHAPE) return false;
+    const dn_shape *input = &node->inputs[0]->shape;
+    dn_shape before = dn_shape_without(*input, dn_shape_unit_axes(input));
+    dn_shape after = dn_shape_without(node->shape, dn_shape_unit_axes(&node->shape));
+    return dn_shapes_match(&before, &after);
+}
+
+static int by_id(const void *a, const void *b) {
+    return (*(const dn_value *)a)->id - (*(const dn_value *)b)->id;
+}
+
+static bool visit(dn_arena *arena, dn_node_list *nodes, dn_value node) {
+    if (node->visit == node->graph->visit) return true;
+    node->visit = node->graph->visit;
+    return dn_push(arena, nodes, node);
+}
+
+bool dn_collect(dn_graph *graph, dn_arena *arena, int count, const dn_value *roots, dn_node_list *nodes) {
+    *nodes = (dn_node_list){0};
+    if (dn_failed(graph->error)) return false;
+    graph->visit++;
+    for (int i = 0; i < count; i++)
+        if (!visit(arena, nodes, roots[i])) return false;
+    for (int i = 0; i < nodes->count; i++)
+        for (int k = 0; k < nodes->items[i]->input_count; k++)
+            if (!visit(arena, nodes, nodes->items[i]->inputs[k])) return false;
+    if (nodes->count) qsort((void *)nodes->items, (size_t)nodes->count, sizeof(dn_value), by_id);
+    for (int i = 0; i < nodes->count; i++) nodes->items[i]->position = i;
+    return true;
+}

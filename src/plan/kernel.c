@@ -1,0 +1,195 @@
+// Turns a group of nodes into a kernel.
+#include "plan/planner.h"
+
+static void add_source(dn_planner *p, dn_kernel *kernel, const dn_source *source) {
+    for (int i = 0; i < kernel->sources.count; i++)
+        if (kernel->sources.items[i] == source) return;
+    if (source) (void)dn_push(&p->plan->arena, &kernel->sources, source);
+}
+
+dn_kernel *dn_new_kernel(dn_planner *p, dn_kernel_kind kind, dn_value node) {
+    dn_kernel *kernel = dn_new(&p->plan->arena, dn_kernel, 1);
+    if (!kernel) return NULL;
+    *kernel = (dn_kernel){.kind = kind, .space = node->shape, .settings = node->settings};
+    add_source(p, kernel, node->source);
+    if (kind != DN_KERNEL_MAP && kind != DN_KERNEL_ROW) kernel->inputs = dn_new(&p->plan->arena, dn_view, 2);
+    return dn_failed(p->error) ? NULL : kernel;
+}
+
+void dn_emit(dn_planner *p, dn_kernel *kernel) {
+    int buffer = kernel->output.buffer;
+    if (kernel->kind != DN_KERNEL_REPEAT && buffer < p->plan->output_count) p->written[buffer] = true;
+    (void)dn_push(&p->plan->arena, &p->plan->kernels, kernel);
+}
+
+static uint8_t add_operand(dn_planner *p, dn_kernel *kernel, const dn_view *view, bool per_row) {
+    dn_view aligned = dn_view_align(view, &kernel->space, per_row ? kernel->reduced : 0);
+    return dn_push(&p->plan->arena, &kernel->operands, aligned) ? (uint8_t)(kernel->operands.count - 1) : 0;
+}
+
+static uint8_t add_instruction(dn_planner *p, dn_kernel *kernel, dn_instruction instruction) {
+    bool added = dn_push(&p->plan->arena, &kernel->instructions, instruction);
+    return added ? (uint8_t)(kernel->instructions.count - 1) : 0;
+}
+
+static dn_instruction load(dn_planner *p, dn_kernel *kernel, dn_type type, const dn_view *view,
+                           bool per_row) {
+    const dn_buffer *buffer = dn_buffer_of(p->plan, view);
+    dn_instruction instruction = {.action = DN_DO_NUMBER, .type = type, .per_row = per_row};
+    if (buffer->kind == DN_BUFFER_NUMBER) {
+        instruction.number = buffer->number;
+    } else {
+        instruction.action = DN_DO_LOAD;
+        instruction.a = add_operand(p, kernel, view, per_row);
+    }
+    return instruction;
+}
+
+void dn_emit_copy(dn_planner *p, dn_value node, const dn_view *from, const dn_view *to) {
+    dn_kernel *kernel = dn_new_kernel(p, DN_KERNEL_MAP, node);
+    if (!kernel) return;
+    kernel->space = to->shape;
+    kernel->output = *to;
+    add_instruction(p, kernel, load(p, kernel, node->type, from, false));
+    dn_emit(p, kernel);
+}
+
+// Copies a node. Later readers get the copy, which they are likely to need too.
+static dn_view move(dn_planner *p, dn_value node, dn_order order) {
+    dn_view view = dn_temporary(p, node->type, &node->shape, order);
+    dn_emit_copy(p, node, dn_note_of(p, node)->view, &view);
+    if (node->kind != DN_LOOP_STATE) dn_set_view(p, node, &view);
+    return view;
+}
+
+dn_view dn_in_memory(dn_planner *p, dn_value node) {
+    const dn_view *view = dn_note_of(p, node)->view;
+    return dn_buffer_of(p->plan, view)->kind < DN_BUFFER_NUMBER ? *view : move(p, node, dn_row_major());
+}
+
+// The node as the input of a heavy kernel: stored in its usual type, with the innermost axis of `order`
+// dense.
+static dn_view contiguous(dn_planner *p, dn_value node, dn_order order) {
+    const dn_view *view = dn_note_of(p, node)->view;
+    const dn_buffer *buffer = dn_buffer_of(p->plan, view);
+    int axis = order.axes[node->shape.rank - 1];
+    bool dense = dn_dim_is(node->shape.dims[axis], 1) || dn_dim_is(view->strides[axis], 1);
+    bool usable = buffer->kind < DN_BUFFER_NUMBER && buffer->type == p->target->storage_type(node->type);
+    return dense && usable ? *view : move(p, node, order);
+}
+
+static int long_axis_count(const dn_shape *shape) {
+    return shape->rank - __builtin_popcount(dn_shape_unit_axes(shape));
+}
+
+static bool is_per_row(const dn_kernel *kernel, dn_value node) {
+    return long_axis_count(&node->shape) < long_axis_count(&kernel->space);
+}
+
+static void describe_lookup(dn_planner *p, dn_kernel *kernel, dn_value node, dn_instruction *instruction) {
+    int axis = node->settings.axis;
+    dn_view data = dn_in_memory(p, node->inputs[0]), indices = dn_in_memory(p, node->inputs[1]);
+    instruction->action = DN_DO_LOOKUP;
+    instruction->extent = data.shape.dims[axis];
+    instruction->stride = data.strides[axis];
+    instruction->checked = node->settings.checked;
+    instruction->source = node->source;
+    data.shape = node->shape;
+    data.strides[axis] = dn_fixed(0);
+    instruction->a = add_operand(p, kernel, &data, instruction->per_row);
+    instruction->b = add_operand(p, kernel, &indices, instruction->per_row);
+}
+
+// The instruction that gives a node's value, added after those that it needs.
+static uint8_t instruction_for(dn_planner *p, dn_kernel *kernel, const dn_group *group, dn_value node) {
+    dn_note *note = dn_note_of(p, node);
+    if (note->found == kernel) return note->instruction;
+    if (note->group == group && node->kind == DN_RESHAPE)
+        return instruction_for(p, kernel, group, node->inputs[0]);
+
+    dn_instruction instruction = {.type = node->type, .per_row = is_per_row(kernel, node)};
+    if (note->group != group) {
+        instruction = load(p, kernel, node->type, note->view, instruction.per_row);
+    } else if (node == group->anchor) {
+        instruction.action = DN_DO_ANCHOR;
+    } else if (node->kind == DN_GATHER) {
+        describe_lookup(p, kernel, node, &instruction);
+    } else {
+        instruction.action = node->kind == DN_MAP      ? DN_DO_APPLY
+                             : node->kind == DN_REDUCE ? DN_DO_REDUCE
+                                                       : DN_DO_SPREAD;
+        instruction.op = node->settings.op;
+        instruction.argument_count = (uint8_t)node->input_count;
+        uint8_t *arguments[] = {&instruction.a, &instruction.b, &instruction.c};
+        for (int i = 0; i < DN_LEAST(node->input_count, 3); i++)
+            *arguments[i] = instruction_for(p, kernel, group, node->inputs[i]);
+    }
+    if (note->group == group) add_source(p, kernel, node->source);
+    note->found = kernel;
+    return note->instruction = add_instruction(p, kernel, instruction);
+}
+
+static bool is_row_major(const dn_view *view) {
+    dn_order order = dn_view_order(view);
+    for (int i = 0; i < view->shape.rank; i++)
+        if (order.axes[i] != i) return false;
+    return true;
+}
+
+// A map keeps the order of its fullest operand. Between equals it prefers one that some kernel has
+// rearranged, which is how channels stay last from one convolution to the next.
+static dn_order order_of_operands(const dn_kernel *kernel) {
+    dn_order order = dn_row_major();
+    int best = 0;
+    for (int i = 0; i < kernel->instructions.count; i++) {
+        const dn_instruction *instruction = &kernel->instructions.items[i];
+        if (instruction->action != DN_DO_LOAD && instruction->action != DN_DO_LOOKUP) continue;
+        dn_view view = kernel->operands.items[instruction->a];
+        int score = 0;
+        for (int axis = 0; axis < view.shape.rank; axis++) {
+            if (instruction->action == DN_DO_LOOKUP && dn_dim_is(view.strides[axis], 0) &&
+                !dn_dim_is(view.shape.dims[axis], 1))
+                view.strides[axis] = instruction->stride;
+            score += dn_dim_is(view.strides[axis], 0) ? 0 : 2;
+        }
+        score += !is_row_major(&view);
+        if (score > best) order = dn_view_order(&view);
+        best = DN_MOST(best, score);
+    }
+    return order;
+}
+
+static dn_kernel_kind kind_of(const dn_group *group) {
+    if (!group->anchor) return group->reduced ? DN_KERNEL_ROW : DN_KERNEL_MAP;
+    if (group->anchor->kind == DN_MATMUL) return DN_KERNEL_MATMUL;
+    return group->anchor->kind == DN_CONV ? DN_KERNEL_CONV : DN_KERNEL_POOL;
+}
+
+void dn_emit_group(dn_planner *p, const dn_group *group) {
+    dn_value root = group->root, anchor = group->anchor;
+    dn_kernel *kernel = dn_new_kernel(p, kind_of(group), anchor ? anchor : root);
+    if (!kernel) return;
+    kernel->space = group->widest->shape;
+    kernel->reduced = group->reduced;
+
+    dn_order order = kernel->kind == DN_KERNEL_MATMUL ? dn_row_major() : dn_channels_last(kernel->space.rank);
+    if (anchor) {
+        kernel->input_count = anchor->input_count;
+        kernel->inputs[0] = contiguous(p, anchor->inputs[0], order);
+        if (anchor->input_count > 1) kernel->inputs[1] = dn_in_memory(p, anchor->inputs[1]);
+    }
+    instruction_for(p, kernel, group, root);
+    if (dn_failed(p->error)) return;
+    if (!anchor) order = order_of_operands(kernel);
+
+    // The order is of the space's axes, and the root may number them differently.
+    dn_axes skipped = is_per_row(kernel, root) ? kernel->reduced : 0;
+    dn_view natural = dn_view_dense(0, &kernel->space, order);
+    for (int axis = 0; axis < kernel->space.rank; axis++)
+        if (dn_has_axis(skipped, axis)) natural.shape.dims[axis] = dn_fixed(1);
+    natural = dn_view_align(&natural, &root->shape, 0);
+
+    dn_view output = dn_place(p, root, dn_view_order(&natural));
+    kernel->output = dn_view_align(&output, &kernel->space, skipped);
+    dn_emit(p, kernel);
+}

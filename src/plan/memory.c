@@ -1,0 +1,95 @@
+#include "plan/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void touch(dn_plan *plan, const dn_view *view, int kernel) {
+    dn_buffer *buffer = &plan->buffers.items[view->buffer];
+    buffer->first_use = DN_LEAST(buffer->first_use, kernel);
+    buffer->last_use = DN_MOST(buffer->last_use, kernel);
+}
+
+// A buffer in use both inside a loop and outside it must last through every step.
+static void stretch_over_loop(dn_plan *plan, int first, int last) {
+    for (int i = 0; i < plan->buffers.count; i++) {
+        dn_buffer *buffer = &plan->buffers.items[i];
+        if (buffer->first_use < first && buffer->last_use >= first)
+            buffer->last_use = DN_MOST(buffer->last_use, last);
+        if (buffer->first_use <= last && buffer->last_use > last)
+            buffer->first_use = DN_LEAST(buffer->first_use, first);
+    }
+}
+
+void dn_find_lifetimes(dn_plan *plan) {
+    for (int i = 0; i < plan->buffers.count; i++) {
+        plan->buffers.items[i].first_use = INT32_MAX;
+        plan->buffers.items[i].last_use = -1;
+    }
+    for (int k = 0; k < plan->kernels.count; k++) {
+        const dn_kernel *kernel = plan->kernels.items[k];
+        if (kernel->kind != DN_KERNEL_REPEAT) touch(plan, &kernel->output, k);
+        for (int i = 0; i < kernel->input_count; i++) touch(plan, &kernel->inputs[i], k);
+        for (int i = 0; i < kernel->operands.count; i++) touch(plan, &kernel->operands.items[i], k);
+    }
+    for (int k = 0; k < plan->kernels.count; k++)
+        if (plan->kernels.items[k]->kind == DN_KERNEL_REPEAT)
+            stretch_over_loop(plan, k + 1, k + plan->kernels.items[k]->body_length);
+}
+
+int64_t dn_buffer_bytes(const dn_buffer *buffer) {
+    return dn_size_product(dn_shape_count_now(&buffer->shape), (int64_t)dn_type_size(buffer->type));
+}
+
+typedef struct span {
+    int buffer, first_use, last_use;
+    int64_t start, end;
+} span;
+
+static int by_first_use(const void *a, const void *b) {
+    const span *x = a, *y = b;
+    return x->first_use != y->first_use ? x->first_use - y->first_use : x->buffer - y->buffer;
+}
+
+// Takes the buffers as they come into use, and puts each in the tightest gap between those still in use.
+int64_t dn_plan_offsets(const dn_plan *plan, const int64_t *sizes, int64_t *offsets, dn_error *error) {
+    span *waiting = dn_alloc(plan->arena.heap, 2 * (int64_t)sizeof(span) * plan->buffers.count, error);
+    if (!waiting) return -1;
+    span *live = waiting + plan->buffers.count; // by start
+    int count = 0, live_count = 0;
+    for (int i = 0; i < plan->buffers.count; i++) {
+        const dn_buffer *buffer = &plan->buffers.items[i];
+        if (buffer->kind == DN_BUFFER_TEMPORARY && buffer->first_use <= buffer->last_use)
+            waiting[count++] = (span){i, buffer->first_use, buffer->last_use, 0, 0};
+    }
+    qsort(waiting, (size_t)count, sizeof *waiting, by_first_use);
+
+    int64_t total = 0;
+    for (span *next = waiting; next < waiting + count; next++) {
+        int64_t size = (sizes[next->buffer] + DN_ALIGNMENT - 1) / DN_ALIGNMENT * DN_ALIGNMENT;
+        int64_t end = 0, tightest = INT64_MAX;
+        int kept = 0, place = -1;
+        for (int i = 0; i < live_count; i++) {
+            if (live[i].last_use < next->first_use) continue;
+            int64_t gap = live[i].start - end;
+            if (gap >= size && gap < tightest) {
+                tightest = gap;
+                place = kept;
+                next->start = end;
+            }
+            end = live[i].end;
+            live[kept++] = live[i];
+        }
+        if (place < 0) {
+            place = kept;
+            next->start = end;
+        }
+        next->end = next->start + size;
+        memmove(live + place + 1, live + place, (size_t)(kept - place) * sizeof *live);
+        live[place] = *next;
+        live_count = kept + 1;
+        offsets[next->buffer] = next->start;
+        total = DN_MOST(total, next->end);
+    }
+    dn_free(waiting);
+    return total;
+}

@@ -1,0 +1,74 @@
+// What the planner's passes share: fuse.c groups the nodes, layout.c decides where values lie, kernel.c turns
+// a group into a kernel, and plan.c drives them.
+#ifndef DN_PLAN_PLANNER_H
+#define DN_PLAN_PLANNER_H
+
+#include "plan/plan.h"
+
+// The nodes that one kernel computes. Only the root is stored.
+typedef struct dn_group {
+    dn_value root;
+    dn_value anchor;                      // a matmul, convolution or pool, or NULL
+    dn_value widest;                      // a node whose shape is the kernel's space
+    dn_axes reduced;                      // of that shape
+    int operand_count, instruction_count; // upper bounds
+} dn_group;
+
+// What is known about one node.
+typedef struct dn_note {
+    int use_count;     // being an output counts
+    dn_value consumer; // the last
+    int output;        // the first output that it is, or -1
+
+    dn_value reduction;  // a reduce that it follows from element by element
+    dn_group *wanted_by; // the last group to ask for it
+    bool must_store;     // something needs it in memory
+    dn_group *group;     // the one that computes it
+
+    dn_view *view;          // where it lies; for a loop, where each result does
+    const dn_kernel *found; // the last kernel to have it as an instruction, number `instruction`
+    uint8_t instruction;
+} dn_note;
+
+typedef struct dn_planner {
+    dn_plan *plan;
+    const dn_target *target;
+    dn_arena arena;
+    dn_error *error;
+    dn_node_list nodes;
+    dn_note *notes;
+    bool *written; // for each output, whether a kernel has it as its own
+} dn_planner;
+
+static inline dn_note *dn_note_of(const dn_planner *p, dn_value node) {
+    return &p->notes[node->position];
+}
+
+// ---- fuse.c
+
+bool dn_fuse(dn_planner *p);
+
+// ---- layout.c. After a failure the views are of buffer 0, and harmless.
+
+int dn_add_buffer(dn_planner *p, dn_buffer buffer);
+dn_view dn_temporary(dn_planner *p, dn_type type, const dn_shape *shape, dn_order order);
+void dn_set_view(dn_planner *p, dn_value node, const dn_view *view);
+
+// Decides where a node is written: straight into an output or a concat if it is bound for one, in an order
+// that a coming reshape can keep, or else in a new buffer in the order that suits its kernel.
+dn_view dn_place(dn_planner *p, dn_value node, dn_order natural);
+
+// The part of a concat, or of a scatter, that an input fills.
+dn_view dn_part_of(const dn_view *whole, dn_value node, int input, dn_dim start);
+
+// ---- kernel.c
+
+dn_kernel *dn_new_kernel(dn_planner *p, dn_kernel_kind kind, dn_value node);
+void dn_emit(dn_planner *p, dn_kernel *kernel);
+void dn_emit_group(dn_planner *p, const dn_group *group);
+void dn_emit_copy(dn_planner *p, dn_value node, const dn_view *from, const dn_view *to);
+
+// The node's view, after a copy if it is not in memory.
+dn_view dn_in_memory(dn_planner *p, dn_value node);
+
+#endif
