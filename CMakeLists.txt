@@ -16,6 +16,8 @@ endif()
 
 # The compiler may not fuse or reorder arithmetic: a kernel asks for a fused multiply-add where it wants one.
 add_compile_options(-Wall -Wextra $<$<BOOL:${DUNLIN_WERROR}>:-Werror> -ffp-contract=off -fno-math-errno)
+# Zero means "default" in every struct, so initialisers leave fields out on purpose.
+add_compile_options(-Wno-missing-field-initializers)
 
 file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c src/cpu/kernels/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/src/wasm/[^/]*$")

@@ -125,7 +125,7 @@ struct dn_graph {
     dn_node poison;
     dn_set nodes;
     DN_LIST(dn_tensor *) tensors; // retained
-    int node_count, input_count, loop_count, visit;
+    int node_count, loop_count, visit;
     bool in_loop;
 };
 

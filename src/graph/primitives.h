@@ -8,7 +8,7 @@
 
 // ---- Sources
 
-dn_value dn_input(dn_graph *g, dn_type type, dn_shape shape);
+dn_value dn_input(dn_graph *g, int index, dn_type type, dn_shape shape);
 dn_value dn_constant(dn_graph *g, dn_tensor *tensor);
 dn_value dn_array(dn_graph *g, dn_type type, int64_t count, const void *elements); // [count], copied
 dn_value dn_scalar(dn_graph *g, dn_type type, dn_number number);

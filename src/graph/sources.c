@@ -3,8 +3,8 @@
 
 #include "graph/primitives.h"
 
-dn_value dn_input(dn_graph *g, dn_type type, dn_shape shape) {
-    return dn_add_node(g, &(dn_node){DN_INPUT, type, shape, .settings.index = g->input_count++});
+dn_value dn_input(dn_graph *g, int index, dn_type type, dn_shape shape) {
+    return dn_add_node(g, &(dn_node){DN_INPUT, type, shape, .settings.index = index});
 }
 
 dn_value dn_scalar(dn_graph *g, dn_type type, dn_number number) {

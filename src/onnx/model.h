@@ -36,6 +36,7 @@ typedef struct dn_onnx_node {
     dn_slots captures; // values from outside that its subgraphs read
     const dn_onnx_graph *graph;
     int position; // in that graph
+    int index;    // in the model
 } dn_onnx_node;
 
 typedef struct dn_initializer {
@@ -43,8 +44,8 @@ typedef struct dn_initializer {
     dn_tensor *tensor;
 } dn_initializer;
 
-// A port's type is DN_SEQUENCE for a sequence and DN_UNDEFINED where it is not declared. Any other unknown
-// type is kept as the file numbers it.
+// A port's type is DN_SEQUENCE for anything but a tensor, and DN_UNDEFINED where it is not declared. An
+// unsupported element type is kept as the file numbers it.
 typedef DN_LIST(dn_port) dn_ports;
 
 struct dn_onnx_graph {
@@ -98,7 +99,13 @@ typedef struct dn_onnx_model {
     DN_LIST(dn_onnx_node *) nodes; // of every graph
 } dn_onnx_model;
 
+// Resolves names to slots, inlines local functions and sorts the nodes.
+bool dn_onnx_link(dn_onnx_model *model);
+
 void dn_onnx_model_free(dn_onnx_model *model);
+
+// For messages: it also names the types that are not supported.
+const char *dn_onnx_type_name(int64_t type);
 
 // NULL if the node has no such attribute.
 const dn_attribute *dn_find_attribute(const dn_attributes *attributes, const char *name);
