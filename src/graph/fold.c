@@ -65,7 +65,8 @@ bool dn_fold(dn_graph *graph, int count, const dn_value *roots) {
     if (!folded.count) return !dn_failed(graph->error);
 
     dn_tensor **results = dn_new(&graph->arena, dn_tensor *, folded.count);
-    if (!results || !graph->host.evaluate(graph->host.user, graph, folded.count, folded.items, results))
+    if (!results ||
+        !graph->evaluator.evaluate(graph->evaluator.user, graph, folded.count, folded.items, results))
         return false;
     for (int i = 0; i < folded.count; i++)
         if (dn_graph_keep(graph, results[i])) become_constant(folded.items[i], results[i]);

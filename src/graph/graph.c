@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-void dn_graph_init(dn_graph *graph, dn_heap *heap, dn_dims *dims, dn_graph_host host, dn_error *error) {
+void dn_graph_init(dn_graph *graph, dn_heap *heap, dn_dims *dims, dn_evaluator evaluator, dn_error *error) {
     *graph = (dn_graph){.arena = {.heap = heap, .error = error},
                         .error = error,
                         .dims = dims,
-                        .host = host,
+                        .evaluator = evaluator,
                         .poison = {.kind = DN_POISON, .type = DN_FLOAT32, .graph = graph}};
 }
 

@@ -106,20 +106,24 @@ struct dn_node {
     int visit, position; // see dn_collect
 };
 
-// What a graph needs from whoever runs it.
-typedef struct dn_graph_host {
-    // Computes values that do not depend on data, at the present sizes. A failure leaves no results.
+// Computes values that do not depend on data, at the present sizes. A failure leaves no results.
+typedef struct dn_evaluator {
     bool (*evaluate)(void *user, dn_graph *graph, int count, const dn_value *values, dn_tensor **results);
-    // Every element of an integer input, as symbols that are read again at each run.
-    const dn_dim *(*read_input)(void *user, dn_value input);
     void *user;
-} dn_graph_host;
+} dn_evaluator;
+
+// Gives every element of an integer input, as symbols that are read again at each run.
+typedef struct dn_input_reader {
+    const dn_dim *(*read)(void *user, dn_value input);
+    void *user;
+} dn_input_reader;
 
 struct dn_graph {
     dn_arena arena;
     dn_error *error; // the first failure, after which everything built is poison
     dn_dims *dims;
-    dn_graph_host host;
+    dn_evaluator evaluator;
+    dn_input_reader reader;  // may be absent
     const dn_source *source; // given to new nodes
 
     dn_node poison;
@@ -130,7 +134,7 @@ struct dn_graph {
 };
 
 // The graph must stay where it is until it is freed.
-void dn_graph_init(dn_graph *graph, dn_heap *heap, dn_dims *dims, dn_graph_host host, dn_error *error);
+void dn_graph_init(dn_graph *graph, dn_heap *heap, dn_dims *dims, dn_evaluator evaluator, dn_error *error);
 void dn_graph_free(dn_graph *graph);
 
 // Records DN_INVALID_MODEL, and returns poison.

@@ -146,7 +146,7 @@ static bool is_followed(dn_value x, int depth) {
 static const dn_dim *compute(dn_value x, int depth) {
     dn_graph *g = x->graph;
     if (!is_followed(x, depth)) return NULL;
-    if (x->kind == DN_INPUT) return g->host.read_input ? g->host.read_input(g->host.user, x) : NULL;
+    if (x->kind == DN_INPUT) return g->reader.read ? g->reader.read(g->reader.user, x) : NULL;
     for (int i = 0; i < x->input_count; i++)
         if (!elements_of(x->inputs[i], depth + 1)) return NULL;
     dn_dim *elements = dn_new(&g->arena, dn_dim, count_of(x));
@@ -191,7 +191,7 @@ const dn_number *dn_known_numbers(dn_value x) {
         return numbers;
     }
     dn_tensor *tensor = x->tensor;
-    if (!tensor && !(g->host.evaluate(g->host.user, g, 1, &x, &tensor) && dn_graph_keep(g, tensor)))
+    if (!tensor && !(g->evaluator.evaluate(g->evaluator.user, g, 1, &x, &tensor) && dn_graph_keep(g, tensor)))
         return NULL;
     if (!dn_tensor_hold_data(tensor, g->error)) return NULL;
     for (size_t i = 0; i < tensor->count; i++) numbers[i] = dn_read_element(tensor->type, tensor->data, i);

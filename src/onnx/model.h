@@ -97,6 +97,7 @@ typedef struct dn_onnx_model {
     // Set by linking.
     DN_LIST(dn_slot) slots;
     DN_LIST(dn_onnx_node *) nodes; // of every graph
+    int linked_count;              // those and the calls of functions
 } dn_onnx_model;
 
 // Resolves names to slots, inlines local functions and sorts the nodes.

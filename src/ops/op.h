@@ -26,8 +26,9 @@ typedef struct dn_op {
 #define DN_ANY (-1) // for `most_inputs`: any number, none of them left out
 
 enum dn_operator_flags {
-    DN_TAKES_ITEMS = 1, // inputs may be sequences or missing optionals
-    DN_RANDOM = 2,      // equal inputs do not give equal outputs
+    DN_TAKES_ITEMS = 1,  // inputs may be sequences or missing optionals
+    DN_RANDOM = 2,       // equal inputs do not give equal outputs
+    DN_SKIPS_INPUTS = 4, // with DN_ANY, inputs may be left out after all
 };
 
 typedef struct dn_operator {

@@ -1,0 +1,261 @@
+// Compiling a plan into steps, finding their memory, and running them.
+#include "cpu/cpu.h"
+
+#include <string.h>
+
+#include "cpu/step.h"
+#include "plan/memory.h"
+
+struct dn_cpu {
+    dn_backend backend;
+    dn_heap *heap;
+    dn_threads *threads;
+    dn_run run;
+
+    // Only one program runs at a time, and none keeps anything here between runs.
+    uint8_t *workspace;
+    int64_t workspace_bytes;
+    int program_count;
+};
+
+typedef struct program {
+    dn_program base;
+    dn_arena arena;
+    dn_step **steps; // NULL for a repeat
+
+    // By buffer.
+    uint8_t **memory;
+    bool *is_held;
+    int64_t *capacities, *offsets;
+
+    bool is_bound;
+    uint32_t bound_version;
+    int64_t temporary_bytes;
+    size_t scratch_bytes;
+} program;
+
+static dn_type storage_type(dn_type type) {
+    return dn_is_half(type) ? DN_FLOAT32 : type;
+}
+
+// ---- Compiling
+
+static void release(dn_program *base) {
+    program *p = (program *)base;
+    dn_cpu *cpu = (dn_cpu *)base->backend;
+    for (int i = 0; p->is_held && i < base->plan->buffers.count; i++)
+        if (p->is_held[i]) dn_tensor_let_go_data(base->plan->buffers.items[i].tensor);
+    dn_arena_free(&p->arena);
+    dn_free(p);
+    if (--cpu->program_count) return;
+    dn_free(cpu->workspace);
+    cpu->workspace = NULL;
+    cpu->workspace_bytes = 0;
+}
+
+static void hold_constant(program *p, const dn_view *view) {
+    dn_tensor *tensor = dn_buffer_of(p->base.plan, view)->tensor;
+    if (!tensor || p->is_held[view->buffer]) return;
+    p->is_held[view->buffer] = dn_tensor_hold_data(tensor, p->arena.error);
+    p->memory[view->buffer] = tensor->data;
+}
+
+static const dn_method *method_for(const dn_kernel *kernel) {
+    switch (kernel->kind) {
+    case DN_KERNEL_MAP:
+    case DN_KERNEL_ROW: return &dn_map_method;
+    case DN_KERNEL_SCAN: return &dn_scan_method;
+    case DN_KERNEL_SORT: return &dn_sort_method;
+    case DN_KERNEL_SCATTER: return &dn_scatter_method;
+    default: return &dn_product_method;
+    }
+}
+
+static int access_count(const dn_kernel *kernel) {
+    return kernel->operands.count + 1 + kernel->input_count;
+}
+
+static dn_step *make_step(program *p, const dn_kernel *kernel) {
+    const dn_method *method = method_for(kernel);
+    int operands = kernel->operands.count;
+    dn_step *step = dn_arena_array(&p->arena, 1, method->step_size);
+    dn_access *accesses = dn_new(&p->arena, dn_access, access_count(kernel));
+    if (!step || !accesses) return NULL;
+    *step = (dn_step){kernel,
+                      method,
+                      &((dn_cpu *)p->base.backend)->run,
+                      accesses,
+                      accesses + operands,
+                      accesses + operands + 1,
+                      .walk = {.access_count = operands + 1, .accesses = accesses}};
+    for (int i = 0; i < access_count(kernel); i++) {
+        const dn_view *view = i < operands    ? &kernel->operands.items[i]
+                              : i == operands ? &kernel->output
+                                              : &kernel->inputs[i - operands - 1];
+        const dn_buffer *buffer = dn_buffer_of(p->base.plan, view);
+        accesses[i] = (dn_access){view, buffer->type, buffer->kind == DN_BUFFER_CONSTANT,
+                                  (ptrdiff_t)dn_type_size(buffer->type)};
+        if (!dn_packs_input(p->base.plan, kernel, i - operands - 1)) hold_constant(p, view);
+    }
+    return step;
+}
+
+static dn_program *compile(dn_backend *backend, const dn_plan *plan, dn_error *error) {
+    dn_cpu *cpu = (dn_cpu *)backend;
+    program *p = dn_alloc(cpu->heap, sizeof *p, error);
+    if (!p) return NULL;
+    cpu->program_count++;
+    *p = (program){{backend, plan}, {cpu->heap, error}};
+    p->steps = dn_new(&p->arena, dn_step *, plan->kernels.count);
+    p->memory = dn_new(&p->arena, uint8_t *, plan->buffers.count);
+    p->is_held = dn_new(&p->arena, bool, plan->buffers.count);
+    p->capacities = dn_new(&p->arena, int64_t, plan->buffers.count);
+    p->offsets = dn_new(&p->arena, int64_t, plan->buffers.count);
+    for (int i = 0; i < plan->buffers.count && !dn_failed(error); i++)
+        if (plan->buffers.items[i].kind == DN_BUFFER_DIMS)
+            p->memory[i] =
+                dn_new(&p->arena, uint8_t, dn_buffer_bytes(&plan->buffers.items[i]) + DN_ALIGNMENT);
+
+    // Every constant that is read as it stands is held before any is packed, which may free its data.
+    for (int k = 0; k < plan->kernels.count && !dn_failed(error); k++)
+        if (plan->kernels.items[k]->kind != DN_KERNEL_REPEAT)
+            p->steps[k] = make_step(p, plan->kernels.items[k]);
+    for (int k = 0; k < plan->kernels.count && !dn_failed(error); k++)
+        if (p->steps[k]) p->steps[k]->method->prepare(p->steps[k], plan, &p->arena);
+    if (!dn_failed(error)) return &p->base;
+    release(&p->base);
+    return NULL;
+}
+
+// ---- Binding to the present sizes
+
+static bool blame(dn_error *error, const dn_source *source) {
+    if (source) dn_error_prepend(error, "node \"%s\" (%s): ", source->name, source->operator_name);
+    return false;
+}
+
+static bool too_large(const dn_kernel *kernel, const dn_shape *shape, dn_error *error) {
+    dn_fail(error, DN_OUT_OF_MEMORY, "out of memory: shape %s is too large", dn_shape_text(shape).text);
+    return blame(error, kernel->sources.count ? kernel->sources.items[0] : NULL);
+}
+
+// A buffer that has grown once will probably grow again, so it gets room to spare.
+static bool lay_out(program *p, dn_error *error) {
+    const dn_plan *plan = p->base.plan;
+    bool has_grown = !p->is_bound;
+    for (int i = 0; i < plan->buffers.count; i++) {
+        const dn_buffer *buffer = &plan->buffers.items[i];
+        if (buffer->first_use > buffer->last_use || buffer->kind >= DN_BUFFER_NUMBER) continue;
+        int64_t bytes = dn_buffer_bytes(buffer);
+        if (bytes > DN_MAX_BYTES)
+            return too_large(plan->kernels.items[buffer->first_use], &buffer->shape, error);
+        for (int64_t k = 0; buffer->kind == DN_BUFFER_DIMS && k < dn_shape_count_now(&buffer->shape); k++)
+            dn_write_element(buffer->type, p->memory[i], (size_t)k,
+                             (dn_number){.integer = dn_dim_now(buffer->elements[k])});
+        if (buffer->kind != DN_BUFFER_TEMPORARY || (p->is_bound && bytes <= p->capacities[i])) continue;
+        p->capacities[i] = p->is_bound ? DN_MOST(bytes, p->capacities[i] + p->capacities[i] / 4) : bytes;
+        has_grown = true;
+    }
+    if (has_grown) p->temporary_bytes = dn_plan_offsets(plan, p->capacities, p->offsets, error);
+    return p->temporary_bytes >= 0;
+}
+
+static bool bind(program *p, dn_error *error) {
+    const dn_plan *plan = p->base.plan;
+    if (p->is_bound && p->bound_version == plan->dims->version) return true;
+    bool laid_out = lay_out(p, error);
+    p->is_bound = false;
+    p->scratch_bytes = 0;
+    for (int k = 0; laid_out && k < plan->kernels.count; k++) {
+        dn_step *step = p->steps[k];
+        if (!step) continue;
+        if (!step->method->bind(step)) return too_large(step->kernel, &step->kernel->space, error);
+        p->scratch_bytes =
+            DN_MOST(p->scratch_bytes, dn_round_up(step->scratch_bytes, DN_ALIGNMENT) + DN_ALIGNMENT);
+    }
+    p->bound_version = plan->dims->version;
+    return p->is_bound = laid_out;
+}
+
+static bool find_memory(program *p, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error) {
+    dn_cpu *cpu = (dn_cpu *)p->base.backend;
+    const dn_plan *plan = p->base.plan;
+    int64_t needed = p->temporary_bytes + DN_ALIGNMENT + (int64_t)p->scratch_bytes * cpu->run.thread_count;
+    if (needed > cpu->workspace_bytes) {
+        dn_free(cpu->workspace);
+        cpu->workspace = dn_alloc_zeroed(cpu->heap, needed, error);
+        cpu->workspace_bytes = cpu->workspace ? needed : 0;
+        if (!cpu->workspace) return false;
+    }
+    cpu->run.scratch = cpu->workspace + p->temporary_bytes + DN_ALIGNMENT;
+    cpu->run.scratch_bytes = p->scratch_bytes;
+
+    for (int i = 0; i < plan->buffers.count; i++) {
+        const dn_buffer *buffer = &plan->buffers.items[i];
+        if (buffer->kind == DN_BUFFER_TEMPORARY) p->memory[i] = cpu->workspace + p->offsets[i];
+        if (buffer->kind == DN_BUFFER_INPUT) p->memory[i] = inputs[buffer->index]->data;
+        if (buffer->kind != DN_BUFFER_OUTPUT) continue;
+        int64_t sizes[DN_MAX_RANK];
+        dn_shape_now(&buffer->shape, sizes);
+        outputs[i] = dn_tensor_new(cpu->heap, buffer->type, buffer->shape.rank, sizes, error);
+        if (!outputs[i]) return false;
+        p->memory[i] = outputs[i]->data;
+    }
+    return true;
+}
+
+// ---- Running
+
+static void run_step(const program *p, dn_step *step, int64_t loop_step) {
+    dn_cpu *cpu = (dn_cpu *)p->base.backend;
+    for (dn_access *a = step->accesses; a < step->accesses + access_count(step->kernel); a++) {
+        a->memory = p->memory[a->view->buffer];
+        a->start = (ptrdiff_t)(dn_dim_now(a->view->offset) + loop_step * dn_dim_now(a->view->advance));
+    }
+    for (int i = 0; i < cpu->run.thread_count; i++) cpu->run.scratch_holds[i] = 0;
+    dn_threads_run(cpu->threads, step->task_count, step->method->task, step);
+}
+
+static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error) {
+    program *p = (program *)base;
+    dn_run *state = &((dn_cpu *)base->backend)->run;
+    if (!bind(p, error) || !find_memory(p, inputs, outputs, error)) return false;
+    for (int k = 0; k < base->plan->kernels.count; k++) {
+        const dn_kernel *kernel = base->plan->kernels.items[k];
+        if (p->steps[k]) run_step(p, p->steps[k], 0);
+        for (int64_t loop_step = 0; loop_step < dn_dim_now(kernel->steps); loop_step++)
+            for (int i = 1; i <= kernel->body_length; i++) run_step(p, p->steps[k + i], loop_step);
+        k += kernel->body_length;
+    }
+    if (!atomic_exchange(&state->has_fault, false)) return true;
+    dn_fail(error, DN_INVALID_ARGUMENT, "index %lld is out of range for an axis of size %lld",
+            (long long)state->fault.index, (long long)state->fault.extent);
+    return blame(error, state->fault.source);
+}
+
+// ---- The back end
+
+dn_cpu *dn_cpu_create(dn_heap *heap, int threads, dn_error *error) {
+    dn_cpu *cpu = dn_alloc_zeroed(heap, sizeof *cpu, error);
+    if (cpu) cpu->threads = dn_threads_create(heap, threads, error);
+    if (!cpu || !cpu->threads) {
+        dn_free(cpu);
+        return NULL;
+    }
+    cpu->backend = (dn_backend){{storage_type}, compile, run, release};
+    cpu->heap = heap;
+    cpu->run.thread_count = dn_threads_count(cpu->threads);
+    return cpu;
+}
+
+void dn_cpu_release(dn_cpu *cpu) {
+    if (cpu) dn_threads_release(cpu->threads);
+    dn_free(cpu);
+}
+
+dn_backend *dn_cpu_backend(dn_cpu *cpu) {
+    return &cpu->backend;
+}
+void dn_cpu_serve(dn_cpu *cpu, int worker) {
+    dn_threads_serve(cpu->threads, worker);
+}

@@ -1,0 +1,274 @@
+// Matmul, convolution and pooling. All three make rows (pixels) by columns (channels) from the same tiles;
+// they differ in where a row finds its inputs, and in the microkernel.
+#include "cpu/epilogue.h"
+#include "cpu/packing.h"
+#include "cpu/window.h"
+
+enum {
+    WEIGHT_BLOCK_BYTES = 192 * 1024, // a task's panels stay in the second-level cache while its rows go by
+    REGION_ELEMENTS = 32 * 1024,     // and so do its results, until the epilogue has been over them
+};
+
+typedef struct product_step {
+    dn_step step;
+    dn_epilogue epilogue;
+    void (*microkernel)(const dn_tile *tile);
+    bool by_column;   // depthwise or a pool: each column reads a channel of its own
+    bool has_sweep;   // otherwise a row's inputs are one run, which the walk finds
+    bool row_groups;  // the weights change with a matmul's batch; a convolution's change with the columns
+    dn_view views[2]; // the inputs, over the kernel's space
+
+    dn_sweep sweep;
+    dn_weight_layout layout;
+    const float *packed; // NULL if the weights are not constant, and each task packs its own
+
+    size_t groups, rows, columns; // the last two are of one group
+    size_t row_block, column_block, row_blocks, column_blocks;
+    size_t taps_at, outside_at, epilogue_at; // in scratch, after any panels
+} product_step;
+
+static size_t size_of(const dn_view *view, int axis) {
+    return (size_t)dn_dim_now(view->shape.dims[axis]);
+}
+
+static dn_span span_of(const dn_view *view, int axis) {
+    return (dn_span){(ptrdiff_t)size_of(view, axis), (ptrdiff_t)dn_dim_now(view->strides[axis])};
+}
+
+// ---- Preparing
+
+static bool is_depthwise(const dn_kernel *kernel) {
+    const dn_dim *sizes = kernel->inputs[1].shape.dims;
+    return kernel->kind == DN_KERNEL_CONV && dn_dim_is(sizes[1], 1) && dn_dim_is(sizes[2], 1) &&
+           !dn_dim_is(sizes[0], 1);
+}
+
+static bool has_batched_weights(const dn_kernel *kernel) {
+    for (int axis = 0; kernel->kind == DN_KERNEL_MATMUL && axis < kernel->space.rank - 2; axis++)
+        if (!dn_dim_is(kernel->inputs[1].strides[axis], 0)) return true;
+    return false;
+}
+
+bool dn_packs_input(const dn_plan *plan, const dn_kernel *kernel, int input) {
+    if (input != 1 || (kernel->kind != DN_KERNEL_MATMUL && kernel->kind != DN_KERNEL_CONV)) return false;
+    const dn_view *weights = &kernel->inputs[1];
+    for (int axis = kernel->kind == DN_KERNEL_MATMUL ? weights->shape.rank - 2 : 0;
+         axis < weights->shape.rank; axis++)
+        if (!dn_is_fixed(weights->shape.dims[axis]) || !dn_is_fixed(weights->strides[axis])) return false;
+    return dn_buffer_of(plan, weights)->kind == DN_BUFFER_CONSTANT && dn_is_fixed(weights->offset) &&
+           dn_dim_is(weights->advance, 0) && !has_batched_weights(kernel);
+}
+
+static dn_weight_layout layout_of(const dn_kernel *kernel) {
+    const dn_view *w = &kernel->inputs[1];
+    int rank = w->shape.rank;
+    dn_weight_layout layout = {(ptrdiff_t)dn_dim_now(w->offset), {1}, {1}, {{1}, {1}, {1}, {1}}};
+    dn_span *depth_end = layout.depth + DN_DEPTH_AXES;
+    if (kernel->kind == DN_KERNEL_MATMUL) {
+        layout.columns = span_of(w, rank - 1);
+        depth_end[-1] = span_of(w, rank - 2);
+        return layout;
+    }
+    // Depth runs over the taps, then the channels.
+    if (is_depthwise(kernel)) {
+        layout.columns = span_of(w, 0);
+    } else {
+        layout.groups = span_of(w, 0);
+        layout.columns = span_of(w, 1);
+        *--depth_end = span_of(w, 2);
+    }
+    for (int axis = rank - 1; axis >= 3; axis--) *--depth_end = span_of(w, axis);
+    return layout;
+}
+
+static bool is_pointwise(const dn_kernel *kernel) {
+    const dn_window *w = &kernel->settings.window;
+    for (int i = 0; i < w->rank; i++)
+        if (w->size[i] != 1 || w->stride[i] != 1 || w->pad[i] ||
+            !dn_dim_match(kernel->inputs[0].shape.dims[i + 2], kernel->space.dims[i + 2]))
+            return false;
+    return true;
+}
+
+static int column_axis_of(const dn_kernel *kernel) {
+    return kernel->kind == DN_KERNEL_MATMUL ? kernel->space.rank - 1 : 1;
+}
+
+// Lets the walk find where each row starts in an input, by giving it strides along the other axes only.
+static void add_to_walk(product_step *p, int input, dn_axes ignored) {
+    p->views[input] = p->step.kernel->inputs[input];
+    for (int axis = 0; axis < DN_MAX_RANK; axis++)
+        if (dn_has_axis(ignored, axis)) p->views[input].strides[axis] = dn_fixed(0);
+    p->step.inputs[input].view = &p->views[input];
+    p->step.walk.access_count++;
+}
+
+static bool prepare(dn_step *step, const dn_plan *plan, dn_arena *arena) {
+    product_step *p = (product_step *)step;
+    const dn_kernel *kernel = step->kernel;
+    int column_axis = column_axis_of(kernel);
+    p->by_column = kernel->kind == DN_KERNEL_POOL || is_depthwise(kernel);
+    p->has_sweep = p->by_column || !is_pointwise(kernel);
+    p->row_groups = has_batched_weights(kernel);
+    if (kernel->kind == DN_KERNEL_POOL)
+        p->microkernel = kernel->settings.op == DN_MAX ? dn_max_tile : dn_sum_tile;
+    else
+        p->microkernel = p->by_column ? dn_depthwise_tile : dn_multiply_tile;
+    if (!p->has_sweep) add_to_walk(p, 0, dn_axis_bit(column_axis));
+    if (p->row_groups) add_to_walk(p, 1, dn_axes_between(column_axis - 1, column_axis + 1));
+    dn_epilogue_prepare(&p->epilogue, step, column_axis);
+
+    if (!dn_packs_input(plan, kernel, 1)) return true;
+    dn_weight_layout layout = layout_of(kernel);
+    p->packed = dn_packed_form(dn_buffer_of(plan, &kernel->inputs[1])->tensor, &layout, arena->error);
+    return p->packed != NULL;
+}
+
+// ---- Binding
+
+// The size of equal blocks, in whole units, that cover `total` and are no larger than `most` if they can help
+// it.
+static size_t even_block(size_t total, size_t most, size_t unit) {
+    size_t units = dn_divide_up(total, unit);
+    return dn_divide_up(units, dn_divide_up(units, DN_MOST(most / unit, 1))) * unit;
+}
+
+static size_t row_spacing(const product_step *p) {
+    return p->has_sweep && p->sweep.transposed ? (size_t)p->sweep.axes[DN_MAX_WINDOW_RANK - 1].stride : 1;
+}
+
+static void choose_blocks(product_step *p, size_t depth) {
+    size_t unit = DN_TILE_ROWS * DN_LEAST(row_spacing(p), 16);
+    size_t most_columns = DN_LEAST(DN_MOST(WEIGHT_BLOCK_BYTES / sizeof(float) / depth, 2 * DN_PANEL), 2048);
+    p->column_block = even_block(p->columns, most_columns, DN_PANEL);
+    p->row_block = even_block(p->rows, DN_MOST(REGION_ELEMENTS / p->column_block, 8 * unit), unit);
+
+    // For more threads, halve whichever side costs less to split, until there are enough tasks to even out.
+    double cycles = (double)p->groups * (double)p->rows * (double)p->columns * (double)(depth + 8) / DN_PANEL;
+    size_t wanted = dn_task_count(&p->step, SIZE_MAX, cycles);
+    for (;;) {
+        p->row_blocks = dn_divide_up(p->rows, p->row_block);
+        p->column_blocks = dn_divide_up(p->columns, p->column_block);
+        p->step.task_count = p->groups * p->row_blocks * p->column_blocks;
+        bool splits_rows = p->row_block > 2 * unit, splits_columns = p->column_block > 2 * DN_PANEL;
+        if (2 * p->step.task_count > wanted || (!splits_rows && !splits_columns)) return;
+        if (splits_rows && (!splits_columns || p->by_column || p->rows > p->columns))
+            p->row_block = even_block(p->rows, dn_round_up(p->row_block / 2, unit), unit);
+        else
+            p->column_block = even_block(p->columns, dn_round_up(p->column_block / 2, DN_PANEL), DN_PANEL);
+    }
+}
+
+static bool bind(dn_step *step) {
+    product_step *p = (product_step *)step;
+    const dn_kernel *kernel = step->kernel;
+    const dn_walk *walk = &step->walk;
+    int rank = kernel->space.rank;
+    dn_order order = kernel->kind == DN_KERNEL_MATMUL ? dn_row_major() : dn_channels_last(rank);
+    if (!dn_walk_bind(&step->walk, &kernel->space, (dn_walk_order){order, rank, true})) return false;
+    p->rows = 1;
+    for (int axis = 0; axis < walk->kept - 1; axis++) p->rows *= walk->sizes[axis];
+    p->columns = walk->sizes[walk->kept - 1];
+
+    size_t taps = 1, channels = 1;
+    for (int i = 0; i < kernel->settings.window.rank; i++) taps *= (size_t)kernel->settings.window.size[i];
+    p->groups = 1;
+    if (kernel->kind != DN_KERNEL_POOL) {
+        p->layout = layout_of(kernel);
+        if (!p->by_column) channels = (size_t)p->layout.depth[DN_DEPTH_AXES - 1].size;
+        p->groups =
+            p->row_groups ? p->rows / size_of(&kernel->inputs[0], rank - 2) : (size_t)p->layout.groups.size;
+        *(p->row_groups ? &p->rows : &p->columns) /= p->groups;
+    }
+    if ((double)taps * ((double)channels * 4 * DN_PANEL * sizeof(float) + sizeof(dn_tap)) >
+            (double)DN_MAX_BYTES / 4 ||
+        (double)p->groups * (double)p->rows * (double)p->columns > (double)DN_MAX_BYTES)
+        return false;
+    if (p->has_sweep) dn_sweep_bind(&p->sweep, kernel, channels, !p->by_column);
+    choose_blocks(p, taps * channels);
+
+    bool packs = kernel->kind != DN_KERNEL_POOL && !p->packed;
+    p->taps_at = packs ? dn_round_up(p->column_block * taps * channels * sizeof(float), DN_ALIGNMENT) : 0;
+    p->outside_at = p->taps_at + dn_round_up((taps + 1) * sizeof(dn_tap), DN_ALIGNMENT);
+    p->epilogue_at = p->outside_at +
+                     dn_round_up((p->by_column ? p->column_block : channels) * sizeof(float), DN_ALIGNMENT);
+    step->scratch_bytes =
+        p->epilogue_at + dn_epilogue_bind(&p->epilogue, step, p->row_block, p->column_block);
+    return true;
+}
+
+// ---- Running
+
+static const float *panels_for(const product_step *p, size_t group, size_t column, size_t columns,
+                               int thread) {
+    const dn_step *step = &p->step;
+    size_t panel = group * dn_divide_up(p->columns, DN_PANEL) + column / DN_PANEL;
+    if (p->packed) return p->packed + panel * dn_panel_size(&p->layout);
+
+    float *panels = (float *)dn_scratch(step, thread);
+    if (step->run->scratch_holds[thread] == panel + 1) return panels;
+    step->run->scratch_holds[thread] = panel + 1;
+    const dn_access *weights = &step->inputs[1];
+    ptrdiff_t offset = p->row_groups ? dn_row_offset(&step->walk, weights, group * p->rows)
+                                     : (ptrdiff_t)group * p->layout.groups.stride;
+    dn_pack(&p->layout, weights->type,
+            dn_access_at(weights, offset + (ptrdiff_t)column * p->layout.columns.stride), columns, panels);
+    return panels;
+}
+
+static const float *fill_outside(const product_step *p, uint8_t *scratch) {
+    float *outside = (float *)(scratch + p->outside_at);
+    vfloat fill = vsplat(p->microkernel == dn_max_tile ? -INFINITY : 0);
+    for (size_t i = 0; i < (p->epilogue_at - p->outside_at) / sizeof(float); i += DN_LANES)
+        vstore(outside + i, fill);
+    return outside;
+}
+
+static void task(const void *context, size_t index, int thread) {
+    const product_step *p = context;
+    const dn_step *step = &p->step;
+    uint8_t *scratch = dn_scratch(step, thread);
+    size_t row = index % p->row_blocks * p->row_block, block = index / p->row_blocks;
+    size_t column = block % p->column_blocks * p->column_block, group = block / p->column_blocks;
+    dn_region region = {row + (p->row_groups ? group * p->rows : 0), DN_LEAST(p->row_block, p->rows - row),
+                        column + (p->row_groups ? 0 : group * p->columns),
+                        DN_LEAST(p->column_block, p->columns - column)};
+
+    dn_tap *taps = (dn_tap *)(scratch + p->taps_at);
+    dn_tile tile = {.taps = taps, .tap_count = 1};
+    dn_finisher finisher = dn_finisher_begin(step, &p->epilogue, region, scratch + p->epilogue_at, &tile);
+    size_t channels = (size_t)p->layout.depth[DN_DEPTH_AXES - 1].size;
+    if (step->kernel->kind != DN_KERNEL_POOL) {
+        tile.panels = panels_for(p, group, column, region.columns, thread);
+        tile.panel_size = dn_panel_size(&p->layout);
+    }
+    const float *input = dn_access_at(step->inputs, (ptrdiff_t)(p->by_column    ? column
+                                                                : p->row_groups ? 0
+                                                                                : group * channels));
+    const float *outside = p->has_sweep ? fill_outside(p, scratch) : NULL;
+    *taps = (dn_tap){.depth = channels};
+
+    // In a transposed convolution, rows a stride apart use the same taps, so they share a tile.
+    size_t spacing = row_spacing(p), end = region.row + region.rows;
+    for (size_t first = region.row; first < DN_LEAST(region.row + spacing, end); first++) {
+        for (size_t left = dn_divide_up(end - first, spacing), at = first; left;
+             left -= tile.rows, at += tile.rows * spacing) {
+            // Two middling tiles are quicker than a full one and a thin one.
+            tile.rows = left > DN_TILE_ROWS && left < DN_TILE_ROWS * 3 / 2 && !p->by_column
+                            ? (left + 1) / 2
+                            : DN_LEAST(left, DN_TILE_ROWS);
+            for (size_t r = 0; r < (p->by_column ? DN_TILE_ROWS : tile.rows); r++) {
+                size_t output_row = at + DN_LEAST(r, tile.rows - 1) * spacing;
+                dn_finisher_aim(&finisher, &tile, r, output_row);
+                if (!p->has_sweep)
+                    taps->rows[r] = input + dn_row_offset(&step->walk, step->inputs, output_row);
+            }
+            if (p->has_sweep)
+                tile.tap_count = dn_sweep_taps(&p->sweep, input, outside, at, spacing, tile.rows, taps);
+            p->microkernel(&tile);
+        }
+    }
+    dn_finisher_end(&finisher);
+}
+
+const dn_method dn_product_method = {sizeof(product_step), prepare, bind, task};

@@ -1,0 +1,151 @@
+// The thin layer under the kernels: a vector of floats with C's operators, and the few operations that each
+// instruction set spells its own way. With none of them the compiler lowers the vectors to scalar code.
+#ifndef DN_CPU_SIMD_H
+#define DN_CPU_SIMD_H
+
+#include <math.h>
+#include <stdint.h>
+
+// DN_TILE_ROWS is the most rows of two vectors that the registers hold, beside a row of weights.
+#if defined(DN_SCALAR_CODE)
+#define DN_LANES 4
+#define DN_TILE_ROWS 2
+#elif defined(__wasm_simd128__)
+#include <wasm_simd128.h>
+#define DN_WASM_SIMD
+#define DN_LANES 4
+#ifdef __wasm_relaxed_simd__
+#define DN_TILE_ROWS 6
+#else
+#define DN_TILE_ROWS 5 // a product needs a register of its own
+#endif
+#elif defined(__AVX2__) && defined(__FMA__)
+#include <immintrin.h>
+#define DN_AVX2
+#define DN_LANES 8
+#define DN_TILE_ROWS 6
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#define DN_NEON
+#define DN_LANES 4
+#define DN_TILE_ROWS 8
+#else
+#define DN_LANES 4
+#define DN_TILE_ROWS 4
+#endif
+
+#define DN_INLINE static inline __attribute__((always_inline))
+
+typedef float vfloat __attribute__((vector_size(4 * DN_LANES)));
+typedef int32_t vint __attribute__((vector_size(4 * DN_LANES))); // also a comparison's mask
+typedef uint32_t vbits __attribute__((vector_size(4 * DN_LANES)));
+typedef vfloat vfloat_anywhere __attribute__((aligned(1), may_alias));
+
+// A load at a tail reads past the data on purpose (see DN_ALIGNMENT), perhaps what another thread is writing.
+DN_INLINE vfloat vload(const void *from) {
+    return *(const vfloat_anywhere *)from;
+}
+DN_INLINE void vstore(void *to, vfloat v) {
+    *(vfloat_anywhere *)to = v;
+}
+
+DN_INLINE vfloat vsplat(float x) {
+#if DN_LANES == 8
+    return (vfloat){x, x, x, x, x, x, x, x};
+#else
+    return (vfloat){x, x, x, x};
+#endif
+}
+
+DN_INLINE vfloat vselect(vint mask, vfloat yes, vfloat no) {
+    return (vfloat)((mask & (vint)yes) | (~mask & (vint)no));
+}
+DN_INLINE vfloat vabs(vfloat x) {
+    return (vfloat)((vint)x & INT32_MAX);
+}
+
+// vmadd(a, b, c) is a * b + c, rounded once or twice. vat_least and vat_most keep a NaN in x, and ignore one
+// in the bound.
+#if defined(DN_WASM_SIMD)
+
+DN_INLINE vfloat vmadd(vfloat a, vfloat b, vfloat c) {
+#ifdef __wasm_relaxed_simd__
+    return __builtin_wasm_relaxed_madd_f32x4(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+DN_INLINE vfloat vat_least(vfloat x, vfloat bound) {
+    return (vfloat)wasm_f32x4_pmax((v128_t)x, (v128_t)bound);
+}
+DN_INLINE vfloat vat_most(vfloat x, vfloat bound) {
+    return (vfloat)wasm_f32x4_pmin((v128_t)x, (v128_t)bound);
+}
+DN_INLINE vfloat vsqrt(vfloat x) {
+    return (vfloat)wasm_f32x4_sqrt((v128_t)x);
+}
+DN_INLINE vfloat vround(vfloat x) {
+    return (vfloat)wasm_f32x4_nearest((v128_t)x);
+}
+
+#elif defined(DN_AVX2)
+
+DN_INLINE vfloat vmadd(vfloat a, vfloat b, vfloat c) {
+    return _mm256_fmadd_ps(a, b, c);
+}
+DN_INLINE vfloat vat_least(vfloat x, vfloat bound) {
+    return _mm256_max_ps(bound, x);
+}
+DN_INLINE vfloat vat_most(vfloat x, vfloat bound) {
+    return _mm256_min_ps(bound, x);
+}
+DN_INLINE vfloat vsqrt(vfloat x) {
+    return _mm256_sqrt_ps(x);
+}
+DN_INLINE vfloat vround(vfloat x) {
+    return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+
+#else
+
+DN_INLINE vfloat vat_least(vfloat x, vfloat bound) {
+    return vselect(x < bound, bound, x);
+}
+DN_INLINE vfloat vat_most(vfloat x, vfloat bound) {
+    return vselect(bound < x, bound, x);
+}
+#if defined(DN_NEON)
+DN_INLINE vfloat vmadd(vfloat a, vfloat b, vfloat c) {
+    return vfmaq_f32(c, a, b);
+}
+DN_INLINE vfloat vsqrt(vfloat x) {
+    return vsqrtq_f32(x);
+}
+DN_INLINE vfloat vround(vfloat x) {
+    return vrndnq_f32(x);
+}
+#else
+DN_INLINE vfloat vmadd(vfloat a, vfloat b, vfloat c) {
+    return a * b + c;
+}
+DN_INLINE vfloat vsqrt(vfloat x) {
+    return (vfloat){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
+}
+DN_INLINE vfloat vround(vfloat x) {
+    return (vfloat){rintf(x[0]), rintf(x[1]), rintf(x[2]), rintf(x[3])};
+}
+#endif
+
+#endif
+
+DN_INLINE vint vis_nan(vfloat x) {
+    return (vint)vabs(x) > 0x7f800000;
+}
+DN_INLINE vfloat vmax(vfloat a, vfloat b) {
+    return vselect(vis_nan(b), b, vat_least(a, b));
+}
+DN_INLINE vfloat vmin(vfloat a, vfloat b) {
+    return vselect(vis_nan(b), b, vat_most(a, b));
+}
+
+#endif

@@ -1,0 +1,89 @@
+// A kernel as the CPU runs it. It is prepared once, bound whenever sizes change, and run as parallel tasks.
+#ifndef DN_CPU_STEP_H
+#define DN_CPU_STEP_H
+
+#include <stdatomic.h>
+
+#include "cpu/threads.h"
+#include "cpu/walk.h"
+
+// What the steps of a run share.
+typedef struct dn_run {
+    int thread_count;
+    uint8_t *scratch; // for each thread, `scratch_bytes` of it
+    size_t scratch_bytes;
+
+    // A thread sets its entry to tell its next task of the same step what its scratch holds. 0 at first.
+    size_t scratch_holds[DN_MAX_THREADS];
+
+    // The first index found to be out of range.
+    atomic_bool has_fault;
+    struct {
+        const dn_source *source;
+        int64_t index, extent;
+    } fault;
+} dn_run;
+
+typedef struct dn_step dn_step;
+
+// One for each way of running a kernel.
+typedef struct dn_method {
+    size_t step_size; // of its own struct, which starts with a dn_step
+    bool (*prepare)(dn_step *step, const dn_plan *plan, dn_arena *arena);
+    bool (*bind)(dn_step *step); // sets the walk, task count and scratch; false if the sizes are too large
+    dn_task *task;               // its context is the step
+} dn_method;
+
+struct dn_step {
+    const dn_kernel *kernel;
+    const dn_method *method;
+    dn_run *run;
+
+    // The kernel's operands, its output, and its inputs. The walk has the first two, and as many of the
+    // inputs as the method adds.
+    dn_access *accesses, *output, *inputs;
+    dn_walk walk;
+    size_t task_count, scratch_bytes;
+};
+
+extern const dn_method dn_map_method, dn_product_method, dn_scan_method, dn_sort_method, dn_scatter_method;
+
+// Whether a step reads a constant input only through a packed form of it.
+bool dn_packs_input(const dn_plan *plan, const dn_kernel *kernel, int input);
+
+static inline uint8_t *dn_scratch(const dn_step *step, int thread) {
+    return step->run->scratch + (size_t)thread * step->run->scratch_bytes;
+}
+
+// How many tasks to make of `pieces`, which cost about `cycles` in all. Handing over takes a microsecond or
+// so.
+static inline size_t dn_task_count(const dn_step *step, size_t pieces, double cycles) {
+    double worthwhile =
+        DN_LEAST(cycles / 8000, step->run->thread_count > 1 ? 16.0 * step->run->thread_count : 1);
+    return DN_MOST(DN_LEAST((size_t)worthwhile, pieces), 1);
+}
+
+// The first of `pieces` that a task takes; the next task's first is its end.
+static inline size_t dn_first_piece(size_t pieces, size_t task, size_t task_count) {
+    return (size_t)((uint64_t)pieces * task / task_count);
+}
+
+// Brings an index inside its axis, and records a fault if it was checked and lay outside.
+static inline ptrdiff_t dn_resolve_index(dn_run *run, int64_t index, int64_t extent, bool checked,
+                                         const dn_source *source) {
+    if (index >= 0 && index < extent) return (ptrdiff_t)index;
+    if (checked && index < 0 && index >= -extent) return (ptrdiff_t)(index + extent);
+    if (checked && !atomic_exchange(&run->has_fault, true)) {
+        run->fault.source = source;
+        run->fault.index = index;
+        run->fault.extent = extent;
+    }
+    return index < 0 ? 0 : (ptrdiff_t)extent - 1;
+}
+
+static inline int64_t dn_index_at(const dn_access *indices, ptrdiff_t offset) {
+    const void *at = dn_access_at(indices, offset);
+    return indices->type == DN_INT32 ? *(const int32_t *)at : *(const int64_t *)at;
+}
+
+#endif

@@ -1,0 +1,45 @@
+// The microkernels of matmul, convolution and pooling. A tile is a few output rows (pixels) by any number of
+// columns (channels). Its inputs are reached through pointers, one for each row and tap, so a convolution
+// needs no copy of its patches.
+#ifndef DN_CPU_TILES_H
+#define DN_CPU_TILES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "cpu/simd.h"
+
+// Weights are packed in panels of [depth][DN_PANEL], padded with zeros to whole panels.
+#define DN_PANEL ((size_t)2 * DN_LANES)
+
+// A run of `depth` inputs for each row, which meets the panel from depth `start`.
+typedef struct dn_tap {
+    const float *rows[DN_TILE_ROWS];
+    size_t start, depth;
+} dn_tap;
+
+// out = clamp(sum * scale + shift + residual, low, high). Inputs may be read up to the end of the last panel;
+// the outputs are written exactly.
+typedef struct dn_tile {
+    size_t rows, columns;
+    const dn_tap *taps;
+    size_t tap_count;
+    const float *panels;
+    size_t panel_size; // from one to the next
+
+    const float *scale, *shift; // by column
+    bool has_residual;
+    const float *residual[DN_TILE_ROWS];
+    float low, high;
+    float *out[DN_TILE_ROWS];
+} dn_tile;
+
+// sum[r][c] = taps' rows[r][k] * panel[start + k][c], over each tap and its depth
+void dn_multiply_tile(const dn_tile *tile);
+
+// In these each column has an input of its own, rows[r][c]. Every tap has pointers for all DN_TILE_ROWS rows.
+void dn_depthwise_tile(const dn_tile *tile); // sum[r][c] = rows[r][c] * panel[start][c], over the taps
+void dn_sum_tile(const dn_tile *tile);
+void dn_max_tile(const dn_tile *tile);
+
+#endif

@@ -1,0 +1,27 @@
+// Finding the inputs that a tile of a convolution or pool reads.
+#ifndef DN_CPU_WINDOW_H
+#define DN_CPU_WINDOW_H
+
+#include "cpu/tiles.h"
+#include "plan/plan.h"
+
+// A window at the present sizes, padded in front to three axes. Output rows are numbered [batch][z][y][x].
+typedef struct dn_sweep {
+    struct dn_sweep_axis {
+        ptrdiff_t input, output, size, stride, dilation, pad;
+        ptrdiff_t step; // in the input's memory
+    } axes[DN_MAX_WINDOW_RANK];
+    ptrdiff_t batch_step;
+    bool transposed;
+    size_t depth; // channels that a tap reads together
+    bool merges;  // taps along x are adjacent in memory, so that they can be read as one
+} dn_sweep;
+
+void dn_sweep_bind(dn_sweep *sweep, const dn_kernel *kernel, size_t depth, bool may_merge);
+
+// Fills the taps for `count` rows, `spacing` apart, and returns how many there are. Outside the input a row
+// reads `outside`, and taps where every row would are left out. Pointers past `count` repeat the last row.
+size_t dn_sweep_taps(const dn_sweep *sweep, const float *input, const float *outside, size_t row,
+                     size_t spacing, size_t count, dn_tap *taps);
+
+#endif

@@ -1,0 +1,252 @@
+// Makes linked copies of the parsed graphs. They are copies because a function's body is linked once a call.
+#include <string.h>
+
+#include "onnx/schedule.h"
+#include "onnx/stream.h"
+
+// Functions that call functions can multiply a small file into any number of nodes.
+enum { MAX_NODES = 1 << 21 };
+
+typedef struct binding {
+    const char *name;
+    int slot;
+} binding;
+
+// The names of one graph, or of one call of a function.
+typedef struct scope {
+    dn_onnx_model *model;
+    dn_arena *scratch;
+    const struct scope *outer;
+    dn_set names;
+    dn_onnx_graph *graph; // that takes the nodes
+    const dn_function *function;
+    const dn_attributes *arguments; // of the call
+    int depth;
+} scope;
+
+static dn_error *error_of(const scope *s) {
+    return s->model->arena.error;
+}
+static uint32_t hash_name(const char *name) {
+    return dn_hash(0, name, strlen(name));
+}
+static bool has_name(const void *member, const void *key) {
+    return !strcmp(((const binding *)member)->name, key);
+}
+static binding *find_here(const scope *s, const char *name) {
+    return dn_set_find(&s->names, hash_name(name), has_name, name);
+}
+
+static bool bind(scope *s, const char *name, int slot) {
+    if (find_here(s, name))
+        return dn_fail(error_of(s), DN_INVALID_MODEL, "the value \"%s\" is defined twice", name);
+    binding *b = dn_arena_copy(s->scratch, &(binding){name, slot}, 1, sizeof *b);
+    return b && dn_set_add(s->scratch, &s->names, hash_name(name), b);
+}
+
+static bool new_slot(scope *s, const char *name, int *slot) {
+    *slot = s->model->slots.count;
+    return dn_push(&s->model->arena, &s->model->slots,
+                   (dn_slot){.name = name, .graph = s->graph, .last_use = -1});
+}
+
+static bool define(scope *s, const char *name, int *slot) {
+    return new_slot(s, name, slot) && bind(s, name, *slot);
+}
+
+static bool resolve(const scope *s, const char *reader, const char *name, int *slot) {
+    *slot = DN_NO_SLOT;
+    for (const scope *in = s; in && *name; in = in->outer) {
+        const binding *b = find_here(in, name);
+        if (!b) continue;
+        *slot = b->slot;
+        return true;
+    }
+    return !*name ||
+           dn_fail(error_of(s), DN_INVALID_MODEL, "\"%s\" reads \"%s\", which nothing defines", reader, name);
+}
+
+static bool resolve_all(const scope *s, const char *reader, const dn_names *names, dn_slots *slots) {
+    for (int i = 0, slot; i < names->count; i++)
+        if (!resolve(s, reader, names->items[i], &slot) || !dn_push(&s->model->arena, slots, slot))
+            return false;
+    return true;
+}
+
+static int opset_of(const scope *s, const char *domain) {
+    const dn_opsets *lists[] = {s->function ? &s->function->opsets : NULL, &s->model->opsets};
+    for (int k = !s->function; k < 2; k++)
+        for (int i = 0; i < lists[k]->count; i++)
+            if (!strcmp(lists[k]->items[i].domain, domain)) return lists[k]->items[i].version;
+    return 1;
+}
+
+static bool add_node(scope *s, dn_onnx_node draft) {
+    dn_onnx_model *model = s->model;
+    draft.graph = s->graph;
+    draft.index = model->nodes.count;
+    draft.opset = opset_of(s, draft.domain);
+    dn_onnx_node *node = dn_arena_copy(&model->arena, &draft, 1, sizeof draft);
+    for (int i = 0; i < draft.outputs.count; i++)
+        if (draft.outputs.items[i] != DN_NO_SLOT) model->slots.items[draft.outputs.items[i]].producer = node;
+    return node && dn_push(&model->arena, &model->nodes, node) &&
+           dn_push(&model->arena, &s->graph->nodes, node);
+}
+
+static bool add_identity(scope *s, int from, int to) {
+    dn_onnx_node node = {s->model->slots.items[to].name, "Identity", ""};
+    return dn_push(&s->model->arena, &node.inputs, from) && dn_push(&s->model->arena, &node.outputs, to) &&
+           add_node(s, node);
+}
+
+static dn_onnx_graph *link_graph(const scope *outer, const dn_onnx_graph *parsed);
+static bool link_nodes(scope *s, const dn_onnx_graph *parsed);
+
+static bool capture(const scope *s, dn_onnx_node *node, const dn_onnx_graph *subgraph, const dn_slots *read) {
+    for (int i = 0; i < read->count; i++) {
+        int slot = read->items[i];
+        if (slot == DN_NO_SLOT || s->model->slots.items[slot].graph == subgraph) continue;
+        if (!dn_push(&s->model->arena, &node->captures, slot)) return false;
+    }
+    return true;
+}
+
+static bool link_attributes(const scope *s, const dn_attributes *parsed, dn_onnx_node *node, bool is_call) {
+    for (int i = 0; i < parsed->count; i++) {
+        dn_attribute attribute = parsed->items[i];
+        if (attribute.reference) {
+            const dn_attribute *given =
+                s->function ? dn_find_attribute(s->arguments, attribute.reference) : NULL;
+            if (!given && s->function) given = dn_find_attribute(&s->function->defaults, attribute.reference);
+            if (!given) continue;
+            attribute = *given;
+            attribute.name = parsed->items[i].name;
+        }
+        if (attribute.graph && !is_call) {
+            const dn_onnx_graph *subgraph = attribute.graph = link_graph(s, attribute.graph);
+            if (!subgraph) return false;
+            for (int k = 0; k < subgraph->nodes.count; k++)
+                if (!capture(s, node, subgraph, &subgraph->nodes.items[k]->inputs) ||
+                    !capture(s, node, subgraph, &subgraph->nodes.items[k]->captures))
+                    return false;
+        }
+        if (!dn_push(&s->model->arena, &node->attributes, attribute)) return false;
+    }
+    return true;
+}
+
+static const dn_function *function_of(const dn_onnx_model *model, const dn_onnx_node *node) {
+    for (int i = 0; i < model->functions.count; i++) {
+        const dn_function *f = &model->functions.items[i];
+        if (!strcmp(f->name, node->operator_name) && !strcmp(f->domain, node->domain) &&
+            !strcmp(f->overload, node->overload))
+            return f;
+    }
+    return NULL;
+}
+
+static bool inline_call(scope *caller, const dn_onnx_node *call, const dn_function *function) {
+    scope s = {caller->model, caller->scratch,   .graph = caller->graph,
+               function,      &call->attributes, caller->depth + 1};
+    if (call->inputs.count > function->input_names.count ||
+        call->outputs.count > function->output_names.count)
+        return dn_fail(error_of(&s), DN_INVALID_MODEL,
+                       "node \"%s\" has more inputs or outputs than the function %s", call->name,
+                       function->name);
+    for (int i = 0; i < function->input_names.count; i++)
+        if (!bind(&s, function->input_names.items[i],
+                  i < call->inputs.count ? call->inputs.items[i] : DN_NO_SLOT))
+            return false;
+    if (!link_nodes(&s, &function->body)) return false;
+    for (int i = 0, result; i < call->outputs.count; i++) {
+        if (call->outputs.items[i] == DN_NO_SLOT) continue;
+        if (!resolve(&s, function->name, function->output_names.items[i], &result) ||
+            !add_identity(caller, result, call->outputs.items[i]))
+            return false;
+    }
+    return true;
+}
+
+static bool link_nodes(scope *s, const dn_onnx_graph *parsed) {
+    if (s->depth > DN_MAX_NESTING)
+        return dn_fail(error_of(s), DN_UNSUPPORTED, "graphs and functions nest more than %d deep",
+                       DN_MAX_NESTING);
+    // Every result is named first, since some files list their nodes out of order.
+    for (int i = 0; i < parsed->nodes.count; i++) {
+        const dn_names *names = &parsed->nodes.items[i]->output_names;
+        for (int k = 0, slot; k < names->count; k++)
+            if (*names->items[k] && !define(s, names->items[k], &slot)) return false;
+    }
+    for (int i = 0; i < parsed->nodes.count; i++) {
+        if (++s->model->linked_count > MAX_NODES)
+            return dn_fail(error_of(s), DN_UNSUPPORTED, "the model has more than %d nodes", MAX_NODES);
+        const dn_onnx_node *from = parsed->nodes.items[i];
+        const dn_function *function = function_of(s->model, from);
+        dn_onnx_node node = {from->name, from->operator_name, from->domain};
+        if (!resolve_all(s, node.name, &from->input_names, &node.inputs) ||
+            !resolve_all(s, node.name, &from->output_names, &node.outputs) ||
+            !link_attributes(s, &from->attributes, &node, function) ||
+            !(function ? inline_call(s, &node, function) : add_node(s, node)))
+            return false;
+    }
+    return true;
+}
+
+// From IR version 4 an initializer that is also an input is a default. Before, every weight was listed so.
+static bool link_inputs(scope *s, const dn_onnx_graph *parsed) {
+    dn_onnx_model *model = s->model;
+    int slot;
+    for (int i = 0; i < parsed->initializers.count; i++) {
+        if (!define(s, parsed->initializers.items[i].name, &slot)) return false;
+        model->slots.items[slot].initializer = parsed->initializers.items[i].tensor;
+    }
+    for (int i = 0; i < parsed->inputs.count; i++) {
+        dn_port port = parsed->inputs.items[i];
+        const binding *b = find_here(s, port.name);
+        port.has_default = b && model->slots.items[b->slot].initializer;
+        if (port.has_default && (model->ir_version < 4 || s->depth > 1)) continue;
+        if (port.has_default)
+            slot = b->slot;
+        else if (!define(s, port.name, &slot))
+            return false;
+        if (!dn_push(&model->arena, &s->graph->inputs, port) ||
+            !dn_push(&model->arena, &s->graph->input_slots, slot))
+            return false;
+    }
+    return true;
+}
+
+static bool link_outputs(scope *s, const dn_onnx_graph *parsed) {
+    s->graph->outputs = parsed->outputs;
+    for (int i = 0, slot; i < parsed->outputs.count; i++) {
+        const char *name = parsed->outputs.items[i].name;
+        if (!resolve(s, "the graph's output", name, &slot)) return false;
+        if (slot == DN_NO_SLOT)
+            return dn_fail(error_of(s), DN_INVALID_MODEL, "output %d of a graph has no value", i);
+        dn_slot found = s->model->slots.items[slot];
+        int original = slot;
+        bool is_own = found.graph == s->graph && found.producer && found.last_use != INT32_MAX;
+        if (!is_own && !(new_slot(s, name, &slot) && add_identity(s, original, slot))) return false;
+        s->model->slots.items[slot].last_use = INT32_MAX;
+        if (!dn_push(&s->model->arena, &s->graph->output_slots, slot)) return false;
+    }
+    return true;
+}
+
+static dn_onnx_graph *link_graph(const scope *outer, const dn_onnx_graph *parsed) {
+    scope s = *outer;
+    s.outer = outer;
+    s.names = (dn_set){0};
+    s.depth++;
+    s.graph = dn_new(&s.model->arena, dn_onnx_graph, 1);
+    bool linked = s.graph && link_inputs(&s, parsed) && link_nodes(&s, parsed) && link_outputs(&s, parsed) &&
+                  dn_schedule(s.model, s.graph, s.scratch);
+    return linked ? s.graph : NULL;
+}
+
+bool dn_onnx_link(dn_onnx_model *model) {
+    dn_arena scratch = {.heap = model->arena.heap, .error = model->arena.error};
+    model->graph = link_graph(&(scope){model, &scratch}, model->graph);
+    dn_arena_free(&scratch);
+    return model->graph != NULL;
+}

@@ -1,0 +1,25 @@
+#include "onnx/model.h"
+
+#include <string.h>
+
+void dn_onnx_model_free(dn_onnx_model *model) {
+    for (int i = 0; i < model->tensors.count; i++) dn_tensor_release(model->tensors.items[i]);
+    dn_arena_free(&model->arena);
+}
+
+const char *dn_onnx_type_name(int64_t type) {
+    if (dn_type_is_known(type)) return dn_type_name((dn_type)type);
+    switch (type) {
+    case 8: return "string";
+    case 14: return "complex64";
+    case 15: return "complex128";
+    case DN_SEQUENCE: return "a sequence, map, optional or sparse tensor";
+    default: return "unknown";
+    }
+}
+
+const dn_attribute *dn_find_attribute(const dn_attributes *attributes, const char *name) {
+    for (int i = 0; i < attributes->count; i++)
+        if (!strcmp(attributes->items[i].name, name)) return &attributes->items[i];
+    return NULL;
+}

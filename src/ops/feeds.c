@@ -1,0 +1,99 @@
+// What a segment takes from the environment, and checking that it is still so.
+#include "ops/lowering.h"
+
+dn_tensor *dn_feed_tensor(const dn_feed *feed, dn_tensor *const *environment) {
+    dn_tensor *held = environment[feed->slot];
+    return feed->item < 0 ? held : dn_sequence_items(held)[feed->item];
+}
+
+// `hint` is where the feed probably is.
+static const dn_feed *find_feed(const dn_segment *segment, const dn_feed *like, int hint) {
+    for (int i = 0; i < segment->feeds.count; i++) {
+        const dn_feed *feed = &segment->feeds.items[(hint + i) % segment->feeds.count];
+        if (feed->slot == like->slot && feed->item == like->item) return feed;
+    }
+    return NULL;
+}
+
+static dn_axes varying_axes(const dn_segment *segment, const dn_feed *feed, const dn_tensor *tensor) {
+    dn_axes axes = 0;
+    for (const dn_segment *older = segment->older; older; older = older->older) {
+        const dn_feed *seen = find_feed(older, feed, segment->feeds.count);
+        for (int i = 0; seen && seen->shape.rank == tensor->rank && i < tensor->rank; i++)
+            if (!dn_dim_is(seen->shape.dims[i], tensor->dims[i])) axes |= dn_axis_bit(i);
+    }
+    return axes;
+}
+
+// Sizes that are equal now are taken to be one size, as they nearly always are. If not, it costs a plan.
+static dn_dim symbol_for(dn_lowering *l, int64_t size) {
+    for (int i = 0; i < l->symbols.count; i++)
+        if (dn_dim_now(l->symbols.items[i]) == size) return l->symbols.items[i];
+    dn_dim symbol = dn_symbol(&l->segment->dims, size);
+    (void)dn_push(&l->g->arena, &l->symbols, symbol);
+    return symbol;
+}
+
+static dn_value add_feed(dn_lowering *l, int slot, int item) {
+    dn_segment *segment = l->segment;
+    dn_feed feed = {slot, item};
+    const dn_tensor *tensor = dn_feed_tensor(&feed, l->environment);
+    if (tensor) {
+        feed.type = tensor->type;
+        feed.shape = dn_shape_of_sizes(tensor->rank, tensor->dims);
+        dn_axes varying = tensor->type == DN_SEQUENCE ? 0 : varying_axes(segment, &feed, tensor);
+        for (int i = 0; i < tensor->rank; i++)
+            if (dn_has_axis(varying, i)) feed.shape.dims[i] = symbol_for(l, tensor->dims[i]);
+    }
+    if (!dn_push(&segment->arena, &segment->feeds, feed)) return &l->g->poison;
+    if (!tensor) return NULL;
+    if (tensor->type == DN_NOTHING) return dn_items(l->g, DN_NOTHING, 0, NULL);
+    if (tensor->type != DN_SEQUENCE) return dn_input(l->g, segment->feeds.count - 1, feed.type, feed.shape);
+
+    dn_value *items = dn_new(&l->g->arena, dn_value, (int64_t)tensor->count);
+    for (int i = 0; items && i < (int)tensor->count; i++) items[i] = add_feed(l, slot, i);
+    return dn_items(l->g, DN_SEQUENCE, (int)tensor->count, items);
+}
+
+dn_value dn_feed_value(dn_lowering *l, int slot) {
+    return add_feed(l, slot, -1);
+}
+
+const dn_dim *dn_feed_elements(dn_lowering *l, dn_value input) {
+    dn_segment *segment = l->segment;
+    dn_feed *feed = &segment->feeds.items[input->settings.index];
+    if (feed->elements) return feed->elements;
+    const dn_tensor *tensor = dn_feed_tensor(feed, l->environment);
+    feed->element_count = tensor->count;
+    dn_dim *symbols = dn_new(&segment->arena, dn_dim, (int64_t)tensor->count);
+    for (size_t i = 0; symbols && i < tensor->count; i++)
+        symbols[i] = dn_symbol(&segment->dims, dn_read_element(tensor->type, tensor->data, i).integer);
+    return feed->elements = symbols;
+}
+
+static bool has_form(const dn_feed *feed, const dn_tensor *tensor) {
+    if (!tensor) return feed->type == DN_UNDEFINED;
+    if (tensor->type != feed->type || tensor->rank != feed->shape.rank) return false;
+    for (int i = 0; i < tensor->rank; i++) {
+        dn_symbol_set(feed->shape.dims[i], tensor->dims[i]);
+        if (dn_dim_now(feed->shape.dims[i]) != tensor->dims[i]) return false;
+    }
+    return true;
+}
+
+bool dn_segment_fits(dn_segment *segment, dn_tensor *const *environment) {
+    // A sequence's feed comes before its items', so its length is checked before they are looked up.
+    const dn_feed *feeds = segment->feeds.items;
+    for (int f = 0; f < segment->feeds.count; f++)
+        if (!has_form(&feeds[f], dn_feed_tensor(&feeds[f], environment))) return false;
+    for (int f = 0; f < segment->feeds.count; f++) {
+        const dn_tensor *tensor = dn_feed_tensor(&feeds[f], environment);
+        // Another feed may have set a shared symbol since.
+        for (int i = 0; i < feeds[f].shape.rank; i++)
+            if (dn_dim_now(feeds[f].shape.dims[i]) != tensor->dims[i]) return false;
+        if (feeds[f].elements && feeds[f].element_count != tensor->count) return false;
+        for (size_t i = 0; i < feeds[f].element_count; i++)
+            dn_symbol_set(feeds[f].elements[i], dn_read_element(tensor->type, tensor->data, i).integer);
+    }
+    return dn_dims_hold(&segment->dims);
+}

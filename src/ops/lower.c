@@ -1,0 +1,172 @@
+// Lowers nodes one after another, until the graph ends or a node must wait.
+#include "onnx/schedule.h"
+#include "ops/lowering.h"
+
+static const dn_slot *slot_at(const dn_lowering *l, int slot) {
+    return &l->catalog->model->slots.items[slot];
+}
+
+static bool is_constant_node(const dn_lowering *l, const dn_onnx_node *node) {
+    const dn_catalog_entry *entry = &l->catalog->nodes[node->index];
+    return entry->constant_depth && !(entry->overridable && l->segment->overridden);
+}
+
+static bool is_constant(const dn_lowering *l, int slot) {
+    if (slot_at(l, slot)->producer) return is_constant_node(l, slot_at(l, slot)->producer);
+    return slot_at(l, slot)->initializer && !(l->catalog->is_default[slot] && l->segment->overridden);
+}
+
+void dn_pause(dn_lowering *l, enum dn_pause reason) {
+    if (dn_failed(l->g->error)) return;
+    l->pause = reason;
+    dn_fail(l->g->error, DN_UNSUPPORTED, "a loop, or a size that depends on data, is not supported here");
+}
+
+static void lower_node(dn_lowering *l, const dn_onnx_node *node);
+
+static dn_value value_of(dn_lowering *l, int slot) {
+    if (l->values[slot]) return l->values[slot];
+    if (!is_constant(l, slot))
+        l->values[slot] = dn_feed_value(l, slot);
+    else if (slot_at(l, slot)->producer)
+        lower_node(l, slot_at(l, slot)->producer);
+    else
+        l->values[slot] = dn_constant(l->g, slot_at(l, slot)->initializer);
+    return l->values[slot] ? l->values[slot] : dn_reject(l->g, "\"%s\" has no value", slot_at(l, slot)->name);
+}
+
+static void check_inputs(dn_op *op, const dn_operator *row) {
+    if (row->most_inputs != DN_ANY)
+        dn_expect(op, op->input_count <= row->most_inputs, "it has %d inputs, and takes at most %d",
+                  op->input_count, row->most_inputs);
+    for (int i = 0; i < DN_MOST(op->input_count, row->least_inputs); i++) {
+        dn_value x = op->in[i];
+        bool required =
+            i < row->least_inputs || (row->most_inputs == DN_ANY && !(row->flags & DN_SKIPS_INPUTS));
+        dn_expect(op, x || !required, "input %d is missing", i);
+        dn_expect(op, !x || x->kind != DN_ITEMS || row->flags & DN_TAKES_ITEMS, "input %d is not a tensor",
+                  i);
+    }
+}
+
+static void lower_node(dn_lowering *l, const dn_onnx_node *node) {
+    dn_graph *g = l->g;
+    const dn_catalog_entry *entry = &l->catalog->nodes[node->index];
+    const dn_operator *row = entry->row;
+    int room = DN_MOST(node->inputs.count, DN_MOST(row->least_inputs, row->most_inputs));
+    dn_value *in = dn_new(&g->arena, dn_value, room + DN_MOST(node->outputs.count, DN_MOST_OUTPUTS));
+    for (int i = 0; i < node->inputs.count && !dn_failed(g->error); i++)
+        if (node->inputs.items[i] != DN_NO_SLOT) in[i] = value_of(l, node->inputs.items[i]);
+    if (dn_failed(g->error)) return;
+
+    dn_op op = {g,         node, node->opset, row->variant, node->inputs.count, node->outputs.count, in,
+                in + room, l};
+    const dn_source *outer = g->source;
+    g->source = &entry->source;
+    check_inputs(&op, row);
+    if (!dn_op_failed(&op)) row->lower(&op);
+    g->source = outer;
+
+    for (int i = 0; i < op.output_count; i++)
+        dn_support(&op, op.out[i] || !dn_wants_output(&op, i), "output %d is not supported", i);
+    if (dn_op_failed(&op)) {
+        dn_error_prepend(g->error, "node \"%s\" (%s): ", node->name, node->operator_name);
+        return;
+    }
+    for (int i = 0; i < op.output_count; i++)
+        if (dn_wants_output(&op, i)) l->values[node->outputs.items[i]] = op.out[i];
+}
+
+void dn_inline_graph(dn_op *op, const dn_onnx_graph *graph, const dn_value *arguments, dn_value *results) {
+    dn_lowering *l = op->lowering;
+    for (int i = 0; i < graph->input_slots.count; i++) l->values[graph->input_slots.items[i]] = arguments[i];
+    l->inline_depth++;
+    for (int i = 0; i < graph->nodes.count && !dn_op_failed(op); i++)
+        if (!is_constant_node(l, graph->nodes.items[i])) lower_node(l, graph->nodes.items[i]);
+    for (int i = 0; i < graph->output_slots.count; i++)
+        results[i] = dn_op_failed(op) ? &op->g->poison : value_of(l, graph->output_slots.items[i]);
+    l->inline_depth--;
+}
+
+// ---- Ending a segment
+
+static void yield(dn_lowering *l, int slot, dn_value value, dn_node_list *outputs) {
+    dn_segment *segment = l->segment;
+    const dn_onnx_model *model = l->catalog->model;
+    // The caller gets tensors of its own. Anything else that passes through unchanged is shared.
+    bool is_final = slot < model->slots.count && slot_at(l, slot)->graph == model->graph &&
+                    slot_at(l, slot)->last_use == INT32_MAX;
+    bool is_tensor = value->kind != DN_ITEMS;
+    if (is_final && !is_tensor)
+        dn_fail(l->g->error, DN_UNSUPPORTED,
+                "output \"%s\" is a sequence or an optional, which is not supported", slot_at(l, slot)->name);
+    dn_yield y = {slot, value->type};
+    for (int i = 0; i < (is_tensor ? 1 : value->input_count) && !dn_failed(l->g->error); i++) {
+        dn_value part = is_tensor ? value : value->inputs[i];
+        bool shared = part->kind == DN_INPUT && !is_final;
+        (void)dn_push(&segment->arena, &y.parts, shared ? ~part->settings.index : outputs->count);
+        if (!shared) (void)dn_push(&l->g->arena, outputs, part);
+    }
+    (void)dn_push(&segment->arena, &segment->yields, y);
+}
+
+static void yield_constants(dn_lowering *l, const dn_slots *slots, dn_node_list *outputs) {
+    for (int i = 0; i < slots->count; i++)
+        if (slots->items[i] != DN_NO_SLOT && is_constant(l, slots->items[i]))
+            yield(l, slots->items[i], value_of(l, slots->items[i]), outputs);
+}
+
+static void finish(dn_lowering *l, dn_node_list *outputs) {
+    dn_segment *segment = l->segment;
+    const dn_onnx_graph *graph = segment->start.graph;
+    int first = segment->start.node, end = segment->next.node, extra = l->catalog->model->slots.count;
+    for (int i = first; i < end; i++) {
+        const dn_onnx_node *node = graph->nodes.items[i];
+        for (int k = 0; k < node->outputs.count && !is_constant_node(l, node); k++) {
+            int slot = node->outputs.items[k];
+            if (slot != DN_NO_SLOT && slot_at(l, slot)->last_use >= end)
+                yield(l, slot, l->values[slot], outputs);
+        }
+        for (int k = 0; k < dn_read_count(node); k++) {
+            int slot = dn_read_slot(node, k);
+            if (slot == DN_NO_SLOT || slot_at(l, slot)->graph != graph || slot_at(l, slot)->last_use != i)
+                continue;
+            const dn_onnx_node *producer = slot_at(l, slot)->producer;
+            if (!producer || producer->position <= first)
+                (void)dn_push(&segment->arena, &segment->finished, slot);
+        }
+    }
+    for (int k = 0; k < DN_MAX_CHECKPOINTS && end > first; k++)
+        (void)dn_push(&segment->arena, &segment->finished, extra + k);
+    if (l->checkpoint) yield(l, extra + l->checkpoint_count - 1, l->checkpoint, outputs);
+    if (segment->next.phase == DN_AT_SUBGRAPH) yield_constants(l, &graph->nodes.items[end]->inputs, outputs);
+    if (end == graph->nodes.count) yield_constants(l, &graph->output_slots, outputs);
+}
+
+static const dn_dim *read_input(void *lowering, dn_value input) {
+    return dn_feed_elements(lowering, input);
+}
+
+bool dn_lower_segment(dn_segment *segment, const dn_catalog *catalog, dn_tensor *const *environment,
+                      dn_graph *g, dn_node_list *outputs) {
+    dn_lowering l = {segment, catalog, environment, g};
+    l.values = dn_new(&g->arena, dn_value, catalog->model->slots.count);
+    g->reader = (dn_input_reader){read_input, &l};
+
+    const dn_onnx_graph *graph = segment->start.graph;
+    dn_position *at = &segment->next;
+    for (*at = (dn_position){graph, segment->start.node}; at->node < graph->nodes.count; at->node++) {
+        const dn_onnx_node *node = graph->nodes.items[at->node];
+        l.at_start = at->node == segment->start.node;
+        if (!is_constant_node(&l, node)) lower_node(&l, node);
+        if (dn_failed(g->error)) break;
+    }
+    if (l.pause) {
+        dn_error_begin(g->error, NULL);
+        if (l.pause == DN_PAUSE_FOR_SUBGRAPH) at->phase = DN_AT_SUBGRAPH;
+    }
+    l.at_start = false;
+    if (!dn_failed(g->error)) finish(&l, outputs);
+    g->reader = (dn_input_reader){0};
+    return !dn_failed(g->error);
+}

@@ -1,0 +1,35 @@
+// The state of lowering one segment.
+#ifndef DN_OPS_LOWERING_H
+#define DN_OPS_LOWERING_H
+
+#include "ops/segment.h"
+
+typedef struct dn_lowering {
+    dn_segment *segment;
+    const dn_catalog *catalog;
+    dn_tensor *const *environment;
+    dn_graph *g;
+    dn_value *values;        // by slot
+    DN_LIST(dn_dim) symbols; // of the feeds' shapes
+
+    bool at_start;        // the node is the segment's first, so all its inputs are feeds or constants
+    int inline_depth;     // of subgraphs being lowered in place
+    int checkpoint_count; // asked for by the first node so far
+    int random_count;
+
+    // A failure with one of these set only ends the segment before the node.
+    enum dn_pause { DN_NO_PAUSE, DN_PAUSE_FOR_VALUE, DN_PAUSE_FOR_SUBGRAPH } pause;
+    dn_value checkpoint; // to compute first, if any
+} dn_lowering;
+
+void dn_pause(dn_lowering *l, enum dn_pause reason);
+
+// ---- feeds.c
+
+// What the environment holds in a slot, or NULL.
+dn_value dn_feed_value(dn_lowering *l, int slot);
+
+// A symbol for each element of an input. For reals they hold the bits of a double.
+const dn_dim *dn_feed_elements(dn_lowering *l, dn_value input);
+
+#endif

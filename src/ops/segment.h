@@ -1,0 +1,63 @@
+// A segment is a run of one graph's nodes that can be lowered without running anything. Most models are a
+// single segment. One ends where a size or a branch depends on what kernels compute; the next takes those
+// results as inputs, which the host can read.
+//
+// Between segments, values lie in an environment: an array with a tensor or NULL for each slot of the model,
+// and after those a few more.
+#ifndef DN_OPS_SEGMENT_H
+#define DN_OPS_SEGMENT_H
+
+#include "ops/table.h"
+
+// The extra slots, counted from the model's last: a node's checkpoints, and the key for random operators.
+enum { DN_MAX_CHECKPOINTS = 12, DN_RANDOM_SLOT = DN_MAX_CHECKPOINTS, DN_EXTRA_SLOTS };
+
+typedef struct dn_position {
+    const dn_onnx_graph *graph;
+    int node;
+    enum dn_phase {
+        DN_BEFORE_NODE,
+        DN_AT_SUBGRAPH,   // the node is an If or a Loop whose subgraph the session must now run
+        DN_AFTER_SUBGRAPH // it has, and the results are in the node's output slots
+    } phase;
+} dn_position;
+
+// Something that a segment takes from the environment. Feed i is input i of its graph.
+typedef struct dn_feed {
+    int slot;
+    int item;               // of the sequence in that slot, or -1
+    dn_type type;           // DN_UNDEFINED if the slot must be empty
+    dn_shape shape;         // constants and bare symbols
+    const dn_dim *elements; // symbols, if the host reads them
+    size_t element_count;
+} dn_feed;
+
+// Something that it leaves there. Each part is output i of its plan, or for ~i, feed i.
+typedef struct dn_yield {
+    int slot;
+    dn_type type; // a tensor has one part, a sequence one for each item
+    DN_LIST(int) parts;
+} dn_yield;
+
+typedef struct dn_segment {
+    dn_arena arena;
+    dn_dims dims;
+    dn_position start, next;
+    bool overridden; // defaults are inputs, not constants
+    DN_LIST(dn_feed) feeds;
+    DN_LIST(dn_yield) yields;
+    dn_slots finished;        // slots that nothing reads afterwards
+    struct dn_segment *older; // others that start at the same node
+} dn_segment;
+
+// Builds the graph of a segment whose arena, start, `overridden` and `older` are set. A size is a constant
+// until an older segment has seen it differ.
+bool dn_lower_segment(dn_segment *segment, const dn_catalog *catalog, dn_tensor *const *environment,
+                      dn_graph *graph, dn_node_list *outputs);
+
+// Sets the segment's symbols from the environment, and tells whether its plan stands for them.
+bool dn_segment_fits(dn_segment *segment, dn_tensor *const *environment);
+
+dn_tensor *dn_feed_tensor(const dn_feed *feed, dn_tensor *const *environment);
+
+#endif

@@ -1,0 +1,126 @@
+#include "ops/table.h"
+
+#include <string.h>
+
+#include "ops/families.h"
+
+// A longer chain of constant nodes is computed at run time, which bounds the recursion in lowering it.
+enum { MAX_CONSTANT_DEPTH = 32 };
+
+#define X(name) dn_##name##_operators,
+static const dn_operator *const FAMILIES[] = {DN_FAMILIES(X)};
+#undef X
+
+const dn_operator *dn_operator_at(int index) {
+    for (int family = 0; family < DN_COUNT(FAMILIES); family++)
+        for (const dn_operator *row = FAMILIES[family]; row->name; row++)
+            if (index-- == 0) return row;
+    return NULL;
+}
+
+// An operator as the model names it.
+typedef struct usage {
+    char name[160];
+    const dn_operator *row;
+} usage;
+
+static bool has_name(const void *member, const void *key) {
+    return !strcmp(((const usage *)member)->name, key);
+}
+
+static const dn_operator *find_row(const char *name) {
+    for (int family = 0; family < DN_COUNT(FAMILIES); family++)
+        for (const dn_operator *row = FAMILIES[family]; row->name; row++)
+            if (!strcmp(row->name, name)) return row;
+    return NULL;
+}
+
+static void refuse(dn_error *error, const char *name) {
+    if (dn_failed(error))
+        dn_error_append(error, ", %s", name);
+    else
+        dn_fail(error, DN_UNSUPPORTED, "the model uses operators that are not supported: %s", name);
+}
+
+static bool find_rows(dn_catalog *catalog, dn_arena *scratch) {
+    dn_set usages = {0};
+    for (int i = 0; i < catalog->model->nodes.count; i++) {
+        const dn_onnx_node *node = catalog->model->nodes.items[i];
+        usage wanted;
+        dn_format(wanted.name, sizeof wanted.name, "%s%s%s", node->domain, *node->domain ? "." : "",
+                  node->operator_name);
+        uint32_t hash = dn_hash(0, wanted.name, strlen(wanted.name));
+        usage *known = dn_set_find(&usages, hash, has_name, wanted.name);
+        if (!known) {
+            wanted.row = find_row(wanted.name);
+            known = dn_arena_copy(scratch, &wanted, 1, sizeof wanted);
+            if (!known || !dn_set_add(scratch, &usages, hash, known)) return false;
+            if (!known->row) refuse(scratch->error, known->name);
+        }
+        catalog->nodes[i] = (dn_catalog_entry){known->row, {node->name, node->operator_name}};
+    }
+    return !dn_failed(scratch->error);
+}
+
+static bool check_opsets(const dn_onnx_model *model) {
+    for (int i = 0; i < model->nodes.count; i++) {
+        const dn_onnx_node *node = model->nodes.items[i];
+        if (!*node->domain && node->opset > DN_NEWEST_OPSET)
+            return dn_fail(model->arena.error, DN_UNSUPPORTED,
+                           "the model uses opset %d, and the newest supported is %d", node->opset,
+                           DN_NEWEST_OPSET);
+    }
+    return true;
+}
+
+static bool check_ports(const dn_ports *ports, const char *what, dn_error *error) {
+    for (int i = 0; i < ports->count; i++) {
+        const dn_port *port = &ports->items[i];
+        if (port->type != DN_UNDEFINED && !dn_type_is_known(port->type))
+            return dn_fail(error, DN_UNSUPPORTED, "%s \"%s\": its type, %s, is not supported", what,
+                           port->name, dn_onnx_type_name(port->type));
+    }
+    return true;
+}
+
+static void find_constants(dn_catalog *catalog, const dn_onnx_graph *graph) {
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const dn_onnx_node *node = graph->nodes.items[i];
+        dn_catalog_entry *entry = &catalog->nodes[node->index];
+        int depth = entry->row->flags & DN_RANDOM ? MAX_CONSTANT_DEPTH : 0;
+        catalog->is_random |= (entry->row->flags & DN_RANDOM) != 0;
+        for (int k = 0; k < node->attributes.count; k++) {
+            if (!node->attributes.items[k].graph) continue;
+            find_constants(catalog, node->attributes.items[k].graph);
+            depth = MAX_CONSTANT_DEPTH;
+        }
+        for (int k = 0; k < node->inputs.count; k++) {
+            if (node->inputs.items[k] == DN_NO_SLOT) continue;
+            const dn_slot *slot = &catalog->model->slots.items[node->inputs.items[k]];
+            const dn_catalog_entry *input = slot->producer ? &catalog->nodes[slot->producer->index] : NULL;
+            entry->overridable |= input ? input->overridable : catalog->is_default[node->inputs.items[k]];
+            if (input && input->constant_depth)
+                depth = DN_MOST(depth, input->constant_depth);
+            else if (!slot->initializer)
+                depth = MAX_CONSTANT_DEPTH;
+        }
+        entry->constant_depth = depth < MAX_CONSTANT_DEPTH ? (uint8_t)(depth + 1) : 0;
+    }
+}
+
+bool dn_catalog_make(dn_catalog *catalog, dn_onnx_model *model) {
+    dn_error *error = model->arena.error;
+    dn_arena scratch = {.heap = model->arena.heap, .error = error};
+    const dn_onnx_graph *graph = model->graph;
+    *catalog = (dn_catalog){model, dn_new(&model->arena, dn_catalog_entry, model->nodes.count),
+                            dn_new(&model->arena, bool, model->slots.count)};
+    bool supported = !dn_failed(error) && find_rows(catalog, &scratch) && check_opsets(model) &&
+                     check_ports(&graph->inputs, "input", error) &&
+                     check_ports(&graph->outputs, "output", error);
+    dn_arena_free(&scratch);
+    if (!supported) return false;
+    for (int i = 0; i < graph->inputs.count; i++)
+        catalog->is_default[graph->input_slots.items[i]] = graph->inputs.items[i].has_default;
+    find_constants(catalog, graph);
+    return true;
+}

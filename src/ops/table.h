@@ -1,0 +1,32 @@
+// The operator table, and what it says about one model.
+#ifndef DN_OPS_TABLE_H
+#define DN_OPS_TABLE_H
+
+#include "ops/op.h"
+
+#define DN_NEWEST_OPSET 27
+
+// NULL past the last.
+const dn_operator *dn_operator_at(int index);
+
+typedef struct dn_catalog_entry {
+    const dn_operator *row;
+    dn_source source;
+
+    // A node that depends only on initializers is lowered afresh wherever its value is wanted, so no constant
+    // ever passes between plans. This is the length of the chain behind it, or 0 for any other node.
+    uint8_t constant_depth;
+    bool overridable; // some of those initializers are only defaults
+} dn_catalog_entry;
+
+typedef struct dn_catalog {
+    const dn_onnx_model *model;
+    dn_catalog_entry *nodes; // by index
+    bool *is_default;        // by slot
+    bool is_random;
+} dn_catalog;
+
+// Refuses a model with anything unsupported, and names all of it. It allocates in the model's arena.
+bool dn_catalog_make(dn_catalog *catalog, dn_onnx_model *model);
+
+#endif

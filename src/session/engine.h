@@ -1,0 +1,30 @@
+// The objects behind the public API's handles.
+#ifndef DN_SESSION_ENGINE_H
+#define DN_SESSION_ENGINE_H
+
+#include "cpu/cpu.h"
+#include "ops/table.h"
+
+struct dn_engine {
+    int references;
+    dn_heap *heap;
+    dn_cpu *cpu;
+};
+
+struct dn_model {
+    int references;
+    dn_engine *engine;
+    dn_onnx_model onnx;
+    dn_catalog catalog;
+};
+
+static inline dn_engine *dn_engine_retain(dn_engine *engine) {
+    engine->references++;
+    return engine;
+}
+
+// In WebAssembly the host owns the threads. Each calls this when woken; it returns once there has been no
+// work for a while.
+void dn_engine_serve(dn_engine *engine, int worker);
+
+#endif

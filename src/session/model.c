@@ -1,0 +1,116 @@
+// Models, and loading them.
+#include "onnx/external.h"
+#include "onnx/parse.h"
+#include "session/engine.h"
+
+struct dn_loader {
+    dn_model *model;
+    enum { IN_MODEL, IN_EXTERNAL_DATA, OVER } state;
+    dn_stream stream;
+    dn_external_reader external;
+};
+
+dn_status dn_loader_create(dn_engine *engine, dn_loader **result, dn_error *error) {
+    dn_error spare;
+    error = dn_error_begin(error, &spare);
+    dn_model *model = dn_alloc(engine->heap, sizeof *model, error);
+    if (model) *model = (dn_model){1, dn_engine_retain(engine), .onnx.arena.heap = engine->heap};
+    dn_loader *loader = *result = model ? dn_alloc_zeroed(engine->heap, sizeof *loader, error) : NULL;
+    if (loader) {
+        loader->model = model;
+        loader->stream.heap = engine->heap;
+    } else {
+        dn_model_release(model);
+    }
+    return error->status;
+}
+
+void dn_loader_release(dn_loader *loader) {
+    if (!loader) return;
+    dn_stream_free(&loader->stream);
+    dn_model_release(loader->model);
+    dn_free(loader);
+}
+
+static dn_status conclude(dn_loader *loader, dn_error *error) {
+    if (loader->state == OVER) dn_fail(error, DN_INVALID_ARGUMENT, "the loader has finished or failed");
+    if (dn_failed(error)) loader->state = OVER;
+    return error->status;
+}
+
+dn_status dn_loader_write(dn_loader *loader, const void *bytes, size_t size, dn_error *error) {
+    dn_error spare;
+    error = dn_error_begin(error, &spare);
+    if (loader->state == IN_MODEL) dn_stream_write(&loader->stream, bytes, size, error);
+    if (loader->state == IN_EXTERNAL_DATA) dn_external_write(&loader->external, bytes, size, error);
+    return conclude(loader, error);
+}
+
+static void end_model_file(dn_loader *loader, dn_error *error) {
+    dn_onnx_model *onnx = &loader->model->onnx;
+    onnx->arena.error = error;
+    bool parsed = dn_stream_end(&loader->stream, error) && dn_onnx_parse(onnx, &loader->stream);
+    dn_stream_free(&loader->stream);
+    if (parsed && dn_onnx_link(onnx) && dn_catalog_make(&loader->model->catalog, onnx))
+        dn_external_begin(&loader->external, onnx, error);
+    onnx->arena.error = NULL;
+}
+
+dn_status dn_loader_end_file(dn_loader *loader, const char **next_file, dn_model **model, dn_error *error) {
+    dn_error spare;
+    error = dn_error_begin(error, &spare);
+    *next_file = NULL;
+    *model = NULL;
+    if (loader->state == IN_MODEL) end_model_file(loader, error);
+    if (loader->state == IN_EXTERNAL_DATA) dn_external_end_file(&loader->external, error);
+    if (conclude(loader, error) != DN_OK) return error->status;
+
+    *next_file = dn_external_next_file(&loader->external);
+    loader->state = *next_file ? IN_EXTERNAL_DATA : OVER;
+    if (!*next_file) {
+        *model = loader->model;
+        loader->model = NULL;
+    }
+    return DN_OK;
+}
+
+dn_status dn_model_load(dn_engine *engine, const void *bytes, size_t size, dn_model **model,
+                        dn_error *error) {
+    dn_error spare;
+    error = dn_error_begin(error, &spare);
+    dn_loader *loader;
+    const char *next_file = NULL;
+    *model = NULL;
+    if (dn_loader_create(engine, &loader, error) == DN_OK &&
+        dn_loader_write(loader, bytes, size, error) == DN_OK)
+        dn_loader_end_file(loader, &next_file, model, error);
+    if (next_file)
+        dn_fail(error, DN_INVALID_ARGUMENT,
+                "the model needs the external data \"%s\": load it from a file, or with a loader", next_file);
+    dn_loader_release(loader);
+    return error->status;
+}
+
+void dn_model_release(dn_model *model) {
+    if (!model || --model->references) return;
+    dn_onnx_model_free(&model->onnx);
+    dn_engine_release(model->engine);
+    dn_free(model);
+}
+
+static const dn_port *port_at(const dn_ports *ports, int index) {
+    return index >= 0 && index < ports->count ? &ports->items[index] : NULL;
+}
+
+int dn_model_input_count(const dn_model *model) {
+    return model->onnx.graph->inputs.count;
+}
+int dn_model_output_count(const dn_model *model) {
+    return model->onnx.graph->outputs.count;
+}
+const dn_port *dn_model_input(const dn_model *model, int index) {
+    return port_at(&model->onnx.graph->inputs, index);
+}
+const dn_port *dn_model_output(const dn_model *model, int index) {
+    return port_at(&model->onnx.graph->outputs, index);
+}

@@ -1,0 +1,107 @@
+#include "session/session.h"
+
+#include <string.h>
+
+dn_status dn_session_create(dn_model *model, const dn_session_options *options, dn_session **result,
+                            dn_error *error) {
+    dn_error spare;
+    error = dn_error_begin(error, &spare);
+    dn_heap *heap = model->engine->heap;
+    dn_session *session = *result = dn_alloc_zeroed(heap, sizeof *session, error);
+    if (!session) return error->status;
+    model->references++;
+    session->model = model;
+    session->heap = heap;
+    session->backend = dn_cpu_backend(model->engine->cpu);
+    session->random_state = options ? options->seed : 0;
+    session->slot_count = model->onnx.slots.count + DN_EXTRA_SLOTS;
+    session->environment =
+        (dn_tensor **)dn_alloc_zeroed(heap, session->slot_count * (int64_t)sizeof(dn_tensor *), error);
+    session->stages =
+        (dn_stage **)dn_alloc_zeroed(heap, model->onnx.nodes.count * (int64_t)sizeof(dn_stage *), error);
+    if (dn_failed(error)) {
+        dn_session_release(session);
+        *result = NULL;
+    }
+    return error->status;
+}
+
+void dn_session_release(dn_session *session) {
+    if (!session) return;
+    for (int i = 0; session->stages && i < session->model->onnx.nodes.count; i++)
+        dn_free_stages(session->stages[i]);
+    dn_free((void *)session->stages);
+    dn_free((void *)session->environment);
+    dn_model_release(session->model);
+    dn_free(session);
+}
+
+static bool has_declared_shape(const dn_port *port, const dn_tensor *tensor) {
+    if (port->rank < 0 || (port->rank == 0 && tensor->rank == 1 && tensor->count == 1)) return true;
+    if (tensor->rank != port->rank) return false;
+    for (int i = 0; i < port->rank; i++)
+        if (port->dims[i] >= 0 && port->dims[i] != tensor->dims[i]) return false;
+    return true;
+}
+
+static bool check_input(const dn_session *session, const dn_port *port, const dn_tensor *tensor,
+                        dn_error *error) {
+    if (!tensor)
+        return port->has_default ||
+               dn_fail(error, DN_INVALID_ARGUMENT, "input \"%s\" is missing", port->name);
+    if (tensor->heap != session->heap)
+        return dn_fail(error, DN_INVALID_ARGUMENT, "input \"%s\" belongs to another engine", port->name);
+    if (port->type != DN_UNDEFINED && tensor->type != port->type)
+        return dn_fail(error, DN_INVALID_ARGUMENT, "input \"%s\" is %s, but the model takes %s", port->name,
+                       dn_type_name(tensor->type), dn_type_name(port->type));
+    if (has_declared_shape(port, tensor)) return true;
+
+    dn_fail(error, DN_INVALID_ARGUMENT, "input \"%s\" has shape %s, but the model takes [", port->name,
+            dn_dims_text(tensor->rank, tensor->dims).text);
+    for (int i = 0; i < port->rank; i++) {
+        if (port->dims[i] >= 0)
+            dn_error_append(error, "%s%lld", i ? "," : "", (long long)port->dims[i]);
+        else
+            dn_error_append(error, "%s%s", i ? "," : "", *port->dim_names[i] ? port->dim_names[i] : "?");
+    }
+    dn_error_append(error, "]");
+    return false;
+}
+
+// What goes in an input's slot: the caller's tensor as a rule.
+static dn_tensor *take_input(dn_session *session, const dn_port *port, int slot, dn_tensor *given,
+                             dn_error *error) {
+    if (given && (port->rank != 0 || given->rank == 0)) return dn_tensor_retain(given);
+    if (!given && !session->overridden) return NULL;
+
+    // A scalar given as [1] is copied to drop the axis, and a default because a weight's data may be packed.
+    dn_tensor *source = given ? given : session->model->onnx.slots.items[slot].initializer;
+    if (!dn_tensor_hold_data(source, error)) return NULL;
+    dn_tensor *copy =
+        dn_tensor_new(session->heap, source->type, given ? 0 : source->rank, source->dims, error);
+    if (copy) memcpy(copy->data, source->data, dn_tensor_bytes(copy));
+    dn_tensor_let_go_data(source);
+    return copy;
+}
+
+dn_status dn_session_run(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
+                         dn_error *error) {
+    dn_error spare;
+    error = dn_error_begin(error, &spare);
+    const dn_onnx_graph *graph = session->model->onnx.graph;
+    const dn_port *ports = graph->inputs.items;
+    session->overridden = false;
+    for (int i = 0; i < graph->inputs.count && check_input(session, &ports[i], inputs[i], error); i++)
+        session->overridden |= inputs[i] && ports[i].has_default;
+    for (int i = 0; i < graph->inputs.count && !dn_failed(error); i++) {
+        int slot = graph->input_slots.items[i];
+        dn_set_slot(session, slot, take_input(session, &ports[i], slot, inputs[i], error));
+    }
+
+    bool ran = !dn_failed(error) && dn_run_model(session, error);
+    for (int i = 0; i < graph->outputs.count; i++)
+        outputs[i] = ran ? dn_tensor_retain(session->environment[graph->output_slots.items[i]]) : NULL;
+    for (int i = 0; i < session->slot_count; i++)
+        if (session->environment[i]) dn_set_slot(session, i, NULL);
+    return error->status;
+}
