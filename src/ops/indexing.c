@@ -133,7 +133,7 @@ static void reverse_sequence(dn_op *op) {
 // An index outside the depth gives a row with nothing on.
 static void one_hot(dn_op *op) {
     int rank = dn_rank(op->in[0]) + 1, axis = dn_axis(op, dn_attr_int(op, "axis", -1), rank);
-    dn_dim depth = dn_read_dim(op, dn_cast(op->in[1], DN_INT64));
+    dn_dim depth = dn_read_dim(op, op->in[1]);
     dn_value values = op->in[2];
     if (!dn_expect_between(op, "depth", depth, 1, INT32_MAX) ||
         !expect_shape(op, "values", values, DN_SHAPE(dn_fixed(2))))

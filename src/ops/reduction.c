@@ -12,43 +12,33 @@ static dn_value keep_or_drop(dn_op *op, dn_value y, dn_axes axes) {
     return dn_attr_int(op, "keepdims", 1) ? y : dn_squeeze(y, axes);
 }
 
-static void give_reduced(dn_op *op, dn_value y) {
-    dn_give(op, keep_or_drop(op, y, reduced_axes(op)));
+// The maximum is taken out so that exp cannot overflow, and kept finite so that infinities do not cancel.
+static dn_value log_sum_exp(dn_value x, dn_axes axes) {
+    dn_value highest = dn_like(x, dn_type_highest(x->type).real);
+    dn_value shift = dn_clamp(dn_reduce(DN_MAX, x, axes), dn_neg(highest), highest);
+    return dn_add(dn_log(dn_sum(dn_exp(dn_sub(x, shift)), axes)), shift);
 }
 
-static dn_value sum(dn_op *op, dn_value terms) {
-    return dn_sum(terms, reduced_axes(op));
+typedef enum reduction { SUM, PRODUCT, MIN, MAX, MEAN, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP } reduction;
+
+static dn_value reduced(reduction kind, dn_value x, dn_axes axes) {
+    switch (kind) {
+    case SUM: return dn_sum(x, axes);
+    case PRODUCT: return dn_reduce(DN_MUL, x, axes);
+    case MIN: return dn_reduce(DN_MIN, x, axes);
+    case MAX: return dn_reduce(DN_MAX, x, axes);
+    case MEAN: return dn_mean(x, axes);
+    case L1: return dn_sum(dn_abs(x), axes);
+    case L2: return dn_sqrt(dn_sum(dn_power(dn_as_real(x), 2), axes));
+    case SUM_SQUARE: return dn_sum(dn_power(x, 2), axes);
+    case LOG_SUM: return dn_log(dn_sum(dn_as_real(x), axes));
+    default: return log_sum_exp(dn_as_real(x), axes);
+    }
 }
 
 static void reduce(dn_op *op) {
-    give_reduced(op, dn_reduce(op->variant, dn_widen(op->in[0]), reduced_axes(op)));
-}
-
-static void reduce_mean(dn_op *op) {
-    give_reduced(op, dn_mean(dn_widen(op->in[0]), reduced_axes(op)));
-}
-
-static void reduce_l1(dn_op *op) {
-    give_reduced(op, sum(op, dn_abs(dn_widen(op->in[0]))));
-}
-
-static void reduce_l2(dn_op *op) {
-    give_reduced(op, dn_sqrt(sum(op, dn_power(dn_as_real(op->in[0]), 2))));
-}
-
-static void reduce_sum_square(dn_op *op) {
-    give_reduced(op, sum(op, dn_power(dn_widen(op->in[0]), 2)));
-}
-
-static void reduce_log_sum(dn_op *op) {
-    give_reduced(op, dn_log(sum(op, dn_as_real(op->in[0]))));
-}
-
-// The maximum is taken out so that exp cannot overflow, and kept finite so that infinities do not cancel.
-static void reduce_log_sum_exp(dn_op *op) {
-    dn_value x = dn_as_real(op->in[0]), highest = dn_like(x, dn_type_highest(x->type).real);
-    dn_value shift = dn_clamp(dn_reduce(DN_MAX, x, reduced_axes(op)), dn_neg(highest), highest);
-    give_reduced(op, dn_add(dn_log(sum(op, dn_exp(dn_sub(x, shift)))), shift));
+    dn_axes axes = reduced_axes(op);
+    dn_give(op, keep_or_drop(op, reduced(op->variant, dn_widen(op->in[0]), axes), axes));
 }
 
 static void arg_extreme(dn_op *op) {
@@ -106,16 +96,16 @@ DN_FAMILY(reduction) = {
     {"CumSum", 11, 2, 2, cumulative, DN_ADD},
     {"Hardmax", 1, 1, 1, hardmax},
     {"LogSoftmax", 1, 1, 1, log_softmax},
-    {"ReduceL1", 1, 1, 2, reduce_l1},
-    {"ReduceL2", 1, 1, 2, reduce_l2},
-    {"ReduceLogSum", 1, 1, 2, reduce_log_sum},
-    {"ReduceLogSumExp", 1, 1, 2, reduce_log_sum_exp},
-    {"ReduceMax", 1, 1, 2, reduce, DN_MAX},
-    {"ReduceMean", 1, 1, 2, reduce_mean},
-    {"ReduceMin", 1, 1, 2, reduce, DN_MIN},
-    {"ReduceProd", 1, 1, 2, reduce, DN_MUL},
-    {"ReduceSum", 1, 1, 2, reduce, DN_ADD},
-    {"ReduceSumSquare", 1, 1, 2, reduce_sum_square},
+    {"ReduceL1", 1, 1, 2, reduce, L1},
+    {"ReduceL2", 1, 1, 2, reduce, L2},
+    {"ReduceLogSum", 1, 1, 2, reduce, LOG_SUM},
+    {"ReduceLogSumExp", 1, 1, 2, reduce, LOG_SUM_EXP},
+    {"ReduceMax", 1, 1, 2, reduce, MAX},
+    {"ReduceMean", 1, 1, 2, reduce, MEAN},
+    {"ReduceMin", 1, 1, 2, reduce, MIN},
+    {"ReduceProd", 1, 1, 2, reduce, PRODUCT},
+    {"ReduceSum", 1, 1, 2, reduce, SUM},
+    {"ReduceSumSquare", 1, 1, 2, reduce, SUM_SQUARE},
     {"Softmax", 1, 1, 1, softmax},
     {0},
 };

@@ -100,9 +100,9 @@ static dn_value repeat(dn_op *op, dn_value x, int axis, dn_dim times) {
 
 static void tile(dn_op *op) {
     dn_value x = op->in[0];
-    dn_dim_list repeats = dn_read_dims(op, dn_cast(op->in[1], DN_INT64));
+    dn_dim_list repeats = dn_read_dims(op, op->in[1]);
     if (op->in[2]) { // before opset 6: one count and its axis, of the data's type
-        int axis = dn_axis(op, dn_read_int(op, dn_cast(op->in[2], DN_INT64), 0), dn_rank(x));
+        int axis = dn_axis(op, dn_read_int(op, op->in[2], 0), dn_rank(x));
         if (dn_expect_count(op, "tiles", repeats.count, 1)) x = repeat(op, x, axis, repeats.at[0]);
     } else if (dn_expect_count(op, "repeats", repeats.count, dn_rank(x))) {
         for (int axis = repeats.count - 1; axis >= 0; axis--) x = repeat(op, x, axis, repeats.at[axis]);

@@ -50,8 +50,7 @@ static bool read_geometry(dn_op *op, int rank, dn_shape kernel, dn_sliding *slid
                    "the window is too large");
     }
 
-    if (*dn_attr_string(op, "auto_pad", "")) // some exporters leave it empty
-        pads->mode = dn_attr_choice(op, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
+    pads->mode = dn_attr_choice(op, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
     dn_ints before = pads->mode == EXPLICIT ? dn_attr_ints(op, "pads") : (dn_ints){0}, after = before;
     if (before.count == 2 * rank) { // else an old file has one amount for both ends
         before.count = after.count = rank;
