@@ -5,13 +5,13 @@ from pathlib import Path
 
 from ..graph import Case, assemble, onnx_type, trace
 from ..layout import Reference, write_case
-from . import arithmetic, layers, movement
+from . import arithmetic, layers, movement, specialised
 from .draw import Draw
 
 Drawer = Callable[[Draw, str], None]
 DRAWERS: dict[str, Drawer] = {
     operator: drawer
-    for module in (arithmetic, layers, movement)
+    for module in (arithmetic, layers, movement, specialised)
     for drawer, operators in module.OPERATORS.items()
     for operator in operators.split()
 }
@@ -40,7 +40,7 @@ def answered(name: str, operator: str) -> Case:
 def cases(rounds: range) -> Iterator[Case]:
     """The operators with many attributes get more draws a round."""
     for operator in DRAWERS:
-        draws = 4 if DRAWERS[operator] in layers.OPERATORS else 1
+        draws = 4 if DRAWERS[operator] in layers.OPERATORS | specialised.OPERATORS else 1
         for number in range(rounds.start * draws, rounds.stop * draws):
             yield answered(f"{operator}-{number}", operator)
 
