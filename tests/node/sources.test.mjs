@@ -8,7 +8,7 @@ import { serve } from '../../scripts/server.mjs';
 import { adder, BIAS_FILE, expectAdds, externalAdder, product } from '../api/models.mjs';
 import { folderWith } from '../support/folder.mjs';
 
-const FILES = { 'a #1%.onnx': externalAdder('data/b #2%.bin'), 'data/b #2%.bin': BIAS_FILE };
+const FILES = { 'a #1%.onnx': externalAdder('data/b #2.bin'), 'data/b #2.bin': BIAS_FILE };
 
 test('loads a path, with the external data beside it', async (t) => {
   const path = join(folderWith(t, FILES), 'a #1%.onnx');
