@@ -51,7 +51,7 @@ static dn_value window_counts(dn_op *op, dn_value x, dn_sliding sliding) {
         counted = sliding.padded;
         for (int i = 0; i < counted.rank; i++) sliding.window.pad[i] = 0;
     }
-    if (!dn_attr_int(op, "ceil_mode", 0) && dn_shapes_match(&counted, &sliding.padded))
+    if (!sliding.may_overhang && dn_shapes_match(&counted, &sliding.padded))
         return dn_like(x, (double)sliding.taps);
     dn_value one = dn_like(x, 1);
     return dn_max(dn_pool(DN_ADD, dn_expand(one, one_plane(counted)), &sliding.window, sliding.output), one);

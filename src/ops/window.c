@@ -86,7 +86,6 @@ bool dn_read_window(dn_op *op, dn_shape input, dn_shape kernel, dn_sliding *slid
     padding pads;
     if (!read_geometry(op, input.rank, kernel, sliding, &pads)) return false;
     dn_window *window = &sliding->window;
-    bool round_up = dn_attr_int(op, "ceil_mode", 0);
     for (int i = 0; i < input.rank; i++) {
         dn_dim size = input.dims[i], stride = dn_fixed(window->stride[i]), padded, count;
         if (pads.mode >= SAME_UPPER) {
@@ -96,8 +95,11 @@ bool dn_read_window(dn_op *op, dn_shape input, dn_shape kernel, dn_sliding *slid
             window->pad[i] = front_share(op, dn_dim_sub(padded, size), pads.mode);
         } else {
             padded = dn_dim_plus(size, window->pad[i] + pads.after[i]);
-            dn_dim last =
-                (round_up ? dn_dim_div_up : dn_dim_div)(dn_dim_plus(padded, -extent(window, i)), stride);
+            dn_dim room = dn_dim_plus(padded, -extent(window, i));
+            // As in onnxruntime, a window that overhangs its input by less than a stride is still taken.
+            bool round_up = dn_attr_int(op, "ceil_mode", 0) || dn_dim_negative(room);
+            sliding->may_overhang |= round_up;
+            dn_dim last = (round_up ? dn_dim_div_up : dn_dim_div)(room, stride);
             // Rounding up must not add a window that starts in the far padding.
             bool too_far =
                 round_up && !dn_dim_less(dn_dim_mul(last, stride), dn_dim_plus(size, window->pad[i]));

@@ -11,6 +11,7 @@ typedef struct dn_sliding {
     dn_shape output; // spatial axes only, as is `padded`
     dn_shape padded; // the input with its padding at both ends
     int64_t taps;
+    bool may_overhang; // the last window may reach past the padding
 } dn_sliding;
 
 // The axes of x [N, C, spatial...] after the first two.

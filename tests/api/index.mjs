@@ -2,6 +2,7 @@
 // in Chromium.
 import { errorChecks } from './errors.mjs';
 import { loadingChecks } from './loading.mjs';
+import { operatorChecks } from './operators.mjs';
 import { runningChecks } from './running.mjs';
 
-export const checks = { ...loadingChecks, ...runningChecks, ...errorChecks };
+export const checks = { ...loadingChecks, ...runningChecks, ...errorChecks, ...operatorChecks };
