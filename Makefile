@@ -24,7 +24,7 @@ export CCACHE_NOHASHDIR := 1
 configure = cmake -S . -B build/$1 $(if $(shell command -v ninja),-G Ninja) --log-level=WARNING $2 >/dev/null
 compile = MAKEFLAGS=-s cmake --build build/$1 --parallel $(JOBS) $(if $2,--target $2)
 
-.PHONY: help build wasm native demo browser test test-c test-node test-browser test-slow test-all lint format clean
+.PHONY: help build wasm native docs demo browser test test-c test-node test-browser test-slow test-all lint format clean
 
 help:
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /|/' | awk -F'|' '{ printf "  %-14s%s\n", $$1, $$2 }'
@@ -45,6 +45,10 @@ native: ## libdunlin and dunlin-run, in build/native/
 	@$(NEED) native
 	@$(call configure,native,-DDUNLIN_SIMD=$(SIMD))
 	@$(call compile,native)
+
+docs: native ## bring the list in docs/operators.md up to date
+	build/native/list-operators < docs/operators.md > build/operators.md
+	mv build/operators.md docs/operators.md
 
 demo: build ## serve the demo page on localhost
 	@node scripts/demo.mjs $(PORT)

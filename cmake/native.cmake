@@ -46,9 +46,16 @@ set_target_properties(dunlin PROPERTIES POSITION_INDEPENDENT_CODE ON)
 add_executable(dunlin-run tools/dunlin_run.c)
 target_link_libraries(dunlin-run PRIVATE dunlin)
 
+add_executable(list-operators tools/list_operators.c)
+target_include_directories(list-operators PRIVATE src)
+target_link_libraries(list-operators PRIVATE dunlin)
+
 if(DUNLIN_TESTS)
   enable_testing()
   add_subdirectory(tests/conformance)
+  add_test(NAME docs_list_every_operator WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}/docs"
+           COMMAND sh -c "\"$0\" < operators.md | diff operators.md - || { echo 'Run make docs.'; exit 1; }"
+                   $<TARGET_FILE:list-operators>)
   find_path(CMOCKA_INCLUDE_DIR cmocka.h REQUIRED)
   find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 
