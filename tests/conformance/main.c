@@ -81,7 +81,8 @@ static bool as_expected(const known_failure *entry, const outcome *result) {
     static const char refused[] = "refused:";
     if (strncmp(entry->expectation, refused, strlen(refused)) == 0)
         return result->kind == REFUSED && strstr(result->message, entry->expectation + strlen(refused));
-    return strcmp(entry->expectation, "random") == 0 && result->kind == VALUES_DIFFER;
+    return result->kind == VALUES_DIFFER &&
+           (strcmp(entry->expectation, "random") == 0 || strcmp(entry->expectation, "differs") == 0);
 }
 
 static void run_case(runner *r, const char *folder, const char *name) {

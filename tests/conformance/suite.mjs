@@ -66,6 +66,7 @@ function objection({ kind, message }, expectation) {
   // A session's seed is arbitrary here, so a few random bits may match by chance.
   if (expectation === 'random') return kind === 'values differ' ? undefined : message;
   if (kind === 'matched') return 'passes, but is listed as a known failure';
+  if (expectation === 'differs') return kind === 'values differ' ? undefined : message;
   return kind === 'threw' && message.includes(expectation.replace('refused:', '')) ? undefined : message;
 }
 
