@@ -75,6 +75,7 @@ class Reference:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
+        onnxruntime.set_default_logger_severity(4)  # some kernels log past the session
         source = model if isinstance(model, Path) else model.SerializeToString()
         self.session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
