@@ -15,13 +15,15 @@ BIN := node_modules/.bin
 NODE_TEST := node --test --test-concurrency=1 --test-reporter=spec
 C_FILES = $(shell find include src tools tests bench examples -name '*.[ch]' 2>/dev/null)
 llvm_tool = "$$(command -v $1-19 || echo "$$(brew --prefix llvm@19)/bin/$1")"
+TIDY = $(call llvm_tool,clang-tidy) --quiet --extra-arg-before=-fno-caret-diagnostics
 
 # Lets checkouts in different folders share compiled objects.
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 
 # $(call configure,folder,options) and $(call compile,folder,targets)
-configure = cmake -S . -B build/$1 $(if $(shell command -v ninja),-G Ninja) --log-level=WARNING $2 >/dev/null
+configure = cmake -S . -B build/$1 $(if $(shell command -v ninja),-G Ninja) --log-level=WARNING --no-warn-unused-cli $2 >/dev/null
+configure_wasm = $(call configure,wasm,--toolchain cmake/wasm-toolchain.cmake)
 compile = MAKEFLAGS=-s cmake --build build/$1 --parallel $(JOBS) $(if $2,--target $2)
 
 .PHONY: help build wasm native docs demo browser test test-c test-node test-browser test-slow test-all lint format clean
@@ -35,7 +37,7 @@ node_modules/.package-lock.json: package-lock.json
 
 wasm:
 	@$(NEED) wasm
-	@$(call configure,wasm,--toolchain cmake/wasm-toolchain.cmake)
+	@$(configure_wasm)
 	@$(call compile,wasm,$(addprefix dunlin-,$(WASM)))
 
 build: node_modules/.package-lock.json wasm ## the npm package, in dist/
@@ -76,15 +78,17 @@ test-slow: build browser
 test-all: test test-slow ## all that, and the slow tests
 
 lint: node_modules/.package-lock.json ## check formatting, lint and types
-	@$(NEED) native wasm clang-tools ruff
+	@$(NEED) native wasm cmocka clang-tools ruff
 	@$(call llvm_tool,clang-format) --dry-run --Werror $(C_FILES)
 	$(BIN)/biome ci --error-on-warnings
 	$(BIN)/tsc --noEmit
 	$(BIN)/tsc --project tsconfig.scripts.json
 	.cache/ruff/bin/ruff check
 	.cache/ruff/bin/ruff format --check
-	@$(call configure,native,-DDUNLIN_SIMD=$(SIMD))
-	@find src tools -name '*.c' ! -path 'src/wasm/*' | xargs -n 4 -P $(JOBS) $(call llvm_tool,clang-tidy) --quiet -p build/native
+	@$(call configure,lint,-DDUNLIN_SIMD=$(SIMD) -DDUNLIN_TESTS=ON)
+	@echo $(filter-out src/wasm/% %.h,$(C_FILES)) | xargs -n 1 -P $(JOBS) $(TIDY) -p build/lint
+	@$(configure_wasm)
+	@$(TIDY) -p build/wasm src/wasm/*.c
 
 format: node_modules/.package-lock.json ## format every source file
 	@$(NEED) clang-tools ruff

@@ -50,11 +50,15 @@ function scriptWithAddress(outfile, address, { open = '', close = '', ...options
   });
 }
 
-/** @param {string} name */
-async function optimise(name) {
+/**
+ * Drops the names and the linker's padding. wasm-opt's passes are left off: they save under 1% of the download, and
+ * would reorder the kernels' instructions.
+ * @param {string} name
+ */
+async function shrink(name) {
   const [input, output] = [`build/wasm/dunlin-${name}.wasm`, `dist/dunlin-${name}.wasm`];
   if (existsSync(output) && statSync(output).mtimeMs > statSync(input).mtimeMs) return;
-  await runTool('wasm-opt', input, '-O1', '--strip-debug', '--strip-producers', '-o', output);
+  await runTool('wasm-opt', input, '--strip-debug', '--strip-producers', '-o', output);
 }
 
 mkdirSync('dist', { recursive: true });
@@ -69,5 +73,5 @@ await Promise.all([
   }),
   script('dunlin-worker.js', { entryPoints: ['js/wasm/worker.ts'], format: 'iife', banner: {} }),
   runTool('tsc', '--emitDeclarationOnly'),
-  ...process.argv.slice(2).map(optimise),
+  ...process.argv.slice(2).map(shrink),
 ]);

@@ -23,7 +23,12 @@ def network() -> nn.Module:
     """[batch, 1, 28, 28], with ink as 1 and paper as 0, to ten logits."""
     layers: list[nn.Module] = []
     for inputs, outputs in [(1, 16), (16, 32), (32, 48)]:
-        layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.BatchNorm2d(outputs), nn.ReLU(), nn.MaxPool2d(2)]
+        layers += [
+            nn.Conv2d(inputs, outputs, 3, padding=1),
+            nn.BatchNorm2d(outputs),
+            nn.ReLU(),
+            nn.MaxPool2d(2),
+        ]
     return nn.Sequential(*layers, nn.Flatten(), nn.Dropout(0.2), nn.Linear(48 * 3 * 3, 10))
 
 
