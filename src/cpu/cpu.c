@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cpu/step.h"
+#include "cpu/weights.h"
 #include "plan/memory.h"
 
 struct dn_cpu {
@@ -31,7 +32,7 @@ typedef struct program {
     bool is_bound;
     uint32_t bound_version;
     int64_t temporary_bytes;
-    size_t scratch_bytes;
+    size_t scratch_bytes, shared_bytes;
 } program;
 
 static dn_type storage_type(dn_type type) {
@@ -67,7 +68,7 @@ static const dn_method *method_for(const dn_kernel *kernel) {
     case DN_KERNEL_SCAN: return &dn_scan_method;
     case DN_KERNEL_SORT: return &dn_sort_method;
     case DN_KERNEL_SCATTER: return &dn_scatter_method;
-    default: return &dn_product_method;
+    default: return dn_suits_winograd(kernel) ? &dn_winograd_method : &dn_product_method;
     }
 }
 
@@ -165,11 +166,12 @@ static bool bind(program *p, dn_error *error) {
     if (p->is_bound && p->bound_version == plan->dims->version) return true;
     bool laid_out = lay_out(p, error);
     p->is_bound = false;
-    p->scratch_bytes = 0;
+    p->scratch_bytes = p->shared_bytes = 0;
     for (int k = 0; laid_out && k < plan->kernels.count; k++) {
         dn_step *step = p->steps[k];
         if (!step) continue;
         if (!step->method->bind(step)) return too_large(step->kernel, &step->kernel->space, error);
+        p->shared_bytes = DN_MOST(p->shared_bytes, dn_round_up(step->shared_bytes, DN_ALIGNMENT));
         p->scratch_bytes =
             DN_MOST(p->scratch_bytes, dn_round_up(step->scratch_bytes, DN_ALIGNMENT) + DN_ALIGNMENT);
     }
@@ -180,14 +182,16 @@ static bool bind(program *p, dn_error *error) {
 static bool find_memory(program *p, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error) {
     dn_cpu *cpu = (dn_cpu *)p->base.backend;
     const dn_plan *plan = p->base.plan;
-    int64_t needed = p->temporary_bytes + DN_ALIGNMENT + (int64_t)p->scratch_bytes * cpu->run.thread_count;
+    int64_t needed = p->temporary_bytes + DN_ALIGNMENT + (int64_t)p->shared_bytes +
+                     (int64_t)p->scratch_bytes * cpu->run.thread_count;
     if (needed > cpu->workspace_bytes) {
         dn_free(cpu->workspace);
         cpu->workspace = dn_alloc_zeroed(cpu->heap, needed, error);
         cpu->workspace_bytes = cpu->workspace ? needed : 0;
         if (!cpu->workspace) return false;
     }
-    cpu->run.scratch = cpu->workspace + p->temporary_bytes + DN_ALIGNMENT;
+    cpu->run.shared = cpu->workspace + p->temporary_bytes + DN_ALIGNMENT;
+    cpu->run.scratch = cpu->run.shared + p->shared_bytes;
     cpu->run.scratch_bytes = p->scratch_bytes;
 
     for (int i = 0; i < plan->buffers.count; i++) {
@@ -213,6 +217,7 @@ static void run_step(const program *p, dn_step *step, int64_t loop_step) {
         a->start = (ptrdiff_t)(dn_dim_now(a->view->offset) + loop_step * dn_dim_now(a->view->advance));
     }
     for (int i = 0; i < cpu->run.thread_count; i++) cpu->run.scratch_holds[i] = 0;
+    if (step->setup_count) dn_threads_run(cpu->threads, step->setup_count, step->method->setup, step);
     dn_threads_run(cpu->threads, step->task_count, step->method->task, step);
 }
 

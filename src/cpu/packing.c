@@ -10,13 +10,6 @@ enum { SMALLEST_TO_REPLACE = 16 * 1024 };
 // Depths taken together across all the panels, so that neither side of the copy strides through memory.
 enum { BAND = 16 };
 
-typedef struct packed_form {
-    dn_form form;
-    dn_type type;
-    dn_weight_layout layout;
-    _Alignas(DN_ALIGNMENT) float panels[];
-} packed_form;
-
 // The offset of each run along the last depth axis, which `line` numbers.
 static ptrdiff_t line_offset(const dn_weight_layout *layout, ptrdiff_t line) {
     ptrdiff_t offset = 0;
@@ -73,7 +66,7 @@ void dn_pack(const dn_weight_layout *layout, dn_type type, const void *first, si
     move_all(into_panel, layout, type, (uint8_t *)first, columns, panels);
 }
 
-static void move_groups(mover *move, const packed_form *packed, uint8_t *data) {
+static void move_groups(mover *move, const dn_packed *packed, uint8_t *data) {
     const dn_weight_layout *layout = &packed->layout;
     size_t columns = (size_t)layout->columns.size,
            group_size = dn_divide_up(columns, DN_PANEL) * dn_panel_size(layout);
@@ -84,7 +77,7 @@ static void move_groups(mover *move, const packed_form *packed, uint8_t *data) {
 }
 
 static void restore(const dn_form *form, void *data) {
-    move_groups(out_of_panel, (const packed_form *)form, data);
+    move_groups(out_of_panel, (const dn_packed *)form, data);
 }
 
 static const dn_form_kind PACKED = {restore};
@@ -94,10 +87,24 @@ static int64_t distinct(dn_span span) {
     return span.stride ? span.size : 1;
 }
 
+dn_packed *dn_find_packed(const dn_tensor *tensor, const dn_form_kind *kind, const dn_weight_layout *layout) {
+    for (dn_form *form = tensor->forms; form; form = form->next)
+        if (form->kind == kind && !memcmp(&((dn_packed *)form)->layout, layout, sizeof *layout))
+            return (dn_packed *)form;
+    return NULL;
+}
+
+dn_packed *dn_new_packed(const dn_tensor *tensor, const dn_form_kind *kind, const dn_weight_layout *layout,
+                         int64_t count, dn_error *error) {
+    int64_t bytes = DN_LEAST(count, DN_MAX_BYTES) * (int64_t)sizeof(float);
+    dn_packed *packed = dn_alloc(tensor->heap, (int64_t)sizeof *packed + bytes, error);
+    if (packed) *packed = (dn_packed){{.kind = kind}, tensor->type, *layout};
+    return packed;
+}
+
 const float *dn_packed_form(dn_tensor *tensor, const dn_weight_layout *layout, dn_error *error) {
-    for (const dn_form *form = tensor->forms; form; form = form->next)
-        if (form->kind == &PACKED && !memcmp(&((const packed_form *)form)->layout, layout, sizeof *layout))
-            return ((const packed_form *)form)->panels;
+    dn_packed *packed = dn_find_packed(tensor, &PACKED, layout);
+    if (packed) return packed->panels;
 
     int64_t held = distinct(layout->groups) * distinct(layout->columns);
     int64_t count =
@@ -107,12 +114,8 @@ const float *dn_packed_form(dn_tensor *tensor, const dn_weight_layout *layout, d
         count = dn_size_product(count, layout->depth[i].size);
     }
     if (!dn_tensor_hold_data(tensor, error)) return NULL;
-    packed_form *packed =
-        dn_alloc(tensor->heap, (int64_t)sizeof *packed + DN_LEAST(count, DN_MAX_BYTES) * 4, error);
+    packed = dn_new_packed(tensor, &PACKED, layout, count, error);
     if (packed) {
-        packed->form.kind = &PACKED;
-        packed->type = tensor->type;
-        packed->layout = *layout;
         move_groups(into_panel, packed, tensor->data);
         dn_tensor_add_form(tensor, &packed->form,
                            held == (int64_t)tensor->count && dn_tensor_bytes(tensor) >= SMALLEST_TO_REPLACE);

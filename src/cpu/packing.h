@@ -2,21 +2,8 @@
 #ifndef DN_CPU_PACKING_H
 #define DN_CPU_PACKING_H
 
-#include "base/tensor.h"
 #include "cpu/tiles.h"
-
-#define DN_DEPTH_AXES 4
-
-typedef struct dn_span {
-    ptrdiff_t size, stride;
-} dn_span;
-
-// Where the elements of [groups][depth...][columns] lie. They are packed as
-// [groups][panels][depth][DN_PANEL].
-typedef struct dn_weight_layout {
-    ptrdiff_t offset;
-    dn_span groups, columns, depth[DN_DEPTH_AXES];
-} dn_weight_layout;
+#include "cpu/weights.h"
 
 static inline size_t dn_panel_size(const dn_weight_layout *layout) {
     size_t size = DN_PANEL;
@@ -26,6 +13,19 @@ static inline size_t dn_panel_size(const dn_weight_layout *layout) {
 
 // Packs `columns` columns of one group. `first` is the address of the first of their elements.
 void dn_pack(const dn_weight_layout *layout, dn_type type, const void *first, size_t columns, float *panels);
+
+// A form that holds panels. Finding gives NULL if the tensor has none of that kind and layout. A new one has
+// room for `count` floats, and is the caller's to fill and add.
+typedef struct dn_packed {
+    dn_form form;
+    dn_type type;
+    dn_weight_layout layout;
+    _Alignas(DN_ALIGNMENT) float panels[];
+} dn_packed;
+
+dn_packed *dn_find_packed(const dn_tensor *tensor, const dn_form_kind *kind, const dn_weight_layout *layout);
+dn_packed *dn_new_packed(const dn_tensor *tensor, const dn_form_kind *kind, const dn_weight_layout *layout,
+                         int64_t count, dn_error *error);
 
 // All of a constant, packed. The tensor keeps the panels, and frees its own data if they hold all of that.
 const float *dn_packed_form(dn_tensor *tensor, const dn_weight_layout *layout, dn_error *error);

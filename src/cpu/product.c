@@ -31,55 +31,7 @@ static size_t size_of(const dn_view *view, int axis) {
     return (size_t)dn_dim_now(view->shape.dims[axis]);
 }
 
-static dn_span span_of(const dn_view *view, int axis) {
-    return (dn_span){(ptrdiff_t)size_of(view, axis), (ptrdiff_t)dn_dim_now(view->strides[axis])};
-}
-
 // ---- Preparing
-
-static bool is_depthwise(const dn_kernel *kernel) {
-    const dn_dim *sizes = kernel->inputs[1].shape.dims;
-    return kernel->kind == DN_KERNEL_CONV && dn_dim_is(sizes[1], 1) && dn_dim_is(sizes[2], 1) &&
-           !dn_dim_is(sizes[0], 1);
-}
-
-static bool has_batched_weights(const dn_kernel *kernel) {
-    for (int axis = 0; kernel->kind == DN_KERNEL_MATMUL && axis < kernel->space.rank - 2; axis++)
-        if (!dn_dim_is(kernel->inputs[1].strides[axis], 0)) return true;
-    return false;
-}
-
-bool dn_packs_input(const dn_plan *plan, const dn_kernel *kernel, int input) {
-    if (input != 1 || (kernel->kind != DN_KERNEL_MATMUL && kernel->kind != DN_KERNEL_CONV)) return false;
-    const dn_view *weights = &kernel->inputs[1];
-    for (int axis = kernel->kind == DN_KERNEL_MATMUL ? weights->shape.rank - 2 : 0;
-         axis < weights->shape.rank; axis++)
-        if (!dn_is_fixed(weights->shape.dims[axis]) || !dn_is_fixed(weights->strides[axis])) return false;
-    return dn_buffer_of(plan, weights)->kind == DN_BUFFER_CONSTANT && dn_is_fixed(weights->offset) &&
-           dn_dim_is(weights->advance, 0) && !has_batched_weights(kernel);
-}
-
-static dn_weight_layout layout_of(const dn_kernel *kernel) {
-    const dn_view *w = &kernel->inputs[1];
-    int rank = w->shape.rank;
-    dn_weight_layout layout = {(ptrdiff_t)dn_dim_now(w->offset), {1}, {1}, {{1}, {1}, {1}, {1}}};
-    dn_span *depth_end = layout.depth + DN_DEPTH_AXES;
-    if (kernel->kind == DN_KERNEL_MATMUL) {
-        layout.columns = span_of(w, rank - 1);
-        depth_end[-1] = span_of(w, rank - 2);
-        return layout;
-    }
-    // Depth runs over the taps, then the channels.
-    if (is_depthwise(kernel)) {
-        layout.columns = span_of(w, 0);
-    } else {
-        layout.groups = span_of(w, 0);
-        layout.columns = span_of(w, 1);
-        *--depth_end = span_of(w, 2);
-    }
-    for (int axis = rank - 1; axis >= 3; axis--) *--depth_end = span_of(w, axis);
-    return layout;
-}
 
 static bool is_pointwise(const dn_kernel *kernel) {
     const dn_window *w = &kernel->settings.window;
@@ -107,9 +59,9 @@ static bool prepare(dn_step *step, const dn_plan *plan, dn_arena *arena) {
     product_step *p = (product_step *)step;
     const dn_kernel *kernel = step->kernel;
     int column_axis = column_axis_of(kernel);
-    p->by_column = kernel->kind == DN_KERNEL_POOL || is_depthwise(kernel);
+    p->by_column = kernel->kind == DN_KERNEL_POOL || dn_is_depthwise(kernel);
     p->has_sweep = p->by_column || !is_pointwise(kernel);
-    p->row_groups = has_batched_weights(kernel);
+    p->row_groups = dn_has_batched_weights(kernel);
     if (kernel->kind == DN_KERNEL_POOL)
         p->microkernel = kernel->settings.op == DN_MAX ? dn_max_tile : dn_sum_tile;
     else
@@ -119,19 +71,12 @@ static bool prepare(dn_step *step, const dn_plan *plan, dn_arena *arena) {
     dn_epilogue_prepare(&p->epilogue, step, column_axis);
 
     if (!dn_packs_input(plan, kernel, 1)) return true;
-    dn_weight_layout layout = layout_of(kernel);
+    dn_weight_layout layout = dn_weight_layout_of(kernel);
     p->packed = dn_packed_form(dn_buffer_of(plan, &kernel->inputs[1])->tensor, &layout, arena->error);
     return p->packed != NULL;
 }
 
 // ---- Binding
-
-// The size of equal blocks, in whole units, that cover `total` and are no larger than `most` if they can help
-// it.
-static size_t even_block(size_t total, size_t most, size_t unit) {
-    size_t units = dn_divide_up(total, unit);
-    return dn_divide_up(units, dn_divide_up(units, DN_MOST(most / unit, 1))) * unit;
-}
 
 static size_t row_spacing(const product_step *p) {
     return p->has_sweep && p->sweep.transposed ? (size_t)p->sweep.axes[DN_MAX_WINDOW_RANK - 1].stride : 1;
@@ -140,8 +85,9 @@ static size_t row_spacing(const product_step *p) {
 static void choose_blocks(product_step *p, size_t depth) {
     size_t unit = DN_TILE_ROWS * DN_LEAST(row_spacing(p), 16);
     size_t most_columns = DN_LEAST(DN_MOST(WEIGHT_BLOCK_BYTES / sizeof(float) / depth, 2 * DN_PANEL), 2048);
-    p->column_block = even_block(p->columns, most_columns, DN_PANEL);
-    p->row_block = even_block(p->rows, DN_MOST(REGION_ELEMENTS / p->column_block, 8 * unit), unit);
+    size_t column_unit = p->rows <= 2 ? 4 * DN_PANEL : DN_PANEL; // what the thinnest tiles take at once
+    p->column_block = dn_even_block(p->columns, most_columns, column_unit);
+    p->row_block = dn_even_block(p->rows, DN_MOST(REGION_ELEMENTS / p->column_block, 8 * unit), unit);
 
     // For more threads, halve whichever side costs less to split, until there are enough tasks to even out.
     double cycles = (double)p->groups * (double)p->rows * (double)p->columns * (double)(depth + 8) / DN_PANEL;
@@ -150,12 +96,14 @@ static void choose_blocks(product_step *p, size_t depth) {
         p->row_blocks = dn_divide_up(p->rows, p->row_block);
         p->column_blocks = dn_divide_up(p->columns, p->column_block);
         p->step.task_count = p->groups * p->row_blocks * p->column_blocks;
-        bool splits_rows = p->row_block > 2 * unit, splits_columns = p->column_block > 2 * DN_PANEL;
+        bool splits_rows = p->row_block > 2 * unit,
+             splits_columns = p->column_block > DN_MOST(2 * DN_PANEL, column_unit);
         if (2 * p->step.task_count > wanted || (!splits_rows && !splits_columns)) return;
         if (splits_rows && (!splits_columns || p->by_column || p->rows > p->columns))
-            p->row_block = even_block(p->rows, dn_round_up(p->row_block / 2, unit), unit);
+            p->row_block = dn_even_block(p->rows, dn_round_up(p->row_block / 2, unit), unit);
         else
-            p->column_block = even_block(p->columns, dn_round_up(p->column_block / 2, DN_PANEL), DN_PANEL);
+            p->column_block =
+                dn_even_block(p->columns, dn_round_up(p->column_block / 2, column_unit), column_unit);
     }
 }
 
@@ -174,7 +122,7 @@ static bool bind(dn_step *step) {
     for (int i = 0; i < kernel->settings.window.rank; i++) taps *= (size_t)kernel->settings.window.size[i];
     p->groups = 1;
     if (kernel->kind != DN_KERNEL_POOL) {
-        p->layout = layout_of(kernel);
+        p->layout = dn_weight_layout_of(kernel);
         if (!p->by_column) channels = (size_t)p->layout.depth[DN_DEPTH_AXES - 1].size;
         p->groups =
             p->row_groups ? p->rows / size_of(&kernel->inputs[0], rank - 2) : (size_t)p->layout.groups.size;
@@ -253,10 +201,7 @@ static void task(const void *context, size_t index, int thread) {
     for (size_t first = region.row; first < DN_LEAST(region.row + spacing, end); first++) {
         for (size_t left = dn_divide_up(end - first, spacing), at = first; left;
              left -= tile.rows, at += tile.rows * spacing) {
-            // Two middling tiles are quicker than a full one and a thin one.
-            tile.rows = left > DN_TILE_ROWS && left < DN_TILE_ROWS * 3 / 2 && !p->by_column
-                            ? (left + 1) / 2
-                            : DN_LEAST(left, DN_TILE_ROWS);
+            tile.rows = p->by_column ? DN_LEAST(left, DN_TILE_ROWS) : dn_next_tile_rows(left);
             for (size_t r = 0; r < (p->by_column ? DN_TILE_ROWS : tile.rows); r++) {
                 size_t output_row = at + DN_LEAST(r, tile.rows - 1) * spacing;
                 dn_finisher_aim(&finisher, &tile, r, output_row);

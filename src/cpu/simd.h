@@ -9,7 +9,7 @@
 // DN_TILE_ROWS is the most rows of two vectors that the registers hold, beside a row of weights.
 #if defined(DN_SCALAR_CODE)
 #define DN_LANES 4
-#define DN_TILE_ROWS 2
+#define DN_TILE_ROWS 4
 #elif defined(__wasm_simd128__)
 #include <wasm_simd128.h>
 #define DN_WASM_SIMD

@@ -12,6 +12,7 @@ typedef struct dn_run {
     int thread_count;
     uint8_t *scratch; // for each thread, `scratch_bytes` of it
     size_t scratch_bytes;
+    uint8_t *shared; // what a step's setup leaves for its tasks
 
     // A thread sets its entry to tell its next task of the same step what its scratch holds. 0 at first.
     size_t scratch_holds[DN_MAX_THREADS];
@@ -32,6 +33,7 @@ typedef struct dn_method {
     bool (*prepare)(dn_step *step, const dn_plan *plan, dn_arena *arena);
     bool (*bind)(dn_step *step); // sets the walk, task count and scratch; false if the sizes are too large
     dn_task *task;               // its context is the step
+    dn_task *setup;              // a round of `setup_count` tasks that comes first
 } dn_method;
 
 struct dn_step {
@@ -43,13 +45,13 @@ struct dn_step {
     // inputs as the method adds.
     dn_access *accesses, *output, *inputs;
     dn_walk walk;
-    size_t task_count, scratch_bytes;
+    size_t task_count, setup_count, scratch_bytes, shared_bytes;
 };
 
-extern const dn_method dn_map_method, dn_product_method, dn_scan_method, dn_sort_method, dn_scatter_method;
+extern const dn_method dn_map_method, dn_product_method, dn_winograd_method, dn_scan_method, dn_sort_method,
+    dn_scatter_method;
 
-// Whether a step reads a constant input only through a packed form of it.
-bool dn_packs_input(const dn_plan *plan, const dn_kernel *kernel, int input);
+bool dn_suits_winograd(const dn_kernel *kernel);
 
 static inline uint8_t *dn_scratch(const dn_step *step, int thread) {
     return step->run->scratch + (size_t)thread * step->run->scratch_bytes;
@@ -66,6 +68,13 @@ static inline size_t dn_task_count(const dn_step *step, size_t pieces, double cy
 // The first of `pieces` that a task takes; the next task's first is its end.
 static inline size_t dn_first_piece(size_t pieces, size_t task, size_t task_count) {
     return (size_t)((uint64_t)pieces * task / task_count);
+}
+
+// The size of equal blocks, in whole units, that cover `total` and are no larger than `most` if they can help
+// it.
+static inline size_t dn_even_block(size_t total, size_t most, size_t unit) {
+    size_t units = dn_divide_up(total, unit);
+    return dn_divide_up(units, dn_divide_up(units, DN_MOST(most / unit, 1))) * unit;
 }
 
 // Brings an index inside its axis, and records a fault if it was checked and lay outside.

@@ -27,12 +27,18 @@ typedef struct dn_tile {
     const float *panels;
     size_t panel_size; // from one to the next
 
-    const float *scale, *shift; // by column
+    const float *scale, *shift; // by column; with no scale the sums are stored as they are
     bool has_residual;
     const float *residual[DN_TILE_ROWS];
     float low, high;
     float *out[DN_TILE_ROWS];
 } dn_tile;
+
+// How many of the rows that are left to take next. Two middling tiles are quicker than a full one and a thin
+// one.
+static inline size_t dn_next_tile_rows(size_t left) {
+    return left <= DN_TILE_ROWS ? left : left < DN_TILE_ROWS * 3 / 2 ? (left + 1) / 2 : DN_TILE_ROWS;
+}
 
 // sum[r][c] = taps' rows[r][k] * panel[start + k][c], over each tap and its depth
 void dn_multiply_tile(const dn_tile *tile);

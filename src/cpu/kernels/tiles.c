@@ -25,7 +25,7 @@ static __attribute__((noinline)) void store_ragged(const dn_tile *tile, size_t c
 }
 
 // Each stage takes one vector at a time, as the sums leave only two or three registers free.
-DN_INLINE void finish(const dn_tile *tile, size_t rows, size_t column, pair *sums, bool is_full) {
+DN_INLINE void adjust(const dn_tile *tile, size_t rows, size_t column, pair *sums) {
     vfloat scale = vload(tile->scale + column), shift = vload(tile->shift + column);
     EACH_ROW (r, rows) sums[r].low = vmadd(sums[r].low, scale, shift);
     scale = vload(tile->scale + column + DN_LANES), shift = vload(tile->shift + column + DN_LANES);
@@ -43,6 +43,10 @@ DN_INLINE void finish(const dn_tile *tile, size_t rows, size_t column, pair *sum
             sums[r].high = vat_most(vat_least(sums[r].high, low), high);
         }
     }
+}
+
+DN_INLINE void finish(const dn_tile *tile, size_t rows, size_t column, pair *sums, bool is_full) {
+    if (tile->scale) adjust(tile, rows, column, sums);
     if (is_full && column + DN_PANEL <= tile->columns) {
         EACH_ROW (r, rows) store_pair(tile->out[r] + column, sums[r]);
     } else {
@@ -52,33 +56,41 @@ DN_INLINE void finish(const dn_tile *tile, size_t rows, size_t column, pair *sum
     }
 }
 
-DN_INLINE void multiply_step(size_t rows, pair *sums, const float *const *inputs, size_t k,
-                             const float *weights) {
-    pair w = load_pair(weights);
-    EACH_ROW (r, rows) {
-        vfloat x = vsplat(inputs[r][k]);
-        sums[r].low = vmadd(x, w.low, sums[r].low);
-        sums[r].high = vmadd(x, w.high, sums[r].high);
+// `rows` by `width` panels at `column`. Both counts are constants.
+DN_INLINE void multiply_panels(const dn_tile *tile, size_t rows, size_t width, size_t column,
+                               const float *panel) {
+    pair sums[ROWS]; // [panel][row]
+    size_t panel_size = tile->panel_size;
+    EACH_ROW (i, rows * width) sums[i] = (pair){vsplat(0), vsplat(0)};
+    for (const dn_tap *tap = tile->taps, *end = tap + tile->tap_count; tap != end; tap++) {
+        const float *inputs[ROWS], *weights = panel + tap->start * DN_PANEL;
+        EACH_ROW (r, rows) inputs[r] = tap->rows[r];
+        size_t k = 0, depth = tap->depth;
+#pragma GCC unroll 1
+        do {
+            EACH_ROW (p, width) {
+                pair w = load_pair(weights + p * panel_size), *sum = sums + p * rows;
+                EACH_ROW (r, rows) {
+                    vfloat x = vsplat(inputs[r][k]);
+                    sum[r] = (pair){vmadd(x, w.low, sum[r].low), vmadd(x, w.high, sum[r].high)};
+                }
+            }
+            weights += DN_PANEL;
+        } while (++k != depth);
     }
+    EACH_ROW (p, width) finish(tile, rows, column + p * DN_PANEL, sums + p * rows, true);
 }
 
+// A thin tile takes several panels at once. That gives the multipliers enough independent sums, and memory,
+// which is the limit for a matrix by a vector, several streams to fetch.
 DN_INLINE void multiply(const dn_tile *tile, size_t rows) {
     const float *panel = tile->panels;
-    for (size_t column = 0; column < tile->columns; column += DN_PANEL, panel += tile->panel_size) {
-        pair sums[ROWS];
-        EACH_ROW (r, rows) sums[r] = (pair){vsplat(0), vsplat(0)};
-        for (const dn_tap *tap = tile->taps, *end = tap + tile->tap_count; tap != end; tap++) {
-            const float *inputs[ROWS], *weights = panel + tap->start * DN_PANEL;
-            EACH_ROW (r, rows) inputs[r] = tap->rows[r];
-            size_t k = 0, depth = tap->depth;
-            _Pragma("GCC unroll 1") do {
-                multiply_step(rows, sums, inputs, k, weights);
-                weights += DN_PANEL;
-            }
-            while (++k != depth);
-        }
-        finish(tile, rows, column, sums, true);
-    }
+    size_t column = 0, width = rows == 1 ? 4 : rows == 2 ? 2 : 1;
+    for (; width > 1 && column + width * DN_PANEL <= tile->columns;
+         column += width * DN_PANEL, panel += width * tile->panel_size)
+        multiply_panels(tile, rows, width, column, panel);
+    for (; column < tile->columns; column += DN_PANEL, panel += tile->panel_size)
+        multiply_panels(tile, rows, 1, column, panel);
 }
 
 #define MULTIPLY(rows)                                                                                       \

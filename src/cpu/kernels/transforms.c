@@ -1,0 +1,126 @@
+// The transforms of Winograd's F(4x4, 3x3), a vector of channels at a time.
+#include "cpu/transforms.h"
+
+// The polynomials are evaluated at 0, ±A, ±B and infinity. These two are exact in binary, and lose less to
+// rounding than the usual 1 and 2.
+#define A 0.625F
+#define B 1.5F
+
+DN_INLINE vfloat scaled_sum(float factor, vfloat x, vfloat y) {
+    return vmadd(vsplat(factor), x, y);
+}
+
+DN_INLINE void transform_weights(const vfloat *g, vfloat *u) {
+    const float at_a = 1 / (2 * A * A * (A * A - B * B)), at_b = 1 / (2 * B * B * (B * B - A * A));
+    vfloat even_a = scaled_sum(A * A, g[2], g[0]), even_b = scaled_sum(B * B, g[2], g[0]);
+    u[0] = g[0] * (1 / (A * A * B * B));
+    u[1] = scaled_sum(A, g[1], even_a) * at_a;
+    u[2] = scaled_sum(-A, g[1], even_a) * at_a;
+    u[3] = scaled_sum(B, g[1], even_b) * at_b;
+    u[4] = scaled_sum(-B, g[1], even_b) * at_b;
+    u[5] = g[2];
+}
+
+DN_INLINE void transform_inputs(const vfloat *d, vfloat *v) {
+    v[0] = scaled_sum(A * A * B * B, d[0], scaled_sum(-A * A - B * B, d[2], d[4]));
+    v[5] = scaled_sum(A * A * B * B, d[1], scaled_sum(-A * A - B * B, d[3], d[5]));
+    vfloat even = scaled_sum(-B * B, d[2], d[4]), odd = scaled_sum(-B * B, d[1], d[3]) * A;
+    v[1] = even + odd;
+    v[2] = even - odd;
+    even = scaled_sum(-A * A, d[2], d[4]), odd = scaled_sum(-A * A, d[1], d[3]) * B;
+    v[3] = even + odd;
+    v[4] = even - odd;
+}
+
+DN_INLINE void transform_products(const vfloat *m, vfloat *y) {
+    vfloat even_a = m[1] + m[2], odd_a = m[1] - m[2], even_b = m[3] + m[4], odd_b = m[3] - m[4];
+    y[0] = m[0] + even_a + even_b;
+    y[1] = scaled_sum(A, odd_a, odd_b * B);
+    y[2] = scaled_sum(A * A, even_a, even_b * (B * B));
+    y[3] = scaled_sum(A * A * A, odd_a, scaled_sum(B * B * B, odd_b, m[5]));
+}
+
+void dn_transform_weights(const float *taps, size_t count, float *points, size_t point_stride) {
+    for (size_t c = 0; c < count; c += DN_LANES) {
+        vfloat half[3][DN_PATCH], line[3], out[DN_PATCH];
+        for (size_t y = 0; y < 3; y++) {
+            for (size_t x = 0; x < 3; x++) line[x] = vload(taps + (3 * y + x) * count + c);
+            transform_weights(line, half[y]);
+        }
+        for (size_t x = 0; x < DN_PATCH; x++) {
+            transform_weights((vfloat[]){half[0][x], half[1][x], half[2][x]}, out);
+            for (size_t y = 0; y < DN_PATCH; y++)
+                vstore(points + (DN_PATCH * y + x) * point_stride + c, out[y]);
+        }
+    }
+}
+
+// Each pass runs over all the channels with a line's six pointers in registers, through a small buffer.
+enum { CHUNK = 64 };
+
+static __attribute__((noinline)) void input_line(const float *const *from, size_t first, size_t count,
+                                                 float *to) {
+    const float *a = from[0] + first, *b = from[1] + first, *c = from[2] + first, *d = from[3] + first,
+                *e = from[4] + first, *f = from[5] + first;
+    for (size_t i = 0; i < count; i += DN_LANES) {
+        vfloat out[DN_PATCH];
+        transform_inputs(
+            (vfloat[]){vload(a + i), vload(b + i), vload(c + i), vload(d + i), vload(e + i), vload(f + i)},
+            out);
+        for (size_t k = 0; k < DN_PATCH; k++) vstore(to + i + k * CHUNK, out[k]);
+    }
+}
+
+static __attribute__((noinline)) void input_column(const float *from, size_t count, float *to,
+                                                   size_t stride) {
+    for (size_t i = 0; i < count; i += DN_LANES) {
+        vfloat in[DN_PATCH], out[DN_PATCH];
+        for (size_t k = 0; k < DN_PATCH; k++) in[k] = vload(from + i + k * DN_PATCH * CHUNK);
+        transform_inputs(in, out);
+        for (size_t k = 0; k < DN_PATCH; k++) vstore(to + i + k * stride, out[k]);
+    }
+}
+
+void dn_transform_patch(const float *const *pixels, size_t channels, float *points, size_t point_stride) {
+    _Alignas(vfloat) float half[DN_POINTS * CHUNK];
+    for (size_t first = 0; first < channels; first += CHUNK) {
+        size_t count = channels - first < CHUNK ? channels - first : CHUNK;
+        for (size_t y = 0; y < DN_PATCH; y++)
+            input_line(pixels + y * DN_PATCH, first, count, half + y * DN_PATCH * CHUNK);
+        for (size_t x = 0; x < DN_PATCH; x++)
+            input_column(half + x * CHUNK, count, points + x * point_stride + first, DN_PATCH * point_stride);
+    }
+}
+
+static __attribute__((noinline)) void product_column(const float *from, size_t stride, size_t count,
+                                                     float *to) {
+    for (size_t i = 0; i < count; i += DN_LANES) {
+        vfloat in[DN_PATCH], out[DN_CELL];
+        for (size_t k = 0; k < DN_PATCH; k++) in[k] = vload(from + i + k * stride);
+        transform_products(in, out);
+        for (size_t k = 0; k < DN_CELL; k++) vstore(to + i + k * DN_PATCH * DN_CELL_COLUMNS, out[k]);
+    }
+}
+
+static __attribute__((noinline)) void product_line(const float *from, const dn_tile *line) {
+    vfloat low = vsplat(line->low), high = vsplat(line->high);
+    float *const to[] = {line->out[0], line->out[1], line->out[2], line->out[3]};
+    const float *scales = line->scale, *shifts = line->shift;
+    for (size_t i = 0, count = line->columns; i < count; i += DN_LANES) {
+        vfloat in[DN_PATCH], out[DN_CELL];
+        for (size_t k = 0; k < DN_PATCH; k++) in[k] = vload(from + i + k * DN_CELL_COLUMNS);
+        transform_products(in, out);
+        vfloat scale = vload(scales + i), shift = vload(shifts + i);
+        for (size_t k = 0; k < DN_CELL; k++) out[k] = vmadd(out[k], scale, shift);
+        for (size_t k = 0; k < DN_CELL && line->has_residual; k++) out[k] += vload(line->residual[k] + i);
+        for (size_t k = 0; k < DN_CELL; k++) vstore(to[k] + i, vat_most(vat_least(out[k], low), high));
+    }
+}
+
+void dn_transform_cell(const float *points, size_t point_stride, const dn_tile *lines, size_t line_count) {
+    _Alignas(vfloat) float half[DN_CELL * DN_PATCH * DN_CELL_COLUMNS];
+    for (size_t x = 0; x < DN_PATCH; x++)
+        product_column(points + x * point_stride, DN_PATCH * point_stride, lines->columns,
+                       half + x * DN_CELL_COLUMNS);
+    for (size_t y = 0; y < line_count; y++) product_line(half + y * DN_PATCH * DN_CELL_COLUMNS, &lines[y]);
+}

@@ -1,0 +1,27 @@
+// Winograd's F(4x4, 3x3) gives a cell of 4x4 outputs from a patch of 6x6 inputs with 36 products a channel,
+// where the direct way takes 144. Weights and patch are each turned into 36 points, which multiply one to
+// one.
+#ifndef DN_CPU_TRANSFORMS_H
+#define DN_CPU_TRANSFORMS_H
+
+#include "cpu/tiles.h"
+
+#define DN_CELL ((size_t)4)
+#define DN_PATCH ((size_t)6)
+#define DN_POINTS (DN_PATCH * DN_PATCH)
+#define DN_CELL_COLUMNS ((size_t)64) // the most that dn_transform_cell takes
+
+_Static_assert(DN_TILE_ROWS >= DN_CELL, "a line of a cell is described as a tile");
+
+// Each reads and writes whole vectors. Point i of element c is at points[i * point_stride + c].
+
+// From taps [3][3][count].
+void dn_transform_weights(const float *taps, size_t count, float *points, size_t point_stride);
+
+// From a pointer to each of the 6x6 pixels.
+void dn_transform_patch(const float *const *pixels, size_t channels, float *points, size_t point_stride);
+
+// Into the first lines of a cell, each finished and stored as a tile of four rows would be.
+void dn_transform_cell(const float *points, size_t point_stride, const dn_tile *lines, size_t line_count);
+
+#endif
