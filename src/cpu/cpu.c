@@ -65,6 +65,7 @@ static const dn_method *method_for(const dn_kernel *kernel) {
     switch (kernel->kind) {
     case DN_KERNEL_MAP:
     case DN_KERNEL_ROW: return &dn_map_method;
+    case DN_KERNEL_ATTENTION: return &dn_attention_method;
     case DN_KERNEL_SCAN: return &dn_scan_method;
     case DN_KERNEL_SORT: return &dn_sort_method;
     case DN_KERNEL_SCATTER: return &dn_scatter_method;
@@ -247,7 +248,7 @@ dn_cpu *dn_cpu_create(dn_heap *heap, int threads, dn_error *error) {
         dn_free(cpu);
         return NULL;
     }
-    cpu->backend = (dn_backend){{storage_type}, compile, run, release};
+    cpu->backend = (dn_backend){{storage_type, .widest_head = 1024}, compile, run, release};
     cpu->heap = heap;
     cpu->run.thread_count = dn_threads_count(cpu->threads);
     return cpu;

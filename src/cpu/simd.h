@@ -36,6 +36,9 @@
 
 #define DN_INLINE static inline __attribute__((always_inline))
 
+// Loops over rows must be unrolled for the sums to stay in registers.
+#define EACH_ROW(r, count) _Pragma("GCC unroll 8") for (size_t r = 0; r < (count); r++)
+
 typedef float vfloat __attribute__((vector_size(4 * DN_LANES)));
 typedef int32_t vint __attribute__((vector_size(4 * DN_LANES))); // also a comparison's mask
 typedef uint32_t vbits __attribute__((vector_size(4 * DN_LANES)));

@@ -1,7 +1,7 @@
 // Turns a group of nodes into a kernel.
 #include "plan/planner.h"
 
-static void add_source(dn_planner *p, dn_kernel *kernel, const dn_source *source) {
+void dn_add_source(dn_planner *p, dn_kernel *kernel, const dn_source *source) {
     for (int i = 0; i < kernel->sources.count; i++)
         if (kernel->sources.items[i] == source) return;
     if (source) (void)dn_push(&p->plan->arena, &kernel->sources, source);
@@ -11,8 +11,8 @@ dn_kernel *dn_new_kernel(dn_planner *p, dn_kernel_kind kind, dn_value node) {
     dn_kernel *kernel = dn_new(&p->plan->arena, dn_kernel, 1);
     if (!kernel) return NULL;
     *kernel = (dn_kernel){.kind = kind, .space = node->shape, .settings = node->settings};
-    add_source(p, kernel, node->source);
-    if (kind != DN_KERNEL_MAP && kind != DN_KERNEL_ROW) kernel->inputs = dn_new(&p->plan->arena, dn_view, 2);
+    dn_add_source(p, kernel, node->source);
+    if (kind != DN_KERNEL_MAP && kind != DN_KERNEL_ROW) kernel->inputs = dn_new(&p->plan->arena, dn_view, 3);
     return dn_failed(p->error) ? NULL : kernel;
 }
 
@@ -27,13 +27,12 @@ static uint8_t add_operand(dn_planner *p, dn_kernel *kernel, const dn_view *view
     return dn_push(&p->plan->arena, &kernel->operands, aligned) ? (uint8_t)(kernel->operands.count - 1) : 0;
 }
 
-static uint8_t add_instruction(dn_planner *p, dn_kernel *kernel, dn_instruction instruction) {
+uint8_t dn_add_instruction(dn_planner *p, dn_kernel *kernel, dn_instruction instruction) {
     bool added = dn_push(&p->plan->arena, &kernel->instructions, instruction);
     return added ? (uint8_t)(kernel->instructions.count - 1) : 0;
 }
 
-static dn_instruction load(dn_planner *p, dn_kernel *kernel, dn_type type, const dn_view *view,
-                           bool per_row) {
+dn_instruction dn_load(dn_planner *p, dn_kernel *kernel, dn_type type, const dn_view *view, bool per_row) {
     const dn_buffer *buffer = dn_buffer_of(p->plan, view);
     dn_instruction instruction = {.action = DN_DO_NUMBER, .type = type, .per_row = per_row};
     if (buffer->kind == DN_BUFFER_NUMBER) {
@@ -50,7 +49,7 @@ void dn_emit_copy(dn_planner *p, dn_value node, const dn_view *from, const dn_vi
     if (!kernel) return;
     kernel->space = to->shape;
     kernel->output = *to;
-    add_instruction(p, kernel, load(p, kernel, node->type, from, false));
+    dn_add_instruction(p, kernel, dn_load(p, kernel, node->type, from, false));
     dn_emit(p, kernel);
 }
 
@@ -67,9 +66,7 @@ dn_view dn_in_memory(dn_planner *p, dn_value node) {
     return dn_buffer_of(p->plan, view)->kind < DN_BUFFER_NUMBER ? *view : move(p, node, dn_row_major());
 }
 
-// The node as the input of a heavy kernel: stored in its usual type, with the innermost axis of `order`
-// dense.
-static dn_view contiguous(dn_planner *p, dn_value node, dn_order order) {
+dn_view dn_contiguous(dn_planner *p, dn_value node, dn_order order) {
     const dn_view *view = dn_note_of(p, node)->view;
     const dn_buffer *buffer = dn_buffer_of(p->plan, view);
     int axis = order.axes[node->shape.rank - 1];
@@ -109,7 +106,7 @@ static uint8_t instruction_for(dn_planner *p, dn_kernel *kernel, const dn_group 
 
     dn_instruction instruction = {.type = node->type, .per_row = is_per_row(kernel, node)};
     if (note->group != group) {
-        instruction = load(p, kernel, node->type, note->view, instruction.per_row);
+        instruction = dn_load(p, kernel, node->type, note->view, instruction.per_row);
     } else if (node == group->anchor) {
         instruction.action = DN_DO_ANCHOR;
     } else if (node->kind == DN_GATHER) {
@@ -124,9 +121,9 @@ static uint8_t instruction_for(dn_planner *p, dn_kernel *kernel, const dn_group 
         for (int i = 0; i < DN_LEAST(node->input_count, 3); i++)
             *arguments[i] = instruction_for(p, kernel, group, node->inputs[i]);
     }
-    if (note->group == group) add_source(p, kernel, node->source);
+    if (note->group == group) dn_add_source(p, kernel, node->source);
     note->found = kernel;
-    return note->instruction = add_instruction(p, kernel, instruction);
+    return note->instruction = dn_add_instruction(p, kernel, instruction);
 }
 
 static bool is_row_major(const dn_view *view) {
@@ -175,7 +172,7 @@ void dn_emit_group(dn_planner *p, const dn_group *group) {
     dn_order order = kernel->kind == DN_KERNEL_MATMUL ? dn_row_major() : dn_channels_last(kernel->space.rank);
     if (anchor) {
         kernel->input_count = anchor->input_count;
-        kernel->inputs[0] = contiguous(p, anchor->inputs[0], order);
+        kernel->inputs[0] = dn_contiguous(p, anchor->inputs[0], order);
         if (anchor->input_count > 1) kernel->inputs[1] = dn_in_memory(p, anchor->inputs[1]);
     }
     instruction_for(p, kernel, group, root);

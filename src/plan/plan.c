@@ -130,7 +130,7 @@ static void plan_loop(dn_planner *p, dn_value loop) {
 static void plan_node(dn_planner *p, dn_value node) {
     const dn_group *group = dn_note_of(p, node)->group;
     if (group) {
-        if (group->root == node) dn_emit_group(p, group);
+        if (group->root == node) (group->attention ? dn_emit_attention : dn_emit_group)(p, group);
         return;
     }
     switch (node->kind) {

@@ -65,6 +65,12 @@ typedef enum dn_kernel_kind {
     DN_KERNEL_CONV,   // inputs: x, float32 with channels contiguous, and the weights
     DN_KERNEL_POOL,   // inputs: x, likewise
 
+    // Inputs: queries [..., M, D], keys [..., N, D] and values [..., N, E], each as a matmul's a. The space
+    // is
+    // [..., M, N]. The instructions, which neither look up nor reduce, turn the product of a query and a key
+    // into a score. The output [..., M, E] is the values, weighted by the softmax of the scores.
+    DN_KERNEL_ATTENTION,
+
     // These have no instructions. Their inputs are those of the primitive.
     DN_KERNEL_SCAN,
     DN_KERNEL_SORT,
@@ -85,6 +91,7 @@ typedef struct dn_kernel {
     int input_count;
     dn_view *inputs;
     dn_settings settings; // of the primitive
+    bool zeroes_nan;      // in attention, a softmax that comes to NaN counts as zeros
 
     dn_dim steps;
     int body_length;
@@ -105,6 +112,8 @@ typedef struct dn_target {
     // The type in which to keep a value between kernels. An output of another type is written by a kernel of
     // its own, densely and in order.
     dn_type (*storage_type)(dn_type type);
+
+    int widest_head; // the largest D and E of an attention kernel; 0 if it has none
 } dn_target;
 
 // On failure the plan must still be freed.

@@ -5,6 +5,8 @@
 
 #include "plan/plan.h"
 
+typedef struct dn_attention dn_attention;
+
 // The nodes that one kernel computes. Only the root is stored.
 typedef struct dn_group {
     dn_value root;
@@ -12,6 +14,7 @@ typedef struct dn_group {
     dn_value widest;                      // a node whose shape is the kernel's space
     dn_axes reduced;                      // of that shape
     int operand_count, instruction_count; // upper bounds
+    const dn_attention *attention;        // if set, only the root is too
 } dn_group;
 
 // What is known about one node.
@@ -48,6 +51,12 @@ static inline dn_note *dn_note_of(const dn_planner *p, dn_value node) {
 
 bool dn_fuse(dn_planner *p);
 
+// ---- attention.c
+
+// If the node is the last matmul of an attention, makes a group of the whole.
+bool dn_fuse_attention(dn_planner *p, dn_value node);
+void dn_emit_attention(dn_planner *p, const dn_group *group);
+
 // ---- layout.c. After a failure the views are of buffer 0, and harmless.
 
 int dn_add_buffer(dn_planner *p, dn_buffer buffer);
@@ -64,11 +73,18 @@ dn_view dn_part_of(const dn_view *whole, dn_value node, int input, dn_dim start)
 // ---- kernel.c
 
 dn_kernel *dn_new_kernel(dn_planner *p, dn_kernel_kind kind, dn_value node);
+void dn_add_source(dn_planner *p, dn_kernel *kernel, const dn_source *source);
+uint8_t dn_add_instruction(dn_planner *p, dn_kernel *kernel, dn_instruction instruction);
+dn_instruction dn_load(dn_planner *p, dn_kernel *kernel, dn_type type, const dn_view *view, bool per_row);
 void dn_emit(dn_planner *p, dn_kernel *kernel);
 void dn_emit_group(dn_planner *p, const dn_group *group);
 void dn_emit_copy(dn_planner *p, dn_value node, const dn_view *from, const dn_view *to);
 
 // The node's view, after a copy if it is not in memory.
 dn_view dn_in_memory(dn_planner *p, dn_value node);
+
+// The node as the input of a heavy kernel: stored in its usual type, with the innermost axis of `order`
+// dense.
+dn_view dn_contiguous(dn_planner *p, dn_value node, dn_order order);
 
 #endif

@@ -2,9 +2,6 @@
 
 #define ROWS DN_TILE_ROWS
 
-// Loops over rows must be unrolled for the sums to stay in registers.
-#define EACH_ROW(r, count) _Pragma("GCC unroll 8") for (size_t r = 0; r < (count); r++)
-
 typedef struct pair {
     vfloat low, high;
 } pair;

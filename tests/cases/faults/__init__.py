@@ -4,9 +4,33 @@ from itertools import chain
 from pathlib import Path
 
 from ..checked import write_checked
-from . import chance, fusion, indexing, numerics, old_files, quantised, rare_forms, shapes, signals, windows
+from . import (
+    attention,
+    chance,
+    fusion,
+    indexing,
+    numerics,
+    old_files,
+    quantised,
+    rare_forms,
+    shapes,
+    signals,
+    windows,
+)
 
 
 def write(folder: Path) -> None:
-    modules = (chance, fusion, indexing, numerics, old_files, quantised, rare_forms, shapes, signals, windows)
+    modules = (
+        attention,
+        chance,
+        fusion,
+        indexing,
+        numerics,
+        old_files,
+        quantised,
+        rare_forms,
+        shapes,
+        signals,
+        windows,
+    )
     write_checked(folder, chain.from_iterable(module.case for module in modules))
