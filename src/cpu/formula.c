@@ -128,25 +128,30 @@ static void look_up(const dn_cursor *c, const dn_instruction *instruction, uint8
     const dn_access *data = &c->step->accesses[instruction->a], *indices = &c->step->accesses[instruction->b];
     dn_block from = block_in(c, data, instruction->per_row), at = block_in(c, indices, instruction->per_row);
     ptrdiff_t data_offset = offset_in(c, data), index_offset = offset_in(c, indices);
+    dn_indexed_axis axis = {dn_dim_now(instruction->extent), instruction->checked, instruction->source,
+                            c->step->run};
     ptrdiff_t stride = (ptrdiff_t)dn_dim_now(instruction->stride);
-    int64_t extent = dn_dim_now(instruction->extent);
-    // A row with one index throughout is moved whole.
-    dn_block run = {1, at.column_stride ? 1 : from.columns, 0, from.column_stride};
-    size_t run_bytes = run.columns * compute_size(instruction->type);
-    bool is_word = run.columns == 1 && data->element_size == 4 && run_bytes == 4;
-    for (ptrdiff_t row = 0; row < (ptrdiff_t)from.rows; row++) {
-        for (ptrdiff_t column = 0; column < (ptrdiff_t)from.columns;
-             column += (ptrdiff_t)run.columns, strip += run_bytes) {
-            int64_t index =
-                dn_index_at(indices, index_offset + row * at.row_stride + column * at.column_stride);
+    size_t size = compute_size(instruction->type);
+    for (size_t row = 0; row < from.rows;
+         row++, data_offset += from.row_stride, index_offset += at.row_stride) {
+        const uint8_t *line = dn_access_at(data, data_offset);
+        if (at.column_stride && data->element_size == 4 && size == 4 && indices->type == DN_INT32) {
+            const int32_t *index = dn_access_at(indices, index_offset);
+            for (ptrdiff_t i = 0; i < (ptrdiff_t)from.columns; i++, strip += 4)
+                memcpy(strip,
+                       line + 4 * (i * from.column_stride +
+                                   dn_resolve_index(&axis, index[i * at.column_stride]) * stride),
+                       4);
+            continue;
+        }
+        // A row with one index throughout is moved whole.
+        dn_block run = {1, at.column_stride ? 1 : from.columns, 0, from.column_stride};
+        for (ptrdiff_t i = 0; i < (ptrdiff_t)from.columns;
+             i += (ptrdiff_t)run.columns, strip += run.columns * size) {
             ptrdiff_t place =
-                dn_resolve_index(c->step->run, index, extent, instruction->checked, instruction->source);
-            const void *element = dn_access_at(data, data_offset + row * from.row_stride +
-                                                         column * from.column_stride + place * stride);
-            if (is_word)
-                memcpy(strip, element, 4);
-            else
-                dn_load_block(data->type, strip, element, run);
+                dn_resolve_index(&axis, dn_index_at(indices, index_offset + i * at.column_stride));
+            dn_load_block(data->type, strip,
+                          line + (i * from.column_stride + place * stride) * data->element_size, run);
         }
     }
 }

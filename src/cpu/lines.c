@@ -5,12 +5,14 @@
 #include "cpu/step.h"
 #include "cpu/strips.h"
 
+// What is sorted.
+typedef struct entry {
+    uint64_t key; // orders as the element does
+    int32_t position;
+} entry;
+
 static size_t line_length(const dn_step *step) {
     return (size_t)dn_dim_now(step->kernel->inputs[0].shape.dims[step->kernel->settings.axis]);
-}
-
-static ptrdiff_t along_line(const dn_step *step, const dn_access *access) {
-    return (ptrdiff_t)dn_dim_now(access->view->strides[step->kernel->settings.axis]);
 }
 
 static size_t line_count(const dn_walk *walk) {
@@ -29,112 +31,160 @@ static bool bind(dn_step *step) {
     const dn_kernel *kernel = step->kernel;
     dn_shape lines = dn_shape_with(kernel->inputs[0].shape, kernel->settings.axis, dn_fixed(1));
     if (!dn_walk_bind(&step->walk, &lines, (dn_walk_order){dn_row_major(), lines.rank}) ||
-        (int64_t)line_length(step) > DN_MAX_BYTES / 16)
+        (int64_t)line_length(step) > DN_MAX_BYTES / 32)
         return false;
     step->task_count = dn_task_count(step, line_count(&step->walk),
                                      20 * (double)dn_shape_count_now(&kernel->inputs[0].shape));
-    step->scratch_bytes =
-        kernel->kind == DN_KERNEL_SORT ? line_length(step) * (sizeof(uint64_t) + 2 * sizeof(int32_t)) : 0;
+    step->scratch_bytes = kernel->kind == DN_KERNEL_SORT ? line_length(step) * sizeof(entry) * 3 / 2 : 0;
     return true;
 }
 
-// `starts` has the line's offset in the output, then in each input.
-typedef void line_work(const dn_step *step, const ptrdiff_t *starts, uint8_t *scratch);
+// Neighbours along the walk's last axis. The offsets are in the output, then in each input.
+typedef struct lines {
+    const dn_step *step;
+    ptrdiff_t count, length;
+    ptrdiff_t start[3], across[3], along[3];
+    uint8_t *scratch;
+} lines;
 
-static void each_line(line_work *work, const dn_step *step, size_t task, int thread) {
+enum { OUT, FIRST, SECOND };
+
+static void each_line(void (*work)(const lines *), const dn_step *step, size_t task, int thread) {
     const dn_walk *walk = &step->walk;
     size_t count = line_count(walk), end = dn_first_piece(count, task + 1, step->task_count),
            width = walk->sizes[walk->kept - 1];
-    for (size_t line = dn_first_piece(count, task, step->task_count); line < end; line++) {
-        ptrdiff_t starts[3] = {0};
-        for (int i = 0; i < walk->access_count; i++) {
+    lines l = {step, .length = (ptrdiff_t)line_length(step), .scratch = dn_scratch(step, thread)};
+    for (size_t line = dn_first_piece(count, task, step->task_count); line < end; line += (size_t)l.count) {
+        l.count = (ptrdiff_t)DN_LEAST(end - line, width - line % width);
+        for (int i = 0; i < DN_LEAST(walk->access_count, DN_COUNT(l.start)); i++) {
             const dn_access *access = &walk->accesses[i];
-            starts[i] = dn_row_offset(walk, access, line / width) +
-                        (ptrdiff_t)(line % width) * access->strides[walk->kept - 1];
+            l.along[i] = (ptrdiff_t)dn_dim_now(access->view->strides[step->kernel->settings.axis]);
+            l.across[i] = access->strides[walk->kept - 1];
+            l.start[i] = dn_row_offset(walk, access, line / width) + (ptrdiff_t)(line % width) * l.across[i];
         }
-        work(step, starts, dn_scratch(step, thread));
+        work(&l);
     }
 }
 
-static dn_number read_at(const dn_access *access, ptrdiff_t offset) {
-    return dn_read_element(access->type, dn_access_at(access, offset), 0);
+static ptrdiff_t offset_of(const lines *l, int which, ptrdiff_t line, ptrdiff_t position) {
+    return l->start[which] + line * l->across[which] + position * l->along[which];
 }
 
-static void scan_line(const dn_step *step, const ptrdiff_t *starts, uint8_t *scratch) {
-    (void)scratch;
-    const dn_access *in = step->inputs, *out = step->output;
-    ptrdiff_t in_stride = along_line(step, in), out_stride = along_line(step, out),
-              length = (ptrdiff_t)line_length(step);
-    dn_number total = read_at(in, starts[1]);
-    for (ptrdiff_t i = 0; i < length; i++) {
-        dn_number next = read_at(in, starts[1] + i * in_stride);
-        if (i) dn_apply_numbers(step->kernel->settings.op, in->type, &total, &total, &next, 1);
-        dn_write_element(out->type, dn_access_at(out, starts[0] + i * out_stride), 0, total);
+static void *address_of(const lines *l, int which, ptrdiff_t line, ptrdiff_t position) {
+    return dn_access_at(&l->step->walk.accesses[which], offset_of(l, which, line, position));
+}
+
+enum { BATCH = 256 };
+
+// Reads the next batch of a line of the first input, and returns its size.
+static size_t read_batch(const lines *l, ptrdiff_t line, ptrdiff_t position, dn_number *numbers) {
+    dn_number strip[BATCH];
+    size_t count = (size_t)DN_LEAST(l->length - position, BATCH);
+    dn_load_block(l->step->inputs->type, strip, address_of(l, FIRST, line, position),
+                  (dn_block){1, count, 0, l->along[FIRST]});
+    dn_widen_strip(l->step->inputs->type, numbers, strip, count);
+    return count;
+}
+
+static void scan_lines(const lines *l) {
+    dn_type type = l->step->output->type;
+    dn_number totals[1 + BATCH], strip[BATCH]; // the first is carried from the batch before
+    for (ptrdiff_t line = 0; line < l->count; line++) {
+        for (ptrdiff_t position = 0; position < l->length; position += BATCH) {
+            size_t count = read_batch(l, line, position, totals + 1), skipped = position == 0;
+            dn_number *first = totals + skipped;
+            dn_apply_numbers(l->step->kernel->settings.op, type, first + 1, first, first + 1,
+                             count - skipped);
+            totals[0] = totals[count];
+            dn_narrow_strip(type, strip, totals + 1, count);
+            dn_store_block(type, address_of(l, OUT, line, position), strip,
+                           (dn_block){1, count, 0, l->along[OUT]});
+        }
     }
 }
 
-// A number that orders as the element does.
-static uint64_t sort_key(dn_type type, dn_number n) {
-    const uint64_t sign = UINT64_C(1) << 63;
-    if (!dn_is_float(type)) return (uint64_t)n.integer ^ (type == DN_UINT64 ? 0 : sign);
+// ---- Sorting
+
+static uint64_t real_key(dn_number n) {
     if (isnan(n.real)) return UINT64_MAX;
-    return n.real < 0 ? ~(uint64_t)n.integer : (uint64_t)n.integer | sign;
+    return n.real < 0 ? ~(uint64_t)n.integer : (uint64_t)n.integer | UINT64_C(1) << 63;
 }
 
 // A merge sort, because it keeps ties in order.
-static void sort_line(const dn_step *step, const ptrdiff_t *starts, uint8_t *scratch) {
-    const dn_access *in = step->inputs, *out = step->output;
-    size_t length = line_length(step);
-    uint64_t *keys = (uint64_t *)scratch, flip = step->kernel->settings.descending ? UINT64_MAX : 0;
-    int32_t *from = (int32_t *)(keys + length), *to = from + length;
-    ptrdiff_t stride = along_line(step, in);
-    for (size_t i = 0; i < length; i++) {
-        keys[i] = sort_key(in->type, read_at(in, starts[1] + (ptrdiff_t)i * stride)) ^ flip;
-        from[i] = (int32_t)i;
-    }
-    for (size_t width = 1; width < length; width *= 2) {
-        for (size_t start = 0; start < length; start += 2 * width) {
-            size_t middle = DN_LEAST(start + width, length), end = DN_LEAST(middle + width, length);
-            for (size_t i = start, left = start, right = middle; i < end; i++)
-                to[i] =
-                    from[right == end || (left < middle && keys[from[left]] <= keys[from[right]]) ? left++
-                                                                                                  : right++];
-        }
-        int32_t *merged = to;
-        to = from;
-        from = merged;
-    }
-    dn_store_block(DN_INT32, dn_access_at(out, starts[0]), from,
-                   (dn_block){1, length, 0, along_line(step, out)});
+static void sort_entries(entry *entries, entry *spare, size_t count) {
+    if (count < 2) return;
+    size_t half = count / 2;
+    sort_entries(entries, spare, half);
+    sort_entries(entries + half, spare, count - half);
+    for (size_t i = 0; i < half; i++) spare[i] = entries[i];
+    for (size_t i = 0, left = 0, right = half; left < half; i++)
+        entries[i] =
+            right == count || spare[left].key <= entries[right].key ? spare[left++] : entries[right++];
 }
 
-static void scatter_line(const dn_step *step, const ptrdiff_t *starts, uint8_t *scratch) {
-    (void)scratch;
-    const dn_kernel *kernel = step->kernel;
-    const dn_access *indices = &step->inputs[0], *updates = &step->inputs[1], *out = step->output;
-    ptrdiff_t index_stride = along_line(step, indices), update_stride = along_line(step, updates),
-              out_stride = along_line(step, out);
-    int64_t extent = dn_dim_now(kernel->space.dims[kernel->settings.axis]);
-    const dn_source *source = kernel->sources.count ? kernel->sources.items[0] : NULL;
-    for (ptrdiff_t i = 0, length = (ptrdiff_t)line_length(step); i < length; i++) {
-        int64_t index = dn_index_at(indices, starts[1] + i * index_stride);
-        ptrdiff_t at =
-            starts[0] +
-            dn_resolve_index(step->run, index, extent, kernel->settings.checked, source) * out_stride;
-        dn_number old = read_at(out, at), update = read_at(updates, starts[2] + i * update_stride);
-        dn_apply_numbers(kernel->settings.op, out->type, &update, &old, &update, 1);
-        dn_write_element(out->type, dn_access_at(out, at), 0, update);
+// When only the first few are wanted, most elements are dismissed by one comparison with the worst of the
+// best so far.
+static void sort_line(const lines *l, ptrdiff_t line) {
+    dn_type type = l->step->inputs->type;
+    bool is_real = dn_is_float(type), has_limit = false;
+    uint64_t bias = type == DN_UINT64 ? 0 : UINT64_C(1) << 63,
+             flip = l->step->kernel->settings.descending ? UINT64_MAX : 0;
+    size_t wanted = (size_t)dn_dim_now(l->step->kernel->wanted), count = 0;
+    entry *entries = (entry *)l->scratch, *spare = entries + l->length;
+    dn_number numbers[BATCH];
+    for (ptrdiff_t position = 0; position < l->length; position += BATCH) {
+        for (size_t i = 0, n = read_batch(l, line, position, numbers); i < n; i++) {
+            uint64_t key = (is_real ? real_key(numbers[i]) : (uint64_t)numbers[i].integer ^ bias) ^ flip;
+            if (!has_limit || key < entries[wanted - 1].key)
+                entries[count++] = (entry){key, (int32_t)position + (int32_t)i};
+        }
+        if (count / 2 < wanted && position + BATCH < l->length) continue;
+        sort_entries(entries, spare, count);
+        count = wanted;
+        has_limit = true;
+    }
+    for (size_t i = 0; i < wanted; i++)
+        *(int32_t *)address_of(l, OUT, line, (ptrdiff_t)i) = entries[i].position;
+}
+
+static void sort_lines(const lines *l) {
+    for (ptrdiff_t line = 0; line < l->count; line++) sort_line(l, line);
+}
+
+// ---- Scattering
+
+static void scatter_lines(const lines *l) {
+    const dn_kernel *kernel = l->step->kernel;
+    const dn_access *indices = &l->step->inputs[0], *updates = &l->step->inputs[1], *out = l->step->output;
+    dn_indexed_axis axis = {dn_dim_now(kernel->space.dims[kernel->settings.axis]), kernel->settings.checked,
+                            kernel->sources.count ? kernel->sources.items[0] : NULL, l->step->run};
+    bool moves_words =
+        kernel->settings.op == DN_REPLACE && updates->type == out->type && out->element_size == 4;
+    for (ptrdiff_t position = 0; position < l->length; position++) {
+        for (ptrdiff_t line = 0; line < l->count; line++) {
+            ptrdiff_t place =
+                dn_resolve_index(&axis, dn_index_at(indices, offset_of(l, FIRST, line, position)));
+            void *to = address_of(l, OUT, line, place), *from = address_of(l, SECOND, line, position);
+            if (moves_words) {
+                memcpy(to, from, 4);
+                continue;
+            }
+            dn_number old = dn_read_element(out->type, to, 0),
+                      update = dn_read_element(updates->type, from, 0);
+            dn_apply_numbers(kernel->settings.op, out->type, &update, &old, &update, 1);
+            dn_write_element(out->type, to, 0, update);
+        }
     }
 }
 
 static void scan_task(const void *step, size_t index, int thread) {
-    each_line(scan_line, step, index, thread);
+    each_line(scan_lines, step, index, thread);
 }
 static void sort_task(const void *step, size_t index, int thread) {
-    each_line(sort_line, step, index, thread);
+    each_line(sort_lines, step, index, thread);
 }
 static void scatter_task(const void *step, size_t index, int thread) {
-    each_line(scatter_line, step, index, thread);
+    each_line(scatter_lines, step, index, thread);
 }
 
 const dn_method dn_scan_method = {sizeof(dn_step), prepare, bind, scan_task};

@@ -19,7 +19,7 @@ typedef struct dn_run {
 
     // The first index found to be out of range.
     atomic_bool has_fault;
-    struct {
+    struct dn_fault {
         const dn_source *source;
         int64_t index, extent;
     } fault;
@@ -77,17 +77,20 @@ static inline size_t dn_even_block(size_t total, size_t most, size_t unit) {
     return dn_divide_up(units, dn_divide_up(units, DN_MOST(most / unit, 1))) * unit;
 }
 
+typedef struct dn_indexed_axis {
+    int64_t extent;
+    bool checked;
+    const dn_source *source;
+    dn_run *run;
+} dn_indexed_axis;
+
 // Brings an index inside its axis, and records a fault if it was checked and lay outside.
-static inline ptrdiff_t dn_resolve_index(dn_run *run, int64_t index, int64_t extent, bool checked,
-                                         const dn_source *source) {
-    if (index >= 0 && index < extent) return (ptrdiff_t)index;
-    if (checked && index < 0 && index >= -extent) return (ptrdiff_t)(index + extent);
-    if (checked && !atomic_exchange(&run->has_fault, true)) {
-        run->fault.source = source;
-        run->fault.index = index;
-        run->fault.extent = extent;
-    }
-    return index < 0 ? 0 : (ptrdiff_t)extent - 1;
+static inline ptrdiff_t dn_resolve_index(const dn_indexed_axis *axis, int64_t index) {
+    if ((uint64_t)index < (uint64_t)axis->extent) return (ptrdiff_t)index;
+    if (axis->checked && index < 0 && index >= -axis->extent) return (ptrdiff_t)(index + axis->extent);
+    if (axis->checked && !atomic_exchange(&axis->run->has_fault, true))
+        axis->run->fault = (struct dn_fault){axis->source, index, axis->extent};
+    return index < 0 ? 0 : (ptrdiff_t)axis->extent - 1;
 }
 
 static inline int64_t dn_index_at(const dn_access *indices, ptrdiff_t offset) {

@@ -20,6 +20,8 @@ void dn_reduce_rows(dn_scalar_op op, dn_type type, void *out, const void *strip,
 // To and from the widest form of each type. Narrowing wraps integers to `type`.
 void dn_widen_strip(dn_type type, dn_number *out, const void *strip, size_t count);
 void dn_narrow_strip(dn_type type, void *strip, const dn_number *numbers, size_t count);
+
+// It goes in order, so with `a` one place behind `out` it gives a running total.
 void dn_apply_numbers(dn_scalar_op op, dn_type type, dn_number *out, const dn_number *a, const dn_number *b,
                       size_t count);
 

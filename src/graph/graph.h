@@ -93,7 +93,7 @@ struct dn_node {
     dn_value *inputs;
 
     dn_settings settings;
-    dn_dim start; // for a loop, how many steps it takes
+    dn_dim start; // for a loop, how many steps it takes; for a sort, how many positions it gives
     dn_tensor *tensor;
     const dn_dim *elements; // also any small integer value's, once known (see known.h)
     bool unknowable;

@@ -92,8 +92,13 @@ dn_value dn_scan(dn_scalar_op op, dn_value x, int axis) {
                        &(dn_node){DN_SCAN, x->type, x->shape, 1, &x, .settings = {.op = op, .axis = axis}});
 }
 
-dn_value dn_argsort(dn_value x, int axis, bool descending) {
+dn_value dn_argsort_first(dn_value x, int axis, bool descending, dn_dim count) {
     dn_check_axis(x, axis);
     dn_settings settings = {.axis = axis, .descending = descending};
-    return dn_add_node(x->graph, &(dn_node){DN_SORT, DN_INT32, x->shape, 1, &x, settings});
+    dn_value order = dn_add_node(x->graph, &(dn_node){DN_SORT, DN_INT32, x->shape, 1, &x, settings, count});
+    return dn_narrow(order, axis, dn_fixed(0), count);
+}
+
+dn_value dn_argsort(dn_value x, int axis, bool descending) {
+    return dn_argsort_first(x, axis, descending, dn_size(x, axis));
 }

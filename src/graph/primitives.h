@@ -47,6 +47,7 @@ dn_number dn_identity_of(dn_scalar_op op, dn_type type);       // what reducing 
 
 // The int32 positions of x's elements in order. Ties keep their order, and NaN counts as the largest.
 dn_value dn_argsort(dn_value x, int axis, bool descending);
+dn_value dn_argsort_first(dn_value x, int axis, bool descending, dn_dim count); // quicker for a few
 
 dn_value dn_concat(int count, const dn_value *parts, int axis);
 

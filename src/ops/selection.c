@@ -39,7 +39,7 @@ static void top_k(dn_op *op) {
                    "cannot take the top %lld of %lld", (long long)dn_dim_now(k),
                    (long long)dn_dim_now(dn_size(x, axis))))
         return;
-    dn_value best = dn_narrow(dn_argsort(x, axis, dn_attr_int(op, "largest", 1)), axis, dn_fixed(0), k);
+    dn_value best = dn_argsort_first(x, axis, dn_attr_int(op, "largest", 1), k);
     op->out[0] = dn_gather(x, best, axis, DN_CLAMPED);
     op->out[1] = dn_cast(best, DN_INT64);
 }
@@ -188,7 +188,7 @@ static void non_max_suppression(dn_op *op) {
         return;
     }
 
-    dn_value order = dn_narrow(dn_argsort(scores, 2, true), 2, zero, count);
+    dn_value order = dn_argsort_first(scores, 2, true, count);
     dn_value alive = dn_gather(eligible, order, 2, DN_CLAMPED), chosen = NULL;
     candidates c = {.most_overlap = most_overlap ? most_overlap : dn_like(scores, 0)};
     read_boxes(op, order, &c);

@@ -64,6 +64,7 @@ static dn_view assemble(dn_planner *p, dn_value node, int count) {
 static void plan_unfused(dn_planner *p, dn_value node, dn_kernel_kind kind) {
     dn_kernel *kernel = dn_new_kernel(p, kind, node);
     if (!kernel) return;
+    kernel->wanted = node->start;
     bool scatters = kind == DN_KERNEL_SCATTER;
     for (int i = scatters; i < node->input_count; i++)
         kernel->inputs[kernel->input_count++] = dn_in_memory(p, node->inputs[i]);

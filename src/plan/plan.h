@@ -93,6 +93,8 @@ typedef struct dn_kernel {
     dn_settings settings; // of the primitive
     bool zeroes_nan;      // in attention, a softmax that comes to NaN counts as zeros
 
+    dn_dim wanted; // how many of a sort's first positions are read; the rest need not be written
+
     dn_dim steps;
     int body_length;
 

@@ -1,5 +1,5 @@
-// exp, erf and tanh on vectors, each within 4e-7 (relative) of the true value. NaN stays NaN. The
-// coefficients are minimax fits of the relative error over the stated ranges.
+// Elementary functions on vectors, each within a few units in the last place. NaN stays NaN. The coefficients
+// are minimax fits or the first terms of a series.
 #ifndef DN_CPU_KERNELS_FUNCTIONS_H
 #define DN_CPU_KERNELS_FUNCTIONS_H
 
@@ -18,19 +18,62 @@ DN_INLINE vfloat vlimit(vfloat x, float bound) {
     return vat_most(vat_least(x, vsplat(-bound)), vsplat(bound));
 }
 
+// (e^r - 1) / r, for |r| <= ln 2 / 2
+DN_INLINE vfloat vexp_slope(vfloat r) {
+    static const float series[] = {0.00139336803F, 0.00836318609F, 0.0416664645F, 0.166665769F, 0.5F, 1};
+    return VPOLYNOMIAL(r, series);
+}
+
+// Adding this leaves the nearest whole number in the low bits.
+#define TO_WHOLE 0x1.8p23F
+
 // e^x = 2^n e^r with |r| <= ln 2 / 2. Results too small for a normal float are 0.
 DN_INLINE vfloat vexp(vfloat x) {
-    static const float series[] = {0.00139336803F, 0.00836318609F, 0.0416664645F, 0.166665769F, 0.5F, 1, 1};
-    const float to_whole = 0x1.8p23F; // adding it leaves the nearest whole number in the low bits
-    vfloat shifted = vmadd(x, vsplat(1.44269504F), vsplat(to_whole)), n = shifted - to_whole;
+    vfloat shifted = vmadd(x, vsplat(1.44269504F), vsplat(TO_WHOLE)), n = shifted - TO_WHOLE;
     vfloat r = vmadd(n, vsplat(2.12194440e-4F), vmadd(n, vsplat(-0.693359375F), x));
-    vfloat y = (vfloat)((vbits)VPOLYNOMIAL(r, series) + ((vbits)shifted << 23));
+    vfloat y = (vfloat)((vbits)vmadd(vexp_slope(r), r, vsplat(1)) + ((vbits)shifted << 23));
     y = (vfloat)((vint)y & (x > -87.33F));
     return vselect(x <= 88.7228F, y, x + INFINITY);
 }
 
 DN_INLINE vfloat vsigmoid(vfloat x) {
     return 1 / (1 + vexp(-x));
+}
+
+DN_INLINE vfloat vexpm1(vfloat x) {
+    return vselect(vabs(x) < 0.346F, x * vexp_slope(x), vexp(x) - 1);
+}
+
+// x = 2^n m with m near 1, and log m = 2 atanh(s) for s = (m - 1) / (m + 1).
+DN_INLINE vfloat vlog(vfloat x) {
+    static const float series[] = {2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2};
+    const uint32_t root_half = 0x3f3504f3;
+    vint is_tiny = x < 0x1p-126F;
+    vbits bits = (vbits)vselect(is_tiny, x * 0x1p24F, x) - root_half;
+    vfloat n = __builtin_convertvector(((vint)bits >> 23) - (is_tiny & 24), vfloat);
+    vfloat m = (vfloat)((bits & 0x7fffff) + root_half), s = (m - 1) / (m + 1);
+    vfloat y = vmadd(n, vsplat(0.693147181F), s * VPOLYNOMIAL(s * s, series));
+    vfloat special = vselect(x == 0, vsplat(-INFINITY), vselect(x > 0, x, vsplat(NAN)));
+    return vselect((x > 0) & (x < INFINITY), y, special);
+}
+
+// The second factor undoes the rounding of 1 + x.
+DN_INLINE vfloat vlog1p(vfloat x) {
+    vfloat sum = 1 + x;
+    return vselect((sum == 1) | (x == INFINITY), x, vlog(sum) * (x / (sum - 1)));
+}
+
+// sin(x + quarter_turns * pi / 2), for |x| <= VSIN_RANGE. Pi / 2 is taken away in parts whose multiples are
+// exact.
+#define VSIN_RANGE 8192.0F
+DN_INLINE vfloat vsin(vfloat x, uint32_t quarter_turns) {
+    static const float sine[] = {1.0F / 362880, -1.0F / 5040, 1.0F / 120, -1.0F / 6, 1};
+    static const float cosine[] = {1.0F / 40320, -1.0F / 720, 1.0F / 24, -1.0F / 2, 1};
+    vfloat shifted = vmadd(x, vsplat(0.636619772F), vsplat(TO_WHOLE)), n = shifted - TO_WHOLE;
+    vfloat r = x - n * 0x1.92p0F - n * 0x1.fb4p-12F - n * 0x1.444p-24F - n * 0x1.68c234p-39F;
+    vbits quadrant = (vbits)shifted + quarter_turns;
+    vfloat y = vselect((quadrant & 1) == 0, r * VPOLYNOMIAL(r * r, sine), VPOLYNOMIAL(r * r, cosine));
+    return (vfloat)((vbits)y ^ (quadrant & 2) << 30);
 }
 
 // These two are x P(x^2) / Q(x^2) up to where the float result is 1, and exactly 1 beyond: GELU multiplies

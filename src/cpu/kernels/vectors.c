@@ -23,6 +23,12 @@ DN_INLINE vint vtruncate(vfloat x) {
     return __builtin_convertvector(vselect(fits, x, vsplat(0)), vint) | (~fits & ends);
 }
 
+static bool are_within(const float *values, size_t count, float bound) {
+    int outside = 0;
+    for (size_t i = 0; i < count; i++) outside |= fabsf(values[i]) > bound;
+    return !outside;
+}
+
 static bool apply_floats(dn_scalar_op op, void *out, const void *a, const void *b, size_t count) {
     switch (op) {
     case DN_NEG: EACH(-A);
@@ -42,6 +48,13 @@ static bool apply_floats(dn_scalar_op op, void *out, const void *a, const void *
     case DN_ROUND: EACH(vround(A));
     case DN_SQRT: EACH(vsqrt(A));
     case DN_EXP: EACH(vexp(A));
+    case DN_EXPM1: EACH(vexpm1(A));
+    case DN_LOG: EACH(vlog(A));
+    case DN_LOG1P: EACH(vlog1p(A));
+    case DN_SIN:
+    case DN_COS:
+        if (!are_within(a, count, VSIN_RANGE)) return false;
+        EACH(vsin(A, op == DN_COS));
     case DN_SIGMOID: EACH(vsigmoid(A));
     case DN_TANH: EACH(vtanh(A));
     case DN_ERF: EACH(verf(A));
