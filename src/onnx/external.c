@@ -5,11 +5,11 @@
 
 #include "onnx/parse.h"
 
-// Browsers and Windows read a backslash as a slash, and URLs have schemes, escapes and ignored white space.
+// Browsers and Windows read a backslash as a slash, and URLs have schemes and ignored white space.
 static bool stays_in_folder(const char *name) {
     if (!*name || *name == '/' || *name == '\\' || *name == ' ') return false;
     for (const char *at = name, *part = name;; at++) {
-        if (*at == ':' || *at == '%' || (*at && (uint8_t)*at < ' ')) return false;
+        if (*at == ':' || (*at && (uint8_t)*at < ' ')) return false;
         if (*at && *at != '/' && *at != '\\') continue;
         if (at - part >= 2 && part[0] == '.' && part[1] == '.' && (at - part == 2 || part[2] == ' '))
             return false;
