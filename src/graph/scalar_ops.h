@@ -17,7 +17,7 @@
     X(SUB,        2,     a - b,                     ua - ub)                                                 \
     X(MUL,        2,     a * b,                     ua * ub)                                                 \
     X(DIV,        2,     a / b,                     quotient(a, b, is_unsigned)) /* toward zero */           \
-    X(REM,        2,     fmod(a, b),                ua - quotient(a, b, is_unsigned) * ub)                   \
+    X(REM,        2,     fmod(a, b),                b ? ua - quotient(a, b, is_unsigned) * ub : 0)           \
     X(POW,        2,     pow(a, b),                 power(a, b, is_unsigned))                                \
     X(MIN,        2,     a < b || isnan(a) ? a : b, below(a, b, is_unsigned) ? ua : ub)                      \
     X(MAX,        2,     a > b || isnan(a) ? a : b, below(a, b, is_unsigned) ? ub : ua)
