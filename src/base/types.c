@@ -92,6 +92,7 @@ dn_number dn_read_element(dn_type type, const void *elements, size_t index) {
     case 4: bits = ((const uint32_t *)elements)[index]; break;
     default: bits = ((const int64_t *)elements)[index];
     }
+    if (type == DN_FLOAT4E2M1) bits &= 0xf;
     if (dn_is_float(type)) return (dn_number){.real = dn_minifloat_decode(type, (uint32_t)bits)};
     return (dn_number){.integer = dn_wrap_integer(type, bits)};
 }
