@@ -75,6 +75,7 @@ test-browser: build browser
 test-slow: build browser
 	$(NODE_TEST) tests/slow/*.test.mjs
 
+test-all: export DUNLIN_EFFORT ?= 10
 test-all: test test-slow ## all that, and the slow tests
 
 lint: node_modules/.package-lock.json ## check formatting, lint and types
