@@ -2,9 +2,9 @@
 import { fetchBytes, readTensors } from '../tests/conformance/case.mjs';
 import { argmax, shapeMismatch, valueMismatch } from '../tests/conformance/sample.mjs';
 
-// Both engines start in the browser's baseline compiler, and need a moment to leave it.
-const WARM_UP = { runs: 2, milliseconds: 600 };
-const TIMED = { runs: 5, milliseconds: 1000 };
+// Both engines start in the browser's baseline compiler, and need a moment to leave it. This follows the checked runs.
+const WARM_UP = { runs: 1, milliseconds: 500 };
+const TIMED = { runs: 5, milliseconds: 800 };
 const DECODED_TOKENS = 32;
 
 /** Returns a function that adds up every wasm memory made from now on. They never shrink, so that is the peak. */
@@ -88,8 +88,7 @@ export async function measure({ engine, workload, provider, threads }) {
     return { ms: median(times) / DECODED_TOKENS, createMs, wasmBytes: wasmBytes(), tokens: last };
   }
   const run = (count) => session.run(feeds[count % feeds.length]);
-  // The checked runs have begun the warm-up.
-  await repeat(run, { ...WARM_UP, runs: 1 });
+  await repeat(run, WARM_UP);
   const { times, last } = await repeat(run, TIMED);
   check(last, expected[(times.length - 1) % feeds.length], workload.tolerance);
   return { ms: median(times), createMs, wasmBytes: wasmBytes() };
