@@ -85,7 +85,8 @@ static double from_half(uint16_t bits) {
     return bits >> 15 ? -size : size;
 }
 
-static double element(dn_type type, const uint8_t *at, size_t width) {
+// Long, so that a message can show all of an int64.
+static long double element(dn_type type, const uint8_t *at, size_t width) {
     union {
         uint64_t u64;
         int64_t i64;
@@ -104,8 +105,8 @@ static double element(dn_type type, const uint8_t *at, size_t width) {
     case DN_INT8: return value.i8;
     case DN_INT16: return value.i16;
     case DN_INT32: return value.i32;
-    case DN_INT64: return (double)value.i64;
-    default: return (double)value.u64;
+    case DN_INT64: return (long double)value.i64;
+    default: return (long double)value.u64;
     }
 }
 
@@ -130,16 +131,17 @@ bool sample_values_match(const sample *expected, dn_tensor *actual, tolerance li
         size_t width = expected->bytes / count;
         const uint8_t *got_bits = (const uint8_t *)dn_tensor_data(actual) + i * width;
         const uint8_t *wanted_bits = expected->data + i * width;
-        double got = element(type, got_bits, width);
-        double wanted = element(type, wanted_bits, width);
-        bool right = is_float ? near(got, wanted, limit) : memcmp(got_bits, wanted_bits, width) == 0;
+        long double got = element(type, got_bits, width);
+        long double wanted = element(type, wanted_bits, width);
+        bool right =
+            is_float ? near((double)got, (double)wanted, limit) : memcmp(got_bits, wanted_bits, width) == 0;
         if (!right && wrong++ == 0) {
             int digits = is_float ? 9 : 20;
-            snprintf(first, sizeof first, "[%zu] is %.*g, expected %.*g", i, digits, got, digits, wanted);
+            snprintf(first, sizeof first, "[%zu] is %.*Lg, expected %.*Lg", i, digits, got, digits, wanted);
         }
         if (isfinite(wanted)) {
-            squared_error += (got - wanted) * (got - wanted);
-            squared_norm += wanted * wanted;
+            squared_error += (double)((got - wanted) * (got - wanted));
+            squared_norm += (double)(wanted * wanted);
         }
     }
     if (wrong) {
