@@ -21,6 +21,7 @@ add_compile_options(-Wno-missing-field-initializers)
 
 file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c src/cpu/kernels/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/src/wasm/[^/]*$")
+include(cmake/shaders.cmake)
 
 # Only src/cpu is hot. The rest takes the level of its target, which for WebAssembly is the smallest code.
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")

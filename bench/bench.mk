@@ -1,6 +1,6 @@
 WORKLOADS := .cache/workloads/.made
 
-.PHONY: bench
+.PHONY: bench bench-gpu
 
 $(WORKLOADS): $(wildcard bench/workloads/*.py) tests/cases/layout.py .cache/python-torch/.made
 	@.cache/python-torch/bin/python -m bench.workloads $(@D)
@@ -8,3 +8,7 @@ $(WORKLOADS): $(wildcard bench/workloads/*.py) tests/cases/layout.py .cache/pyth
 
 bench: build browser $(WORKLOADS) ## time Dunlin beside onnxruntime-web; ARGS=--help lists the options
 	@node bench/run.mjs $(ARGS)
+
+bench-gpu: build $(WORKLOADS) ## the same on WebGPU, in Node; needs a real GPU
+	@$(NEED) vulkan
+	@node bench/gpu.mjs $(ARGS)

@@ -2,7 +2,7 @@
 
 const NAMES = { peer: 'onnxruntime-web', dunlin: 'Dunlin' };
 
-function table(rows) {
+export function table(rows) {
   const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => row[column].length)));
   const align = (cell, column) => (column ? cell.padStart(widths[column]) : cell.padEnd(widths[column]));
   const [head, ...body] = rows.map((row) => `| ${row.map(align).join(' | ')} |`);
@@ -11,12 +11,15 @@ function table(rows) {
 }
 
 const milliseconds = (result) => result?.ms.toFixed(result.ms < 100 ? 1 : 0) ?? '';
-const times = (ratio) => (Number.isNaN(ratio) ? '' : `${ratio.toFixed(2)}x`);
+export const times = (ratio) => (Number.isNaN(ratio) ? '' : `${ratio.toFixed(2)}x`);
 const speedUp = (row) => row.peer?.ms / row.dunlin?.ms;
+
+export const geometricMean = (ratios) =>
+  Math.exp(ratios.reduce((sum, ratio) => sum + Math.log(ratio), 0) / ratios.length);
 
 /** A row without a speed-up leaves the mean blank. */
 function speedTable(rows, threads) {
-  const mean = Math.exp(rows.reduce((sum, row) => sum + Math.log(speedUp(row)), 0) / rows.length);
+  const mean = geometricMean(rows.map(speedUp));
   return table([
     [`Threads: ${threads}`, `${NAMES.peer}, ms`, `${NAMES.dunlin}, ms`, 'Speed-up'],
     ...rows.map((row) => [row.workload, milliseconds(row.peer), milliseconds(row.dunlin), times(speedUp(row))]),

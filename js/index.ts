@@ -4,5 +4,6 @@ import { env } from './env.js';
 import { InferenceSession } from './session.js';
 
 export type { Env, OnnxValue, TensorConstructor, TypedTensor } from 'onnxruntime-common';
+export type { Kernel, Placement, Profile } from './profile.js';
 export { env, InferenceSession, Tensor };
 export default { env, InferenceSession, Tensor };

@@ -1,27 +1,31 @@
 // Picks the back end for a session from the `executionProviders` option.
 import type { InferenceSession } from 'onnxruntime-common';
 import { warn } from './env.js';
+import { acquireGpu, type Gpu } from './gpu/device.js';
 
-export type Backend = 'wasm';
+type Provider = { name: string; device?: GPUDevice };
 
-const BACKENDS = new Map<string, Backend>([
-  ['wasm', 'wasm'],
-  ['cpu', 'wasm'],
-]);
+async function open({ name, device }: Provider): Promise<Gpu | undefined> {
+  if (name === 'wasm' || name === 'cpu') return undefined;
+  if (name === 'webgpu') return acquireGpu(device);
+  throw new Error('');
+}
 
-/** The first provider that is available. Those passed over get a warning. */
-export function chooseBackend({ executionProviders, logSeverityLevel }: InferenceSession.SessionOptions): Backend {
-  if (!executionProviders?.length) return 'wasm';
+/** The GPU of the first provider that is available, or undefined for wasm. Those passed over get a warning. */
+export async function chooseGpu(options: InferenceSession.SessionOptions): Promise<Gpu | undefined> {
   const skipped: string[] = [];
-  for (const provider of executionProviders) {
-    const name = typeof provider === 'string' ? provider : provider.name;
-    const backend = BACKENDS.get(name);
-    if (!backend) {
-      skipped.push(`"${name}"`);
-      continue;
+  for (const entry of options.executionProviders ?? []) {
+    const provider = (typeof entry === 'string' ? { name: entry } : entry) as Provider;
+    try {
+      const gpu = await open(provider);
+      if (skipped.length)
+        warn(`using "${provider.name}", since ${skipped.join(', ')} is not available`, options.logSeverityLevel);
+      return gpu;
+    } catch (error) {
+      const { message } = error as Error;
+      skipped.push(`"${provider.name}"${message && ` (${message})`}`);
     }
-    if (skipped.length) warn(`using "${name}", since ${skipped.join(', ')} is not available`, logSeverityLevel);
-    return backend;
   }
+  if (!skipped.length) return undefined;
   throw new Error(`no available backend found among the executionProviders ${skipped.join(', ')}; try "wasm"`);
 }

@@ -1,6 +1,7 @@
 // The public session class: it sorts out the forms of the arguments and leaves the work to a handler.
 import type { InferenceSession as Common, Tensor } from 'onnxruntime-common';
-import { chooseBackend } from './providers.js';
+import { type Placement, type Profile, Profiler } from './profile.js';
+import { chooseGpu } from './providers.js';
 import { classOf, type Source, toSource } from './sources.js';
 import { type Fetches, SessionHandler } from './wasm/handler.js';
 
@@ -52,8 +53,7 @@ export class InferenceSession implements Common {
     const source = isRange ? byteRange(model, rest[0] as number, rest[1] as number | undefined) : toSource(model);
     const options = rest[isRange ? 2 : 0] ?? {};
     if (typeof options !== 'object') throw new TypeError('the session options must be an object');
-    chooseBackend(options);
-    return new InferenceSession(await SessionHandler.create(source, options));
+    return new InferenceSession(await SessionHandler.create(source, await chooseGpu(options), options));
   }
 
   /** Runs the model. `fetches` lists the outputs wanted, or maps each to null or to a tensor to fill. */
@@ -66,16 +66,33 @@ export class InferenceSession implements Common {
     return this.handler.run(feeds, second === undefined ? undefined : toFetches(second, this.outputNames));
   }
 
-  /** Frees the model. A second call does nothing. */
+  /** Frees the model, once the runs that have begun have ended. A second call does nothing. */
   async release(): Promise<void> {
     return this.handler.dispose();
   }
 
-  /** Accepted for compatibility; no profile is recorded. */
-  startProfiling(): void {}
+  /** Starts to time each kernel, as the `enableProfiling` option does. */
+  startProfiling(): void {
+    this.handler.profiler ??= new Profiler();
+  }
 
-  /** Accepted for compatibility; no profile is recorded. */
-  endProfiling(): void {}
+  /** Stops, logs the table of times, and returns the profile. It is empty if none was started. */
+  endProfiling(): Profile {
+    const profile = (this.handler.profiler ?? new Profiler()).finish();
+    if (this.handler.profiler) console.log(profile.table);
+    this.handler.profiler = undefined;
+    return profile;
+  }
+
+  /** Runs the model, and gives the milliseconds that the GPU spent computing: no transfers, and no host. */
+  timeGpu(feeds: Common.FeedsType): Promise<number> {
+    return this.handler.timeGpu(feeds);
+  }
+
+  /** Where each kernel runs, for the plans that the runs so far have made. */
+  placement(): Placement[] {
+    return this.handler.placement();
+  }
 }
 
 function byteRange(buffer: unknown, offset: number, length?: number): Source {

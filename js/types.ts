@@ -9,6 +9,7 @@ export interface ElementType {
   readonly array: {
     new (buffer: ArrayBuffer, byteOffset: number, length: number): NumericArray;
     readonly name: string;
+    readonly BYTES_PER_ELEMENT: number;
   };
   /** For a type that `Tensor` does not know, the one that it is built as. */
   readonly storedAs?: 'uint8' | 'int8' | 'uint16';

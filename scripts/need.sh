@@ -13,6 +13,7 @@ has_wasm() { has cmake && cmake -P cmake/wasm-toolchain.cmake 2>/dev/null; }
 has_node() { has npm && node -e 'process.exit(process.getBuiltinModule ? 0 : 1)'; }
 has_browser() { node --input-type=module -e 'import { findChromium } from "./tests/support/find-chromium.mjs"; findChromium()' 2>/dev/null; }
 has_clang_tools() { has clang-format-19 && has clang-tidy-19 || [ -x "$(brew --prefix llvm@19 2>/dev/null)/bin/clang-tidy" ]; }
+has_vulkan() { [ "$(uname)" != Linux ] || /sbin/ldconfig -p | grep libvulkan.so.1 >/dev/null; }
 has_python() { python3 -c 'import ensurepip, venv' 2>/dev/null; }
 has_cmocka() {
     "${CC:-cc}" -E -I"$(brew --prefix 2>/dev/null || echo /usr)/include" -include cmocka.h -x c /dev/null >/dev/null 2>&1
@@ -67,6 +68,7 @@ for tool in "$@"; do
     node) ensure has_node "Node.js 20.16 or later, with npm" "" node "see nodejs.org" ;;
     cmocka) ensure has_cmocka cmocka libcmocka-dev cmocka ;;
     browser) ensure has_browser Chromium chromium "--cask google-chrome" "set CHROMIUM to Chromium's or Chrome's path" ;;
+    vulkan) ensure has_vulkan "the Vulkan loader" libvulkan1 vulkan-loader ;;
     clang-tools) ensure has_clang_tools "clang-format and clang-tidy 19" "clang-format-19 clang-tidy-19" llvm@19 ;;
     python) ensure has_python "Python 3 with venv" "python3 python3-venv" python ;;
     ruff) ensure_ruff ;;

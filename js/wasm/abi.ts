@@ -5,6 +5,9 @@ export type Pointer = number;
 /** A `dn_status`: 0 for success. */
 export type Status = number;
 
+/** `DN_PENDING`: the run waits for its GPU commands to be played. */
+export const PENDING = 7;
+
 export const MAX_RANK = 10;
 export const ERROR = { message: 4, size: 2048 } as const;
 export const PORT = { name: 0, type: 4, rank: 8, dims: 12, dimNames: 16, hasDefault: 20 } as const;
@@ -43,6 +46,19 @@ export interface Exports {
   dn_wasm_session_create(model: Pointer, seed: number, session: Pointer, error: Pointer): Status;
   dn_session_run(session: Pointer, inputs: Pointer, outputs: Pointer, error: Pointer): Status;
   dn_session_release(session: Pointer): void;
+
+  // src/session/hosted.h and src/wasm/hosted.c
+  dn_session_start(session: Pointer, inputs: Pointer, outputs: Pointer, error: Pointer): Status;
+  dn_session_resume(session: Pointer, outputs: Pointer, error: Pointer): Status;
+  dn_session_abandon(session: Pointer): void;
+  dn_wasm_use_gpu(session: Pointer, bindingBytes: number, bindingCount: number, gpu: Pointer, error: Pointer): Status;
+  dn_wasm_commands(gpu: Pointer, list: Pointer): void;
+  dn_wasm_played(gpu: Pointer, failed: boolean, error: Pointer): Status;
+  dn_wasm_borrow(gpu: Pointer, type: number, rank: number, dims: Pointer, tensor: Pointer, error: Pointer): Status;
+  dn_wasm_buffer(gpu: Pointer, tensor: Pointer, name: Pointer, error: Pointer): Status;
+  dn_wasm_copy(gpu: Pointer, from: Pointer, to: Pointer, error: Pointer): Status;
+  dn_wasm_observe(session: Pointer, observed: boolean): void;
+  dn_wasm_tell_placement(session: Pointer, error: Pointer): Status;
 }
 
 /** What a worker uses, in the builds with threads. */
@@ -51,6 +67,10 @@ export interface WorkerExports {
   dn_engine_serve(engine: Pointer, worker: number): void;
 }
 
-export function imports(memory: WebAssembly.Memory, wake: (worker: number) => void): WebAssembly.Imports {
-  return { env: { memory }, dunlin: { wake } };
+export function imports(
+  memory: WebAssembly.Memory,
+  wake: (worker: number) => void,
+  tell: (text: Pointer) => void,
+): WebAssembly.Imports {
+  return { env: { memory }, dunlin: { wake, tell } };
 }

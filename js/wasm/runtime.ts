@@ -51,6 +51,9 @@ export class Runtime {
   readonly shape: Pointer;
   readonly result: Pointer;
 
+  /** Hears the texts that the core has for the host during a call. */
+  listener: ((text: string) => void) | undefined;
+
   private views: Heap | undefined;
 
   private constructor(
@@ -70,8 +73,9 @@ export class Runtime {
     const id = runtimeCount++;
     const memory = createMemory(workers.length > 0);
     const wake = (worker: number): void => workers[worker - 1]?.post(id);
-    const { exports } = await WebAssembly.instantiate(module, imports(memory, wake));
-    const runtime = new Runtime(host, memory, exports as unknown as Exports);
+    const tell = (text: Pointer): void => runtime.listener?.(runtime.string(text));
+    const { exports } = await WebAssembly.instantiate(module, imports(memory, wake, tell));
+    const runtime: Runtime = new Runtime(host, memory, exports as unknown as Exports);
     const attached = workers.map((worker, index) => {
       const stackTop = runtime.allocate(STACK_BYTES) + STACK_BYTES;
       worker.post({ id, module, memory, engine: runtime.engine, worker: index + 1, stackTop });

@@ -18,20 +18,26 @@ function elementCount(dims: readonly number[]): number {
   return count;
 }
 
-function typeOf(tensor: Tensor): ElementType {
+export function typeOf(tensor: Tensor): ElementType {
   const type = TYPE_BY_NAME.get(tensor?.type);
   if (type) return type;
   const isTensor = typeof tensor?.type === 'string';
   throw new Error(isTensor ? `the type "${tensor.type}" is not supported` : 'expected a tensor: a type, dims and data');
 }
 
-/** A caller's data as a `type.array`, once it is known to agree with the type and dims. Any class of tensor will do. */
-function checkedData(tensor: Tensor, type: ElementType): NumericArray {
-  const { dims, data } = tensor;
+/** How many elements a caller's tensor has, once its dims are known to be sound. */
+export function checkedCount({ dims }: Tensor): number {
   const count = Array.isArray(dims) ? elementCount(dims) : Number.NaN;
   if (Number.isNaN(count)) throw new Error(`dims must be a list of whole numbers, none negative, not [${dims}]`);
   if (dims.length > MAX_RANK) throw new Error(`rank ${dims.length} is above the limit of ${MAX_RANK}`);
+  return count;
+}
 
+/** A caller's data as a `type.array`, once it is known to agree with the type and dims. Any class of tensor will do. */
+function checkedData(tensor: Tensor, type: ElementType): NumericArray {
+  const count = checkedCount(tensor);
+  if (tensor.location === 'gpu-buffer') throw new Error('it is on a GPU, and this session is not: call its getData()');
+  const { dims, data } = tensor;
   const kind = classOf(data);
   const isAlias =
     kind === 'Float16Array' ? type.name === 'float16' : kind === 'Uint8ClampedArray' && type.name === 'uint8';
@@ -68,21 +74,39 @@ export function writeTensor(runtime: Runtime, feed: Tensor): Pointer {
   return tensor;
 }
 
-/** Copies a `dn_tensor` into `target`, which must have its type and shape, or else into a new tensor. */
-export function readTensor(runtime: Runtime, tensor: Pointer, target?: Tensor | null): Tensor {
-  const { c } = runtime;
-  const type = TYPE_BY_CODE.get(c.dn_tensor_type(tensor)) as ElementType;
-  const dims = runtime.readDims(c.dn_tensor_dims(tensor), c.dn_tensor_rank(tensor));
-  const elements = view(runtime, tensor, type, elementCount(dims));
-  const data = type.packed ? packNibbles(elements as Uint8Array) : elements;
+export interface Form {
+  type: ElementType;
+  dims: number[];
+  count: number;
+}
 
+export function formOf(runtime: Runtime, tensor: Pointer): Form {
+  const { c } = runtime;
+  const dims = runtime.readDims(c.dn_tensor_dims(tensor), c.dn_tensor_rank(tensor));
+  return { type: TYPE_BY_CODE.get(c.dn_tensor_type(tensor)) as ElementType, dims, count: elementCount(dims) };
+}
+
+export function checkTarget({ type, dims }: Form, target: Tensor): void {
+  if (target.type === type.name && String(target.dims) === String(dims)) return;
+  throw new Error(`the result is ${type.name} [${dims}], but the tensor given is ${target.type} [${target.dims}]`);
+}
+
+/** Copies elements into `target`, which must have their type and shape, or else makes them a new tensor's. */
+export function toTensor(form: Form, elements: NumericArray, target?: Tensor | null): Tensor {
+  const { type, dims } = form;
+  const data = type.packed ? packNibbles(elements as Uint8Array) : elements;
   if (!target) {
-    const output = new Tensor(type.storedAs ?? (type.name as Tensor.Type), data.slice(), dims);
+    const output = new Tensor(type.storedAs ?? (type.name as Tensor.Type), data, dims);
     return type.storedAs ? Object.assign(output, { type: type.name }) : output;
   }
-  if (target.type !== type.name || String(target.dims) !== String(dims)) {
-    throw new Error(`the result is ${type.name} [${dims}], but the tensor given is ${target.type} [${target.dims}]`);
-  }
+  checkTarget(form, target);
   copy(data, checkedData(target, type));
   return target;
+}
+
+/** The same for the elements of a `dn_tensor`, which it copies. */
+export function readTensor(runtime: Runtime, tensor: Pointer, target?: Tensor | null): Tensor {
+  const form = formOf(runtime, tensor);
+  const elements = view(runtime, tensor, form.type, form.count);
+  return toTensor(form, target ? elements : elements.slice(), target);
 }

@@ -18,8 +18,9 @@ const port = (node?.getBuiltinModule('node:worker_threads').parentPort ?? self) 
 const servers = new Map<number, () => void>();
 
 function attach({ id, module, memory, engine, worker, stackTop }: Attachment): void {
-  const neverWakes = (): void => {};
-  const exports = new WebAssembly.Instance(module, imports(memory, neverWakes)).exports as unknown as WorkerExports;
+  const neverCalled = (): void => {};
+  const exports = new WebAssembly.Instance(module, imports(memory, neverCalled, neverCalled))
+    .exports as unknown as WorkerExports;
   exports.__stack_pointer.value = stackTop;
   servers.set(id, () => exports.dn_engine_serve(engine, worker));
 }

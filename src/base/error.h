@@ -11,6 +11,9 @@
 #define DN_LEAST(a, b) ((a) < (b) ? (a) : (b))
 #define DN_MOST(a, b) ((a) > (b) ? (a) : (b))
 
+// No failure: the work stopped for elements that are on a GPU, and can be tried again once they have come.
+#define DN_PENDING ((dn_status)7)
+
 // vsnprintf for %s, %d, %u, %lld, %zu and %% alone: libc's own would be a tenth of the download.
 size_t dn_vformat(char *out, size_t capacity, const char *format, va_list arguments);
 size_t dn_format(char *out, size_t capacity, const char *format, ...) DN_FORMAT(3, 4);

@@ -6,15 +6,9 @@
 
 enum { ABSENT = 0 };
 
-typedef struct format {
-    uint8_t mantissa_bits, bias;
-    uint16_t sign;     // the bit
-    uint16_t highest;  // bits of the largest finite value
-    uint16_t infinity; // bits, or ABSENT
-    uint16_t nan;      // bits, or ABSENT. Where it equals `sign`, there is no negative zero.
-} format;
+typedef dn_minifloat_format format;
 
-static format format_of(dn_type type) {
+dn_minifloat_format dn_minifloat_format_of(dn_type type) {
     switch (type) {
     case DN_FLOAT16: return (format){10, 15, 0x8000, 0x7bff, 0x7c00, 0x7e00};
     case DN_BFLOAT16: return (format){7, 127, 0x8000, 0x7f7f, 0x7f80, 0x7fc0};
@@ -35,7 +29,7 @@ static double power_of_two(int exponent) {
 }
 
 float dn_minifloat_decode(dn_type type, uint32_t bits) {
-    format f = format_of(type);
+    format f = dn_minifloat_format_of(type);
     if (f.nan && bits == f.nan) return NAN;
     uint32_t magnitude = bits & ~(uint32_t)f.sign, one = 1U << f.mantissa_bits;
     int exponent = (int)(magnitude >> f.mantissa_bits);
@@ -50,7 +44,7 @@ float dn_minifloat_decode(dn_type type, uint32_t bits) {
 }
 
 uint32_t dn_minifloat_encode(dn_type type, double value) {
-    format f = format_of(type);
+    format f = dn_minifloat_format_of(type);
     if (isnan(value)) return f.nan ? f.nan : f.sign;
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
@@ -70,5 +64,5 @@ uint32_t dn_minifloat_encode(dn_type type, double value) {
 }
 
 float dn_minifloat_highest(dn_type type) {
-    return dn_minifloat_decode(type, format_of(type).highest);
+    return dn_minifloat_decode(type, dn_minifloat_format_of(type).highest);
 }

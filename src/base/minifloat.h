@@ -6,6 +6,15 @@
 
 #include "dunlin.h"
 
+typedef struct dn_minifloat_format {
+    uint8_t mantissa_bits, bias;
+    uint16_t sign;     // the bit
+    uint16_t highest;  // bits of the largest finite value
+    uint16_t infinity; // bits, or 0
+    uint16_t nan;      // bits, or 0. Where it equals `sign`, there is no negative zero.
+} dn_minifloat_format;
+dn_minifloat_format dn_minifloat_format_of(dn_type type);
+
 float dn_minifloat_decode(dn_type type, uint32_t bits);
 
 // Rounds to nearest, ties to even. Past the range it gives infinity, else NaN, else the largest value,

@@ -62,6 +62,12 @@ bool dn_tensor_hold_data(dn_tensor *tensor, dn_error *error) {
     return true;
 }
 
+bool dn_tensor_at_hand(dn_tensor *tensor, dn_error *error) {
+    if (tensor->data) return true;
+    tensor->wanted = true;
+    return dn_fail(error, DN_PENDING, "a tensor is on the GPU");
+}
+
 static void drop_spare_data(dn_tensor *tensor) {
     if (tensor->readers || !tensor->stand_in) return;
     dn_free(tensor->data);

@@ -26,10 +26,11 @@ struct dn_tensor {
     int64_t dims[DN_MAX_RANK];
     size_t count;
 
-    void *data;     // NULL while `stand_in` holds the elements in its place
+    void *data;     // NULL while `stand_in` holds the elements in its place, or only a GPU does
     int readers;    // holders of `data`
     dn_form *forms; // a list
     const dn_form *stand_in;
+    bool wanted; // on the host
 };
 
 // The elements are not set, but for a sequence's, which start NULL and are released with it.
@@ -50,6 +51,9 @@ static inline dn_tensor **dn_sequence_items(const dn_tensor *sequence) {
 // A weight's `data` may be read only between these two. Holding restores it if a form stands in for it.
 bool dn_tensor_hold_data(dn_tensor *tensor, dn_error *error);
 void dn_tensor_let_go_data(dn_tensor *tensor);
+
+// Whether the host can read a run's tensor. If not, it is marked as wanted, and the status is DN_PENDING.
+bool dn_tensor_at_hand(dn_tensor *tensor, dn_error *error);
 
 // Gives the tensor a form. If it holds every element, the data is freed unless somebody is holding that.
 void dn_tensor_add_form(dn_tensor *tensor, dn_form *form, bool holds_everything);

@@ -131,14 +131,9 @@ static dn_program *compile(dn_backend *backend, const dn_plan *plan, dn_error *e
 
 // ---- Binding to the present sizes
 
-static bool blame(dn_error *error, const dn_source *source) {
-    if (source) dn_error_prepend(error, "node \"%s\" (%s): ", source->name, source->operator_name);
-    return false;
-}
-
 static bool too_large(const dn_kernel *kernel, const dn_shape *shape, dn_error *error) {
     dn_fail(error, DN_OUT_OF_MEMORY, "out of memory: shape %s is too large", dn_shape_text(shape).text);
-    return blame(error, kernel->sources.count ? kernel->sources.items[0] : NULL);
+    return dn_blame(error, kernel->sources.count ? kernel->sources.items[0] : NULL);
 }
 
 // A buffer that has grown once will probably grow again, so it gets room to spare.
@@ -211,7 +206,12 @@ static bool find_memory(program *p, dn_tensor *const *inputs, dn_tensor **output
 
 // ---- Running
 
+static void announce(const program *p, const dn_kernel *kernel) {
+    if (p->base.observer.see) p->base.observer.see(p->base.observer.user, kernel);
+}
+
 static void run_step(const program *p, dn_step *step, int64_t loop_step) {
+    announce(p, step->kernel);
     dn_cpu *cpu = (dn_cpu *)p->base.backend;
     for (dn_access *a = step->accesses; a < step->accesses + access_count(step->kernel); a++) {
         a->memory = p->memory[a->view->buffer];
@@ -233,10 +233,9 @@ static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor **outputs,
             for (int i = 1; i <= kernel->body_length; i++) run_step(p, p->steps[k + i], loop_step);
         k += kernel->body_length;
     }
+    announce(p, NULL);
     if (!atomic_exchange(&state->has_fault, false)) return true;
-    dn_fail(error, DN_INVALID_ARGUMENT, "index %lld is out of range for an axis of size %lld",
-            (long long)state->fault.index, (long long)state->fault.extent);
-    return blame(error, state->fault.source);
+    return dn_fail_index(error, state->fault.source, state->fault.index, state->fault.extent);
 }
 
 // ---- The back end

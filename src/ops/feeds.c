@@ -63,7 +63,8 @@ const dn_dim *dn_feed_elements(dn_lowering *l, dn_value input) {
     dn_segment *segment = l->segment;
     dn_feed *feed = &segment->feeds.items[input->settings.index];
     if (feed->elements) return feed->elements;
-    const dn_tensor *tensor = dn_feed_tensor(feed, l->environment);
+    dn_tensor *tensor = dn_feed_tensor(feed, l->environment);
+    if (!dn_tensor_at_hand(tensor, l->g->error)) return NULL;
     feed->element_count = tensor->count;
     dn_dim *symbols = dn_new(&segment->arena, dn_dim, (int64_t)tensor->count);
     for (size_t i = 0; symbols && i < tensor->count; i++)
@@ -81,17 +82,19 @@ static bool has_form(const dn_feed *feed, const dn_tensor *tensor) {
     return true;
 }
 
-bool dn_segment_fits(dn_segment *segment, dn_tensor *const *environment) {
+bool dn_segment_fits(dn_segment *segment, dn_tensor *const *environment, dn_error *error) {
     // A sequence's feed comes before its items', so its length is checked before they are looked up.
     const dn_feed *feeds = segment->feeds.items;
     for (int f = 0; f < segment->feeds.count; f++)
         if (!has_form(&feeds[f], dn_feed_tensor(&feeds[f], environment))) return false;
     for (int f = 0; f < segment->feeds.count; f++) {
-        const dn_tensor *tensor = dn_feed_tensor(&feeds[f], environment);
+        dn_tensor *tensor = dn_feed_tensor(&feeds[f], environment);
         // Another feed may have set a shared symbol since.
         for (int i = 0; i < feeds[f].shape.rank; i++)
             if (dn_dim_now(feeds[f].shape.dims[i]) != tensor->dims[i]) return false;
-        if (feeds[f].elements && feeds[f].element_count != tensor->count) return false;
+        if (feeds[f].elements &&
+            (feeds[f].element_count != tensor->count || !dn_tensor_at_hand(tensor, error)))
+            return false;
         for (size_t i = 0; i < feeds[f].element_count; i++)
             dn_symbol_set(feeds[f].elements[i], dn_read_element(tensor->type, tensor->data, i).integer);
     }

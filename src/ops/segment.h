@@ -55,8 +55,9 @@ typedef struct dn_segment {
 bool dn_lower_segment(dn_segment *segment, const dn_catalog *catalog, dn_tensor *const *environment,
                       dn_graph *graph, dn_node_list *outputs);
 
-// Sets the segment's symbols from the environment, and tells whether its plan stands for them.
-bool dn_segment_fits(dn_segment *segment, dn_tensor *const *environment);
+// Sets the segment's symbols from the environment, and tells whether its plan stands for them. Like
+// lowering, it stops with DN_PENDING at elements that are on a GPU.
+bool dn_segment_fits(dn_segment *segment, dn_tensor *const *environment, dn_error *error);
 
 dn_tensor *dn_feed_tensor(const dn_feed *feed, dn_tensor *const *environment);
 

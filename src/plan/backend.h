@@ -6,10 +6,18 @@
 
 typedef struct dn_backend dn_backend;
 
+// For profiling. The CPU calls it before each kernel, and with NULL after the last; a GPU labels its
+// commands.
+typedef struct dn_observer {
+    void (*see)(void *user, const dn_kernel *kernel);
+    void *user;
+} dn_observer;
+
 // A plan in a back end's own terms. Each back end's struct starts with this.
 typedef struct dn_program {
     dn_backend *backend;
     const dn_plan *plan;
+    dn_observer observer; // may be set between runs
 } dn_program;
 
 struct dn_backend {
@@ -24,5 +32,9 @@ struct dn_backend {
 
     void (*release)(dn_program *program);
 };
+
+// Names the node, if there is one, in a failure. Both return false.
+bool dn_blame(dn_error *error, const dn_source *source);
+bool dn_fail_index(dn_error *error, const dn_source *source, int64_t index, int64_t extent);
 
 #endif

@@ -44,9 +44,13 @@ static bool fits_rows(const dn_group *group, dn_value node) {
     return !group->reduced || same_rows(rows_of(node), (rows){group->widest, group->reduced});
 }
 
+static bool is_first_check(const dn_group *group, dn_value node) {
+    return node->kind == DN_GATHER && node->settings.checked && !group->checks;
+}
+
 static bool has_room(const dn_planner *p, const dn_group *group, dn_value node) {
     bool reads_memory = node->kind == DN_GATHER || is_heavy(node);
-    int operands = group->operand_count - takes_memory(node);
+    int operands = group->operand_count - takes_memory(node) + is_first_check(group, node);
     for (int i = 0; i < node->input_count; i++) {
         dn_value input = node->inputs[i];
         operands += reads_memory || (takes_memory(input) && dn_note_of(p, input)->wanted_by != group);
@@ -81,7 +85,8 @@ static void join(dn_planner *p, dn_group *group, dn_value node) {
         group->reduced = r.axes;
     }
     if (node->kind == DN_GATHER || is_heavy(node)) {
-        group->operand_count += node->input_count;
+        group->operand_count += node->input_count + is_first_check(group, node);
+        group->checks |= node->settings.checked;
         store_inputs(p, node);
         return;
     }

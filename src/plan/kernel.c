@@ -10,7 +10,7 @@ void dn_add_source(dn_planner *p, dn_kernel *kernel, const dn_source *source) {
 dn_kernel *dn_new_kernel(dn_planner *p, dn_kernel_kind kind, dn_value node) {
     dn_kernel *kernel = dn_new(&p->plan->arena, dn_kernel, 1);
     if (!kernel) return NULL;
-    *kernel = (dn_kernel){.kind = kind, .space = node->shape, .settings = node->settings};
+    *kernel = (dn_kernel){.kind = kind, .type = node->type, .space = node->shape, .settings = node->settings};
     dn_add_source(p, kernel, node->source);
     if (kind != DN_KERNEL_MAP && kind != DN_KERNEL_ROW) kernel->inputs = dn_new(&p->plan->arena, dn_view, 3);
     return dn_failed(p->error) ? NULL : kernel;
@@ -71,6 +71,7 @@ dn_view dn_contiguous(dn_planner *p, dn_value node, dn_order order) {
     const dn_buffer *buffer = dn_buffer_of(p->plan, view);
     int axis = order.axes[node->shape.rank - 1];
     bool dense = dn_dim_is(node->shape.dims[axis], 1) || dn_dim_is(view->strides[axis], 1);
+    dense |= p->target->takes_strided_channels && dn_dim_now(node->shape.dims[axis]) < 4;
     bool usable = buffer->kind < DN_BUFFER_NUMBER && buffer->type == p->target->storage_type(node->type);
     return dense && usable ? *view : move(p, node, order);
 }

@@ -82,6 +82,7 @@ typedef enum dn_kernel_kind {
 // No kernel is empty, and none reads the buffer that it writes, a scatter's own output aside.
 typedef struct dn_kernel {
     dn_kernel_kind kind;
+    dn_type type; // of the primitive, which its buffers may be wider than
     dn_shape space;
     dn_axes reduced;
     DN_LIST(dn_instruction) instructions;
@@ -116,6 +117,12 @@ typedef struct dn_target {
     dn_type (*storage_type)(dn_type type);
 
     int widest_head; // the largest D and E of an attention kernel; 0 if it has none
+
+    // Its heavy kernels read fewer than four channels, as of an image, wherever they lie.
+    bool takes_strided_channels;
+
+    // Why a node must run on the CPU, or NULL. The CPU itself has no such function.
+    const char *(*objection)(dn_value node);
 } dn_target;
 
 // On failure the plan must still be freed.

@@ -14,6 +14,7 @@ typedef struct dn_group {
     dn_value widest;                      // a node whose shape is the kernel's space
     dn_axes reduced;                      // of that shape
     int operand_count, instruction_count; // upper bounds
+    bool checks;                          // an index, which on a GPU takes one more buffer
     const dn_attention *attention;        // if set, only the root is too
 } dn_group;
 

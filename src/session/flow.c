@@ -130,17 +130,38 @@ static void end_graph(dn_session *s, dn_error *error) {
     pop(s);
 }
 
+// Whether the host has the counts and conditions that the next move will read.
+static bool can_decide(dn_session *s, dn_error *error) {
+    const dn_frame *frame = top(s);
+    const dn_position *at = &frame->at;
+    dn_tensor *needed[2] = {NULL};
+    if (at->node < at->graph->nodes.count) {
+        for (int i = 0; i < DN_COUNT(needed) && at->phase == DN_AT_SUBGRAPH; i++)
+            needed[i] = input_of(s, at->graph->nodes.items[at->node], i);
+    } else if (frame->owner && is_loop(frame->owner) && input_of(s, frame->owner, 1)) {
+        needed[0] = output_of(s, at->graph, 0);
+    }
+    for (int i = 0; i < DN_COUNT(needed); i++)
+        if (needed[i]) dn_tensor_at_hand(needed[i], error);
+    return !dn_failed(error);
+}
+
 bool dn_run_model(dn_session *s, dn_error *error) {
-    s->frames[0] = (dn_frame){{s->model->onnx.graph}};
-    for (s->depth = 1; s->depth && !dn_failed(error);) {
+    if (!s->depth) s->frames[s->depth++] = (dn_frame){{s->model->onnx.graph}};
+    while (s->depth && can_decide(s, error)) {
         dn_position *at = &top(s)->at;
         if (at->node == at->graph->nodes.count)
             end_graph(s, error);
         else if (at->phase == DN_AT_SUBGRAPH)
             enter_subgraph(s, error);
+        else if (s->depth > 1 && s->gpu && dn_gpu_is_full(s->gpu))
+            dn_fail(error, DN_PENDING, "the GPU has enough to do");
         else
             dn_run_segment(s, at, error);
     }
-    while (s->depth) pop(s);
     return !dn_failed(error);
+}
+
+void dn_drop_frames(dn_session *s) {
+    while (s->depth) pop(s);
 }

@@ -1,4 +1,7 @@
 // The plan cache.
+#include <string.h>
+
+#include "plan/split.h"
 #include "session/session.h"
 
 enum { STAGES_A_NODE = 16 };
@@ -21,11 +24,52 @@ static bool evaluate(void *cpu, dn_graph *graph, int count, const dn_value *valu
 void dn_free_stages(dn_stage *newest) {
     for (dn_stage *stage = newest, *older; stage; stage = older) {
         older = (dn_stage *)stage->segment.older;
-        if (stage->program) stage->program->backend->release(stage->program);
-        dn_plan_free(&stage->plan);
+        for (int i = 0; i < stage->part_count; i++) {
+            dn_part *part = &stage->parts[i];
+            if (part->program) part->program->backend->release(part->program);
+            dn_plan_free(&part->plan);
+        }
         dn_arena_free(&stage->segment.arena);
         dn_free(stage);
     }
+}
+
+// Whether it was the back end that refused, which a GPU does for a plan that is past its limits.
+static bool is_refused(dn_part *part, dn_backend *backend, dn_graph *graph, const dn_node_list *outputs) {
+    if (!dn_plan_make(&part->plan, graph, &backend->target, outputs->count, outputs->items)) return false;
+    part->program = backend->compile(backend, &part->plan, graph->error);
+    return graph->error->status == DN_UNSUPPORTED;
+}
+
+static void add_part(dn_session *session, dn_stage *stage, dn_graph *graph, const dn_share *share) {
+    dn_backend *cpu = dn_cpu_backend(session->model->engine->cpu),
+               *backend = share->on_cpu ? cpu : session->backend;
+    dn_error *error = graph->error;
+    dn_part *part = &stage->parts[stage->part_count++];
+    part->reason = share->reason;
+    if (is_refused(part, backend, graph, &share->outputs) && backend != cpu) {
+        dn_error refusal = *error;
+        dn_error_begin(error, NULL);
+        dn_plan_free(&part->plan);
+        part->reason = dn_arena_string(&stage->segment.arena, refusal.message, strlen(refusal.message));
+        is_refused(part, cpu, graph, &share->outputs);
+    }
+    for (int i = 0; i < share->results.count; i++)
+        if (share->results.items[i] >= 0) stage->results[share->results.items[i]] = stage->value_count + i;
+    dn_hand_over(share, stage->value_count);
+    stage->value_count += share->outputs.count;
+}
+
+static void add_parts(dn_session *session, dn_stage *stage, dn_graph *graph, const dn_node_list *outputs) {
+    dn_arena *arena = &stage->segment.arena;
+    dn_shares shares = {0};
+    if (!dn_split(graph, &session->backend->target, outputs, &shares)) return;
+    stage->parts = dn_new(arena, dn_part, shares.count);
+    stage->results = dn_new(arena, int, outputs->count);
+    stage->value_count = stage->segment.feeds.count;
+    for (int i = 0; i < shares.count && !dn_failed(graph->error); i++)
+        if (shares.items[i].outputs.count) add_part(session, stage, graph, &shares.items[i]);
+    stage->values = dn_new(arena, dn_tensor *, stage->value_count);
 }
 
 static dn_stage *make_stage(dn_session *session, dn_position at, dn_stage *older, dn_error *error) {
@@ -41,19 +85,13 @@ static dn_stage *make_stage(dn_session *session, dn_position at, dn_stage *older
     dn_node_list outputs = {0};
     dn_graph_init(&graph, session->heap, &segment->dims,
                   (dn_evaluator){evaluate, session->model->engine->cpu}, error);
-    bool planned =
-        dn_lower_segment(segment, &session->model->catalog, session->environment, &graph, &outputs) &&
-        dn_fold(&graph, outputs.count, outputs.items) &&
-        dn_plan_make(&stage->plan, &graph, &session->backend->target, outputs.count, outputs.items);
+    if (dn_lower_segment(segment, &session->model->catalog, session->environment, &graph, &outputs) &&
+        dn_fold(&graph, outputs.count, outputs.items))
+        add_parts(session, stage, &graph, &outputs);
     dn_graph_free(&graph);
     session->lowering_count++;
     segment->older = NULL;
-
-    stage->inputs = dn_new(&segment->arena, dn_tensor *, segment->feeds.count);
-    stage->outputs = dn_new(&segment->arena, dn_tensor *, outputs.count);
-    if (planned && !dn_failed(error))
-        stage->program = session->backend->compile(session->backend, &stage->plan, error);
-    if (stage->program) return stage;
+    if (!dn_failed(error)) return stage;
     dn_free_stages(stage);
     return NULL;
 }
@@ -63,8 +101,9 @@ static dn_stage *find_stage(dn_session *session, dn_position at, dn_error *error
     dn_segment *found = (dn_segment *)*newest, *newer = NULL, *last_kept = NULL;
     for (int count = 1; found; newer = found, found = found->older, count++) {
         if (found->start.phase == at.phase && found->overridden == session->overridden &&
-            dn_segment_fits(found, session->environment))
+            dn_segment_fits(found, session->environment, error))
             break;
+        if (dn_failed(error)) return NULL;
         if (count == STAGES_A_NODE - 1) last_kept = found;
     }
     if (found && !newer) return *newest;
@@ -95,7 +134,7 @@ static int64_t next_random_key(uint64_t *state) {
 }
 
 static dn_tensor *take_part(const dn_stage *stage, int part) {
-    return dn_tensor_retain(part < 0 ? stage->inputs[~part] : stage->outputs[part]);
+    return dn_tensor_retain(stage->values[part < 0 ? ~part : stage->results[part]]);
 }
 
 static dn_tensor *assemble(const dn_session *session, const dn_stage *stage, const dn_yield *yield,
@@ -108,28 +147,54 @@ static dn_tensor *assemble(const dn_session *session, const dn_stage *stage, con
     return whole;
 }
 
-bool dn_run_segment(dn_session *session, dn_position *at, dn_error *error) {
+static bool enter_stage(dn_session *session, dn_position at, dn_error *error) {
     if (session->model->catalog.is_random)
         dn_set_slot(
             session, session->model->onnx.slots.count + DN_RANDOM_SLOT,
             dn_new_single(session->heap, DN_INT64, 0, next_random_key(&session->random_state), error));
-    dn_stage *stage = dn_failed(error) ? NULL : find_stage(session, *at, error);
-    if (!stage) return false;
-    const dn_segment *segment = &stage->segment;
-
-    // The inputs are retained because a yield may replace one that a later yield passes on.
-    for (int i = 0; i < segment->feeds.count; i++) {
-        dn_tensor *input = dn_feed_tensor(&segment->feeds.items[i], session->environment);
-        stage->inputs[i] = input ? dn_tensor_retain(input) : NULL;
+    dn_stage *stage = session->running = dn_failed(error) ? NULL : find_stage(session, at, error);
+    session->next_part = 0;
+    // The feeds are retained because a yield may replace one that a later yield passes on.
+    for (int i = 0; stage && i < stage->segment.feeds.count; i++) {
+        dn_tensor *input = dn_feed_tensor(&stage->segment.feeds.items[i], session->environment);
+        stage->values[i] = input ? dn_tensor_retain(input) : NULL;
     }
-    for (int i = 0; i < stage->plan.output_count; i++) stage->outputs[i] = NULL;
-    session->backend->run(stage->program, stage->inputs, stage->outputs, error);
+    return stage;
+}
+
+void dn_leave_stage(dn_session *session) {
+    dn_stage *stage = session->running;
+    for (int i = 0; stage && i < stage->value_count; i++) {
+        dn_tensor_release(stage->values[i]);
+        stage->values[i] = NULL;
+    }
+    session->running = NULL;
+}
+
+static bool run_part(dn_session *session, dn_stage *stage, int number, dn_error *error) {
+    const dn_part *part = &stage->parts[number];
+    dn_backend *backend = part->program->backend;
+    for (int i = 0; backend != session->backend && i < part->plan.buffers.count; i++)
+        if (part->plan.buffers.items[i].kind == DN_BUFFER_INPUT)
+            dn_tensor_at_hand(stage->values[part->plan.buffers.items[i].index], error);
+    int first = stage->segment.feeds.count;
+    for (int i = 0; i < number; i++) first += stage->parts[i].plan.output_count;
+    part->program->observer = session->observer;
+    return !dn_failed(error) && backend->run(part->program, stage->values, stage->values + first, error);
+}
+
+bool dn_run_segment(dn_session *session, dn_position *at, dn_error *error) {
+    if (!session->running && !enter_stage(session, *at, error)) return false;
+    dn_stage *stage = session->running;
+    const dn_segment *segment = &stage->segment;
+    for (; session->next_part < stage->part_count; session->next_part++)
+        if (!run_part(session, stage, session->next_part, error)) return false;
+
     for (int i = 0; i < segment->finished.count; i++) dn_set_slot(session, segment->finished.items[i], NULL);
     for (int i = 0; i < segment->yields.count && !dn_failed(error); i++)
         dn_set_slot(session, segment->yields.items[i].slot,
                     assemble(session, stage, &segment->yields.items[i], error));
-    for (int i = 0; i < segment->feeds.count; i++) dn_tensor_release(stage->inputs[i]);
-    for (int i = 0; i < stage->plan.output_count; i++) dn_tensor_release(stage->outputs[i]);
+    dn_leave_stage(session);
     *at = segment->next;
     return !dn_failed(error);
 }

@@ -33,6 +33,7 @@ void dn_session_release(dn_session *session) {
     dn_free((void *)session->stages);
     dn_free((void *)session->environment);
     dn_model_release(session->model);
+    dn_gpu_release(session->gpu);
     dn_free(session);
 }
 
@@ -74,6 +75,8 @@ static dn_tensor *take_input(dn_session *session, const dn_port *port, int slot,
     if (given && (port->rank != 0 || given->rank == 0)) return dn_tensor_retain(given);
     if (!given && !session->overridden) return NULL;
 
+    if (given && !given->data) return dn_gpu_clone(session->gpu, given, 0, error);
+
     // A scalar given as [1] is copied to drop the axis, and a default because a weight's data may be packed.
     dn_tensor *source = given ? given : session->model->onnx.slots.items[slot].initializer;
     if (!dn_tensor_hold_data(source, error)) return NULL;
@@ -84,10 +87,36 @@ static dn_tensor *take_input(dn_session *session, const dn_port *port, int slot,
     return copy;
 }
 
-dn_status dn_session_run(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
-                         dn_error *error) {
-    dn_error spare;
-    error = dn_error_begin(error, &spare);
+void dn_session_abandon(dn_session *session) {
+    dn_leave_stage(session);
+    dn_drop_frames(session);
+    for (int i = 0; i < session->slot_count; i++)
+        if (session->environment[i]) dn_set_slot(session, i, NULL);
+}
+
+// The caller's tensor is never shared with a buffer that the host has only lent.
+static dn_tensor *give_output(dn_session *session, dn_tensor *tensor, dn_error *error) {
+    return tensor->data ? dn_tensor_retain(tensor) : dn_gpu_own(session->gpu, tensor, error);
+}
+
+static dn_status go_on(dn_session *session, dn_tensor **outputs, dn_error *error) {
+    if (!dn_failed(error) && !dn_run_model(session, error) && dn_prepare_to_wait(session, error))
+        return error->status = DN_PENDING;
+    const dn_slots *slots = &session->model->onnx.graph->output_slots;
+    for (int i = 0; i < slots->count; i++)
+        outputs[i] =
+            dn_failed(error) ? NULL : give_output(session, session->environment[slots->items[i]], error);
+    for (int i = 0; i < slots->count && dn_failed(error); i++) {
+        dn_tensor_release(outputs[i]);
+        outputs[i] = NULL;
+    }
+    dn_session_abandon(session);
+    return error->status;
+}
+
+dn_status dn_session_start(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
+                           dn_error *error) {
+    dn_error_begin(error, NULL);
     const dn_onnx_graph *graph = session->model->onnx.graph;
     const dn_port *ports = graph->inputs.items;
     session->overridden = false;
@@ -97,11 +126,16 @@ dn_status dn_session_run(dn_session *session, dn_tensor *const *inputs, dn_tenso
         int slot = graph->input_slots.items[i];
         dn_set_slot(session, slot, take_input(session, &ports[i], slot, inputs[i], error));
     }
+    return go_on(session, outputs, error);
+}
 
-    bool ran = !dn_failed(error) && dn_run_model(session, error);
-    for (int i = 0; i < graph->outputs.count; i++)
-        outputs[i] = ran ? dn_tensor_retain(session->environment[graph->output_slots.items[i]]) : NULL;
-    for (int i = 0; i < session->slot_count; i++)
-        if (session->environment[i]) dn_set_slot(session, i, NULL);
-    return error->status;
+dn_status dn_session_resume(dn_session *session, dn_tensor **outputs, dn_error *error) {
+    return go_on(session, outputs, dn_error_begin(error, NULL));
+}
+
+// A session with no GPU never waits.
+dn_status dn_session_run(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
+                         dn_error *error) {
+    dn_error spare;
+    return dn_session_start(session, inputs, outputs, error ? error : &spare);
 }

@@ -6,13 +6,24 @@
 #include "onnx/stream.h"
 #include "ops/segment.h"
 #include "session/engine.h"
+#include "session/hosted.h"
+
+// The share of a segment that one back end runs.
+typedef struct dn_part {
+    dn_plan plan;
+    dn_program *program;
+    const char *reason; // why it is not on the session's GPU
+} dn_part;
 
 // A segment, ready to run.
 typedef struct dn_stage {
     dn_segment segment; // first, so that its `older` is a stage too
-    dn_plan plan;
-    dn_program *program;
-    dn_tensor **inputs, **outputs; // room for one run's
+    dn_part *parts;     // just one, unless the CPU must help a GPU
+    int part_count;
+
+    dn_tensor **values; // room for one run's: the feeds, then each part's outputs
+    int value_count;
+    int *results; // where among them the segment's outputs are
 } dn_stage;
 
 // A graph that is being run.
@@ -29,6 +40,8 @@ struct dn_session {
     dn_model *model;
     dn_heap *heap;
     dn_backend *backend;
+    dn_gpu *gpu; // or NULL
+    dn_observer observer;
     dn_stage **stages; // by the index of their first node, most recently used first
     uint64_t random_state;
     int64_t lowering_count;
@@ -39,6 +52,8 @@ struct dn_session {
     bool overridden;
     dn_frame frames[DN_MAX_NESTING];
     int depth;
+    dn_stage *running; // a stage whose next part waits for the GPU
+    int next_part;
 };
 
 // Puts a tensor, or NULL, in a slot. It takes over the reference.
@@ -48,11 +63,17 @@ static inline void dn_set_slot(dn_session *session, int slot, dn_tensor *tensor)
     dn_tensor_release(old);
 }
 
-// Runs the main graph, from its inputs in the environment to its outputs there.
+// Runs the main graph, from its inputs in the environment to its outputs there. After DN_PENDING another call
+// goes on from where it stopped, unless the frames have been dropped.
 bool dn_run_model(dn_session *session, dn_error *error);
+void dn_drop_frames(dn_session *session);
+
+// If the status is DN_PENDING, clears it and asks the GPU for what is wanted. True if the run can then wait.
+bool dn_prepare_to_wait(dn_session *session, dn_error *error);
 
 // Runs the segment that starts at `at`, and moves `at` past it.
 bool dn_run_segment(dn_session *session, dn_position *at, dn_error *error);
+void dn_leave_stage(dn_session *session);
 void dn_free_stages(dn_stage *newest);
 
 dn_tensor *dn_new_single(dn_heap *heap, dn_type type, int rank, int64_t value, dn_error *error);

@@ -1,8 +1,7 @@
 // What JavaScript needs beside the public API: calls that take their options as arguments, and a guarantee
 // for the two structs that it reads.
 #include "dunlin.h"
-
-#define EXPORT(name) __attribute__((export_name(#name))) name
+#include "wasm/export.h"
 
 // js/wasm/abi.ts has the same numbers.
 _Static_assert(offsetof(dn_error, message) == 4 && sizeof(dn_error) == 2048 && DN_MAX_RANK == 10, "dn_error");

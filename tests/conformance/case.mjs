@@ -7,6 +7,11 @@ export async function fetchBytes(path) {
   return new Uint8Array(await response.arrayBuffer());
 }
 
+/** Makes sessions use a device with WebGPU's default limits and no optional feature. */
+export async function useLeastDevice(ort, gpu) {
+  ort.env.webgpu.device ??= await (await gpu.requestAdapter()).requestDevice();
+}
+
 /** Tensors by name. */
 export async function readTensors(ort, paths, read) {
   const samples = (await Promise.all(paths.map((path) => read(path)))).map(parseSample);
@@ -33,7 +38,8 @@ function firstMismatch(outputs, expected, tolerance) {
  * `testCase` comes from `findCases`, and `read` gives the bytes at one of its paths. `feedback` maps outputs
  * to the inputs that they replace in the next data set. `keep` names an output whose values, from
  * each data set, a matching result returns as `kept`.
- * The result's `kind` is "matched", "threw", "values differ" (types and shapes are right) or "broken".
+ * The result's `kind` is "matched", "threw", "values differ" (types and shapes are right) or "broken". On
+ * WebGPU a match has `onCpu`, the reasons for which kernels ran on the CPU.
  */
 export async function runCase(ort, testCase, { provider, read = fetchBytes, feedback = {}, keep }) {
   let stage = 'loading';
@@ -57,7 +63,10 @@ export async function runCase(ort, testCase, { provider, read = fetchBytes, feed
       if (found) return { kind: found.kind, message: `${stage}: ${found.message}` };
       if (keep && !again) kept.push(Array.from(outputs[keep].data));
     }
-    return { kind: 'matched', kept };
+    const onCpu = session
+      .placement()
+      .flatMap(({ device, reason }) => (provider === 'webgpu' && device === 'cpu' ? [reason] : []));
+    return { kind: 'matched', kept, onCpu: [...new Set(onCpu)] };
   } catch (error) {
     return { kind: 'threw', message: `${stage}: ${error.message}` };
   } finally {

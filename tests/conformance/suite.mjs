@@ -1,9 +1,11 @@
 // Finds cases on disk, runs them in Node or Chromium, and holds the outcomes against the known failures.
+import { createHash } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { launchChromium, openPage, ROOT, serve } from '../support/browser.mjs';
-import { runCase } from './case.mjs';
+import { chooseDriver, nodeGpu, WEBGPU_ARGS } from '../support/gpu.mjs';
+import { runCase, useLeastDevice } from './case.mjs';
 
 /** The suites that `make test` runs. */
 export const SUITES = ['onnx', 'storage', 'faults', 'graphs', 'differential'];
@@ -31,32 +33,48 @@ export function findCases(suite) {
     }));
 }
 
-/** Resolves to a host: `{ run(testCase), close() }`. */
-export async function inNode({ provider = 'wasm', threads = 1 } = {}) {
+/** Resolves to a host: `{ run(testCase), close() }`. On WebGPU it has the default limits, unless `fullLimits`. */
+export async function inNode({ provider = 'wasm', threads = 1, fullLimits } = {}) {
   const ort = await import('../../dist/dunlin.mjs');
   ort.env.wasm.numThreads = threads;
+  if (provider === 'webgpu') await (fullLimits ? chooseDriver() : useLeastDevice(ort, await nodeGpu()));
   const read = (path) => readFile(join(ROOT, path));
-  return { run: (testCase) => runCase(ort, testCase, { provider, read }), close() {} };
+  return { provider, fullLimits, run: (testCase) => runCase(ort, testCase, { provider, read }), close() {} };
 }
 
 /** Likewise. `args` are Chromium's. Its `run` also takes more of `runCase`'s options. */
-export async function inChromium({ provider = 'wasm', threads = 1, args } = {}) {
+export async function inChromium({
+  provider = 'wasm',
+  threads = 1,
+  fullLimits,
+  args = provider === 'webgpu' ? WEBGPU_ARGS : [],
+} = {}) {
   const browser = await launchChromium(args);
   const server = await serve();
   const page = await openPage(browser, server.url);
   const runInPage = async ([testCase, threads, options]) => {
-    const [ort, { runCase }] = await Promise.all([import('/dist/dunlin.mjs'), import('/tests/conformance/case.mjs')]);
+    const [ort, { runCase, useLeastDevice }] = await Promise.all([
+      import('/dist/dunlin.mjs'),
+      import('/tests/conformance/case.mjs'),
+    ]);
     ort.env.wasm.numThreads = threads;
+    if (options.provider === 'webgpu' && !options.fullLimits) await useLeastDevice(ort, navigator.gpu);
     return runCase(ort, testCase, options);
   };
   return {
-    run: (testCase, options) => page.evaluate(runInPage, [testCase, threads, { provider, ...options }]),
+    provider,
+    fullLimits,
+    run: (testCase, options) => page.evaluate(runInPage, [testCase, threads, { provider, fullLimits, ...options }]),
     close: () => Promise.all([browser.close(), server.close()]),
   };
 }
 
-function readKnownFailures() {
-  const lines = readFileSync(new URL('known-failures.txt', import.meta.url), 'utf8').split('\n');
+/** Picks share `k` of `n`, counting from 1, by a hash of the name: a new case does not change the others' shares. */
+export const share = (k, n) => (name) => createHash('sha256').update(name).digest().readUInt32LE() % n === k - 1;
+
+/** A list's first column, mapped to its second. */
+function readList(name) {
+  const lines = readFileSync(new URL(name, import.meta.url), 'utf8').split('\n');
   return new Map(lines.filter((line) => /^[^#]/.test(line)).map((line) => line.split(/\s+/, 2)));
 }
 
@@ -70,9 +88,19 @@ function objection({ kind, message }, expectation) {
   return kind === 'threw' && message.includes(expectation.replace('refused:', '')) ? undefined : message;
 }
 
+/** Likewise for where a case ran. `word` is from cpu-cases.txt. */
+function misplacement({ onCpu }, word, fullLimits) {
+  if (!onCpu) return undefined;
+  const unlisted = onCpu.find((reason) => !word || !reason.includes(word));
+  if (unlisted) return `ran on the CPU: ${unlisted}`;
+  const mayFit = word === 'bind' && fullLimits;
+  return word && !onCpu.length && !mayFit ? 'ran wholly on the GPU, but is listed as using the CPU' : undefined;
+}
+
 /** Runs the cases that `wanted` picks by name, prints each failure and a summary, and resolves to the failures. */
 export async function runSuites(host, suites, wanted = () => true) {
-  const known = readKnownFailures();
+  const known = readList('known-failures.txt');
+  const usingCpu = host.provider === 'webgpu' ? readList('cpu-cases.txt') : new Map();
   const failures = [];
   const fail = (name, why) => {
     failures.push(`${name}: ${why}`);
@@ -82,14 +110,17 @@ export async function runSuites(host, suites, wanted = () => true) {
   for (const suite of suites) {
     const cases = findCases(suite);
     for (const testCase of cases.filter(({ name }) => wanted(name))) {
-      const why = objection(await host.run(testCase), known.get(testCase.name));
+      const outcome = await host.run(testCase);
+      const why =
+        objection(outcome, known.get(testCase.name)) ??
+        misplacement(outcome, usingCpu.get(testCase.name), host.fullLimits);
       if (why) fail(testCase.name, why);
       else if (known.has(testCase.name)) skipped++;
       else passed++;
     }
-    for (const listed of known.keys()) {
+    for (const listed of [...known.keys(), ...usingCpu.keys()]) {
       if (listed.startsWith(`${basename(suite)}/`) && !cases.some(({ name }) => name === listed))
-        fail(listed, 'is listed as a known failure, but is no case');
+        fail(listed, 'is listed, but is no case');
     }
   }
   if (passed + skipped + failures.length === 0) fail(suites.join(), 'no case was picked');

@@ -1,0 +1,103 @@
+// A device's buffers, pooled by size.
+
+/** From GPUBufferUsage, which is not a global in Node. */
+export const USAGE = {
+  mapRead: 1,
+  copySource: 4,
+  copyTarget: 8,
+  uniform: 64,
+  storage: 128,
+  queryResolve: 512,
+} as const;
+
+/** Up to here sizes double, so that a growing cache seldom needs a new buffer. Beyond, an eighth may be spare. */
+const DOUBLING_BYTES = 1 << 20;
+/** A free buffer is destroyed once this many lists of commands have had no use for it. */
+const IDLE_PLAYS = 64;
+
+/** A buffer, or the start of one, as shaders bind it. */
+export interface Held {
+  readonly buffer: GPUBuffer;
+  readonly size: number;
+}
+
+interface Pooled extends Held {
+  readonly serial: number;
+  holders: number;
+  freedAt: number;
+  /** It was made for work that failed, so it may be invalid. */
+  suspect: boolean;
+}
+
+export class BufferPool {
+  /** By size, oldest last. Taking the oldest gives each run the same buffers, so its bind groups stay cached. */
+  private readonly free = new Map<number, Pooled[]>();
+  private readonly owned = new WeakMap<GPUBuffer, Pooled>();
+  private fresh: Pooled[] = [];
+  private serial = 0;
+  private clock = 0;
+
+  constructor(
+    private readonly device: GPUDevice,
+    private readonly usage: number,
+    private readonly largest: number,
+  ) {}
+
+  take(bytes: number): Held {
+    const power = 2 ** (32 - Math.clz32(Math.max(bytes, 256) - 1));
+    const step = power <= DOUBLING_BYTES ? power : power / 16;
+    const size = Math.max(Math.min(Math.ceil(bytes / step) * step, this.largest), bytes);
+    const pooled = this.free.get(size)?.pop() ?? this.create(size);
+    pooled.holders = 1;
+    return pooled;
+  }
+
+  /** Adds a holder, if the buffer is one of the pool's and in use. */
+  share(buffer: GPUBuffer): Held | undefined {
+    const pooled = this.owned.get(buffer);
+    if (!pooled?.holders) return undefined;
+    pooled.holders++;
+    return pooled;
+  }
+
+  /** Drops a holder. It ignores what is not the pool's. */
+  letGo(held: Held): void {
+    const pooled = this.owned.get(held.buffer);
+    if (pooled !== held || --pooled.holders) return;
+    const list = this.free.get(pooled.size) ?? [];
+    let place = list.length;
+    while (place && (list[place - 1] as Pooled).serial < pooled.serial) place--;
+    list.splice(place, 0, pooled);
+    this.free.set(pooled.size, list);
+    pooled.freedAt = this.clock;
+    if (pooled.suspect) this.destroyFree(({ suspect }) => suspect);
+  }
+
+  /** Ends a stretch of work, after its submit. The result is to be called if that work fails. */
+  endPlay(): () => void {
+    if (++this.clock % IDLE_PLAYS === 0) this.destroyFree(({ freedAt }) => this.clock - freedAt > IDLE_PLAYS);
+    const { fresh } = this;
+    this.fresh = [];
+    return () => {
+      for (const pooled of fresh) pooled.suspect = true;
+      this.destroyFree();
+    };
+  }
+
+  destroyFree(picks: (pooled: Pooled) => boolean = () => true): void {
+    for (const [size, list] of this.free) {
+      for (const pooled of list.filter(picks)) pooled.buffer.destroy();
+      const kept = list.filter((pooled) => !picks(pooled));
+      if (kept.length) this.free.set(size, kept);
+      else this.free.delete(size);
+    }
+  }
+
+  private create(size: number): Pooled {
+    const buffer = this.device.createBuffer({ size, usage: this.usage });
+    const pooled = { buffer, size, serial: this.serial++, holders: 0, freedAt: 0, suspect: false };
+    this.owned.set(buffer, pooled);
+    this.fresh.push(pooled);
+    return pooled;
+  }
+}

@@ -1,0 +1,180 @@
+// Finds a GPUDevice, and keeps what all its sessions share.
+import { env } from '../env.js';
+import { failure, node } from '../platform.js';
+import { BufferPool, type Held, USAGE } from './buffers.js';
+import { ShaderCache } from './shaders.js';
+
+/** The core counts a buffer's bytes in 31 bits. */
+const MOST_BINDING_BYTES = 1 << 30;
+const WANTED_LIMITS = ['maxBufferSize', 'maxStorageBufferBindingSize', 'maxStorageBuffersPerShaderStage'] as const;
+const MAP_READ = 1;
+/** Dawn rounds its times to 65 microseconds, which guards a browser's other pages and in Node guards nothing. */
+const DAWN_OPTIONS = ['disable-dawn-features=timestamp_quantization'];
+
+/** The start of a buffer, to bring to the CPU. What `take` is given lasts only for the call. */
+export interface Read {
+  buffer: GPUBuffer;
+  bytes: number;
+  take(bytes: Uint8Array): void;
+}
+
+export const wholeWords = (bytes: number): number => 4 * Math.ceil(bytes / 4);
+
+export class Gpu {
+  readonly bindingBytes: number;
+  readonly buffers: BufferPool;
+  readonly shaders: ShaderCache;
+  /** Why the device is gone, if it is. */
+  lost: Error | undefined;
+
+  private readonly staging: BufferPool;
+  private sessionCount = 0;
+
+  constructor(readonly device: GPUDevice) {
+    const { maxBufferSize, maxStorageBufferBindingSize } = device.limits;
+    const { storage, uniform, copySource, copyTarget, mapRead } = USAGE;
+    this.bindingBytes = Math.min(maxBufferSize, maxStorageBufferBindingSize, MOST_BINDING_BYTES) & ~15;
+    this.buffers = new BufferPool(device, storage | uniform | copySource | copyTarget, this.bindingBytes);
+    this.staging = new BufferPool(device, mapRead | copyTarget, this.bindingBytes);
+    this.shaders = new ShaderCache(device);
+    device.lost.then(({ message }) => {
+      this.lost = new Error(`the GPU device was lost${message && `: ${message}`}`);
+    });
+  }
+
+  addSession(): void {
+    this.sessionCount++;
+  }
+
+  removeSession(): void {
+    this.sessionCount--;
+    this.destroyFree();
+  }
+
+  /** For a buffer that may outlive the sessions. */
+  letGo(held: Held): void {
+    this.buffers.letGo(held);
+    if (!this.sessionCount) this.destroyFree();
+  }
+
+  /**
+   * Calls `record`, which adds to the reads and returns the encoder that it has open, then submits and reads back.
+   * It rejects if the device refused any of that.
+   */
+  async perform(reads: Read[], record?: () => GPUCommandEncoder | undefined): Promise<void> {
+    const { device } = this;
+    if (this.lost) throw this.lost;
+    const waits: Promise<unknown>[] = [];
+    device.pushErrorScope('out-of-memory');
+    device.pushErrorScope('validation');
+    try {
+      waits.push(...this.submit(record?.(), reads));
+    } catch (error) {
+      waits.push(Promise.reject(error));
+    }
+    const [validation, memory] = [device.popErrorScope(), device.popErrorScope()];
+    const distrust = [this.buffers.endPlay(), this.staging.endPlay()];
+
+    // The first says most: a failed allocation also makes later commands invalid, and reads fail.
+    const outcomes = await Promise.allSettled([memory, validation, ...waits]);
+    const cause = outcomes
+      .map((outcome) => (outcome.status === 'rejected' ? outcome.reason : outcome.value))
+      .find(Boolean);
+    if (!this.sessionCount) this.destroyFree();
+    if (!cause && !this.lost) return;
+    for (const mark of distrust) mark();
+    throw this.lost ?? failure('the GPU failed', cause);
+  }
+
+  private destroyFree(): void {
+    this.buffers.destroyFree();
+    this.staging.destroyFree();
+  }
+
+  /** The reads share one mapping, as far as one buffer goes. */
+  private submit(open: GPUCommandEncoder | undefined, reads: readonly Read[]): Promise<void>[] {
+    if (!open && !reads.length) return [];
+    const encoder = open ?? this.device.createCommandEncoder();
+    const batches: { parts: [Read, number][]; bytes: number }[] = [];
+    for (const read of reads) {
+      const size = wholeWords(read.bytes);
+      if ((batches.at(-1)?.bytes ?? Infinity) + size > this.bindingBytes) batches.push({ parts: [], bytes: 0 });
+      const batch = batches.at(-1) as (typeof batches)[number];
+      batch.parts.push([read, batch.bytes]);
+      batch.bytes += size;
+    }
+    const mappings = batches.map(({ parts, bytes }) => {
+      const held = this.staging.take(bytes);
+      for (const [read, at] of parts)
+        encoder.copyBufferToBuffer(read.buffer, 0, held.buffer, at, wholeWords(read.bytes));
+      return () => this.map(held, bytes, parts);
+    });
+    this.device.queue.submit([encoder.finish()]);
+    return mappings.map((map) => map());
+  }
+
+  private async map(held: Held, bytes: number, parts: readonly [Read, number][]): Promise<void> {
+    try {
+      await held.buffer.mapAsync(MAP_READ, 0, bytes);
+      const mapped = held.buffer.getMappedRange(0, bytes);
+      for (const [read, at] of parts) read.take(new Uint8Array(mapped, at, read.bytes));
+    } finally {
+      if (held.buffer.mapState === 'mapped') held.buffer.unmap();
+      this.staging.letGo(held);
+    }
+  }
+}
+
+const known = new WeakMap<GPUDevice, Gpu>();
+let requested: Promise<GPUDevice> | undefined;
+/** Dawn stops when nothing refers to this. */
+let dawn: GPU | undefined;
+
+function entryPoint(): GPU {
+  if (globalThis.navigator?.gpu) return navigator.gpu;
+  if (!node) throw new Error('this browser or page has no navigator.gpu');
+  try {
+    dawn ??= node
+      .getBuiltinModule('node:module')
+      .createRequire(import.meta.url)('webgpu')
+      .create(DAWN_OPTIONS) as GPU;
+    return dawn;
+  } catch (cause) {
+    throw new Error('in Node it needs the "webgpu" package, and Node 20.19 or later', { cause });
+  }
+}
+
+/** An adapter gives one device only, so the caller's is not used again after a loss. */
+async function requestDevice(given: GPUAdapter | undefined): Promise<GPUDevice> {
+  const { powerPreference, forceFallbackAdapter } = env.webgpu;
+  const adapter = given ?? (await entryPoint().requestAdapter({ powerPreference, forceFallbackAdapter }));
+  if (!adapter) throw new Error('there is no GPU adapter');
+  const device = await adapter.requestDevice({
+    requiredLimits: Object.fromEntries(WANTED_LIMITS.map((name) => [name, adapter.limits[name]])),
+    requiredFeatures: adapter.features.has('timestamp-query') ? ['timestamp-query'] : [],
+  });
+  Object.assign(env.webgpu, { adapter, device });
+  return device;
+}
+
+/** A device that is lost already says so only a moment after it is first asked. */
+async function gpuOf(device: GPUDevice): Promise<Gpu> {
+  const gpu = known.get(device) ?? new Gpu(device);
+  known.set(device, gpu);
+  device.pushErrorScope('validation');
+  await device.popErrorScope().catch(() => {});
+  return gpu;
+}
+
+/** The session's own device, or else that of `env.webgpu`, which is made on first use and again after a loss. */
+export async function acquireGpu(own?: GPUDevice): Promise<Gpu> {
+  const present = own ?? ((await env.webgpu.device) as GPUDevice | undefined);
+  const gpu = present && (await gpuOf(present));
+  if (gpu && !gpu.lost) return gpu;
+  if (own) throw gpu?.lost;
+  if ((await env.webgpu.device) !== present) return acquireGpu();
+  requested ??= requestDevice(present ? undefined : (env.webgpu.adapter as GPUAdapter | undefined)).finally(() => {
+    requested = undefined;
+  });
+  return gpuOf(await requested);
+}

@@ -1,0 +1,78 @@
+// A device's pipelines, and the bind groups that they have been given.
+import type { Held } from './buffers.js';
+
+const COMPUTE_STAGE = 4;
+const KEPT_PIPELINES = 1024;
+
+/** The bind groups for each list of buffers, a level a binding. They go when one of their buffers does. */
+interface Bindings {
+  next?: WeakMap<Held, Bindings>;
+  group?: GPUBindGroup;
+}
+
+export class Shader {
+  private readonly bindings: Bindings = {};
+
+  private constructor(
+    private readonly device: GPUDevice,
+    private readonly layout: GPUBindGroupLayout,
+    readonly pipeline: GPUComputePipeline,
+    readonly parameterBytes: number,
+  ) {}
+
+  /** `written` has a bit for each of the `count` storage buffers. Any parameters are bound after them. */
+  static async compile(device: GPUDevice, code: string, count: number, written: number, parameterBytes: number) {
+    const buffers = Array.from(
+      { length: count },
+      (_, i): GPUBufferBindingLayout => ({ type: (written >> i) & 1 ? 'storage' : 'read-only-storage' }),
+    );
+    if (parameterBytes) buffers.push({ type: 'uniform', hasDynamicOffset: true, minBindingSize: parameterBytes });
+    device.pushErrorScope('validation');
+    const layout = device.createBindGroupLayout({
+      entries: buffers.map((buffer, binding) => ({ binding, visibility: COMPUTE_STAGE, buffer })),
+    });
+    const compiling = device.createComputePipelineAsync({
+      layout: device.createPipelineLayout({ bindGroupLayouts: [layout] }),
+      compute: { module: device.createShaderModule({ code }), entryPoint: 'main' },
+    });
+    const [invalid, pipeline] = await Promise.all([device.popErrorScope(), compiling.catch((error: Error) => error)]);
+    // The scope has the cause, where the pipeline says only that its module is invalid.
+    if (invalid || 'message' in pipeline)
+      throw new Error(`a shader did not compile: ${(invalid ?? (pipeline as Error)).message}`);
+    return new Shader(device, layout, pipeline, parameterBytes);
+  }
+
+  bindGroup(buffers: readonly Held[]): GPUBindGroup {
+    let node = this.bindings;
+    for (const held of buffers) {
+      node.next ??= new WeakMap();
+      if (!node.next.has(held)) node.next.set(held, {});
+      node = node.next.get(held) as Bindings;
+    }
+    node.group ??= this.device.createBindGroup({
+      layout: this.layout,
+      entries: buffers.map(({ buffer, size }, binding) => ({
+        binding,
+        resource: { buffer, size: (binding === buffers.length - 1 && this.parameterBytes) || size },
+      })),
+    });
+    return node.group;
+  }
+}
+
+/** Equal texts share a pipeline, across layers, plans and sessions. */
+export class ShaderCache {
+  /** The most recently asked for last. */
+  private readonly shaders = new Map<string, Promise<Shader>>();
+
+  constructor(private readonly device: GPUDevice) {}
+
+  get(code: string, count: number, written: number, parameterBytes: number): Promise<Shader> {
+    const { shaders } = this;
+    const shader = shaders.get(code) ?? Shader.compile(this.device, code, count, written, parameterBytes);
+    shaders.delete(code);
+    shaders.set(code, shader);
+    if (shaders.size > KEPT_PIPELINES) shaders.delete(shaders.keys().next().value as string);
+    return shader;
+  }
+}

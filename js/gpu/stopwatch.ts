@@ -1,0 +1,60 @@
+// Times compute passes by the GPU's own clock.
+import { USAGE } from './buffers.js';
+import type { Read } from './device.js';
+
+/** A query set holds at most 4,096 times. */
+const PASSES_A_SET = 2048;
+const PASS_BYTES = 16;
+
+/** In nanoseconds. The label is the core's description of a kernel. */
+export interface Lap {
+  label: string;
+  start: bigint;
+  end: bigint;
+}
+
+/** For one list of commands. */
+export class Stopwatch {
+  private readonly sets: { queries: GPUQuerySet; labels: string[]; results?: GPUBuffer }[] = [];
+
+  constructor(
+    private readonly device: GPUDevice,
+    private readonly laps: Lap[],
+  ) {}
+
+  /** The options for one more pass. */
+  time(label: string): GPUComputePassDescriptor {
+    let set = this.sets.at(-1);
+    if (!set || set.labels.length === PASSES_A_SET) {
+      set = { queries: this.device.createQuerySet({ type: 'timestamp', count: 2 * PASSES_A_SET }), labels: [] };
+      this.sets.push(set);
+    }
+    const first = 2 * (set.labels.push(label) - 1);
+    return {
+      timestampWrites: { querySet: set.queries, beginningOfPassWriteIndex: first, endOfPassWriteIndex: first + 1 },
+    };
+  }
+
+  /** The reads that add the passes to the laps. */
+  resolve(encoder: GPUCommandEncoder): Read[] {
+    return this.sets.map((set) => {
+      const bytes = PASS_BYTES * set.labels.length;
+      set.results = this.device.createBuffer({ size: bytes, usage: USAGE.queryResolve | USAGE.copySource });
+      encoder.resolveQuerySet(set.queries, 0, 2 * set.labels.length, set.results, 0);
+      const take = (data: Uint8Array): void => {
+        const times = new BigUint64Array(data.slice().buffer);
+        for (const [i, label] of set.labels.entries()) {
+          this.laps.push({ label, start: times[2 * i] as bigint, end: times[2 * i + 1] as bigint });
+        }
+      };
+      return { buffer: set.results, bytes, take };
+    });
+  }
+
+  destroy(): void {
+    for (const { queries, results } of this.sets) {
+      queries.destroy();
+      results?.destroy();
+    }
+  }
+}

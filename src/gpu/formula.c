@@ -1,0 +1,100 @@
+// Prints a kernel's instructions. Result N is `vN`, and the vector of a wide operand N is `wN`.
+#include <math.h>
+
+#include "gpu/shader.h"
+
+void dn_bind_operands(dn_shader *s, const dn_view *views, const dn_mapping *mapping, dn_variable along) {
+    for (int i = 0; i < s->kernel->instructions.count; i++) {
+        const dn_instruction *step = &s->kernel->instructions.items[i];
+        if (step->action == DN_DO_LOAD)
+            s->operands[step->a] = dn_bind(s, &views[step->a], mapping, along, NULL);
+        if (step->action != DN_DO_LOOKUP) continue;
+        s->operands[step->a] = dn_bind(s, &views[step->a], mapping, DN_NARROW, NULL);
+        s->operands[step->b] = dn_bind(s, &views[step->b], mapping, DN_NARROW, NULL);
+    }
+}
+
+static const char *spell_lookup(dn_shader *s, const dn_instruction *lookup) {
+    const dn_access *data = &s->operands[lookup->a], *indices = &s->operands[lookup->b];
+    const char *position = dn_spell_index(s, indices->type, dn_spell_read(s, indices), lookup->extent,
+                                          lookup->checked, lookup->source);
+    const char *start = dn_spell_offset(s, data);
+    return dn_spell(s, "read%d(%s + %s * %s)", data->number, start, position,
+                    dn_spell_dim(s, lookup->stride));
+}
+
+static const char *spell_application(dn_shader *s, const dn_instruction *step) {
+    dn_type from = s->kernel->instructions.items[step->a].type;
+    const char *a = dn_spell(s, "v%d", step->a),
+               *b = step->argument_count > 1 ? dn_spell(s, "v%d", step->b) : NULL;
+    switch (step->op) {
+    case DN_CAST: return dn_spell_cast(s, from, step->type, a);
+    case DN_BITCAST: return dn_spell_from_bits(s, step->type, dn_spell_bits(s, from, a));
+    case DN_SELECT: return dn_spell(s, "select(v%d, v%d, v%d != 0)", step->c, step->b, step->a);
+    default: return dn_spell_operation(s, step->op, from, a, b);
+    }
+}
+
+// A compiler that sees a NaN, an infinity or a factor of zero may simplify as if all values were finite.
+static bool must_be_hidden(const dn_kernel *kernel, const dn_instruction *number) {
+    if (!dn_is_float(number->type)) return false;
+    const dn_instruction *steps = kernel->instructions.items;
+    for (int i = 0; i < kernel->instructions.count && number->number.real == 0; i++)
+        if (steps[i].action == DN_DO_APPLY && (steps[i].op == DN_MUL || steps[i].op == DN_DIV) &&
+            (steps + steps[i].a == number || steps + steps[i].b == number))
+            return true;
+    return !isfinite(number->number.real);
+}
+
+static const char *spell_number(dn_shader *s, const dn_instruction *step) {
+    if (!must_be_hidden(s->kernel, step)) return dn_spell_number(s, step->type, step->number);
+    dn_parameter bits = {dn_fixed(dn_real_bits(step->number))};
+    return dn_spell_from_bits(s, DN_FLOAT32, dn_spell_parameter(s, bits));
+}
+
+static const char *spell_instruction(dn_shader *s, const dn_instruction *step) {
+    switch (step->action) {
+    case DN_DO_LOAD:
+        return s->operands[step->a].wide ? dn_spell(s, "w%d[lane]", step->a)
+                                         : dn_spell_read(s, &s->operands[step->a]);
+    case DN_DO_NUMBER: return spell_number(s, step);
+    case DN_DO_LOOKUP: return spell_lookup(s, step);
+    case DN_DO_ANCHOR: return "anchor[lane]";
+    case DN_DO_APPLY: return spell_application(s, step);
+    default: return dn_spell(s, "v%d", step->a); // a spread
+    }
+}
+
+void dn_print_instruction(dn_shader *s, int number) {
+    const char *value = spell_instruction(s, &s->kernel->instructions.items[number]);
+    dn_print(&s->body, "let v%d = %s;\n", number, value);
+}
+
+void dn_print_finish(dn_shader *s, const dn_view *operands, const dn_view *output, const dn_mapping *mapping,
+                     int lanes) {
+    const dn_kernel *kernel = s->kernel;
+    dn_variable along = lanes == 4 ? DN_COLUMN : DN_NARROW;
+    dn_bind_operands(s, operands, mapping, along);
+    dn_access out = dn_bind_output(s, output, mapping, along);
+    dn_define_size(s, "columns", dn_extent(&output->shape, mapping, DN_COLUMN));
+    int bits =
+        8 * (int)dn_type_size(out.type); // if it is narrow, the output is dense and the lanes fill a word
+
+    dn_print(&s->body, "fn finish(batch: u32, row: u32, first: u32, anchor: vec4f) {\nlet column = first;\n");
+    for (int i = 0; i < kernel->operands.count; i++)
+        if (s->operands[i].wide) dn_print(&s->body, "let w%d = %s;\n", i, dn_spell_read(s, &s->operands[i]));
+    if (out.wide) dn_print(&s->body, "var results = vec4<%s>();\n", dn_wgsl_type(out.type));
+    if (bits < 32) dn_print(&s->body, "var word = 0u;\n");
+
+    dn_print(&s->body, "for (var lane = 0u; lane < %du; lane++) {\nlet column = first + lane;\n", lanes);
+    if (!out.wide) dn_print(&s->body, "if (column >= columns()) { break; }\n");
+    for (int i = 0; i < kernel->instructions.count; i++) dn_print_instruction(s, i);
+    const char *result = dn_spell(s, "v%d", kernel->instructions.count - 1), *at = dn_spell_offset(s, &out);
+    if (out.wide)
+        dn_print(&s->body, "results[lane] = %s;\n}\nb%d[%s] = results;\n}\n", result, out.number, at);
+    else if (bits < 32)
+        dn_print(&s->body, "word |= %s << (lane * %du);\n}\nb%d[first / %du] = word;\n}\n",
+                 dn_spell_bits(s, out.type, result), bits, out.number, lanes);
+    else
+        dn_print(&s->body, "%s\n}\n}\n", dn_spell_store(s, &out, result));
+}

@@ -1,0 +1,53 @@
+// The WebGPU back end. It calls no GPU itself: running a program adds to a list of commands (see queue.h),
+// which the host plays. Its outputs are tensors with no `data`, whose elements are on the GPU or will be.
+#ifndef DN_GPU_GPU_H
+#define DN_GPU_GPU_H
+
+#include "plan/backend.h"
+
+typedef struct dn_gpu dn_gpu;
+
+// A command, an argument, or the name of one of the host's buffers or shaders.
+typedef uintptr_t dn_word;
+
+typedef struct dn_gpu_limits {
+    int64_t binding_bytes;
+    int binding_count; // storage buffers in one shader
+} dn_gpu_limits;
+
+dn_gpu *dn_gpu_create(dn_heap *heap, dn_gpu_limits limits, dn_error *error);
+void dn_gpu_release(dn_gpu *gpu);
+
+// Its `compile` fails with DN_UNSUPPORTED for a plan that is past the limits.
+dn_backend *dn_gpu_backend(dn_gpu *gpu);
+
+// ---- Tensors
+
+// The buffer that holds a tensor, uploaded first if need be. 0 on failure.
+dn_word dn_gpu_buffer(dn_gpu *gpu, dn_tensor *tensor, dn_error *error);
+
+// A tensor in a buffer that the host lends, unless it is empty.
+dn_tensor *dn_gpu_borrow(dn_gpu *gpu, dn_type type, int rank, const int64_t *dims, dn_error *error);
+
+// A copy on the GPU that has only the first `rank` axes; the rest must have size 1.
+dn_tensor *dn_gpu_clone(dn_gpu *gpu, dn_tensor *tensor, int rank, dn_error *error);
+bool dn_gpu_copy(dn_gpu *gpu, dn_tensor *from, dn_tensor *to, dn_error *error);
+
+// A new reference to the tensor, or to a copy if it is borrowed, since the host's buffer may not be readable.
+dn_tensor *dn_gpu_own(dn_gpu *gpu, dn_tensor *tensor, dn_error *error);
+
+// Gives a tensor `data`, which holds its elements once the commands have been played.
+bool dn_gpu_fetch(dn_gpu *gpu, dn_tensor *tensor, dn_error *error);
+
+// ---- Playing
+
+// Whether so much is waiting that the commands should be played before more are added.
+bool dn_gpu_is_full(const dn_gpu *gpu);
+
+// Ends the list. The host plays all of it, waits for its reads, and calls dn_gpu_played.
+const dn_word *dn_gpu_commands(dn_gpu *gpu, size_t *count);
+
+// Fails if a kernel met a bad index. If the host `failed`, what the list uploaded will be uploaded again.
+bool dn_gpu_played(dn_gpu *gpu, bool failed, dn_error *error);
+
+#endif

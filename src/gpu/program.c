@@ -1,0 +1,271 @@
+// Compiles a plan into steps, and replays them into the list of commands.
+#include "gpu/queue.h"
+#include "plan/describe.h"
+#include "plan/memory.h"
+
+// Past these the sort and the scatter, which take time in proportion to a row, are slower than the CPU's.
+enum { LONGEST_SORT = 1 << 16, LONGEST_SCATTER = 1 << 17 };
+
+enum { WIDEST_HEAD = 256 };
+
+// A buffer that temporaries take in turn. Whole buffers are shared, since a dispatch cannot both read and
+// write one. They are taken from the host's pool for each run, so all plans and sessions share the memory.
+typedef struct slot {
+    int last_use;
+    int64_t bytes;
+    bool created;
+} slot;
+
+typedef struct program {
+    dn_program base;
+    dn_arena arena;
+    dn_steps steps;
+    int shader_count;    // of the steps, how many the host knows
+    DN_LIST(slot) slots; // the first is for scratch
+    int *slot_of;        // by buffer
+    dn_word *names;      // by buffer, during a run
+} program;
+
+static dn_gpu *gpu_of(const program *p) {
+    return (dn_gpu *)p->base.backend;
+}
+
+static bool is_used(const dn_buffer *buffer) {
+    return buffer->first_use <= buffer->last_use;
+}
+
+// ---- Compiling
+
+// The smallest free slot that is large enough, or else the largest.
+static void choose_slot(program *p, int number) {
+    const dn_buffer *buffer = &p->base.plan->buffers.items[number];
+    if (buffer->kind != DN_BUFFER_TEMPORARY || p->slot_of[number]) return;
+    int64_t bytes = dn_buffer_bytes(buffer);
+    int best = 0;
+    for (int i = 1; i < p->slots.count; i++) {
+        int64_t size = p->slots.items[i].bytes, best_size = p->slots.items[best].bytes;
+        if (p->slots.items[i].last_use >= buffer->first_use) continue;
+        if (!best || (best_size < bytes ? size > best_size : size >= bytes && size < best_size)) best = i;
+    }
+    if (!best && dn_push(&p->arena, &p->slots, (slot){0})) best = p->slots.count - 1;
+    p->slots.items[best] = (slot){buffer->last_use, DN_MOST(p->slots.items[best].bytes, bytes)};
+    p->slot_of[number] = best;
+}
+
+static void check_size(const dn_gpu *gpu, const dn_buffer *buffer, dn_error *error) {
+    if (!is_used(buffer) || buffer->kind >= DN_BUFFER_CONSTANT) return;
+    dn_dim most = dn_fixed(gpu->limits.binding_bytes / (int64_t)dn_type_size(buffer->type));
+    if (dn_dim_less(most, dn_shape_count(&buffer->shape)))
+        dn_fail(error, DN_UNSUPPORTED, "a %s tensor of shape %s is larger than the GPU can bind",
+                dn_type_name(buffer->type), dn_shape_text(&buffer->shape).text);
+}
+
+static void release(dn_program *base) {
+    program *p = (program *)base;
+    for (int i = 0; i < p->shader_count; i++)
+        if (p->steps.items[i].kernel->kind != DN_KERNEL_REPEAT)
+            dn_forget(gpu_of(p), (dn_word)&p->steps.items[i]);
+    dn_arena_free(&p->arena);
+    dn_free(p);
+}
+
+static dn_program *compile(dn_backend *backend, const dn_plan *plan, dn_error *error) {
+    dn_gpu *gpu = (dn_gpu *)backend;
+    program *p = dn_alloc(gpu->heap, sizeof *p, error);
+    if (!p) return NULL;
+    *p = (program){{backend, plan}, {gpu->heap, error}};
+    p->slot_of = dn_new(&p->arena, int, plan->buffers.count);
+    p->names = dn_new(&p->arena, dn_word, plan->buffers.count);
+    (void)dn_push(&p->arena, &p->slots, (slot){0});
+    for (int i = 0; i < plan->buffers.count; i++) check_size(gpu, &plan->buffers.items[i], error);
+
+    dn_arena texts = {gpu->heap, error};
+    dn_workshop shop = {plan, &gpu->limits, &p->arena, &texts, &p->steps};
+    for (int k = 0; k < plan->kernels.count && !dn_failed(error); k++) {
+        const dn_kernel *kernel = plan->kernels.items[k];
+        if (kernel->kind == DN_KERNEL_REPEAT) {
+            (void)dn_push(&p->arena, &p->steps, (dn_step){kernel});
+        } else {
+            dn_add_steps(&shop, kernel);
+            choose_slot(p, kernel->output.buffer);
+        }
+    }
+
+    while (p->shader_count < p->steps.count && !dn_failed(error)) {
+        dn_step *step = &p->steps.items[p->shader_count];
+        p->shader_count += !step->text || dn_enqueue_shader(gpu, step, error);
+        step->text = NULL;
+    }
+    dn_arena_free(&texts);
+    if (!dn_failed(error)) return &p->base;
+    release(&p->base);
+    return NULL;
+}
+
+// ---- Running
+
+typedef struct replay {
+    program *p;
+    dn_error *error;
+    dn_tensor *parameters; // NULL while they are only being measured
+    dn_word parameter_buffer;
+    size_t offset;
+} replay;
+
+static dn_word buffer_for(const replay *r, const dn_binding *binding) {
+    dn_gpu *gpu = gpu_of(r->p);
+    if (binding->buffer == DN_FAULT_BUFFER) return dn_fault_buffer(gpu, r->error);
+    if (binding->buffer == DN_SCRATCH_BUFFER) return (dn_word)r->p->slots.items;
+    const dn_buffer *buffer = &r->p->base.plan->buffers.items[binding->buffer];
+    if (buffer->kind != DN_BUFFER_CONSTANT) return r->p->names[binding->buffer];
+    return dn_packed_buffer(gpu, buffer->tensor, binding->packing, r->error) + (dn_word)binding->piece;
+}
+
+static void label(dn_gpu *gpu, const dn_kernel *kernel, dn_error *error) {
+    gpu->pending.error = error;
+    dn_text text = {.arena = &gpu->pending};
+    dn_describe_kernel(&text, kernel);
+    DN_ENQUEUE(gpu, error, DN_LABEL, (dn_word)text.characters);
+}
+
+static void dispatch(const replay *r, const dn_step *step, int64_t turn) {
+    dn_gpu *gpu = gpu_of(r->p);
+    uint32_t *words = (uint32_t *)r->parameters->data + r->offset / 4;
+    for (int i = 0; i < step->parameters.count; i++) {
+        const dn_parameter *parameter = &step->parameters.items[i];
+        words[i] = parameter->blame
+                       ? dn_suspect(gpu, parameter->blame, r->error)
+                       : (uint32_t)(dn_dim_now(parameter->value) + turn * dn_dim_now(parameter->advance));
+    }
+    dn_word buffers[DN_MOST_BINDINGS + 1];
+    for (int i = 0; i < step->bindings.count; i++) buffers[i] = buffer_for(r, &step->bindings.items[i]);
+    buffers[step->bindings.count] = r->parameter_buffer;
+    if (r->p->base.observer.see) label(gpu, step->kernel, r->error);
+    dn_enqueue_dispatch(gpu, step, dn_dim_now(step->groups), buffers, r->offset, r->error);
+}
+
+// Goes through the steps of the next `count` kernels, and returns the step after them.
+static const dn_step *walk(replay *r, const dn_step *step, int count, int64_t turn) {
+    const dn_step *end = r->p->steps.items + r->p->steps.count;
+    while (count-- > 0 && !dn_failed(r->error)) {
+        const dn_kernel *kernel = step->kernel;
+        if (kernel->kind == DN_KERNEL_REPEAT) {
+            const dn_step *body = step + 1;
+            for (int64_t i = 0; i < dn_dim_now(kernel->steps); i++)
+                step = walk(r, body, kernel->body_length, i);
+            count -= kernel->body_length;
+            continue;
+        }
+        for (; step < end && step->kernel == kernel; step++) {
+            if (r->parameters) dispatch(r, step, turn);
+            r->offset += dn_round_up(dn_parameter_bytes(step), DN_PARAMETER_ALIGNMENT);
+        }
+    }
+    return step;
+}
+
+// The queue keeps the tensor, whose elements are read only when the commands are played.
+static dn_word upload_once(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
+    dn_word name = tensor ? dn_gpu_buffer(gpu, tensor, error) : 0;
+    dn_tensor_release(tensor);
+    return name;
+}
+
+static dn_word name_buffer(program *p, int number, dn_tensor *const *inputs, dn_tensor **outputs,
+                           dn_error *error) {
+    dn_gpu *gpu = gpu_of(p);
+    const dn_buffer *buffer = &p->base.plan->buffers.items[number];
+    int64_t dims[DN_MAX_RANK];
+    dn_shape_now(&buffer->shape, dims);
+    if (buffer->kind == DN_BUFFER_OUTPUT)
+        outputs[number] = dn_gpu_tensor(gpu, buffer->type, buffer->shape.rank, dims, error);
+    if (!is_used(buffer) || dn_failed(error)) return 0;
+    switch (buffer->kind) {
+    case DN_BUFFER_OUTPUT: return dn_gpu_buffer(gpu, outputs[number], error);
+    case DN_BUFFER_INPUT: return dn_gpu_buffer(gpu, inputs[buffer->index], error);
+    case DN_BUFFER_TEMPORARY: {
+        slot *shared = &p->slots.items[p->slot_of[number]];
+        shared->bytes = DN_MOST(shared->bytes, dn_buffer_bytes(buffer));
+        return (dn_word)shared;
+    }
+    case DN_BUFFER_DIMS: {
+        dn_tensor *values = dn_tensor_new(gpu->heap, buffer->type, buffer->shape.rank, dims, error);
+        for (size_t i = 0; values && i < values->count; i++)
+            dn_write_element(buffer->type, values->data, i,
+                             (dn_number){.integer = dn_dim_now(buffer->elements[i])});
+        return upload_once(gpu, values, error);
+    }
+    default: return 0;
+    }
+}
+
+static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error) {
+    program *p = (program *)base;
+    dn_gpu *gpu = gpu_of(p);
+    const dn_plan *plan = base->plan;
+    slot *slots = p->slots.items;
+    for (int i = 0; i < p->slots.count; i++) slots[i].bytes = 0;
+    for (int i = 0; i < plan->buffers.count && !dn_failed(error); i++)
+        p->names[i] = name_buffer(p, i, inputs, outputs, error);
+    // Every write comes before the first dispatch, so that the host needs only one submit.
+    replay r = {p, error};
+    for (int i = 0; i < p->steps.count && !dn_failed(error); i++) {
+        const dn_step *step = &p->steps.items[i];
+        slots->bytes = DN_MOST(slots->bytes, dn_dim_now(step->scratch_bytes));
+        for (int k = 0; k < step->bindings.count; k++) buffer_for(&r, &step->bindings.items[k]);
+    }
+    for (int i = 0; i < p->slots.count; i++)
+        slots[i].created =
+            slots[i].bytes && DN_ENQUEUE(gpu, error, DN_CREATE, (dn_word)&slots[i], (dn_word)slots[i].bytes);
+
+    walk(&r, p->steps.items, plan->kernels.count, 0);
+    r.parameters = dn_tensor_new(gpu->heap, DN_UINT8, 1, &(int64_t){(int64_t)r.offset}, error);
+    if (r.parameters && r.offset) r.parameter_buffer = dn_gpu_buffer(gpu, r.parameters, error);
+    r.offset = 0;
+    walk(&r, p->steps.items, plan->kernels.count, 0);
+    dn_tensor_release(r.parameters);
+    for (int i = 0; i < p->slots.count; i++)
+        if (slots[i].created) dn_forget(gpu, (dn_word)&slots[i]);
+    return !dn_failed(error);
+}
+
+// ---- The back end
+
+// One invocation must write each whole word, so narrow values take a word each until they leave the plan.
+static dn_type storage_type(dn_type type) {
+    return dn_type_size(type) < 4 ? dn_compute_type(type) : type;
+}
+
+static const char *objection(dn_value node) {
+    bool wide = node->type == DN_FLOAT64;
+    for (int i = 0; i < node->input_count; i++) wide |= node->inputs[i]->type == DN_FLOAT64;
+    if (wide) return "WebGPU has no float64";
+    int axis = node->settings.axis;
+    if (node->kind == DN_SORT && dn_dim_less(dn_fixed(LONGEST_SORT), node->shape.dims[axis]))
+        return "a sort of more than 65,536 elements is quicker on the CPU";
+    if (node->kind == DN_SCATTER && dn_dim_less(dn_fixed(LONGEST_SCATTER), node->inputs[2]->shape.dims[axis]))
+        return "a scatter of more than 131,072 updates in order is quicker on the CPU";
+    return NULL;
+}
+
+dn_gpu *dn_gpu_create(dn_heap *heap, dn_gpu_limits limits, dn_error *error) {
+    dn_gpu *gpu = dn_alloc(heap, sizeof *gpu, error);
+    if (!gpu) return NULL;
+    limits.binding_bytes = DN_LEAST(limits.binding_bytes, INT64_C(1) << 30);
+    limits.binding_count = DN_LEAST(limits.binding_count, DN_MOST_BINDINGS);
+    dn_target target = {storage_type, WIDEST_HEAD, .takes_strided_channels = true, objection};
+    *gpu = (dn_gpu){{target, compile, run, release}, 1, heap, limits, {heap}, .pending = {heap}};
+    return gpu;
+}
+
+void dn_gpu_release(dn_gpu *gpu) {
+    if (!gpu || --gpu->references) return;
+    dn_arena_free(&gpu->pending);
+    dn_arena_free(&gpu->arena);
+    dn_free(gpu->words);
+    dn_free(gpu);
+}
+
+dn_backend *dn_gpu_backend(dn_gpu *gpu) {
+    return &gpu->backend;
+}

@@ -1,0 +1,116 @@
+#include "gpu/queue.h"
+
+#include <string.h>
+
+enum { FORGET_WORDS = 2, READ_WORDS = 4, FULL_WORDS = 1 << 16, FULL_BYTES = 1 << 26 };
+
+static void append(dn_gpu *gpu, const dn_word *command, size_t count) {
+    memcpy(gpu->words + gpu->count, command, count * sizeof *command);
+    gpu->words[gpu->count] |= count << 8;
+    gpu->count += count;
+}
+
+bool dn_enqueue(dn_gpu *gpu, const dn_word *command, size_t count, dn_error *error) {
+    if (dn_failed(error)) return false;
+    size_t needed = gpu->count + count + READ_WORDS + FORGET_WORDS * (gpu->name_count + 1);
+    if (needed > gpu->capacity) {
+        dn_word *larger = dn_alloc(gpu->heap, 2 * (int64_t)needed * (int64_t)sizeof *larger, error);
+        if (!larger) return false;
+        if (gpu->count) memcpy(larger, gpu->words, gpu->count * sizeof *larger);
+        dn_free(gpu->words);
+        gpu->words = larger;
+        gpu->capacity = 2 * needed;
+    }
+    append(gpu, command, count);
+
+    gpu->name_count += command[0] == DN_CREATE || command[0] == DN_BORROW || command[0] == DN_COMPILE;
+    return true;
+}
+
+void dn_forget(dn_gpu *gpu, dn_word name) {
+    append(gpu, (dn_word[]){DN_FORGET, name}, FORGET_WORDS);
+    gpu->name_count--;
+}
+
+static dn_arena *pending(dn_gpu *gpu, dn_error *error) {
+    gpu->pending.error = error;
+    return &gpu->pending;
+}
+
+bool dn_keep(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
+    if (!dn_tensor_hold_data(tensor, error)) return false;
+    if (!dn_push(pending(gpu, error), &gpu->kept, tensor)) {
+        dn_tensor_let_go_data(tensor);
+        return false;
+    }
+    gpu->kept_bytes += dn_tensor_bytes(dn_tensor_retain(tensor));
+    return true;
+}
+
+dn_word dn_keep_text(dn_gpu *gpu, const char *text, dn_error *error) {
+    return (dn_word)dn_arena_string(pending(gpu, error), text, strlen(text));
+}
+
+bool dn_enqueue_shader(dn_gpu *gpu, const dn_step *step, dn_error *error) {
+    dn_word text = dn_keep_text(gpu, step->text, error);
+    return DN_ENQUEUE(gpu, error, DN_COMPILE, (dn_word)step, text, (dn_word)step->bindings.count,
+                      step->written, dn_parameter_bytes(step));
+}
+
+void dn_enqueue_dispatch(dn_gpu *gpu, const dn_step *step, int64_t groups, const dn_word *buffers,
+                         size_t parameter_offset, dn_error *error) {
+    enum { HEAD = 5 };
+    dn_word command[HEAD + DN_MOST_BINDINGS + 1] = {
+        DN_DISPATCH, (dn_word)step, (dn_word)DN_LEAST(groups, DN_GRID_WIDTH),
+        dn_divide_up((size_t)groups, DN_GRID_WIDTH), parameter_offset};
+    size_t count = (size_t)step->bindings.count + (step->parameters.count > 0);
+    memcpy(command + HEAD, buffers, count * sizeof *buffers);
+    dn_enqueue(gpu, command, HEAD + count, error);
+}
+
+dn_word dn_fault_buffer(dn_gpu *gpu, dn_error *error) {
+    if (!gpu->fault) {
+        gpu->fault = dn_tensor_new(gpu->heap, DN_UINT8, 1, &(int64_t){sizeof(dn_fault)}, error);
+        if (!gpu->fault) return 0;
+        memset(gpu->fault->data, 0, sizeof(dn_fault));
+    }
+    return dn_gpu_buffer(gpu, gpu->fault, error);
+}
+
+uint32_t dn_suspect(dn_gpu *gpu, const dn_source *source, dn_error *error) {
+    return dn_push(pending(gpu, error), &gpu->suspects, source) ? (uint32_t)gpu->suspects.count - 1 : 0;
+}
+
+bool dn_gpu_is_full(const dn_gpu *gpu) {
+    return gpu->count > FULL_WORDS || gpu->kept_bytes > FULL_BYTES;
+}
+
+const dn_word *dn_gpu_commands(dn_gpu *gpu, size_t *count) {
+    const dn_resident *fault = gpu->fault ? (dn_resident *)gpu->fault->forms : NULL;
+    if (fault && fault->piece_count)
+        append(gpu, (dn_word[]){DN_READ, (dn_word)fault, (dn_word)gpu->fault->data, sizeof(dn_fault)},
+               READ_WORDS);
+    *count = gpu->count;
+    gpu->count = 0;
+    return gpu->words;
+}
+
+bool dn_gpu_played(dn_gpu *gpu, bool failed, dn_error *error) {
+    const dn_fault *fault = gpu->fault && !failed ? gpu->fault->data : NULL;
+    if (fault && fault->happened && fault->blame < (uint32_t)gpu->suspects.count)
+        dn_fail_index(error, gpu->suspects.items[fault->blame], fault->index, fault->extent);
+    for (int i = 0; failed && i < gpu->uploads.count; i++) dn_evict(gpu->uploads.items[i]);
+    for (int i = 0; i < gpu->kept.count; i++) {
+        dn_tensor_let_go_data(gpu->kept.items[i]);
+        dn_tensor_release(gpu->kept.items[i]);
+    }
+    dn_tensor_release(gpu->fault);
+    dn_arena_free(&gpu->pending);
+    gpu->pending = (dn_arena){.heap = gpu->heap};
+    gpu->fault = NULL;
+    gpu->kept_bytes = 0;
+    memset(&gpu->kept, 0, sizeof gpu->kept);
+    memset(&gpu->uploads, 0, sizeof gpu->uploads);
+    memset(&gpu->suspects, 0, sizeof gpu->suspects);
+    return !dn_failed(error);
+}

@@ -1,0 +1,152 @@
+// Row kernels. Each reduction is a pass over the row that computes its elements afresh, from the cache.
+//
+// Where rows are long and few, each is cut into parts. Then every pass is a dispatch of its own, which leaves
+// the result of each part in scratch memory for the later ones to combine.
+#include "gpu/shader.h"
+
+enum { LONG_ROW = 16384, ENOUGH_GROUPS = 256, ELEMENTS_A_THREAD = 16, BUSY_THREADS = 1 << 16 };
+
+typedef struct layout {
+    dn_mapping mapping;
+    dn_dim rows, columns;
+    bool rows_adjoin;     // in memory, so neighbouring threads take neighbouring rows
+    int group_rows, team; // rows in a workgroup, and threads on each
+    int parts;
+} layout;
+
+// The view that has the most to say about where the elements lie.
+static const dn_view *fullest_view(const dn_kernel *kernel) {
+    const dn_view *fullest = &kernel->output;
+    int most = -1;
+    for (int i = 0; i < kernel->operands.count; i++) {
+        const dn_view *view = &kernel->operands.items[i];
+        int strided = 0;
+        for (int axis = 0; axis < view->shape.rank; axis++) strided += !dn_dim_is(view->strides[axis], 0);
+        if (strided > most) fullest = view;
+        most = DN_MOST(most, strided);
+    }
+    return fullest;
+}
+
+static layout choose_layout(const dn_workshop *shop, const dn_kernel *kernel) {
+    layout l = {.parts = 1};
+    const dn_view *view = fullest_view(kernel);
+    dn_add_axes_in_order(&l.mapping, DN_ROW, view, ~kernel->reduced);
+    dn_add_axes_in_order(&l.mapping, DN_COLUMN, view, kernel->reduced);
+    l.rows = dn_extent(&kernel->space, &l.mapping, DN_ROW);
+    l.columns = dn_extent(&kernel->space, &l.mapping, DN_COLUMN);
+    const dn_axis_list *kept = &l.mapping.of[DN_ROW];
+    l.rows_adjoin = kept->count && dn_dim_is(view->strides[kept->axes[kept->count - 1]], 1);
+
+    int64_t rows = dn_likely(l.rows), columns = dn_likely(l.columns);
+    int most = DN_MOST_THREADS / (l.rows_adjoin ? dn_power_of_two(rows, 16) : 1);
+    // As many threads as keep the GPU busy, and no fewer than read whole cache lines.
+    l.team =
+        dn_power_of_two(DN_LEAST(columns / 2, DN_MOST(BUSY_THREADS / rows, l.rows_adjoin ? 1 : 32)), most);
+    l.group_rows = dn_power_of_two(rows, DN_MOST(64 / l.team, DN_MOST_THREADS / most));
+    int64_t groups = (rows + l.group_rows - 1) / l.group_rows;
+    bool has_room = kernel->operands.count + 3 <= shop->limits->binding_count; // output, fault and scratch
+    if (columns >= LONG_ROW / l.group_rows && has_room)
+        l.parts = dn_power_of_two(DN_LEAST(ENOUGH_GROUPS / groups, columns / l.team / ELEMENTS_A_THREAD),
+                                  ENOUGH_GROUPS);
+    return l;
+}
+
+// Opens a loop over the thread's columns that computes one result, with all it needs but the rows' own.
+static void print_pass(dn_shader *s, int result) {
+    const dn_instruction *steps = s->kernel->instructions.items;
+    bool needed[UINT8_MAX + 1] = {false};
+    needed[result] = true;
+    for (int i = result; i >= 0; i--) {
+        needed[i] &= !steps[i].per_row;
+        uint8_t arguments[] = {steps[i].a, steps[i].b, steps[i].c};
+        for (int k = 0; needed[i] && k < steps[i].argument_count; k++) needed[arguments[k]] = true;
+    }
+    dn_print(&s->body,
+             "for (var column = part * TEAM + member; column < columns(); column += PARTS * TEAM) {\n");
+    for (int i = 0; i <= result; i++)
+        if (needed[i]) dn_print_instruction(s, i);
+}
+
+static void print_fold(dn_shader *s, int number, const char *other) {
+    const dn_instruction *step = &s->kernel->instructions.items[number];
+    const char *own = dn_spell(s, "v%d", number);
+    dn_print(&s->body, "%s = %s;\n}\n", own, dn_spell_operation(s, step->op, step->type, own, other));
+}
+
+// Leaves the whole team's result in each member's variable.
+static void print_meeting(dn_shader *s, int number) {
+    const char *type = dn_wgsl_type(s->kernel->instructions.items[number].type);
+    dn_print(&s->body,
+             "for (var gap = TEAM / 2u; gap > 0u; gap /= 2u) {\n"
+             "if (member >= gap && member < 2u * gap) { shared_%s[thread] = v%d; }\n"
+             "workgroupBarrier();\nif (member < gap) {\n",
+             type, number);
+    print_fold(s, number, dn_spell(s, "shared_%s[thread + gap * SPACING]", type));
+    dn_print(&s->body,
+             "}\nif (TEAM > 1u) {\nif (member == 0u) { shared_%s[thread] = v%d; }\nworkgroupBarrier();\n"
+             "v%d = shared_%s[thread - member * SPACING];\n}\n",
+             type, number, number, type);
+}
+
+// `last` is the reduction whose parts this dispatch leaves in scratch memory, or -1 if it writes the output.
+static void add_step(const dn_workshop *shop, const dn_kernel *kernel, const layout *l, int reductions,
+                     int last) {
+    dn_shader shader = dn_shader_begin(shop, kernel), *s = &shader;
+    dn_bind_operands(s, kernel->operands.items, &l->mapping, DN_NARROW);
+    int scratch = l->parts > 1 ? dn_declare(s, (dn_binding){DN_SCRATCH_BUFFER}, "vec2u", true) : 0;
+    if (l->parts > 1) s->step.scratch_bytes = dn_dim_times(l->rows, INT64_C(8) * reductions * l->parts);
+    dn_define(s, "ROWS", l->group_rows);
+    dn_define(s, "TEAM", l->team);
+    dn_define(s, "PARTS", l->parts);
+    dn_define(s, "SPACING", l->rows_adjoin ? l->group_rows : 1);
+    dn_define_size(s, "rows", l->rows);
+    dn_define_size(s, "columns", l->columns);
+    dn_print(&s->head, "const ROWS_ADJOIN = %s;\n", l->rows_adjoin ? "true" : "false");
+
+    dn_print(&s->body, "fn work(row: u32, stores: bool, part: u32, member: u32, thread: u32) {\n");
+    int end = last < 0 ? kernel->instructions.count : last + 1;
+    for (int i = 0, reduction = 0; i < end; i++) {
+        const dn_instruction *step = &kernel->instructions.items[i];
+        if (step->action != DN_DO_REDUCE) {
+            if (step->per_row) dn_print_instruction(s, i);
+            continue;
+        }
+        const char *type = dn_wgsl_type(step->type),
+                   *lane = dn_type_size(dn_compute_type(step->type)) == 8 ? "" : ".x";
+        const char *parts = dn_spell(s, "(row * %du + %du) * PARTS", reductions, reduction++);
+        dn_print(&s->body, "var v%d = %s;\n", i,
+                 dn_spell_number(s, step->type, dn_identity_of(step->op, step->type)));
+        if (l->parts > 1 && i != last) {
+            dn_print(&s->body, "for (var other = member; other < PARTS; other += TEAM) {\n");
+            print_fold(s, i, dn_spell(s, "bitcast<%s>(b%d[%s + other]%s)", type, scratch, parts, lane));
+        } else {
+            print_pass(s, step->a);
+            print_fold(s, i, dn_spell(s, "v%d", step->a));
+        }
+        print_meeting(s, i);
+        if (i == last)
+            dn_print(&s->body, "if (stores && member == 0u) { b%d[%s + part] = vec2u(bitcast<%s>(v%d)); }\n",
+                     scratch, parts, *lane ? "u32" : "vec2u", i);
+    }
+    if (last < 0) {
+        dn_access out = dn_bind_output(s, &kernel->output, &l->mapping, DN_NARROW);
+        bool per_row = kernel->instructions.items[end - 1].per_row;
+        dn_print(&s->body, "if (!stores) { return; }\n");
+        if (per_row) dn_print(&s->body, "if (member == 0u && part == 0u) {\n");
+        if (!per_row) print_pass(s, end - 1);
+        dn_print(&s->body, "%s\n}\n", dn_spell_store(s, &out, dn_spell(s, "v%d", end - 1)));
+    }
+    dn_print(&s->body, "}\n");
+    dn_shader_end(s, dn_wgsl_row, dn_dim_times(dn_dim_div_up(l->rows, dn_fixed(l->group_rows)), l->parts));
+}
+
+void dn_add_row_steps(const dn_workshop *shop, const dn_kernel *kernel) {
+    layout l = choose_layout(shop, kernel);
+    int reductions = 0;
+    for (int i = 0; i < kernel->instructions.count; i++)
+        reductions += kernel->instructions.items[i].action == DN_DO_REDUCE;
+    for (int i = 0; i < kernel->instructions.count && l.parts > 1; i++)
+        if (kernel->instructions.items[i].action == DN_DO_REDUCE) add_step(shop, kernel, &l, reductions, i);
+    add_step(shop, kernel, &l, reductions, -1);
+}

@@ -1,0 +1,133 @@
+// Writing one shader. shader.c binds buffers and addresses their elements, scalars.c spells single values,
+// formula.c prints a kernel's instructions, and the rest fit each kind of kernel to its skeleton in wgsl/.
+//
+// Pieces of text are strings that last as long as the shader's. After a failure they are empty, and harmless.
+#ifndef DN_GPU_SHADER_H
+#define DN_GPU_SHADER_H
+
+#include "base/text.h"
+#include "gpu/step.h"
+#include "graph/primitives.h"
+
+extern const char dn_wgsl_integers[], dn_wgsl_reals[], dn_wgsl_conversions[], dn_wgsl_copy[], dn_wgsl_map[],
+    dn_wgsl_row[], dn_wgsl_matmul[], dn_wgsl_window[], dn_wgsl_attention[], dn_wgsl_scan[], dn_wgsl_sort[],
+    dn_wgsl_scatter[];
+
+enum { DN_MOST_THREADS = 256 }; // in a workgroup, at WebGPU's default limit
+
+// A skeleton sees a space of any rank through these variables. Each counts through some of the axes.
+typedef enum dn_variable { DN_BATCH, DN_ROW, DN_COLUMN, DN_TAP, DN_DEPTH, DN_VARIABLE_COUNT } dn_variable;
+typedef struct dn_axis_list {
+    int count;
+    uint8_t axes[DN_MAX_RANK]; // outermost first
+} dn_axis_list;
+typedef struct dn_mapping {
+    dn_axis_list of[DN_VARIABLE_COUNT];
+} dn_mapping;
+
+// A view with its buffer bound. Through `wide`, four elements along one variable are read or written at once.
+typedef struct dn_access {
+    dn_view view;
+    const dn_mapping *mapping;
+    dn_type type; // as stored
+    int number;   // its function is readN, and if it is written, its buffer is bN
+    bool wide;
+    dn_variable along;
+} dn_access;
+
+typedef struct dn_shader {
+    const dn_workshop *shop;
+    const dn_kernel *kernel;
+    dn_step step;
+    dn_text head; // declarations; they may be added while a function is being printed
+    dn_text body;
+    int access_count;
+    bool checks;                                 // it has bound the fault buffer
+    dn_access operands[2 * DN_MAX_OPERANDS + 1]; // once bound
+    int height, width;                           // how often the skeleton's lines with $r and $c are repeated
+} dn_shader;
+
+// ---- shader.c
+
+dn_shader dn_shader_begin(const dn_workshop *shop, const dn_kernel *kernel);
+void dn_shader_end(dn_shader *s, const char *skeleton, dn_dim groups);
+
+const char *dn_spell(dn_shader *s, const char *format, ...) DN_FORMAT(2, 3);
+const char *dn_spell_parameter(dn_shader *s, dn_parameter parameter);
+const char *dn_spell_dim(dn_shader *s, dn_dim d); // a literal if it is fixed, else a parameter
+void dn_define(dn_shader *s, const char *name, int value);
+void dn_define_size(dn_shader *s, const char *name, dn_dim size);
+
+// Declares a buffer as an array, and returns the N of its name bN.
+int dn_declare(dn_shader *s, dn_binding binding, const char *element, bool written);
+
+void dn_add_axis(dn_mapping *mapping, dn_variable variable, int axis);
+dn_dim dn_extent(const dn_shape *shape, const dn_mapping *mapping, dn_variable variable);
+
+// Gives `variable` those of `axes` that are longer than 1, in the order in which the view lies.
+void dn_add_axes_in_order(dn_mapping *mapping, dn_variable variable, const dn_view *view, dn_axes axes);
+
+// Whether each four elements along the variable are one aligned vector, whatever the sizes become.
+bool dn_is_wide(const dn_view *view, const dn_mapping *mapping, dn_variable along);
+
+// Binding with DN_NARROW as `along` gives single elements, as does a view that is not wide.
+#define DN_NARROW DN_VARIABLE_COUNT
+dn_access dn_bind(dn_shader *s, const dn_view *view, const dn_mapping *mapping, dn_variable along,
+                  const dn_packing *packing);
+dn_access dn_bind_output(dn_shader *s, const dn_view *view, const dn_mapping *mapping, dn_variable along);
+
+// In terms of the variables `batch`, `row`, `column`, `tap` and `k`. It counts vectors if the access is wide.
+const char *dn_spell_offset(dn_shader *s, const dn_access *access);
+const char *dn_spell_read(dn_shader *s, const dn_access *access);
+const char *dn_spell_store(dn_shader *s, const dn_access *output, const char *value); // of one whole element
+
+// Prints the rest of a function that gives four reals along a variable, from `start`, with zeros past
+// `extent`.
+void dn_print_four(dn_shader *s, const dn_access *access, const char *start, const char *variable,
+                   dn_dim extent);
+
+// A size on which to base a choice: one that may change is taken to be no less than this.
+int64_t dn_likely(dn_dim size);
+int dn_power_of_two(int64_t at_least, int at_most);
+
+// ---- scalars.c. Values are in the compute type of `type`.
+
+const char *dn_wgsl_type(dn_type type);
+uint32_t dn_real_bits(dn_number number); // as a float32
+const char *dn_spell_number(dn_shader *s, dn_type type, dn_number number);
+const char *dn_spell_from_bits(dn_shader *s, dn_type type, const char *bits);
+const char *dn_spell_bits(dn_shader *s, dn_type type, const char *value);
+const char *dn_spell_cast(dn_shader *s, dn_type from, dn_type to, const char *value);
+
+// For the operations of scalar_ops.h on operands of `type`. `b` is NULL if there is only one.
+const char *dn_spell_operation(dn_shader *s, dn_scalar_op op, dn_type type, const char *a, const char *b);
+
+// The position within `extent` that an index stands for.
+const char *dn_spell_index(dn_shader *s, dn_type type, const char *index, dn_dim extent, bool checked,
+                           const dn_source *source);
+
+// The library's functions that a text needs.
+void dn_print_library(dn_text *text);
+
+// ---- formula.c
+
+// Binds the operands, which `views` gives in the mapping's space.
+void dn_bind_operands(dn_shader *s, const dn_view *views, const dn_mapping *mapping, dn_variable along);
+
+// Prints `let vN = ...`.
+void dn_print_instruction(dn_shader *s, int number);
+
+// Prints `fn finish(batch, row, first, anchor)`, which runs the instructions on `lanes` columns from `first`
+// and stores the results.
+void dn_print_finish(dn_shader *s, const dn_view *operands, const dn_view *output, const dn_mapping *mapping,
+                     int lanes);
+
+// ---- The kinds of kernel
+
+void dn_add_row_steps(const dn_workshop *shop, const dn_kernel *kernel); // rows.c
+void dn_write_matmul(dn_shader *s);                                      // heavy.c
+void dn_write_convolution(dn_shader *s);
+void dn_write_window(dn_shader *s);
+void dn_write_attention(dn_shader *s); // attention.c
+
+#endif

@@ -1,0 +1,71 @@
+// A step is one dispatch: a shader, and how to call it at any sizes.
+#ifndef DN_GPU_STEP_H
+#define DN_GPU_STEP_H
+
+#include "gpu/gpu.h"
+
+enum {
+    DN_GRID_WIDTH = 32768, // workgroups are numbered across a grid, since one axis may have only 65,535
+    DN_MOST_BINDINGS = 16,
+    DN_PARAMETER_ALIGNMENT = 256,
+};
+
+// A weight's elements in another order: those of this view, densely. Rank 0 leaves them as they are.
+typedef struct dn_packing {
+    int64_t rank, offset, sizes[DN_MAX_RANK], strides[DN_MAX_RANK];
+} dn_packing;
+
+// Buffers that are not the plan's.
+enum { DN_FAULT_BUFFER = -1, DN_SCRATCH_BUFFER = -2 };
+
+typedef struct dn_binding {
+    int buffer;
+    int piece; // of a weight that is larger than a binding may be
+    const dn_packing *packing;
+} dn_binding;
+
+// A word that a shader is given at each run.
+typedef struct dn_parameter {
+    dn_dim value, advance;  // in a loop, `advance` is added at each step
+    const dn_source *blame; // if set, the word is the number under which to blame this node
+} dn_parameter;
+
+typedef struct dn_step {
+    const dn_kernel *kernel;
+    const char *text; // WGSL; only until it is in the list of commands
+    DN_LIST(dn_binding) bindings;
+    uint32_t written; // a bit for each binding
+    DN_LIST(dn_parameter) parameters;
+    dn_dim groups, scratch_bytes;
+} dn_step;
+
+typedef DN_LIST(dn_step) dn_steps;
+
+static inline size_t dn_parameter_bytes(const dn_step *step) {
+    return dn_round_up(4 * (size_t)step->parameters.count, 16);
+}
+
+// The size of the pieces of a weight that one binding cannot hold.
+static inline int64_t dn_piece_bytes(const dn_gpu_limits *limits) {
+    return INT64_C(1) << (63 - __builtin_clzll((uint64_t)limits->binding_bytes));
+}
+static inline int dn_piece_count(const dn_gpu_limits *limits, int64_t bytes) {
+    return bytes <= limits->binding_bytes ? 1 : (int)((bytes - 1) / dn_piece_bytes(limits) + 1);
+}
+
+// Where steps are made. They go in `lasting`, and their text in `passing`.
+typedef struct dn_workshop {
+    const dn_plan *plan;
+    const dn_gpu_limits *limits;
+    dn_arena *lasting, *passing;
+    dn_steps *steps;
+} dn_workshop;
+
+// Adds a kernel's steps. It fails with DN_UNSUPPORTED where they would pass the limits.
+void dn_add_steps(const dn_workshop *shop, const dn_kernel *kernel);
+
+// Adds the step that copies binding 0 to binding 1, with a thread for each word.
+enum { DN_COPY_THREADS = 256 };
+void dn_add_copy_step(const dn_workshop *shop);
+
+#endif

@@ -1,0 +1,125 @@
+// Picks each kernel's skeleton, and fits the simpler kinds to theirs.
+#include "gpu/shader.h"
+
+enum { THREADS = 64, FEWEST_WIDE_THREADS = 4096 };
+
+static void end_with_thread_each(dn_shader *s, const char *skeleton, dn_dim items) {
+    dn_define(s, "THREADS", THREADS);
+    dn_shader_end(s, skeleton, dn_dim_div_up(items, dn_fixed(THREADS)));
+}
+
+static void write_map(dn_shader *s) {
+    const dn_view *output = &s->kernel->output;
+    dn_mapping mapping = {0};
+    dn_add_axes_in_order(&mapping, DN_COLUMN, output, ~0U);
+    dn_dim count = dn_shape_count(&output->shape);
+    int size = (int)dn_type_size(dn_buffer_of(s->shop->plan, output)->type);
+    bool wide = dn_likely(count) >= 4 * FEWEST_WIDE_THREADS && dn_is_wide(output, &mapping, DN_COLUMN);
+    int lanes = size < 4 ? 4 / size : wide ? 4 : 1;
+    dn_print_finish(s, s->kernel->operands.items, output, &mapping, lanes);
+    dn_define(s, "LANES", lanes);
+    end_with_thread_each(s, dn_wgsl_map, dn_dim_div_up(count, dn_fixed(lanes)));
+}
+
+// The kernels that work along one axis see it as the columns, and every other as the rows.
+typedef struct lines {
+    dn_dim rows, columns;
+    dn_access input, output;
+} lines;
+
+// Prints `load(row, column)` for the last input, and `store(row, column, value)`.
+static lines print_lines(dn_shader *s, dn_mapping *mapping) {
+    const dn_kernel *kernel = s->kernel;
+    const dn_view *input = &kernel->inputs[kernel->input_count - 1];
+    int axis = kernel->settings.axis;
+    dn_add_axes_in_order(mapping, DN_ROW, input, ~dn_axis_bit(axis));
+    dn_add_axis(mapping, DN_COLUMN, axis);
+    lines l = {dn_extent(&input->shape, mapping, DN_ROW), input->shape.dims[axis]};
+    // A scatter's updates may cover only a corner of its output.
+    dn_view output = kernel->output;
+    output.shape = dn_shape_with(input->shape, axis, output.shape.dims[axis]);
+    l.input = dn_bind(s, input, mapping, DN_NARROW, NULL);
+    l.output = dn_bind_output(s, &output, mapping, DN_NARROW);
+
+    dn_define_size(s, "rows", l.rows);
+    dn_define_size(s, "columns", l.columns);
+    dn_print(&s->body, "alias Value = %s;\nfn load(row: u32, column: u32) -> Value { return %s; }\n",
+             dn_wgsl_type(l.input.type), dn_spell_read(s, &l.input));
+    dn_print(&s->body, "fn store(row: u32, column: u32, value: %s) { %s }\n", dn_wgsl_type(l.output.type),
+             dn_spell_store(s, &l.output, "value"));
+    if (kernel->kind != DN_KERNEL_SORT)
+        dn_print(&s->body, "fn combine(a: Value, b: Value) -> Value { return %s; }\n",
+                 dn_spell_operation(s, kernel->settings.op, kernel->type, "a", "b"));
+    return l;
+}
+
+static void write_scan(dn_shader *s) {
+    dn_mapping mapping = {0};
+    lines l = print_lines(s, &mapping);
+    dn_type type = s->kernel->type;
+    dn_print(&s->body, "fn identity() -> Value { return %s; }\n",
+             dn_spell_number(s, type, dn_identity_of(s->kernel->settings.op, type)));
+    dn_define(s, "THREADS", dn_power_of_two(dn_likely(l.columns) / 16, DN_MOST_THREADS));
+    dn_shader_end(s, dn_wgsl_scan, l.rows);
+}
+
+static void write_sort(dn_shader *s) {
+    dn_mapping mapping = {0};
+    lines l = print_lines(s, &mapping);
+    const char *less = dn_is_float(l.input.type)
+                           ? "real_precedes(a, b)"
+                           : dn_spell(s, "%s != 0", dn_spell_operation(s, DN_LESS, l.input.type, "a", "b"));
+    dn_print(&s->body, "fn precedes(%s) -> bool { return %s; }\n",
+             s->kernel->settings.descending ? "b: Value, a: Value" : "a: Value, b: Value", less);
+    end_with_thread_each(s, dn_wgsl_sort, dn_dim_mul(l.rows, l.columns));
+}
+
+static void write_scatter(dn_shader *s) {
+    const dn_kernel *kernel = s->kernel;
+    dn_mapping mapping = {0};
+    lines l = print_lines(s, &mapping);
+    dn_access indices = dn_bind(s, &kernel->inputs[0], &mapping, DN_NARROW, NULL);
+    dn_print(&s->body, "fn place_of(row: u32, column: u32) -> u32 { return %s; }\n",
+             dn_spell_index(s, indices.type, dn_spell_read(s, &indices),
+                            kernel->space.dims[kernel->settings.axis], kernel->settings.checked,
+                            kernel->sources.count ? kernel->sources.items[0] : NULL));
+    const char *present = dn_spell(s, "b%d[%s]", l.output.number, dn_spell_offset(s, &l.output));
+    dn_print(&s->body, "fn present(row: u32, column: u32) -> Value { return %s; }\n",
+             kernel->type == DN_UINT32 ? dn_spell_from_bits(s, DN_UINT32, present) : present);
+    end_with_thread_each(s, dn_wgsl_scatter, l.rows);
+}
+
+static bool is_depthwise(const dn_kernel *kernel) {
+    const dn_shape *weights = &kernel->inputs[1].shape;
+    return dn_dim_is(weights->dims[1], 1) && dn_dim_is(weights->dims[2], 1);
+}
+
+void dn_add_steps(const dn_workshop *shop, const dn_kernel *kernel) {
+    // Only a reduction over a broadcast can be this large and still fit in the buffers.
+    if (dn_dim_less(dn_fixed(INT32_MAX), dn_shape_count(&kernel->space))) {
+        dn_fail(shop->lasting->error, DN_UNSUPPORTED,
+                "a kernel over %s has more elements than a shader can count",
+                dn_shape_text(&kernel->space).text);
+        return;
+    }
+    dn_shader s = dn_shader_begin(shop, kernel);
+    switch (kernel->kind) {
+    case DN_KERNEL_ROW: dn_add_row_steps(shop, kernel); break;
+    case DN_KERNEL_MATMUL: dn_write_matmul(&s); break;
+    case DN_KERNEL_CONV: (is_depthwise(kernel) ? dn_write_window : dn_write_convolution)(&s); break;
+    case DN_KERNEL_POOL: dn_write_window(&s); break;
+    case DN_KERNEL_ATTENTION: dn_write_attention(&s); break;
+    case DN_KERNEL_SCAN: write_scan(&s); break;
+    case DN_KERNEL_SORT: write_sort(&s); break;
+    case DN_KERNEL_SCATTER: write_scatter(&s); break;
+    default: write_map(&s);
+    }
+}
+
+void dn_add_copy_step(const dn_workshop *shop) {
+    dn_shader s = dn_shader_begin(shop, NULL);
+    dn_declare(&s, (dn_binding){0}, "u32", false);
+    dn_declare(&s, (dn_binding){0}, "u32", true);
+    dn_define(&s, "THREADS", DN_COPY_THREADS);
+    dn_shader_end(&s, dn_wgsl_copy, dn_fixed(0));
+}

@@ -1,0 +1,159 @@
+// Tensors on the GPU.
+#include <string.h>
+
+#include "gpu/queue.h"
+
+void dn_evict(dn_resident *resident) {
+    while (resident->piece_count)
+        dn_forget(resident->gpu, (dn_word)resident + (dn_word)--resident->piece_count);
+}
+
+static void release_resident(dn_form *form) {
+    dn_resident *resident = (dn_resident *)form;
+    dn_evict(resident);
+    dn_gpu_release(resident->gpu);
+}
+
+// Reading back takes time, so a resident never stands in for a weight's data.
+static const dn_form_kind RESIDENT = {.release = release_resident};
+
+static dn_resident *resident_of(dn_gpu *gpu, dn_tensor *tensor, const dn_packing *packing, dn_error *error) {
+    for (dn_form *form = tensor->forms; form; form = form->next) {
+        dn_resident *resident = (dn_resident *)form;
+        if (form->kind == &RESIDENT && resident->gpu == gpu &&
+            (packing ? !memcmp(&resident->packing, packing, sizeof *packing) : !resident->packing.rank))
+            return resident;
+    }
+    dn_resident *resident = dn_alloc(gpu->heap, sizeof *resident, error);
+    if (!resident) return NULL;
+    *resident = (dn_resident){{.kind = &RESIDENT}, gpu, packing ? *packing : (dn_packing){0}};
+    gpu->references++;
+    dn_tensor_add_form(tensor, &resident->form, false);
+    return resident;
+}
+
+// Copies the elements from `axis` inward, and returns the end of those written.
+static uint8_t *pack(uint8_t *to, const uint8_t *from, size_t size, const dn_packing *packing, int axis) {
+    ptrdiff_t stride = (ptrdiff_t)packing->strides[axis] * (ptrdiff_t)size;
+    bool innermost = axis + 1 == packing->rank;
+    for (size_t left = (size_t)packing->sizes[axis]; left; left--, from += stride) {
+        if (!innermost) {
+            to = pack(to, from, size, packing, axis + 1);
+        } else if (size == sizeof(float)) {
+            to = (uint8_t *)memcpy(to, from, sizeof(float)) + size;
+        } else {
+            to = (uint8_t *)memcpy(to, from, sizeof(uint16_t)) + size;
+        }
+    }
+    return to;
+}
+
+static dn_tensor *packed(const dn_tensor *tensor, const dn_packing *packing, dn_error *error) {
+    size_t size = dn_type_size(tensor->type);
+    dn_tensor *copy = dn_tensor_new(tensor->heap, tensor->type, (int)packing->rank, packing->sizes, error);
+    if (copy) pack(copy->data, (uint8_t *)tensor->data + (size_t)packing->offset * size, size, packing, 0);
+    return copy;
+}
+
+static void upload(dn_gpu *gpu, dn_resident *resident, dn_tensor *source, dn_error *error) {
+    if (!dn_push(&gpu->pending, &gpu->uploads, resident)) return;
+    size_t bytes = dn_round_up(dn_tensor_bytes(source), 4);
+    size_t each =
+        dn_piece_count(&gpu->limits, (int64_t)bytes) > 1 ? (size_t)dn_piece_bytes(&gpu->limits) : bytes;
+    for (size_t start = 0; start < bytes; start += each) {
+        dn_word name = (dn_word)resident + (dn_word)resident->piece_count,
+                size = DN_LEAST(each, bytes - start);
+        resident->piece_count += DN_ENQUEUE(gpu, error, DN_CREATE, name, size);
+        DN_ENQUEUE(gpu, error, DN_WRITE, name, (dn_word)source->data + start, size);
+    }
+    if (dn_failed(error)) dn_evict(resident);
+}
+
+dn_word dn_packed_buffer(dn_gpu *gpu, dn_tensor *tensor, const dn_packing *packing, dn_error *error) {
+    dn_resident *resident = dn_failed(error) ? NULL : resident_of(gpu, tensor, packing, error);
+    if (resident && !resident->piece_count && dn_keep(gpu, tensor, error)) {
+        dn_tensor *copy = packing ? packed(tensor, packing, error) : NULL;
+        if (!packing || (copy && dn_keep(gpu, copy, error)))
+            upload(gpu, resident, packing ? copy : tensor, error);
+        dn_tensor_release(copy);
+    }
+    return dn_failed(error) ? 0 : (dn_word)resident;
+}
+
+dn_word dn_gpu_buffer(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
+    return dn_packed_buffer(gpu, tensor, NULL, error);
+}
+
+static dn_tensor *new_remote(dn_gpu *gpu, dn_type type, int rank, const int64_t *dims, bool borrowed,
+                             dn_error *error) {
+    dn_tensor *tensor = dn_tensor_new_shell(gpu->heap, type, rank, dims, error);
+    if (!tensor) return NULL;
+    dn_resident *resident = tensor->count ? resident_of(gpu, tensor, NULL, error) : NULL;
+    if (!tensor->count) tensor->data = dn_alloc(gpu->heap, 0, error);
+    if (resident) {
+        dn_word name = (dn_word)resident, bytes = dn_round_up(dn_tensor_bytes(tensor), 4);
+        resident->borrowed = borrowed;
+        resident->piece_count = borrowed ? DN_ENQUEUE(gpu, error, DN_BORROW, name)
+                                         : DN_ENQUEUE(gpu, error, DN_CREATE, name, bytes);
+    }
+    if (!dn_failed(error)) return tensor;
+    dn_tensor_release(tensor);
+    return NULL;
+}
+
+dn_tensor *dn_gpu_tensor(dn_gpu *gpu, dn_type type, int rank, const int64_t *dims, dn_error *error) {
+    return new_remote(gpu, type, rank, dims, false, error);
+}
+
+dn_tensor *dn_gpu_borrow(dn_gpu *gpu, dn_type type, int rank, const int64_t *dims, dn_error *error) {
+    return new_remote(gpu, type, rank, dims, true, error);
+}
+
+static bool prepare_copier(dn_gpu *gpu, dn_error *error) {
+    if (gpu->copier.text) return true;
+    dn_steps steps = {0};
+    gpu->arena.error = error;
+    dn_add_copy_step(&(dn_workshop){NULL, &gpu->limits, &gpu->arena, &gpu->arena, &steps});
+    if (dn_failed(error)) return false;
+    gpu->copier = steps.items[0];
+    if (!dn_enqueue_shader(gpu, &gpu->copier, error)) gpu->copier.text = NULL;
+    return !dn_failed(error);
+}
+
+bool dn_gpu_copy(dn_gpu *gpu, dn_tensor *from, dn_tensor *to, dn_error *error) {
+    size_t bytes = dn_tensor_bytes(from);
+    if (!bytes) return true;
+    if ((int64_t)bytes > gpu->limits.binding_bytes)
+        return dn_fail(error, DN_UNSUPPORTED, "a tensor of %zu bytes is larger than this GPU can bind",
+                       bytes);
+    dn_word buffers[] = {dn_gpu_buffer(gpu, from, error), dn_gpu_buffer(gpu, to, error)};
+    if (!dn_failed(error) && prepare_copier(gpu, error))
+        dn_enqueue_dispatch(gpu, &gpu->copier, (int64_t)dn_divide_up(bytes, 4 * DN_COPY_THREADS), buffers, 0,
+                            error);
+    return !dn_failed(error);
+}
+
+dn_tensor *dn_gpu_clone(dn_gpu *gpu, dn_tensor *tensor, int rank, dn_error *error) {
+    dn_tensor *copy = dn_gpu_tensor(gpu, tensor->type, rank, tensor->dims, error);
+    if (!copy || dn_gpu_copy(gpu, tensor, copy, error)) return copy;
+    dn_tensor_release(copy);
+    return NULL;
+}
+
+dn_tensor *dn_gpu_own(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
+    const dn_resident *resident = resident_of(gpu, tensor, NULL, error);
+    if (!resident) return NULL;
+    return resident->borrowed ? dn_gpu_clone(gpu, tensor, tensor->rank, error) : dn_tensor_retain(tensor);
+}
+
+bool dn_gpu_fetch(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
+    dn_tensor *readable = dn_gpu_own(gpu, tensor, error);
+    if (!readable) return false;
+    size_t bytes = dn_tensor_bytes(tensor);
+    dn_word buffer = dn_gpu_buffer(gpu, readable, error);
+    tensor->data = dn_alloc(gpu->heap, (int64_t)bytes, error);
+    if (tensor->data && dn_keep(gpu, tensor, error))
+        DN_ENQUEUE(gpu, error, DN_READ, buffer, (dn_word)tensor->data, bytes);
+    dn_tensor_release(readable);
+    return !dn_failed(error);
+}

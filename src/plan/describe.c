@@ -1,0 +1,20 @@
+#include "plan/describe.h"
+
+void dn_describe_kernel(dn_text *text, const dn_kernel *kernel) {
+    static const char *const KINDS[] = {
+        [DN_KERNEL_MAP] = "map",
+        [DN_KERNEL_ROW] = "row",
+        [DN_KERNEL_MATMUL] = "matmul",
+        [DN_KERNEL_CONV] = "conv",
+        [DN_KERNEL_POOL] = "pool",
+        [DN_KERNEL_SCAN] = "scan",
+        [DN_KERNEL_ATTENTION] = "attention",
+        [DN_KERNEL_SORT] = "sort",
+        [DN_KERNEL_SCATTER] = "scatter",
+        [DN_KERNEL_REPEAT] = "repeat",
+    };
+    dn_print(text, "%s" DN_NEXT_FIELD "%s", KINDS[kernel->kind], dn_shape_text(&kernel->space).text);
+    for (int i = 0; i < kernel->sources.count; i++)
+        dn_print(text, DN_NEXT_FIELD "%s" DN_NEXT_FIELD "%s", kernel->sources.items[i]->name,
+                 kernel->sources.items[i]->operator_name);
+}

@@ -1,0 +1,66 @@
+// The GPU and the profiler, for JavaScript. js/wasm/abi.ts declares the same.
+#include "session/hosted.h"
+
+#include "plan/describe.h"
+#include "session/session.h"
+#include "wasm/export.h"
+
+// Gives the host a text, which lasts only for the call.
+__attribute__((import_module("dunlin"), import_name("tell"))) void tell_host(const char *text);
+
+dn_status EXPORT(dn_wasm_use_gpu)(dn_session *session, int32_t binding_bytes, int binding_count, dn_gpu **gpu,
+                                  dn_error *error) {
+    *gpu = dn_session_use_gpu(session, (dn_gpu_limits){binding_bytes, binding_count},
+                              dn_error_begin(error, NULL));
+    return error->status;
+}
+
+// `list` takes the address of the commands and their count.
+void EXPORT(dn_wasm_commands)(dn_gpu *gpu, size_t *list) {
+    list[0] = (size_t)dn_gpu_commands(gpu, &list[1]);
+}
+
+dn_status EXPORT(dn_wasm_played)(dn_gpu *gpu, bool failed, dn_error *error) {
+    dn_gpu_played(gpu, failed, dn_error_begin(error, NULL));
+    return error->status;
+}
+
+dn_status EXPORT(dn_wasm_borrow)(dn_gpu *gpu, dn_type type, int rank, const int64_t *dims, dn_tensor **tensor,
+                                 dn_error *error) {
+    *tensor = dn_gpu_borrow(gpu, type, rank, dims, dn_error_begin(error, NULL));
+    return error->status;
+}
+
+dn_status EXPORT(dn_wasm_buffer)(dn_gpu *gpu, dn_tensor *tensor, dn_word *name, dn_error *error) {
+    *name = dn_gpu_buffer(gpu, tensor, dn_error_begin(error, NULL));
+    return error->status;
+}
+
+dn_status EXPORT(dn_wasm_copy)(dn_gpu *gpu, dn_tensor *from, dn_tensor *to, dn_error *error) {
+    dn_gpu_copy(gpu, from, to, dn_error_begin(error, NULL));
+    return error->status;
+}
+
+// Tells the host an empty text as each kernel ends, so that describing the next is not timed.
+static void tell_kernel(void *heap, const dn_kernel *kernel) {
+    tell_host("");
+    dn_error error = {DN_OK};
+    dn_arena arena = {heap, &error};
+    dn_text text = {&arena};
+    if (kernel) dn_describe_kernel(&text, kernel);
+    if (kernel && !dn_failed(&error)) tell_host(dn_string(&text));
+    dn_arena_free(&arena);
+}
+
+void EXPORT(dn_wasm_observe)(dn_session *session, bool observed) {
+    dn_session_observe(session, observed ? &(dn_observer){tell_kernel, session->heap} : NULL);
+}
+
+dn_status EXPORT(dn_wasm_tell_placement)(const dn_session *session, dn_error *error) {
+    dn_arena arena = {session->heap, dn_error_begin(error, NULL)};
+    dn_text text = {&arena};
+    dn_describe_placement(session, &text);
+    if (!dn_failed(error)) tell_host(dn_string(&text));
+    dn_arena_free(&arena);
+    return error->status;
+}

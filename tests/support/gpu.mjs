@@ -1,0 +1,32 @@
+// WebGPU for tests. It is Chromium's SwiftShader, so that they run anywhere, unless DUNLIN_GPU=real is set.
+import { existsSync, realpathSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { basename, dirname, join } from 'node:path';
+import { findChromium } from './find-chromium.mjs';
+
+const isReal = process.env.DUNLIN_GPU === 'real';
+
+export const WEBGPU_ARGS = [
+  '--enable-unsafe-webgpu',
+  ...(isReal ? ['--enable-gpu'] : ['--use-webgpu-adapter=swiftshader']),
+];
+
+/** Points Node's Dawn at SwiftShader's Vulkan driver. Where there is none, Dawn takes what the machine has. */
+export function chooseDriver() {
+  process.env.XDG_RUNTIME_DIR ??= tmpdir(); // the Vulkan drivers complain without one
+  if (isReal) return;
+  const program = realpathSync(findChromium());
+  const driver = [dirname(program), join(dirname(program), '../lib', basename(program))]
+    .map((folder) => join(folder, 'vk_swiftshader_icd.json'))
+    .find(existsSync);
+  if (driver) process.env.VK_ICD_FILENAMES = driver;
+}
+
+let dawn;
+
+/** Node's `navigator.gpu`. */
+export async function nodeGpu() {
+  chooseDriver();
+  dawn ??= (await import('webgpu')).create([]);
+  return dawn;
+}
