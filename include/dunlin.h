@@ -165,6 +165,85 @@ void dn_session_release(dn_session *session);
 // be NULL. Inputs are never written. Each output is a new tensor for the caller to release.
 dn_status dn_session_run(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error);
 
+// ---- Training
+//
+// A trainer owns copies of the weights that it trains, so the model and its sessions never change. See
+// docs/training.md for the formulas.
+
+typedef struct dn_trainer dn_trainer;
+
+typedef enum dn_loss {
+    DN_LOSS_OUTPUT = 1, // the model's own output
+    DN_LOSS_MSE,
+    DN_LOSS_BCE_WITH_LOGITS,
+    DN_LOSS_CROSS_ENTROPY,
+    DN_LOSS_DICE,
+} dn_loss;
+
+typedef enum dn_optimizer { DN_ADAM, DN_ADAMW, DN_SGD } dn_optimizer;
+
+// Asks for 0 in a real option whose default is something else.
+#define DN_ZERO (-1.0)
+
+// A list of names ends with NULL, and in a name * stands for any characters.
+typedef struct dn_trainer_options {
+    dn_loss loss;       // required
+    const char *output; // what the loss takes; default the first
+    int class_axis;     // for cross-entropy; default 1, and -1 is the last
+
+    dn_optimizer optimizer;
+    double learning_rate;         // default 0.001
+    double momentum;              // for SGD
+    double beta1, beta2, epsilon; // default 0.9, 0.999 and 1e-8
+    double weight_decay;          // default 0.01 for AdamW
+    double max_gradient_norm;     // default no clipping
+    int accumulation;             // steps whose mean gradient makes one update; default 1
+
+    const char *const *trainable;    // default every weight, or with LoRA none
+    const char *const *lora_targets; // default every weight that LoRA can adapt
+    int lora_rank;                   // default no LoRA
+    double lora_alpha;               // default the rank
+
+    uint64_t seed; // for LoRA's first values and the random operators
+} dn_trainer_options;
+
+typedef struct dn_batch {
+    dn_tensor *const *inputs; // as for dn_session_run
+    dn_tensor *target;        // NULL for DN_LOSS_OUTPUT
+    dn_tensor *mask;          // may be NULL
+} dn_batch;
+
+typedef struct dn_step_report {
+    double loss, gradient_norm; // from before the update and any clipping
+    bool skipped;               // one of them is not finite, so nothing has changed
+    size_t peak_bytes;          // of the whole engine, during the step
+} dn_step_report;
+
+dn_status dn_trainer_create(dn_model *model, const dn_trainer_options *options, dn_trainer **trainer,
+                            dn_error *error);
+void dn_trainer_release(dn_trainer *trainer);
+
+// The name and shape of a weight that trains. NULL past the last.
+const dn_port *dn_trainer_weight(const dn_trainer *trainer, int index);
+
+double dn_trainer_learning_rate(const dn_trainer *trainer);
+dn_status dn_trainer_set_learning_rate(dn_trainer *trainer, double rate, dn_error *error);
+
+dn_status dn_trainer_step(dn_trainer *trainer, const dn_batch *batch, dn_step_report *report,
+                          dn_error *error);
+
+// These change no weight. They give a new tensor for each weight, and for each output of the model.
+dn_status dn_trainer_gradients(dn_trainer *trainer, const dn_batch *batch, dn_tensor **gradients,
+                               dn_error *error);
+dn_status dn_trainer_run(dn_trainer *trainer, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error);
+
+// Each gives a file as a new uint8 vector: the .onnx file with the present weights, and a checkpoint.
+dn_status dn_trainer_export(dn_trainer *trainer, dn_tensor **file, dn_error *error);
+dn_status dn_trainer_save(dn_trainer *trainer, dn_tensor **file, dn_error *error);
+
+// Takes a checkpoint of a trainer with the same model and options. A failure changes nothing.
+dn_status dn_trainer_restore(dn_trainer *trainer, const void *bytes, size_t size, dn_error *error);
+
 #ifdef __cplusplus
 }
 #endif

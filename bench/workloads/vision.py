@@ -64,14 +64,15 @@ def block(inputs: int, outputs: int) -> nn.Module:
 class UNet(nn.Module):
     """cellmap-flow's 2-D microscopy network: [1,1,1,N,N] to [1,3,1,N-88,N-88], 1,927,907 parameters."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int = 32) -> None:
         super().__init__()
-        self.down = nn.ModuleList([block(1, 32), block(32, 64), block(64, 128)])
+        widths = (4 * width, 2 * width, width)
+        self.down = nn.ModuleList([block(1, width), block(width, 2 * width), block(2 * width, 4 * width)])
         self.pool = Planar(nn.MaxPool2d(2))
-        self.bottom = block(128, 256)
-        self.enlarge = nn.ModuleList(Planar(nn.ConvTranspose2d(2 * c, c, 2, stride=2)) for c in (128, 64, 32))
-        self.up = nn.ModuleList(block(2 * c, c) for c in (128, 64, 32))
-        self.head = Planar(nn.Conv2d(32, 3, 1))
+        self.bottom = block(4 * width, 8 * width)
+        self.enlarge = nn.ModuleList(Planar(nn.ConvTranspose2d(2 * c, c, 2, stride=2)) for c in widths)
+        self.up = nn.ModuleList(block(2 * c, c) for c in widths)
+        self.head = Planar(nn.Conv2d(width, 3, 1))
 
     def forward(self, x: Tensor) -> Tensor:
         skips = []

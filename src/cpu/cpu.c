@@ -69,6 +69,7 @@ static const dn_method *method_for(const dn_kernel *kernel) {
     case DN_KERNEL_SCAN: return &dn_scan_method;
     case DN_KERNEL_SORT: return &dn_sort_method;
     case DN_KERNEL_SCATTER: return &dn_scatter_method;
+    case DN_KERNEL_CORRELATE: return &dn_correlation_method;
     default: return dn_suits_winograd(kernel) ? &dn_winograd_method : &dn_product_method;
     }
 }

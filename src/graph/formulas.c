@@ -60,6 +60,12 @@ dn_value dn_widen(dn_value x) {
     return dn_is_float(x->type) ? dn_cast(x, dn_compute_type(x->type)) : x;
 }
 
+// log(1 + exp(x)) = max(x, 0) + log(1 + exp(-|x|)). One test makes both choices, so the slope at 0 is right.
+dn_value dn_softplus(dn_value x) {
+    dn_value zero = dn_like(x, 0), negative = dn_less(x, zero);
+    return dn_add(dn_where(negative, zero, x), dn_unary(DN_LOG1P, dn_exp(dn_where(negative, x, dn_neg(x)))));
+}
+
 // ---- Reductions
 
 dn_value dn_mean(dn_value x, dn_axes axes) {

@@ -50,6 +50,7 @@ dn_value dn_not(dn_value x);                  // of a bool, or of each bit of an
 dn_value dn_clamp(dn_value x, dn_value low, dn_value high);
 dn_value dn_modulo(dn_value a, dn_value b); // with the sign of b
 dn_value dn_widen(dn_value x);              // floats narrower than float32 become float32
+dn_value dn_softplus(dn_value x);
 
 // ---- Reductions, which keep their axes
 

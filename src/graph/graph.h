@@ -39,6 +39,7 @@ typedef enum dn_primitive {
     DN_MATMUL,
     DN_CONV,
     DN_POOL,
+    DN_CORRELATE, // x and a gradient give partial sums [parts, groups, M, taps, C]; see dn_correlate
 
     DN_LOOP,        // inputs: the states, their next values, the emitted values. It has no value itself.
     DN_LOOP_STATE,  // input: the first value
@@ -130,7 +131,7 @@ struct dn_graph {
     dn_set nodes;
     DN_LIST(dn_tensor *) tensors; // retained
     int node_count, loop_count, visit;
-    bool in_loop;
+    bool in_loop, unrolls_loops;
 };
 
 // The graph must stay where it is until it is freed.

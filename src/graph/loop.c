@@ -75,9 +75,10 @@ void dn_repeat(dn_graph *g, const dn_loop *loop) {
     dn_value *items = dn_new(&g->arena, dn_value, loop->sequence_count);
     dn_value *parts = dn_new(&g->arena, dn_value, 2 * loop->state_count + loop->emit_count);
 
-    bool unrolls = !dn_dim_is(steps, 0) && (g->in_loop || dn_dim_is(steps, 1));
+    bool unrolls = !dn_dim_is(steps, 0) && (g->in_loop || g->unrolls_loops || dn_dim_is(steps, 1));
     if (unrolls && dn_dim_pin(steps) > UNROLL_LIMIT)
-        dn_fail(g->error, DN_UNSUPPORTED, "a loop inside a loop may have at most %d steps", UNROLL_LIMIT);
+        dn_fail(g->error, DN_UNSUPPORTED, "a loop inside a loop, or in training, may have at most %d steps",
+                UNROLL_LIMIT);
     if (!dn_failed(g->error) && unrolls) unroll(g, loop, (int)dn_dim_pin(steps), items);
     if (!dn_failed(g->error) && !unrolls) replay(g, loop, steps, items, parts);
 

@@ -4,6 +4,7 @@
 
 void dn_onnx_model_free(dn_onnx_model *model) {
     for (int i = 0; i < model->tensors.count; i++) dn_tensor_release(model->tensors.items[i]);
+    dn_free(model->outline.data);
     dn_arena_free(&model->arena);
 }
 

@@ -85,6 +85,11 @@ typedef struct dn_external {
     int64_t offset;
 } dn_external;
 
+typedef struct dn_tensor_place {
+    const uint8_t *message; // in the outline
+    dn_tensor *tensor;
+} dn_tensor_place;
+
 typedef struct dn_onnx_model {
     dn_arena arena;
     int64_t ir_version;
@@ -93,6 +98,10 @@ typedef struct dn_onnx_model {
     DN_LIST(dn_function) functions;
     DN_LIST(dn_external) externals;
     DN_LIST(dn_tensor *) tensors; // all of them, retained
+
+    // For writing it back: the file without its large tensors (see stream.h), and where each tensor was.
+    dn_bytes outline;
+    DN_LIST(dn_tensor_place) places;
 
     // Set by linking.
     DN_LIST(dn_slot) slots;

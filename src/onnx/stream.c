@@ -5,14 +5,18 @@
 #include "onnx/protobuf.h"
 #include "onnx/sniff.h"
 
-enum { MODEL, GRAPH, NODE, ATTRIBUTE, TENSOR };
-enum { RAW_DATA = 9, SMALLEST_PAYLOAD = 1024, VARINT_BYTES = 5 };
+enum { FLOAT_DATA = 4, RAW_DATA = 9, SMALLEST_PAYLOAD = 1024, VARINT_BYTES = 5 };
 
-// The ways from a model to its tensors. Other fields are copied without a look inside.
-static const struct {
-    uint8_t parent, field, child;
-} WAYS[] = {{MODEL, 7, GRAPH},    {GRAPH, 1, NODE},       {GRAPH, 5, TENSOR},
-            {NODE, 5, ATTRIBUTE}, {ATTRIBUTE, 5, TENSOR}, {ATTRIBUTE, 6, GRAPH}};
+dn_message_kind dn_inner_message(dn_message_kind outer, uint64_t field) {
+    static const struct {
+        uint8_t outer, field, inner;
+    } WAYS[] = {{DN_MODEL_MESSAGE, 7, DN_GRAPH_MESSAGE},      {DN_GRAPH_MESSAGE, 1, DN_NODE_MESSAGE},
+                {DN_GRAPH_MESSAGE, 5, DN_TENSOR_MESSAGE},     {DN_NODE_MESSAGE, 5, DN_ATTRIBUTE_MESSAGE},
+                {DN_ATTRIBUTE_MESSAGE, 5, DN_TENSOR_MESSAGE}, {DN_ATTRIBUTE_MESSAGE, 6, DN_GRAPH_MESSAGE}};
+    for (int i = 0; i < DN_COUNT(WAYS); i++)
+        if (WAYS[i].outer == outer && WAYS[i].field == field) return WAYS[i].inner;
+    return DN_OTHER_MESSAGE;
+}
 
 // Always five bytes, so that a length can be filled in later.
 static void encode(uint8_t *out, uint64_t value) {
@@ -64,19 +68,21 @@ static bool start_payload(dn_stream *s, uint64_t length, dn_error *error) {
 
 static bool on_length(dn_stream *s, uint64_t length, dn_error *error) {
     if (!fits(s, length)) return reject(s);
-    int kind = s->open[s->depth].kind;
+    dn_message_kind kind = s->open[s->depth].kind, inner = dn_inner_message(kind, s->tag >> 3);
     s->remaining = length;
-    if (kind == TENSOR && s->tag >> 3 == RAW_DATA && length >= SMALLEST_PAYLOAD)
+    // A packed list of floats has the same bytes as raw data.
+    if (kind == DN_TENSOR_MESSAGE && (s->tag >> 3 == RAW_DATA || s->tag >> 3 == FLOAT_DATA) &&
+        length >= SMALLEST_PAYLOAD)
         return start_payload(s, length, error);
     if (!put(s, s->tag, error) || !put(s, length, error)) return false;
     s->state = DN_IN_FIELD;
     if (!length) end_field(s);
-    for (int i = 0; length && i < DN_COUNT(WAYS); i++) {
-        if (WAYS[i].parent != kind || WAYS[i].field != s->tag >> 3) continue;
+    // Other fields are copied without a look inside.
+    if (length && inner != DN_OTHER_MESSAGE) {
         if (s->depth + 1 == DN_COUNT(s->open))
             return dn_fail(error, DN_UNSUPPORTED, "graphs nest more than %d deep", DN_MAX_NESTING);
         s->open[++s->depth] =
-            (struct dn_open_message){WAYS[i].child, s->position + length, s->outline.size - VARINT_BYTES};
+            (struct dn_open_message){inner, s->position + length, s->outline.size - VARINT_BYTES};
         s->state = DN_AT_TAG;
     }
     return true;

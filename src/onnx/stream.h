@@ -5,11 +5,22 @@
 
 #include "base/heap.h"
 
-// In the outline, this field of a TensorProto takes the place of `raw_data` and holds a payload's number.
+// In the outline, this field of a TensorProto takes the place of its elements and holds a payload's number.
 #define DN_PAYLOAD_FIELD 2000
 
 // How deep graphs and function calls may nest.
 #define DN_MAX_NESTING 64
+
+// The messages on the ways from a model to its tensors.
+typedef enum dn_message_kind {
+    DN_MODEL_MESSAGE,
+    DN_GRAPH_MESSAGE,
+    DN_NODE_MESSAGE,
+    DN_ATTRIBUTE_MESSAGE,
+    DN_TENSOR_MESSAGE,
+    DN_OTHER_MESSAGE,
+} dn_message_kind;
+dn_message_kind dn_inner_message(dn_message_kind outer, uint64_t field);
 
 typedef struct dn_payload {
     void *data; // a heap block; whoever takes it leaves NULL
@@ -31,7 +42,7 @@ typedef struct dn_stream {
     uint64_t varint, tag, remaining;
     int shift, depth;
     struct dn_open_message {
-        int kind;
+        dn_message_kind kind;
         uint64_t end;
         size_t length_at; // in the outline
     } open[3 * DN_MAX_NESTING + 4];

@@ -136,6 +136,7 @@ dn_initializer dn_parse_tensor(dn_parser *p, dn_message message) {
         dn_fail(p->arena->error, DN_UNSUPPORTED, "its type, %s, is not supported",
                 dn_onnx_type_name((int64_t)h.type));
     dn_tensor *tensor = new_shell(p, (dn_type)h.type, h.rank, h.dims);
+    if (tensor) (void)dn_push(p->arena, &p->model->places, (dn_tensor_place){message.at, tensor});
     if (tensor && h.is_external) {
         h.external.tensor = tensor;
         h.external.name = h.name;

@@ -27,11 +27,6 @@ dn_value dn_hard_sigmoid(dn_value x, double alpha, double beta) {
     return dn_clamp(dn_plus(dn_times(x, alpha), beta), dn_like(x, 0), dn_like(x, 1));
 }
 
-// log(1 + exp(x)) = max(x, 0) + log(1 + exp(-|x|))
-dn_value dn_softplus(dn_value x) {
-    return dn_add(dn_relu(x), dn_unary(DN_LOG1P, dn_exp(dn_neg(dn_abs(x)))));
-}
-
 dn_value dn_softsign(dn_value x) {
     return dn_div(x, dn_plus(dn_abs(x), 1));
 }

@@ -152,6 +152,7 @@ bool dn_lower_segment(dn_segment *segment, const dn_catalog *catalog, dn_tensor 
     dn_lowering l = {segment, catalog, environment, g};
     l.values = dn_new(&g->arena, dn_value, catalog->model->slots.count);
     g->reader = (dn_input_reader){read_input, &l};
+    g->unrolls_loops = catalog->unrolls_loops;
 
     const dn_onnx_graph *graph = segment->start.graph;
     dn_position *at = &segment->next;

@@ -108,6 +108,13 @@ static void find_constants(dn_catalog *catalog, const dn_onnx_graph *graph) {
     }
 }
 
+void dn_catalog_find_constants(dn_catalog *catalog) {
+    const dn_onnx_graph *graph = catalog->model->graph;
+    for (int i = 0; i < graph->inputs.count; i++)
+        catalog->is_default[graph->input_slots.items[i]] = graph->inputs.items[i].has_default;
+    find_constants(catalog, graph);
+}
+
 bool dn_catalog_make(dn_catalog *catalog, dn_onnx_model *model) {
     dn_error *error = model->arena.error;
     dn_arena scratch = {.heap = model->arena.heap, .error = error};
@@ -118,9 +125,6 @@ bool dn_catalog_make(dn_catalog *catalog, dn_onnx_model *model) {
                      check_ports(&graph->inputs, "input", error) &&
                      check_ports(&graph->outputs, "output", error);
     dn_arena_free(&scratch);
-    if (!supported) return false;
-    for (int i = 0; i < graph->inputs.count; i++)
-        catalog->is_default[graph->input_slots.items[i]] = graph->inputs.items[i].has_default;
-    find_constants(catalog, graph);
-    return true;
+    if (supported) dn_catalog_find_constants(catalog);
+    return supported;
 }

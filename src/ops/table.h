@@ -24,9 +24,13 @@ typedef struct dn_catalog {
     dn_catalog_entry *nodes; // by index
     bool *is_default;        // by slot
     bool is_random;
+    bool unrolls_loops; // as gradients need
 } dn_catalog;
 
 // Refuses a model with anything unsupported, and names all of it. It allocates in the model's arena.
 bool dn_catalog_make(dn_catalog *catalog, dn_onnx_model *model);
+
+// The part of that which follows from the rows.
+void dn_catalog_find_constants(dn_catalog *catalog);
 
 #endif

@@ -76,6 +76,17 @@ dn_view dn_contiguous(dn_planner *p, dn_value node, dn_order order) {
     return dense && usable ? *view : move(p, node, order);
 }
 
+void dn_emit_correlation(dn_planner *p, dn_value node) {
+    dn_kernel *kernel = dn_new_kernel(p, DN_KERNEL_CORRELATE, node);
+    if (!kernel) return;
+    kernel->input_count = 2;
+    for (int i = 0; i < 2; i++)
+        kernel->inputs[i] = dn_contiguous(p, node->inputs[i], dn_channels_last(node->inputs[i]->shape.rank));
+    kernel->output = dn_temporary(p, node->type, &node->shape, dn_row_major());
+    dn_set_view(p, node, &kernel->output);
+    dn_emit(p, kernel);
+}
+
 static int long_axis_count(const dn_shape *shape) {
     return shape->rank - __builtin_popcount(dn_shape_unit_axes(shape));
 }

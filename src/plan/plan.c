@@ -144,6 +144,7 @@ static void plan_node(dn_planner *p, dn_value node) {
     case DN_SCAN: plan_unfused(p, node, DN_KERNEL_SCAN); break;
     case DN_SORT: plan_unfused(p, node, DN_KERNEL_SORT); break;
     case DN_SCATTER: plan_unfused(p, node, DN_KERNEL_SCATTER); break;
+    case DN_CORRELATE: dn_emit_correlation(p, node); break;
     case DN_LOOP: plan_loop(p, node); break;
     case DN_LOOP_RESULT: dn_set_view(p, node, &view_of(p, node->inputs[0])[node->settings.index]); break;
     case DN_LOOP_ITEM: {

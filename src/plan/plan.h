@@ -74,7 +74,8 @@ typedef enum dn_kernel_kind {
     // These have no instructions. Their inputs are those of the primitive.
     DN_KERNEL_SCAN,
     DN_KERNEL_SORT,
-    DN_KERNEL_SCATTER, // inputs: indices and updates. The output holds the data already.
+    DN_KERNEL_SCATTER,   // inputs: indices and updates. The output holds the data already.
+    DN_KERNEL_CORRELATE, // inputs: both float32 with channels contiguous. The output is dense and in order.
 
     DN_KERNEL_REPEAT, // runs the next `body_length` kernels `steps` times. Loops do not nest.
 } dn_kernel_kind;

@@ -79,6 +79,7 @@ uint8_t dn_add_instruction(dn_planner *p, dn_kernel *kernel, dn_instruction inst
 dn_instruction dn_load(dn_planner *p, dn_kernel *kernel, dn_type type, const dn_view *view, bool per_row);
 void dn_emit(dn_planner *p, dn_kernel *kernel);
 void dn_emit_group(dn_planner *p, const dn_group *group);
+void dn_emit_correlation(dn_planner *p, dn_value node);
 void dn_emit_copy(dn_planner *p, dn_value node, const dn_view *from, const dn_view *to);
 
 // The node's view, after a copy if it is not in memory.

@@ -50,6 +50,8 @@ static void end_model_file(dn_loader *loader, dn_error *error) {
     dn_onnx_model *onnx = &loader->model->onnx;
     onnx->arena.error = error;
     bool parsed = dn_stream_end(&loader->stream, error) && dn_onnx_parse(onnx, &loader->stream);
+    onnx->outline = loader->stream.outline;
+    loader->stream.outline = (dn_bytes){0};
     dn_stream_free(&loader->stream);
     if (parsed && dn_onnx_link(onnx) && dn_catalog_make(&loader->model->catalog, onnx))
         dn_external_begin(&loader->external, onnx, error);

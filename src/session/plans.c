@@ -126,7 +126,7 @@ dn_tensor *dn_new_single(dn_heap *heap, dn_type type, int rank, int64_t value, d
 }
 
 // SplitMix64.
-static int64_t next_random_key(uint64_t *state) {
+int64_t dn_next_random(uint64_t *state) {
     uint64_t z = *state += UINT64_C(0x9e3779b97f4a7c15);
     z = (z ^ z >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
     z = (z ^ z >> 27) * UINT64_C(0x94d049bb133111eb);
@@ -149,9 +149,8 @@ static dn_tensor *assemble(const dn_session *session, const dn_stage *stage, con
 
 static bool enter_stage(dn_session *session, dn_position at, dn_error *error) {
     if (session->model->catalog.is_random)
-        dn_set_slot(
-            session, session->model->onnx.slots.count + DN_RANDOM_SLOT,
-            dn_new_single(session->heap, DN_INT64, 0, next_random_key(&session->random_state), error));
+        dn_set_slot(session, session->model->onnx.slots.count + DN_RANDOM_SLOT,
+                    dn_new_single(session->heap, DN_INT64, 0, dn_next_random(&session->random_state), error));
     dn_stage *stage = session->running = dn_failed(error) ? NULL : find_stage(session, at, error);
     session->next_part = 0;
     // The feeds are retained because a yield may replace one that a later yield passes on.

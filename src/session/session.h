@@ -76,6 +76,7 @@ bool dn_run_segment(dn_session *session, dn_position *at, dn_error *error);
 void dn_leave_stage(dn_session *session);
 void dn_free_stages(dn_stage *newest);
 
+int64_t dn_next_random(uint64_t *state);
 dn_tensor *dn_new_single(dn_heap *heap, dn_type type, int rank, int64_t value, dn_error *error);
 
 #endif

@@ -1,0 +1,117 @@
+#include "onnx/write.h"
+
+#include <string.h>
+
+#include "onnx/parse.h"
+
+enum { RAW_DATA = 9 };
+
+// The fields of a TensorProto that hold its elements or say where they are.
+static const uint32_t ELEMENT_FIELDS =
+    1 << 4 | 1 << 5 | 1 << 7 | 1 << 9 | 1 << 10 | 1 << 11 | 1 << 13 | 1 << 14;
+
+// A message is written twice, first with no `out` to learn its size.
+typedef struct writer {
+    const dn_onnx_model *model;
+    dn_substitute *substitute;
+    const void *context;
+    dn_error *error;
+    uint8_t *out;
+    int64_t size;
+} writer;
+
+static void put(writer *w, const void *bytes, size_t size) {
+    if (w->out && size) memcpy(w->out + w->size, bytes, size);
+    w->size += (int64_t)size;
+}
+
+static void put_varint(writer *w, uint64_t value) {
+    for (; value >= 0x80; value >>= 7) put(w, &(uint8_t){(uint8_t)(value | 0x80)}, 1);
+    put(w, &(uint8_t){(uint8_t)value}, 1);
+}
+
+static void put_head(writer *w, uint32_t number, dn_wire wire, size_t size) {
+    put_varint(w, (uint64_t)number << 3 | wire);
+    if (wire == DN_DELIMITED) put_varint(w, size);
+}
+
+static void pack_elements(uint8_t *to, const dn_tensor *tensor) {
+    size_t bits = (size_t)dn_type_bits(tensor->type), per_byte = 8 / bits;
+    if (bits >= 8) {
+        memcpy(to, tensor->data, dn_tensor_bytes(tensor));
+        return;
+    }
+    memset(to, 0, dn_packed_bytes(tensor));
+    for (size_t i = 0; i < tensor->count; i++)
+        to[i / per_byte] |=
+            (uint8_t)((((const uint8_t *)tensor->data)[i] & ((1U << bits) - 1)) << i % per_byte * bits);
+}
+
+static void put_elements(writer *w, dn_tensor *original) {
+    put_head(w, RAW_DATA, DN_DELIMITED, dn_packed_bytes(original));
+    dn_tensor *tensor = w->out ? w->substitute(w->context, original, w->error) : NULL;
+    if (tensor && dn_tensor_hold_data(tensor, w->error)) {
+        pack_elements(w->out + w->size, tensor);
+        dn_tensor_let_go_data(tensor);
+    }
+    dn_tensor_release(tensor);
+    w->size += (int64_t)dn_packed_bytes(original);
+}
+
+// The places were noted in the order of the file. NULL for a message that the parser passed over.
+static dn_tensor *tensor_at(const dn_onnx_model *model, const uint8_t *message) {
+    int low = 0, high = model->places.count;
+    while (low < high) {
+        int middle = (low + high) / 2;
+        const dn_tensor_place *place = &model->places.items[middle];
+        if (place->message == message) return place->tensor;
+        *(place->message < message ? &low : &high) = middle + (place->message < message);
+    }
+    return NULL;
+}
+
+static void put_message(writer *w, dn_message_kind kind, dn_message message) {
+    dn_tensor *tensor = kind == DN_TENSOR_MESSAGE ? tensor_at(w->model, message.at) : NULL;
+    DN_FOR_FIELDS (f, message) {
+        if (tensor && (f.number == DN_PAYLOAD_FIELD || (f.number < 32 && ELEMENT_FIELDS >> f.number & 1)))
+            continue;
+        dn_message_kind inner = f.wire == DN_DELIMITED ? dn_inner_message(kind, f.number) : DN_OTHER_MESSAGE;
+        if (inner == DN_OTHER_MESSAGE) {
+            put_head(w, f.number, f.wire, dn_message_size(f.bytes));
+            put(w, f.bytes.at, dn_message_size(f.bytes));
+            continue;
+        }
+        writer measure = {w->model, .error = w->error};
+        put_message(&measure, inner, f.bytes);
+        put_head(w, f.number, f.wire, (size_t)measure.size);
+        if (w->out)
+            put_message(w, inner, f.bytes);
+        else
+            w->size += measure.size;
+    }
+    if (tensor) put_elements(w, tensor);
+}
+
+dn_tensor *dn_onnx_write(const dn_onnx_model *model, dn_substitute *substitute, const void *context,
+                         dn_error *error) {
+    dn_message outline = {model->outline.data, model->outline.data + model->outline.size, error};
+    writer w = {model, substitute, context, error};
+    put_message(&w, DN_MODEL_MESSAGE, outline);
+    if (w.size > INT32_MAX)
+        dn_fail(error, DN_UNSUPPORTED, "the model takes %lld bytes, and one file can hold 2 GiB",
+                (long long)w.size);
+    dn_tensor *file = dn_failed(error) ? NULL : dn_tensor_new(model->arena.heap, DN_UINT8, 1, &w.size, error);
+    if (!file) return NULL;
+    w.out = file->data;
+    w.size = 0;
+    put_message(&w, DN_MODEL_MESSAGE, outline);
+    if (!dn_failed(error)) return file;
+    dn_tensor_release(file);
+    return NULL;
+}
+
+bool dn_onnx_can_replace(const dn_onnx_model *model, const dn_tensor *tensor) {
+    for (int i = 0; i < model->places.count; i++)
+        if (model->places.items[i].tensor == tensor) return true;
+    return false;
+}

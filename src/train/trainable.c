@@ -1,0 +1,199 @@
+// Which weights train, and whether the gradient can reach them.
+#include <string.h>
+
+#include "onnx/schedule.h"
+#include "onnx/write.h"
+#include "train/trainer.h"
+
+// Operators that give positions, sizes or truths. They steer the computation, and pass no gradient.
+static const char STEERING[] =
+    "ArgMax ArgMin Equal Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual "
+    "NonMaxSuppression NonZero Shape Size EyeLike RandomNormalLike RandomUniformLike";
+
+// Operators that carry values, but no gradient: training through one would quietly do nothing.
+static const char BLOCKING[] =
+    "Bernoulli Binarizer BitCast Ceil Compress ConvInteger DynamicQuantizeLinear Floor "
+    "Hardmax Loop MatMulInteger Multinomial QLinearConv QLinearMatMul QuantizeLinear "
+    "Round Sign TreeEnsemble Unique";
+
+// Operators whose operands are weights even if they have one element.
+static const char LAYERS[] =
+    "BatchNormalization Conv ConvTranspose Gemm GroupNormalization InstanceNormalization "
+    "LayerNormalization MatMul PRelu RMSNormalization";
+
+// Inputs that are statistics or settings, from the one numbered `first` on.
+static const struct {
+    const char *operators;
+    int first;
+} SETTINGS[] = {
+    {"OneHot Range", 0},
+    {"Clip DequantizeLinear Div Dropout Pad Pow Resize RoiAlign RotaryEmbedding Sub Upsample", 1},
+    {"Attention BatchNormalization", 3},
+};
+
+static bool is_among(const dn_onnx_node *node, const char *names) {
+    size_t length = strlen(node->operator_name);
+    for (const char *at = names; at; at = strchr(at, ' ') ? strchr(at, ' ') + 1 : NULL)
+        if (!strncmp(at, node->operator_name, length) && (at[length] == ' ' || !at[length])) return true;
+    return false;
+}
+
+static bool steers(const dn_onnx_node *node) {
+    const dn_attribute *to = is_among(node, "Cast") ? dn_find_attribute(&node->attributes, "to") : NULL;
+    if (to && to->ints.count && dn_type_is_known(to->ints.items[0]))
+        return !dn_is_float((dn_type)to->ints.items[0]);
+    return is_among(node, STEERING);
+}
+
+static bool is_setting(const dn_onnx_node *node, int input) {
+    for (int i = 0; i < DN_COUNT(SETTINGS); i++)
+        if (input >= SETTINGS[i].first && is_among(node, SETTINGS[i].operators)) return true;
+    return false;
+}
+
+// A bias is often an Add of its own.
+static bool is_layer(const dn_onnx_model *model, const dn_onnx_node *node) {
+    for (int i = 0; i < node->inputs.count && is_among(node, "Add"); i++) {
+        int slot = node->inputs.items[i];
+        const dn_onnx_node *producer = slot == DN_NO_SLOT ? NULL : model->slots.items[slot].producer;
+        if (producer && is_among(producer, "Conv MatMul")) return true;
+    }
+    return is_among(node, LAYERS);
+}
+
+typedef struct note {
+    bool reaches_loss, is_setting, is_in_layer;
+    int use_count;
+} note;
+
+// Returns the steering node nearest the loss, or NULL.
+static const dn_onnx_node *trace_back(const dn_trainer *t, note *notes) {
+    const dn_onnx_graph *graph = dn_trained_graph(t);
+    const dn_onnx_node *obstacle = NULL;
+    notes[graph->output_slots.items[t->output]].reaches_loss = true;
+    for (int n = graph->nodes.count - 1; n >= 0; n--) {
+        const dn_onnx_node *node = graph->nodes.items[n];
+        note after = {0};
+        for (int i = 0; i < node->outputs.count; i++)
+            if (node->outputs.items[i] != DN_NO_SLOT && !after.reaches_loss)
+                after = notes[node->outputs.items[i]];
+        if (after.reaches_loss && steers(node) && !obstacle) obstacle = node;
+        bool passes_role = is_among(node, "Cast Identity Reshape Squeeze Unsqueeze");
+        for (int i = 0; i < dn_read_count(node); i++) {
+            if (dn_read_slot(node, i) == DN_NO_SLOT) continue;
+            note *input = &notes[dn_read_slot(node, i)];
+            input->use_count++;
+            input->reaches_loss |= after.reaches_loss && !steers(node);
+            input->is_setting |= passes_role ? after.is_setting : is_setting(node, i);
+            input->is_in_layer |= passes_role ? after.is_in_layer : is_layer(&t->model->onnx, node);
+        }
+    }
+    return obstacle;
+}
+
+static bool trace_forward(dn_trainer *t, const note *notes) {
+    const dn_onnx_graph *graph = dn_trained_graph(t);
+    for (int n = 0; n < graph->nodes.count; n++) {
+        const dn_onnx_node *node = graph->nodes.items[n];
+        bool varies = false;
+        for (int i = 0; i < dn_read_count(node); i++)
+            varies |= dn_read_slot(node, i) != DN_NO_SLOT && t->has_gradient[dn_read_slot(node, i)];
+        for (int i = 0; i < node->outputs.count && varies && !steers(node); i++) {
+            int slot = node->outputs.items[i];
+            if (slot == DN_NO_SLOT || !notes[slot].reaches_loss) continue;
+            t->has_gradient[slot] = true;
+            if (is_among(node, BLOCKING))
+                return dn_fail(t->arena.error, DN_UNSUPPORTED,
+                               "node \"%s\" (%s) has no gradient, and lies between the loss and weights that "
+                               "are to train; train only those after it",
+                               node->name, node->operator_name);
+        }
+    }
+    return true;
+}
+
+static bool matches(const char *pattern, const char *name) {
+    const char *star = NULL, *resume = NULL;
+    while (*name) {
+        if (*pattern == '*') {
+            star = ++pattern;
+            resume = name;
+        } else if (*pattern == *name) {
+            pattern++, name++;
+        } else if (star) {
+            pattern = star;
+            name = ++resume;
+        } else {
+            return false;
+        }
+    }
+    while (*pattern == '*') pattern++;
+    return !*pattern;
+}
+
+static bool is_weight(const dn_slot *slot, const note *n) {
+    return !n->is_setting && (slot->initializer->count > 1 || n->is_in_layer);
+}
+
+// A pattern picks among the weights. A whole name may also pick a setting.
+static bool add_weights(dn_trainer *t, const note *notes, const char *pattern) {
+    const dn_onnx_model *model = &t->model->onnx;
+    bool found = false;
+    for (int i = 0; i < model->slots.count; i++) {
+        const dn_slot *slot = &model->slots.items[i];
+        const dn_tensor *w = slot->initializer;
+        if (!w || !w->count || !dn_is_float(w->type) || slot->graph != model->graph ||
+            !notes[i].reaches_loss || !matches(pattern, slot->name) ||
+            (strcmp(pattern, slot->name) && !is_weight(slot, &notes[i])) || !dn_onnx_can_replace(model, w))
+            continue;
+        if (w->type != DN_FLOAT32)
+            return dn_fail(t->arena.error, DN_UNSUPPORTED,
+                           "weight \"%s\" is %s, and only float32 weights train", slot->name,
+                           dn_type_name(w->type));
+        if (!t->has_gradient[i])
+            (void)dn_push(&t->arena, &t->weights, (dn_weight){{slot->name, w->type, w->rank, w->dims}, i});
+        found = t->has_gradient[i] = true;
+    }
+    return found;
+}
+
+// A weight that something else reads cannot be merged into, and one that trains needs no adapter.
+static bool add_adapters(dn_trainer *t, const note *notes, const char *pattern) {
+    const dn_onnx_graph *graph = dn_trained_graph(t);
+    bool found = false;
+    for (int n = 0; n < graph->nodes.count; n++) {
+        const dn_onnx_node *node = graph->nodes.items[n];
+        if (!dn_can_adapt(&t->model->onnx, node)) continue;
+        int slot = node->inputs.items[1];
+        if (notes[slot].use_count != 1 || !notes[slot].reaches_loss ||
+            !matches(pattern, t->model->onnx.slots.items[slot].name))
+            continue;
+        if (!t->has_gradient[slot]) dn_add_adapter(t, node);
+        found = t->has_gradient[slot] = true;
+    }
+    return found;
+}
+
+bool dn_choose_weights(dn_trainer *t, const dn_trainer_options *given) {
+    dn_error *error = t->arena.error;
+    note *notes = dn_new(&t->arena, note, t->model->onnx.slots.count);
+    t->has_gradient = dn_new(&t->arena, bool, t->model->onnx.slots.count);
+    if (dn_failed(error)) return false;
+    const dn_onnx_node *obstacle = trace_back(t, notes);
+
+    if (!given->trainable && !given->lora_rank) add_weights(t, notes, "*");
+    for (const char *const *name = given->trainable; name && *name; name++)
+        if (!add_weights(t, notes, *name))
+            dn_fail(error, DN_INVALID_ARGUMENT, "\"%s\" matches no weight that the loss depends on", *name);
+    const char *const every[] = {"*", NULL};
+    for (const char *const *name = given->lora_targets ? given->lora_targets : every;
+         given->lora_rank && *name; name++)
+        if (!add_adapters(t, notes, *name))
+            dn_fail(error, DN_INVALID_ARGUMENT,
+                    "\"%s\" matches no weight of a MatMul, Gemm or Conv that LoRA can adapt", *name);
+    if (!t->weights.count) dn_fail(error, DN_INVALID_ARGUMENT, "there are no weights to train");
+    if (!t->weights.count && obstacle)
+        dn_error_append(error, "; node \"%s\" (%s) passes no gradient", obstacle->name,
+                        obstacle->operator_name);
+    return !dn_failed(error) && trace_forward(t, notes);
+}

@@ -1,0 +1,95 @@
+// A trainer is an ordinary session over a model of its own making: the original, with its weights turned into
+// inputs and one more node at the end, whose lowering adds the loss, the gradients and the update.
+//
+// trainable.c picks the weights, adapters.c is LoRA, training_model.c makes that model, trainer.c runs it,
+// and checkpoint.c saves it.
+#ifndef DN_TRAIN_TRAINER_H
+#define DN_TRAIN_TRAINER_H
+
+#include "session/session.h"
+
+// Each gets a plan of its own, and leaves the results that it does not make empty.
+typedef enum dn_training_task {
+    DN_PREDICT,       // the model's outputs
+    DN_DIFFERENTIATE, // the loss, the norm, and each gradient in the place of its weight
+    DN_ACCUMULATE,    // the loss, the norm, and the sums
+    DN_UPDATE,        // the loss, the norm, the weights and the moments
+} dn_training_task;
+
+// The training model's inputs are the original's, these, then the state.
+enum { DN_TASK_INPUT, DN_TARGET_INPUT, DN_MASK_INPUT, DN_SCHEDULE_INPUT, DN_CARRY_INPUT, DN_STEP_INPUTS };
+
+// Its outputs are the original's, these, then the state.
+enum { DN_LOSS_RESULT, DN_NORM_RESULT, DN_STEP_RESULTS };
+
+typedef struct dn_weight {
+    dn_port port;
+    int slot; // in the original model, or DN_NO_SLOT for an adapter's
+} dn_weight;
+
+// A layer whose weights W act as W + scale * B A, with A [rank, inputs...] and B [outputs, rank].
+typedef struct dn_adapter {
+    dn_onnx_node node;      // first, so that lowering finds the rest. A and B are its last inputs.
+    const dn_operator *row; // the layer's own
+    int first_weight;       // A, which B follows
+    bool transposed;        // W is [inputs, outputs]
+    double scale;
+} dn_adapter;
+
+struct dn_trainer {
+    dn_onnx_node step; // first, so that lowering finds the rest
+    dn_arena arena;
+    dn_model *model; // the original
+    dn_session *session;
+    dn_trainer_options options; // with the defaults filled in, and no strings
+    int output;                 // which one the loss takes
+
+    DN_LIST(dn_weight) weights;
+    DN_LIST(dn_adapter) adapters;
+    bool *has_gradient; // by slot of the original
+
+    // For each weight `width` tensors: itself, its moments, and with accumulation the sum of its gradients.
+    dn_tensor **state;
+    int width;
+    int64_t updates, accumulated;
+
+    // During a run.
+    dn_training_task task;
+    dn_tensor **feeds, **results;
+};
+
+static inline const dn_onnx_graph *dn_trained_graph(const dn_trainer *t) {
+    return t->model->onnx.graph;
+}
+static inline int dn_state_count(const dn_trainer *t) {
+    return t->weights.count * t->width;
+}
+static inline int dn_state_index(const dn_trainer *t, int weight, int part) {
+    return weight * t->width + part;
+}
+
+// All report to the error of the trainer's arena.
+bool dn_choose_weights(dn_trainer *t, const dn_trainer_options *given);
+dn_model *dn_make_training_model(dn_trainer *t);
+
+// ---- adapters.c
+
+extern const dn_operator dn_adapted_layer;
+bool dn_can_adapt(const dn_onnx_model *model, const dn_onnx_node *node);
+bool dn_add_adapter(dn_trainer *t, const dn_onnx_node *node);
+void dn_start_adapter(dn_trainer *t, const dn_adapter *adapter);
+
+// A new tensor with the layer's weights as they now act.
+dn_tensor *dn_merge_adapter(const dn_trainer *t, const dn_adapter *adapter, dn_error *error);
+
+// ---- The halves of a run, between which a host runs the session from `feeds` to `results`
+
+bool dn_trainer_begin(dn_trainer *t, dn_training_task task, const dn_batch *batch, dn_error *error);
+
+// Takes in a step's results, whose loss and norm must be at hand.
+dn_step_report dn_trainer_adopt(dn_trainer *t);
+
+// Releases the feeds and results.
+void dn_trainer_end(dn_trainer *t);
+
+#endif
