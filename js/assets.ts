@@ -2,18 +2,20 @@
 import { env } from './env.js';
 import { toUrl } from './platform.js';
 
-// Each address is spelled out, in the one form that bundlers recognise and copy the file for.
+// Each address is spelled out, in the one form that bundlers recognise and copy the file for. For those that do not,
+// scripts/bundle.mjs swaps each for a call of js/embedded.ts. "?no-inline" stops Vite from making a small script a
+// data: URL, whose worker would have another origin and could share no memory.
 const BESIDE_SCRIPT = {
   'dunlin-simd.wasm': () => new URL('./dunlin-simd.wasm', import.meta.url),
   'dunlin-simd-threads.wasm': () => new URL('./dunlin-simd-threads.wasm', import.meta.url),
   'dunlin-relaxed.wasm': () => new URL('./dunlin-relaxed.wasm', import.meta.url),
   'dunlin-relaxed-threads.wasm': () => new URL('./dunlin-relaxed-threads.wasm', import.meta.url),
-  'dunlin-worker.js': () => new URL('./dunlin-worker.js', import.meta.url),
+  'dunlin-worker.js': () => new URL('./dunlin-worker.js?no-inline', import.meta.url),
 };
 
 export const ASSET_ADVICE = "Set env.dunlin.assetPath to the folder that holds Dunlin's .wasm files.";
 
-export function assetUrl(name: keyof typeof BESIDE_SCRIPT): URL {
+export async function assetUrl(name: keyof typeof BESIDE_SCRIPT): Promise<URL> {
   const { assetPath } = env.dunlin;
   if (assetPath) {
     const folder = new URL(toUrl(assetPath));

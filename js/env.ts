@@ -20,6 +20,9 @@ export const env: DunlinEnv = Object.assign(commonEnv, {
   versions: { ...commonEnv.versions, web: commonEnv.versions.common, dunlin: DUNLIN_VERSION },
 });
 
+// Never read. Where it is unset, transformers.js points it at a CDN and downloads onnxruntime's 28 MB binary.
+env.wasm.wasmPaths = './';
+
 const SEVERITIES = ['verbose', 'info', 'warning', 'error', 'fatal'];
 
 /** @internal Prints a warning, unless the session's log level, or else `env.logLevel`, is above that. */

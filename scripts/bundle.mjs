@@ -1,7 +1,8 @@
 // Writes dist/: the scripts, the types, and the WebAssembly builds named as arguments (from build/wasm).
 import { execFile } from 'node:child_process';
-import { existsSync, mkdirSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { promisify } from 'node:util';
+import { gzipSync } from 'node:zlib';
 import { build } from 'esbuild';
 
 const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
@@ -61,7 +62,37 @@ async function shrink(name) {
   await runTool('wasm-opt', input, '--strip-debug', '--strip-producers', '-o', output);
 }
 
-mkdirSync('dist', { recursive: true });
+/** An asset's address in js/assets.ts, and its name. */
+const ASSET_ADDRESS = /new URL\('\.\/([\w.-]+)[^']*', import\.meta\.url\)/g;
+
+/** Writes dist/embedded/: the module again, with each asset as a module of its own that it imports when needed. */
+function embed() {
+  const source = readFileSync('js/assets.ts', 'utf8');
+  for (const [, name] of source.matchAll(ASSET_ADDRESS)) {
+    if (!existsSync(`dist/${name}`)) continue;
+    const packed = gzipSync(readFileSync(`dist/${name}`), { level: 9 }).toString('base64');
+    writeFileSync(`dist/embedded/${name}.mjs`, `export default "${packed}";\n`);
+  }
+  const contents = source.replace(ASSET_ADDRESS, "embeddedUrl('$1', import('./$1.mjs'))");
+  return script('embedded/dunlin.mjs', {
+    format: 'esm',
+    inject: ['js/embedded.ts'],
+    plugins: [
+      {
+        name: 'embed',
+        setup(build) {
+          build.onLoad({ filter: /js.assets\.ts$/ }, () => ({ contents, loader: 'ts' }));
+          build.onResolve({ filter: /^\.\/dunlin-.*\.mjs$/ }, () => ({ external: true }));
+        },
+      },
+    ],
+  });
+}
+
+mkdirSync('dist/embedded', { recursive: true });
+// Applications import the addresses of onnxruntime's binaries to set wasmPaths. package.json exports these for them.
+writeFileSync('dist/empty.wasm', Uint8Array.of(0, 0x61, 0x73, 0x6d, 1, 0, 0, 0));
+writeFileSync('dist/empty.mjs', 'export default undefined;\n');
 await Promise.all([
   script('dunlin.mjs', { format: 'esm' }),
   scriptWithAddress('dunlin.cjs', 'require("node:url").pathToFileURL(__filename)', { format: 'cjs' }),
@@ -75,3 +106,4 @@ await Promise.all([
   runTool('tsc', '--emitDeclarationOnly'),
   ...process.argv.slice(2).map(shrink),
 ]);
+await embed();

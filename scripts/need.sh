@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Makes sure that tools are there: scripts/need.sh native wasm node ...
-# Installs what is missing with apt or Homebrew, saying so first. Where it cannot, it names the packages.
+# Installs what is missing with apt or Homebrew, saying so first. Where it cannot, or with INSTALL_TOOLS=no, it
+# names the packages.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -14,6 +15,9 @@ has_node() { has npm && node -e 'process.exit(process.getBuiltinModule ? 0 : 1)'
 has_browser() { node --input-type=module -e 'import { findChromium } from "./tests/support/find-chromium.mjs"; findChromium()' 2>/dev/null; }
 has_clang_tools() { has clang-format-19 && has clang-tidy-19 || [ -x "$(brew --prefix llvm@19 2>/dev/null)/bin/clang-tidy" ]; }
 has_vulkan() { [ "$(uname)" != Linux ] || /sbin/ldconfig -p | grep libvulkan.so.1 >/dev/null; }
+has_firefox() { has "${FIREFOX:-firefox}"; }
+has_pkg_config() { has pkg-config; }
+has_qemu() { [ "$(uname -sm)" != "Linux x86_64" ] || has qemu-x86_64; }
 has_python() { python3 -c 'import ensurepip, venv' 2>/dev/null; }
 has_cmocka() {
     "${CC:-cc}" -E -I"$(brew --prefix 2>/dev/null || echo /usr)/include" -include cmocka.h -x c /dev/null >/dev/null 2>&1
@@ -22,7 +26,9 @@ has_cmocka() {
 # install_packages <what> <Debian packages> <Homebrew packages>; fails where there is no way to.
 # shellcheck disable=SC2086 # the package lists are meant to split
 install_packages() {
-    if has apt-get && [ -n "$2" ]; then
+    if [ "${INSTALL_TOOLS:-}" = no ]; then
+        return 1
+    elif has apt-get && [ -n "$2" ]; then
         local sudo=
         [ "$(id -u)" = 0 ] || sudo=sudo
         echo "Installing $1: ${sudo:+sudo }apt-get install $2"
@@ -41,7 +47,7 @@ ensure() {
     "$1" && return
     install_packages "$2" "$3" "$4" && "$1" && return
     {
-        echo "Dunlin needs $2, and could not install it."
+        echo "Dunlin needs $2, which is missing."
         [ -z "$3" ] || echo "  Debian, Ubuntu: apt-get install $3"
         echo "  Homebrew:       brew install $4"
         [ -z "${5:-}" ] || echo "  Elsewhere:      $5"
@@ -69,6 +75,9 @@ for tool in "$@"; do
     cmocka) ensure has_cmocka cmocka libcmocka-dev cmocka ;;
     browser) ensure has_browser Chromium chromium "--cask google-chrome" "set CHROMIUM to Chromium's or Chrome's path" ;;
     vulkan) ensure has_vulkan "the Vulkan loader" libvulkan1 vulkan-loader ;;
+    firefox) ensure has_firefox Firefox firefox-esr "--cask firefox" "set FIREFOX to its path" ;;
+    pkg-config) ensure has_pkg_config pkg-config pkgconf pkgconf ;;
+    qemu) ensure has_qemu "QEMU's user-mode emulator" qemu-user qemu ;;
     clang-tools) ensure has_clang_tools "clang-format and clang-tidy 19" "clang-format-19 clang-tidy-19" llvm@19 ;;
     python) ensure has_python "Python 3 with venv" "python3 python3-venv" python ;;
     ruff) ensure_ruff ;;

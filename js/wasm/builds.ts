@@ -27,7 +27,7 @@ export function chooseBuild(threaded: boolean): Build {
 }
 
 export async function compileBuild(build: Build): Promise<WebAssembly.Module> {
-  const url = assetUrl(`dunlin-${build}.wasm`);
+  const url = await assetUrl(`dunlin-${build}.wasm`);
   try {
     const file = await fileSystemFor(url)?.readFile(url);
     if (file) return await WebAssembly.compile(file);

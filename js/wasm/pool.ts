@@ -85,7 +85,7 @@ async function startFromBlob(count: number, script: URL): Promise<PoolWorker[]> 
 /** Starts up to `count` workers. Where none starts, the engine runs on one thread. */
 export async function startWorkers(count: number): Promise<PoolWorker[]> {
   if (count === 0) return [];
-  const script = assetUrl('dunlin-worker.js');
+  const script = await assetUrl('dunlin-worker.js');
   try {
     // The direct URL comes first, since a content security policy may forbid blob: URLs.
     return await startAll(count, script).catch((error) =>
