@@ -1,9 +1,11 @@
 // The whole public API, as named exports and as the default export.
 import { Tensor } from 'onnxruntime-common';
 import { env } from './env.js';
+import { modelCache } from './load/cache.js';
+import { memoryUsage } from './open.js';
 import { InferenceSession } from './session.js';
 
 export type { Env, OnnxValue, TensorConstructor, TypedTensor } from 'onnxruntime-common';
 export type { Kernel, Placement, Profile } from './profile.js';
-export { env, InferenceSession, Tensor };
-export default { env, InferenceSession, Tensor };
+export { env, InferenceSession, memoryUsage, modelCache, Tensor };
+export default { env, InferenceSession, memoryUsage, modelCache, Tensor };

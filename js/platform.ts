@@ -23,8 +23,11 @@ export function fileSystemFor(url: URL): typeof import('node:fs/promises') | und
   return url.protocol === 'file:' ? node?.getBuiltinModule('node:fs/promises') : undefined;
 }
 
-export async function fetchOk(url: URL): Promise<Response> {
-  const response = await fetch(url);
+export async function fetchOk(url: URL, init?: RequestInit): Promise<Response> {
+  return checkStatus(await fetch(url, init));
+}
+
+export async function checkStatus(response: Response): Promise<Response> {
   if (response.ok) return response;
   await response.body?.cancel();
   throw new Error(`the server answered ${response.status} ${response.statusText}`.trim());
@@ -33,4 +36,24 @@ export async function fetchOk(url: URL): Promise<Response> {
 /** An error that says what was being done, then why it failed. */
 export function failure(doing: string, cause: unknown): Error {
   return new Error(`${doing}: ${(cause as Error | undefined)?.message ?? cause}`, { cause });
+}
+
+/** The error for something that an `AbortSignal` has ended. */
+export function cancellation(what: string, signal?: AbortSignal): Error {
+  return Object.assign(new Error(`${what} was cancelled`, { cause: signal?.reason }), { name: 'AbortError' });
+}
+
+/**
+ * A dropped memory is freed only once every thread that saw it has collected garbage, which an idle one puts off.
+ * Buffers that are never written cost no pages, yet count as a reason to collect.
+ */
+export function promptCollection(): void {
+  const prompt = (): void => {
+    try {
+      new ArrayBuffer(256 << 20);
+    } catch {
+      // Failing to allocate has made it collect too.
+    }
+  };
+  for (const delay of [0, 100]) setTimeout(prompt, delay).unref?.();
 }

@@ -1,7 +1,7 @@
 // Picks the back end for a session from the `executionProviders` option.
-import type { InferenceSession } from 'onnxruntime-common';
 import { warn } from './env.js';
 import { acquireGpu, type Gpu } from './gpu/device.js';
+import type { SessionOptions } from './wasm/home.js';
 
 type Provider = { name: string; device?: GPUDevice };
 
@@ -12,7 +12,7 @@ async function open({ name, device }: Provider): Promise<Gpu | undefined> {
 }
 
 /** The GPU of the first provider that is available, or undefined for wasm. Those passed over get a warning. */
-export async function chooseGpu(options: InferenceSession.SessionOptions): Promise<Gpu | undefined> {
+export async function chooseGpu(options: SessionOptions): Promise<Gpu | undefined> {
   const skipped: string[] = [];
   for (const entry of options.executionProviders ?? []) {
     const provider = (typeof entry === 'string' ? { name: entry } : entry) as Provider;

@@ -1,12 +1,14 @@
 // The public session class: it sorts out the forms of the arguments and leaves the work to a handler.
 import type { InferenceSession as Common, Tensor } from 'onnxruntime-common';
+import { openHandler } from './open.js';
 import { type Placement, type Profile, Profiler } from './profile.js';
-import { chooseGpu } from './providers.js';
 import { classOf, type Source, toSource } from './sources.js';
-import { type Fetches, SessionHandler } from './wasm/handler.js';
+import type { Fetches, SessionHandler } from './wasm/handler.js';
+import type { SessionOptions as Options, LoadProgress as Progress } from './wasm/home.js';
 
 export declare namespace InferenceSession {
-  type SessionOptions = Common.SessionOptions;
+  type SessionOptions = Options;
+  type LoadProgress = Progress;
   type RunOptions = Common.RunOptions;
   type ExecutionProviderConfig = Common.ExecutionProviderConfig;
   type OnnxValueMapType = Common.OnnxValueMapType;
@@ -17,6 +19,9 @@ export declare namespace InferenceSession {
   type ValueMetadata = Common.ValueMetadata;
   type TensorValueMetadata = Common.TensorValueMetadata;
 }
+
+/** Frees the sessions that were dropped without a release. */
+const forgotten = new FinalizationRegistry<SessionHandler>((handler) => handler.dispose());
 
 /** A loaded model. */
 export class InferenceSession implements Common {
@@ -31,29 +36,27 @@ export class InferenceSession implements Common {
 
   private constructor(handler: SessionHandler) {
     this.handler = handler;
+    forgotten.register(this, handler);
     this.inputMetadata = handler.inputMetadata;
     this.outputMetadata = handler.outputMetadata;
     this.inputNames = this.inputMetadata.map(({ name }) => name);
     this.outputNames = this.outputMetadata.map(({ name }) => name);
   }
 
-  /** Loads a model from a URL, a path (in Node), a Blob or bytes. The bytes are never changed. */
-  static create(
-    model: string | URL | Blob | Uint8Array | ArrayBufferLike,
-    options?: Common.SessionOptions,
-  ): Promise<InferenceSession>;
+  /** Loads a model from a URL, a path (in Node), a Blob, a Response, a stream or bytes. The bytes are never changed. */
+  static create(model: string | Source | ArrayBufferLike, options?: Options): Promise<InferenceSession>;
   static create(
     buffer: ArrayBufferLike,
     byteOffset: number,
     byteLength?: number,
-    options?: Common.SessionOptions,
+    options?: Options,
   ): Promise<InferenceSession>;
   static async create(model: unknown, ...rest: unknown[]): Promise<InferenceSession> {
     const isRange = typeof rest[0] === 'number';
     const source = isRange ? byteRange(model, rest[0] as number, rest[1] as number | undefined) : toSource(model);
     const options = rest[isRange ? 2 : 0] ?? {};
     if (typeof options !== 'object') throw new TypeError('the session options must be an object');
-    return new InferenceSession(await SessionHandler.create(source, await chooseGpu(options), options));
+    return new InferenceSession(await openHandler(source, options));
   }
 
   /** Runs the model. `fetches` lists the outputs wanted, or maps each to null or to a tensor to fill. */

@@ -6,7 +6,7 @@ import { gzipSync } from 'node:zlib';
 import { build } from 'esbuild';
 
 const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
-const NOTICE = `/*! Dunlin ${version}, MIT licence. Includes onnxruntime-common, (c) Microsoft Corporation, MIT licence. */`;
+const NOTICE = `/*! Dunlin ${version}, MIT licence. Includes onnxruntime-common, (c) Microsoft Corporation, and xxhash-wasm, (c) Michael Jungo, both MIT licence. */`;
 
 /**
  * @param {string} name

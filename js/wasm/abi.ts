@@ -18,6 +18,7 @@ export interface Exports {
   free(memory: Pointer): void;
 
   dn_wasm_engine_create(threads: number, engine: Pointer, error: Pointer): Status;
+  dn_wasm_bytes_in_use(engine: Pointer): number;
 
   dn_tensor_create(
     engine: Pointer,

@@ -5,12 +5,11 @@ import { GpuRunner, isOnGpu, type Wanted } from '../gpu/runner.js';
 import type { Lap } from '../gpu/stopwatch.js';
 import { failure } from '../platform.js';
 import { type Placement, Profiler, reportLaps, reportsLaps, toPlacements } from '../profile.js';
-import type { Source } from '../sources.js';
 import type { Pointer } from './abi.js';
 import type { Build } from './builds.js';
-import { loadModel } from './loader.js';
-import { checkFixedAxes, checkOverrides, type Port, readPorts } from './ports.js';
-import { acquireRuntime, type Runtime } from './runtime.js';
+import type { SessionOptions } from './home.js';
+import { checkFixedAxes, type Port, readPorts } from './ports.js';
+import type { Runtime } from './runtime.js';
 import { readTensor, writeTensor } from './tensors.js';
 
 /** The outputs wanted, each with a tensor to fill or null. */
@@ -41,11 +40,12 @@ export class SessionHandler {
   /** Null once disposed. */
   private session: Pointer;
 
-  private constructor(
+  constructor(
     private readonly runtime: Runtime,
     model: Pointer,
     gpu: Gpu | undefined,
-    { freeDimensionOverrides = {}, preferredOutputLocation, enableProfiling }: InferenceSession.SessionOptions,
+    { freeDimensionOverrides = {}, preferredOutputLocation, enableProfiling }: SessionOptions,
+    private readonly ended: () => Promise<void>,
   ) {
     const { c } = runtime;
     this.inputs = readPorts(runtime, (index) => c.dn_model_input(model, index), freeDimensionOverrides);
@@ -64,21 +64,6 @@ export class SessionHandler {
     } catch (error) {
       c.dn_session_release(this.session);
       throw error;
-    }
-  }
-
-  static async create(
-    source: Source,
-    gpu: Gpu | undefined,
-    options: InferenceSession.SessionOptions,
-  ): Promise<SessionHandler> {
-    checkOverrides(options.freeDimensionOverrides ?? {});
-    const runtime = await acquireRuntime();
-    const model = await loadModel(runtime, source, options);
-    try {
-      return new SessionHandler(runtime, model, gpu, options);
-    } finally {
-      runtime.c.dn_model_release(model);
     }
   }
 
@@ -130,6 +115,7 @@ export class SessionHandler {
     if (!session) return;
     this.runtime.c.dn_session_release(session);
     this.runner?.dispose();
+    await this.ended();
   }
 
   /** For the project's tests and benchmarks; no part of the API. */

@@ -1,48 +1,111 @@
-// Streams a model's files into a `dn_loader` through a small window, so that no file is ever held whole.
-import type { InferenceSession } from 'onnxruntime-common';
-import { failure } from '../platform.js';
-import { chunksOf, externalSource, nameOf, type Source } from '../sources.js';
+// Streams a model's files into a `dn_loader` through a small window, so that no large file is ever held whole.
 import type { Pointer } from './abi.js';
+import { type Lease, leaseOwnMemory, leasePooledMemory } from './memories.js';
 import type { Runtime } from './runtime.js';
 
+/** A model with more than this gets a memory of its own. */
+const LARGE_BYTES = 16 << 20;
 /** Small enough to stay in the cache between the copy in and the copy out. */
 const WINDOW_BYTES = 1 << 18;
 const WORD_BYTES = 8;
+const END_OF_FILE = Symbol();
 
-function write(runtime: Runtime, loader: Pointer, window: Pointer, chunk: Uint8Array): void {
-  // Into shared memory, browsers copy byte by byte unless both sides are aligned alike.
-  const address = window + (chunk.byteOffset % WORD_BYTES);
-  for (let offset = 0; offset < chunk.length; offset += WINDOW_BYTES) {
-    const piece = chunk.subarray(offset, offset + WINDOW_BYTES);
-    runtime.heap.bytes.set(piece, address);
-    runtime.check(runtime.c.dn_loader_write(loader, address, piece.length, runtime.error));
+/** A `dn_loader`, in the memory that it has been given. */
+class Site {
+  private loader: Pointer = 0;
+  private window: Pointer = 0;
+
+  constructor(readonly lease: Lease) {
+    const { runtime } = lease;
+    try {
+      this.window = runtime.allocate(WINDOW_BYTES + WORD_BYTES);
+      this.loader = runtime.take(runtime.c.dn_loader_create(runtime.engine, runtime.result, runtime.error));
+    } catch (error) {
+      this.release();
+      throw error;
+    }
+  }
+
+  write(chunk: Uint8Array): void {
+    const { runtime } = this.lease;
+    // Into shared memory, browsers copy byte by byte unless both sides are aligned alike.
+    const address = this.window + (chunk.byteOffset % WORD_BYTES);
+    for (let offset = 0; offset < chunk.length; offset += WINDOW_BYTES) {
+      const piece = chunk.subarray(offset, offset + WINDOW_BYTES);
+      runtime.heap.bytes.set(piece, address);
+      runtime.check(runtime.c.dn_loader_write(this.loader, address, piece.length, runtime.error));
+    }
+  }
+
+  /** The next file's path, or else a `dn_model`. */
+  endFile(): string | Pointer {
+    const { runtime } = this.lease;
+    const { c, result, error } = runtime;
+    const nextFile = runtime.take(c.dn_loader_end_file(this.loader, result, result + 4, error));
+    return nextFile ? runtime.string(nextFile) : runtime.word(result + 4);
+  }
+
+  release(): void {
+    const { c } = this.lease.runtime;
+    c.free(this.window);
+    c.dn_loader_release(this.loader);
+    this.lease.release();
   }
 }
 
-/** Returns a `dn_model` for the caller to release. */
-export async function loadModel(
-  runtime: Runtime,
-  model: Source,
-  { externalData }: InferenceSession.SessionOptions,
-): Promise<Pointer> {
-  const { c, result, error } = runtime;
-  const loader = runtime.take(c.dn_loader_create(runtime.engine, result, error));
-  let window = 0;
-  let name = nameOf(model);
-  try {
-    window = runtime.allocate(WINDOW_BYTES + WORD_BYTES);
-    for (let source = model; ; ) {
-      for await (const chunk of chunksOf(source)) write(runtime, loader, window, chunk);
-      const nextFile = runtime.take(c.dn_loader_end_file(loader, result, result + 4, error));
-      if (!nextFile) return runtime.word(result + 4);
-      const path = runtime.string(nextFile);
-      source = externalSource(path, model, externalData);
-      name = nameOf(source) ?? path;
+/**
+ * A model's size may show only as it arrives: a stream has no length, and external data is named last. So a load
+ * starts in the pooled memory unless it is known to be large, and keeps a journal from which it can move out.
+ */
+export class WasmLoader<Model> {
+  private site: Site | undefined;
+  /** Undefined once the model has its own memory. */
+  private journal: (Uint8Array | typeof END_OF_FILE)[] | undefined = [];
+  private written = 0;
+
+  constructor(private readonly wrap: (runtime: Runtime, model: Pointer, release: () => Promise<void>) => Model) {}
+
+  async expect(bytes: number): Promise<void> {
+    await this.siteFor(bytes);
+  }
+
+  async write(chunk: Uint8Array): Promise<void> {
+    (await this.siteFor(chunk.length)).write(chunk);
+    this.journal?.push(new Uint8Array(chunk));
+    this.written += chunk.length;
+  }
+
+  async endFile(): Promise<string | Model> {
+    const site = await this.siteFor(0);
+    const next = site.endFile();
+    this.journal?.push(END_OF_FILE);
+    if (typeof next === 'string') return next;
+    const lease = site.lease.retain();
+    return this.wrap(lease.runtime, next, async () => {
+      lease.runtime.c.dn_model_release(next);
+      lease.release();
+    });
+  }
+
+  async release(): Promise<void> {
+    this.site?.release();
+    this.site = this.journal = undefined;
+  }
+
+  private async siteFor(moreBytes: number): Promise<Site> {
+    const { journal } = this;
+    const bytes = this.written + moreBytes;
+    if (!journal || bytes <= LARGE_BYTES) {
+      this.site ??= new Site(await leasePooledMemory());
+      return this.site;
     }
-  } catch (cause) {
-    throw failure(`cannot load ${name ?? 'the model'}`, cause);
-  } finally {
-    c.free(window);
-    c.dn_loader_release(loader);
+    await this.release();
+    const site = new Site(await leaseOwnMemory(bytes));
+    this.site = site;
+    for (const step of journal) {
+      if (step === END_OF_FILE) site.endFile();
+      else site.write(step);
+    }
+    return site;
   }
 }

@@ -10,7 +10,7 @@ const STACK_BYTES = 1 << 20;
 const MAX_PAGES = 65536;
 
 /** What all runtimes share. */
-interface Host {
+export interface Host {
   build: Build;
   module: WebAssembly.Module;
   workers: PoolWorker[];
@@ -22,7 +22,7 @@ interface Heap {
   words: Uint32Array;
 }
 
-async function startHost(): Promise<Host> {
+export async function startHost(): Promise<Host> {
   const extraThreads = wantedThreads() - 1;
   const hopedFor = chooseBuild(extraThreads > 0);
   const module = await compileBuild(hopedFor);
@@ -57,6 +57,7 @@ export class Runtime {
   private views: Heap | undefined;
 
   private constructor(
+    private readonly id: number,
     readonly host: Host,
     readonly memory: WebAssembly.Memory,
     readonly c: Exports,
@@ -75,7 +76,7 @@ export class Runtime {
     const wake = (worker: number): void => workers[worker - 1]?.post(id);
     const tell = (text: Pointer): void => runtime.listener?.(runtime.string(text));
     const { exports } = await WebAssembly.instantiate(module, imports(memory, wake, tell));
-    const runtime: Runtime = new Runtime(host, memory, exports as unknown as Exports);
+    const runtime: Runtime = new Runtime(id, host, memory, exports as unknown as Exports);
     const attached = workers.map((worker, index) => {
       const stackTop = runtime.allocate(STACK_BYTES) + STACK_BYTES;
       worker.post({ id, module, memory, engine: runtime.engine, worker: index + 1, stackTop });
@@ -84,6 +85,12 @@ export class Runtime {
     // The calling thread does the share of a worker that fails.
     await Promise.allSettled(attached);
     return runtime;
+  }
+
+  /** Lets go of the memory, here and in the workers, although released sessions may still refer to this. */
+  close(): void {
+    for (const worker of this.host.workers) worker.post({ id: this.id });
+    Object.assign(this, { memory: undefined, c: undefined, views: undefined });
   }
 
   /** Views of the memory; index `words` with `pointer >>> 2`. A call that allocates may grow it, so ask again. */
@@ -141,17 +148,4 @@ export class Runtime {
       words[at++] = size / 2 ** 32;
     }
   }
-}
-
-let shared: Promise<Runtime> | undefined;
-
-/** The runtime for a new session. Settings are read when the first one starts; a failed start is tried again. */
-export function acquireRuntime(): Promise<Runtime> {
-  shared ??= startHost()
-    .then(Runtime.create)
-    .catch((error) => {
-      shared = undefined;
-      throw error;
-    });
-  return shared;
 }

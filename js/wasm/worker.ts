@@ -1,5 +1,5 @@
 // The script of a pool worker: it lends its thread to the engines that it has been attached to.
-import { node } from '../platform.js';
+import { node, promptCollection } from '../platform.js';
 import { imports, type Pointer, type WorkerExports } from './abi.js';
 
 export interface Attachment {
@@ -11,8 +11,8 @@ export interface Attachment {
   stackTop: Pointer;
 }
 
-/** A number wakes the worker for the attachment with that id. */
-export type WorkerMessage = Attachment | number;
+/** A number wakes the worker for the attachment with that id, and the id alone ends that attachment. */
+export type WorkerMessage = Attachment | { id: number } | number;
 
 const port = (node?.getBuiltinModule('node:worker_threads').parentPort ?? self) as unknown as MessagePort;
 const servers = new Map<number, () => void>();
@@ -28,6 +28,10 @@ function attach({ id, module, memory, engine, worker, stackTop }: Attachment): v
 // The worker answers once when it has started, and once to each attachment.
 port.onmessage = ({ data }: MessageEvent<WorkerMessage>) => {
   if (typeof data === 'number') return servers.get(data)?.();
+  if (!('memory' in data)) {
+    servers.delete(data.id);
+    return promptCollection();
+  }
   attach(data);
   port.postMessage(null);
 };

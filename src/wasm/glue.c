@@ -1,6 +1,6 @@
 // What JavaScript needs beside the public API: calls that take their options as arguments, and a guarantee
 // for the two structs that it reads.
-#include "dunlin.h"
+#include "session/engine.h"
 #include "wasm/export.h"
 
 // js/wasm/abi.ts has the same numbers.
@@ -12,6 +12,10 @@ _Static_assert(offsetof(dn_port, name) == 0 && offsetof(dn_port, type) == 4 && o
 
 dn_status EXPORT(dn_wasm_engine_create)(int threads, dn_engine **engine, dn_error *error) {
     return dn_engine_create(&(dn_engine_options){.threads = threads}, engine, error);
+}
+
+size_t EXPORT(dn_wasm_bytes_in_use)(const dn_engine *engine) {
+    return dn_heap_bytes_in_use(engine->heap);
 }
 
 dn_status EXPORT(dn_wasm_session_create)(dn_model *model, uint32_t seed, dn_session **session,

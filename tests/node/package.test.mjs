@@ -29,7 +29,14 @@ function runAlone(settings) {
 test('every entry point works by import and by require', async () => {
   for (const path of ['', '/wasm', '/webgpu', '/webgl', '/all', '/jspi']) {
     for (const entry of [await import(`dunlin${path}`), createRequire(import.meta.url)(`dunlin${path}`)]) {
-      assert.deepEqual(Object.keys(entry).sort(), ['InferenceSession', 'Tensor', 'default', 'env']);
+      assert.deepEqual(Object.keys(entry).sort(), [
+        'InferenceSession',
+        'Tensor',
+        'default',
+        'env',
+        'memoryUsage',
+        'modelCache',
+      ]);
       assert.equal(entry.default.Tensor, entry.Tensor);
       await expectAdds(await entry.default.InferenceSession.create(adder()));
     }

@@ -34,3 +34,15 @@ export async function expectError(promise, ...patterns) {
   if (error instanceof Error && !trapped && patterns.every((pattern) => pattern.test(error.message))) return;
   throw new Error(`expected an Error that matches ${patterns.join(' and ')}, got: ${error}`);
 }
+
+/** Waits for `check` to stop throwing, and throws what it last did if that takes too long. */
+export async function eventually(check, milliseconds = 20_000) {
+  for (const end = Date.now() + milliseconds; ; ) {
+    try {
+      return await check();
+    } catch (error) {
+      if (Date.now() > end) throw error;
+    }
+    await new Promise((resume) => setTimeout(resume, 50));
+  }
+}

@@ -1,0 +1,95 @@
+// Opens any source far enough to know its size and whether it has been seen before.
+import { checkStatus, fetchOk, fileSystemFor } from '../platform.js';
+import { classOf, type Source } from '../sources.js';
+import { CacheEntry } from './cache.js';
+import { byteChunks, type Chunks, diskChunks, stop, streamChunks } from './chunks.js';
+import { Download, lengthOf } from './download.js';
+
+export interface OpenFile {
+  /** Exact for a local file. A server's word for any other. */
+  readonly size?: number | undefined;
+  /** Files with the same identity have the same content. */
+  readonly identity?: string | undefined;
+  /** A local file may be read twice. */
+  chunks(): Chunks;
+  /** Ends what is left of a download. */
+  close?(): void;
+  /** Forgets a stored copy that has turned out not to be a model. */
+  discard?(): Promise<void>;
+}
+
+const blobNames = new WeakMap<Blob, string>();
+let blobCount = 0;
+
+const isBlob = (source: Source): source is Blob => classOf(source) === 'Blob' || classOf(source) === 'File';
+
+/** Whether reading it is quick, and may be done again. */
+export function isLocal(source: Source): boolean {
+  if (source instanceof URL) return /^(blob|data|file):/.test(source.protocol);
+  return ArrayBuffer.isView(source) || isBlob(source);
+}
+
+/** A name that is the same wherever this source is given again, if it can have one. */
+export function addressOf(source: Source): string | undefined {
+  if (source instanceof URL) return source.href;
+  if (!isBlob(source)) return undefined;
+  if (!blobNames.has(source)) blobNames.set(source, `Blob ${blobCount++}`);
+  return blobNames.get(source);
+}
+
+async function openLocalUrl(url: URL, signal: AbortSignal): Promise<OpenFile> {
+  const disk = fileSystemFor(url);
+  if (disk) return { size: (await disk.stat(url)).size, chunks: () => diskChunks(disk.open(url)) };
+  const first = await fetchOk(url);
+  return {
+    size: lengthOf(first),
+    identity: url.protocol === 'blob:' ? url.href : undefined,
+    async *chunks() {
+      yield* streamChunks((first.bodyUsed ? await fetchOk(url) : first).body, signal);
+    },
+    close: () => stop(first.body),
+  };
+}
+
+async function openRemote(url: URL, signal: AbortSignal, cached: boolean): Promise<OpenFile> {
+  const entry = cached ? await CacheEntry.open(url) : undefined;
+  let download: Download;
+  try {
+    download = await Download.start(url, entry ? { signal, cache: 'no-store' } : { signal });
+  } catch (error) {
+    // Only when there is no answer at all: a server that says 404 has been heard.
+    const { complete, version, bytes } = (error instanceof TypeError && (await entry?.survey())) || {};
+    if (!entry || !complete || !version) throw error;
+    return { size: bytes, identity: `${url} ${version}`, chunks: () => entry.chunks(version) };
+  }
+  const { size, version } = download;
+  return {
+    size,
+    identity: version && `${url} ${version}`,
+    chunks: () => (entry && version ? entry.chunks(version, download) : download.chunks()),
+    close: () => download.close(),
+    discard: async () => entry?.remove(),
+  };
+}
+
+async function openResponse(response: Response, signal: AbortSignal): Promise<OpenFile> {
+  await checkStatus(response);
+  if (response.bodyUsed) throw new Error("the Response's body has already been read");
+  const tag = response.status === 200 && response.url && response.headers.get('ETag');
+  return {
+    size: lengthOf(response),
+    identity: tag ? `${response.url} ${tag}` : undefined,
+    chunks: () => streamChunks(response.body, signal),
+    close: () => stop(response.body),
+  };
+}
+
+export async function openFile(source: Source, signal: AbortSignal, cached: boolean): Promise<OpenFile> {
+  if (source instanceof URL) return isLocal(source) ? openLocalUrl(source, signal) : openRemote(source, signal, cached);
+  if (ArrayBuffer.isView(source)) return { size: source.length, chunks: () => byteChunks(source) };
+  if (isBlob(source)) {
+    return { size: source.size, identity: addressOf(source), chunks: () => streamChunks(source.stream(), signal) };
+  }
+  if ('headers' in source) return openResponse(source, signal);
+  return { chunks: () => streamChunks(source, signal), close: () => stop(source) };
+}

@@ -1,0 +1,90 @@
+// Loads in progress. Calls that ask for the same files at the same time join one, which ends when all have left.
+import { cancellation } from '../platform.js';
+import { listExternal, type Source, toSource } from '../sources.js';
+import type { Home, LoadOptions, LoadProgress } from '../wasm/home.js';
+import { addressOf, isLocal } from './files.js';
+import { Reading } from './reading.js';
+import { findOrLoad, type SharedModel } from './shelf.js';
+
+interface Waiter {
+  hear(progress: LoadProgress): void;
+  succeed(model: SharedModel): void;
+  fail(error: unknown): void;
+}
+
+const jobs = new Map<string, Job>();
+
+/** Loads of local files take turns. They would gain nothing side by side, and each can share what the last made. */
+let localTurn: Promise<unknown> = Promise.resolve();
+
+class Job {
+  private readonly waiters = new Set<Waiter>();
+  private readonly controller = new AbortController();
+
+  constructor(private readonly key: string | undefined) {
+    if (key) jobs.set(key, this);
+  }
+
+  wait({ onProgress, signal }: LoadOptions): Promise<SharedModel> {
+    return new Promise((resolve, reject) => {
+      const leave = (): void => {
+        signal?.removeEventListener('abort', cancel);
+        if (!this.waiters.delete(waiter) || this.waiters.size) return;
+        if (this.key) jobs.delete(this.key);
+        this.controller.abort();
+      };
+      const cancel = (): void => waiter.fail(cancellation('the load', signal));
+      const waiter: Waiter = {
+        hear(progress) {
+          try {
+            onProgress?.(progress);
+          } catch (error) {
+            waiter.fail(error);
+          }
+        },
+        succeed(model) {
+          resolve(model.retain());
+          leave();
+        },
+        fail(error) {
+          reject(error);
+          leave();
+        },
+      };
+      this.waiters.add(waiter);
+      signal?.addEventListener('abort', cancel);
+    });
+  }
+
+  async run(home: Home, source: Source, options: LoadOptions): Promise<void> {
+    const reading = new Reading(source, options, this.controller.signal, (progress) => {
+      for (const waiter of this.waiters) waiter.hear(progress);
+    });
+    try {
+      const model = await findOrLoad(home, reading);
+      for (const waiter of this.waiters) waiter.succeed(model);
+      await model.release();
+    } catch (error) {
+      for (const waiter of this.waiters) waiter.fail(error);
+    }
+  }
+}
+
+/** The caller releases the result. */
+export async function acquireModel(home: Home, source: Source, options: LoadOptions): Promise<SharedModel> {
+  if (options.signal?.aborted) throw cancellation('the load', options.signal);
+  const external = listExternal(options.externalData);
+  const sources = [source, ...external.map(({ data }) => toSource(data))];
+  const addresses = sources.map(addressOf);
+  const request = [home.name, !!options.cache, addresses, external.map(({ path }) => path)];
+  const key = addresses.every(Boolean) ? JSON.stringify(request) : undefined;
+
+  const running = key && jobs.get(key);
+  if (running) return running.wait(options);
+  const job = new Job(key);
+  const model = job.wait(options);
+  const run = (): Promise<void> => job.run(home, source, options);
+  if (sources.every(isLocal)) localTurn = localTurn.then(run);
+  else run();
+  return model;
+}

@@ -1,0 +1,62 @@
+// A home is a thread that keeps models and makes their sessions. This file says what one does, and is the caller's own.
+import type { InferenceSession } from 'onnxruntime-common';
+import type { Gpu } from '../gpu/device.js';
+import type { ExternalData } from '../sources.js';
+import { SessionHandler } from './handler.js';
+import { WasmLoader } from './loader.js';
+import { startEngine, type Usage, usage } from './memories.js';
+
+export interface LoadProgress {
+  /** The file's URL or name, or '' if it has none. A model with external data has several. */
+  file: string;
+  /** Bytes of the file, after any decompression. */
+  loaded: number;
+  /** Undefined while it is not known. In a file's last report it equals `loaded`. */
+  total: number | undefined;
+}
+
+/** What Dunlin adds to the session options. */
+export interface LoadOptions {
+  externalData?: ExternalData;
+  onProgress?: (progress: LoadProgress) => void;
+  signal?: AbortSignal;
+  /** Keep downloads in the browser's storage, and check with the server before each use. */
+  cache?: boolean;
+}
+
+export type SessionOptions = Omit<InferenceSession.SessionOptions, 'externalData'> & LoadOptions;
+
+export interface Model {
+  /** `ended` is called when the session has been freed. */
+  createSession(gpu: Gpu | undefined, options: SessionOptions, ended: () => Promise<void>): Promise<SessionHandler>;
+  /** After its sessions. */
+  release(): Promise<void>;
+}
+
+/** Takes a model's files, one call at a time, as `dn_loader` does. */
+export interface Loader {
+  /** The next file is likely to have this size. */
+  expect(bytes: number): Promise<void>;
+  write(chunk: Uint8Array): Promise<void>;
+  /** Gives the path of the next file, or else the model. */
+  endFile(): Promise<string | Model>;
+  release(): Promise<void>;
+}
+
+export interface Home {
+  readonly name: string;
+  startLoader(): Promise<Loader>;
+  usage(): Promise<Usage>;
+}
+
+export const ownThread: Home = {
+  name: 'own thread',
+  async startLoader() {
+    await startEngine();
+    return new WasmLoader((runtime, model, release) => ({
+      createSession: async (gpu, options, ended) => new SessionHandler(runtime, model, gpu, options, ended),
+      release,
+    }));
+  },
+  usage: async () => usage(),
+};
