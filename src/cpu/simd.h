@@ -60,6 +60,22 @@ DN_INLINE vfloat vsplat(float x) {
 #endif
 }
 
+// For constants inside a loop. V8 builds a vector constant afresh at each use, where a load is one
+// instruction.
+DN_INLINE vfloat vsplat_stored(const float *x) {
+#ifdef DN_WASM_SIMD
+    return vsplat(*(const volatile float *)x);
+#else
+    return vsplat(*x);
+#endif
+}
+
+#define VCONSTANT(x)                                                                                         \
+    __extension__({                                                                                          \
+        static const float stored = (x);                                                                     \
+        vsplat_stored(&stored);                                                                              \
+    })
+
 DN_INLINE vfloat vselect(vint mask, vfloat yes, vfloat no) {
     return (vfloat)((mask & (vint)yes) | (~mask & (vint)no));
 }

@@ -9,13 +9,9 @@
 
 // Highest power first.
 DN_INLINE vfloat vpolynomial(vfloat x, const float *coefficients, int count) {
-    vfloat sum = vsplat(coefficients[0]);
-    for (int i = 1; i < count; i++) sum = vmadd(sum, x, vsplat(coefficients[i]));
+    vfloat sum = vsplat_stored(coefficients);
+    for (int i = 1; i < count; i++) sum = vmadd(sum, x, vsplat_stored(coefficients + i));
     return sum;
-}
-
-DN_INLINE vfloat vlimit(vfloat x, float bound) {
-    return vat_most(vat_least(x, vsplat(-bound)), vsplat(bound));
 }
 
 // (e^r - 1) / r, for |r| <= ln 2 / 2
@@ -27,17 +23,23 @@ DN_INLINE vfloat vexp_slope(vfloat r) {
 // Adding this leaves the nearest whole number in the low bits.
 #define TO_WHOLE 0x1.8p23F
 
-// e^x = 2^n e^r with |r| <= ln 2 / 2. Results too small for a normal float are 0.
+// e^x = 2^n e^r with |r| <= ln 2 / 2
+DN_INLINE vfloat vexp_in_range(vfloat x) {
+    vfloat to_whole = VCONSTANT(TO_WHOLE), shifted = vmadd(x, VCONSTANT(1.44269504F), to_whole),
+           n = shifted - to_whole;
+    vfloat r = vmadd(n, VCONSTANT(2.12194440e-4F), vmadd(n, VCONSTANT(-0.693359375F), x));
+    return (vfloat)((vbits)vmadd(vexp_slope(r), r, VCONSTANT(1)) + ((vbits)shifted << 23));
+}
+
+// Results too small for a normal float are 0.
 DN_INLINE vfloat vexp(vfloat x) {
-    vfloat shifted = vmadd(x, vsplat(1.44269504F), vsplat(TO_WHOLE)), n = shifted - TO_WHOLE;
-    vfloat r = vmadd(n, vsplat(2.12194440e-4F), vmadd(n, vsplat(-0.693359375F), x));
-    vfloat y = (vfloat)((vbits)vmadd(vexp_slope(r), r, vsplat(1)) + ((vbits)shifted << 23));
-    y = (vfloat)((vint)y & (x > -87.33F));
-    return vselect(x <= 88.7228F, y, x + INFINITY);
+    vfloat y = (vfloat)((vint)vexp_in_range(x) & (x > VCONSTANT(-87.33F)));
+    return vselect(x <= VCONSTANT(88.7228F), y, x + VCONSTANT(INFINITY));
 }
 
 DN_INLINE vfloat vsigmoid(vfloat x) {
-    return 1 / (1 + vexp(-x));
+    vfloat one = VCONSTANT(1);
+    return one / (one + vexp(-x));
 }
 
 DN_INLINE vfloat vexpm1(vfloat x) {
@@ -78,22 +80,23 @@ DN_INLINE vfloat vsin(vfloat x, uint32_t quarter_turns) {
 
 // These two are x P(x^2) / Q(x^2) up to where the float result is 1, and exactly 1 beyond: GELU multiplies
 // 1 + erf by a large x.
-#define VSATURATING(x, bound, above, below)                                                                  \
-    vselect(vabs(x) > (bound), vlimit(x, 1),                                                                 \
-            vlimit((x) * VPOLYNOMIAL((x) * (x), above) / VPOLYNOMIAL((x) * (x), below), 1))
+DN_INLINE vfloat vsaturating(vfloat x, vfloat bound, vfloat above, vfloat below) {
+    vfloat y = vselect(vabs(x) > bound, x, x * above / below);
+    return vat_most(vat_least(y, VCONSTANT(-1)), VCONSTANT(1));
+}
 
 DN_INLINE vfloat verf(vfloat x) {
     static const float above[] = {2.0460202e-06F, 0.000284845126F, 0.0037726094F,
                                   0.0527694821F,  0.190595105F,    1.12837911F};
     static const float below[] = {3.80477832e-05F, 0.00116387266F, 0.014983316F,
                                   0.114183284F,    0.502243221F,   1};
-    return VSATURATING(x, 3.925F, above, below);
+    return vsaturating(x, VCONSTANT(3.925F), VPOLYNOMIAL(x * x, above), VPOLYNOMIAL(x * x, below));
 }
 
 DN_INLINE vfloat vtanh(vfloat x) {
     static const float above[] = {1.33190552e-08F, 2.05834676e-05F, 0.00349403359F, 0.133797169F, 1};
     static const float below[] = {7.76201205e-07F, 0.000328309136F, 0.0258710701F, 0.467130333F, 1};
-    return VSATURATING(x, 9.02F, above, below);
+    return vsaturating(x, VCONSTANT(9.02F), VPOLYNOMIAL(x * x, above), VPOLYNOMIAL(x * x, below));
 }
 
 #endif

@@ -6,28 +6,26 @@
 #define A 0.625F
 #define B 1.5F
 
-DN_INLINE vfloat scaled_sum(float factor, vfloat x, vfloat y) {
-    return vmadd(vsplat(factor), x, y);
-}
+#define SCALED_SUM(factor, x, y) vmadd(VCONSTANT(factor), x, y)
 
 DN_INLINE void transform_weights(const vfloat *g, vfloat *u) {
     const float at_a = 1 / (2 * A * A * (A * A - B * B)), at_b = 1 / (2 * B * B * (B * B - A * A));
-    vfloat even_a = scaled_sum(A * A, g[2], g[0]), even_b = scaled_sum(B * B, g[2], g[0]);
+    vfloat even_a = SCALED_SUM(A * A, g[2], g[0]), even_b = SCALED_SUM(B * B, g[2], g[0]);
     u[0] = g[0] * (1 / (A * A * B * B));
-    u[1] = scaled_sum(A, g[1], even_a) * at_a;
-    u[2] = scaled_sum(-A, g[1], even_a) * at_a;
-    u[3] = scaled_sum(B, g[1], even_b) * at_b;
-    u[4] = scaled_sum(-B, g[1], even_b) * at_b;
+    u[1] = SCALED_SUM(A, g[1], even_a) * at_a;
+    u[2] = SCALED_SUM(-A, g[1], even_a) * at_a;
+    u[3] = SCALED_SUM(B, g[1], even_b) * at_b;
+    u[4] = SCALED_SUM(-B, g[1], even_b) * at_b;
     u[5] = g[2];
 }
 
 DN_INLINE void transform_inputs(const vfloat *d, vfloat *v) {
-    v[0] = scaled_sum(A * A * B * B, d[0], scaled_sum(-A * A - B * B, d[2], d[4]));
-    v[5] = scaled_sum(A * A * B * B, d[1], scaled_sum(-A * A - B * B, d[3], d[5]));
-    vfloat even = scaled_sum(-B * B, d[2], d[4]), odd = scaled_sum(-B * B, d[1], d[3]) * A;
+    v[0] = SCALED_SUM(A * A * B * B, d[0], SCALED_SUM(-A * A - B * B, d[2], d[4]));
+    v[5] = SCALED_SUM(A * A * B * B, d[1], SCALED_SUM(-A * A - B * B, d[3], d[5]));
+    vfloat even = SCALED_SUM(-B * B, d[2], d[4]), odd = SCALED_SUM(-B * B, d[1], d[3]) * VCONSTANT(A);
     v[1] = even + odd;
     v[2] = even - odd;
-    even = scaled_sum(-A * A, d[2], d[4]), odd = scaled_sum(-A * A, d[1], d[3]) * B;
+    even = SCALED_SUM(-A * A, d[2], d[4]), odd = SCALED_SUM(-A * A, d[1], d[3]) * VCONSTANT(B);
     v[3] = even + odd;
     v[4] = even - odd;
 }
@@ -35,9 +33,9 @@ DN_INLINE void transform_inputs(const vfloat *d, vfloat *v) {
 DN_INLINE void transform_products(const vfloat *m, vfloat *y) {
     vfloat even_a = m[1] + m[2], odd_a = m[1] - m[2], even_b = m[3] + m[4], odd_b = m[3] - m[4];
     y[0] = m[0] + even_a + even_b;
-    y[1] = scaled_sum(A, odd_a, odd_b * B);
-    y[2] = scaled_sum(A * A, even_a, even_b * (B * B));
-    y[3] = scaled_sum(A * A * A, odd_a, scaled_sum(B * B * B, odd_b, m[5]));
+    y[1] = SCALED_SUM(A, odd_a, odd_b * VCONSTANT(B));
+    y[2] = SCALED_SUM(A * A, even_a, even_b * VCONSTANT(B * B));
+    y[3] = SCALED_SUM(A * A * A, odd_a, SCALED_SUM(B * B * B, odd_b, m[5]));
 }
 
 void dn_transform_weights(const float *taps, size_t count, float *points, size_t point_stride) {
