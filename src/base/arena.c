@@ -4,6 +4,13 @@
 
 enum { GRAIN = 16, FIRST_CHUNK = 2048, LARGEST_CHUNK = 256 * 1024 };
 
+// Under AddressSanitizer each array is a block of its own, so that tests can fail any one allocation.
+#ifdef __SANITIZE_ADDRESS__
+enum { SHARES_CHUNKS = false };
+#else
+enum { SHARES_CHUNKS = true };
+#endif
+
 struct dn_chunk {
     struct dn_chunk *previous;
     _Alignas(GRAIN) uint8_t bytes[];
@@ -14,7 +21,7 @@ void *dn_arena_array(dn_arena *arena, int64_t count, size_t size) {
     bytes = (bytes + GRAIN - 1) / GRAIN * GRAIN;
     if (!arena->chunks || bytes > (int64_t)(arena->capacity - arena->used)) {
         size_t usual = DN_LEAST(arena->capacity + FIRST_CHUNK / 2, LARGEST_CHUNK / 2) * 2;
-        int64_t capacity = DN_MOST(bytes, (int64_t)usual);
+        int64_t capacity = SHARES_CHUNKS ? DN_MOST(bytes, (int64_t)usual) : bytes;
         struct dn_chunk *chunk = dn_alloc(arena->heap, (int64_t)sizeof *chunk + capacity, arena->error);
         if (!chunk) return NULL;
         chunk->previous = arena->chunks;

@@ -33,6 +33,12 @@ test("reads no external data outside the model's folder", async (t) => {
   await assert.rejects(InferenceSession.create(join(folder, 'inner/model.onnx')), /\.\.\/bias\.bin/);
 });
 
+test('takes an escaped ".." in an external name literally', async (t) => {
+  const files = { 'inner/model.onnx': externalAdder('%2e%2e/bias.bin'), 'inner/%2e%2e/bias.bin': BIAS_FILE };
+  const folder = folderWith(t, { ...files, 'bias.bin': new Uint8Array(BIAS_FILE.length) });
+  await expectAdds(await InferenceSession.create(join(folder, 'inner/model.onnx')));
+});
+
 test('names the file that is missing', async (t) => {
   const folder = folderWith(t, { 'model.onnx': externalAdder('bias.bin') });
   await assert.rejects(InferenceSession.create(join(folder, 'absent.onnx')), /absent\.onnx.*no such file/);

@@ -222,12 +222,15 @@ static bool agrees(recipe *r, const array *expected, const dn_tensor *actual) {
     return true;
 }
 
-void recipe_check(recipe *r) {
-    if (getenv("DUNLIN_SEED")) recipe_describe(r);
+void recipe_compile(recipe *r) {
     dn_value roots[MOST_OUTPUTS];
     for (int i = 0; i < r->output_count; i++) roots[i] = r->steps[r->outputs[i]].value;
-    if (!r->rig->program) rig_compile(r->rig, r->output_count, roots);
+    rig_compile(r->rig, r->output_count, roots);
+}
 
+void recipe_check(recipe *r) {
+    if (getenv("DUNLIN_SEED")) recipe_describe(r);
+    if (!r->rig->program) recipe_compile(r);
     dn_tensor *inputs[MOST_STEPS], *outputs[MOST_OUTPUTS] = {0};
     for (step *s = r->steps; s < r->steps + r->step_count; s++) {
         if (s->kind != DN_INPUT) continue;

@@ -64,8 +64,10 @@ int recipe_loop(recipe *r, const int firsts[LOOP_PORTS], loop_body *body, void *
 
 void recipe_output(recipe *r, int x);
 
-// Runs both ways, on new inputs of the present sizes, and fails the test if they differ. The first call
-// compiles, after which no step may be added.
+// No step may be added afterwards.
+void recipe_compile(recipe *r);
+
+// Compiles if need be, runs both ways on new inputs of the present sizes, and fails the test if they differ.
 void recipe_check(recipe *r);
 
 // Prints the steps.
