@@ -22,6 +22,10 @@
 extern "C" {
 #endif
 
+#ifdef __GNUC__
+#pragma GCC visibility push(default)
+#endif
+
 #define DN_VERSION "0.1.0"
 #define DN_MAX_RANK 10
 
@@ -243,6 +247,10 @@ dn_status dn_trainer_save(dn_trainer *trainer, dn_tensor **file, dn_error *error
 
 // Takes a checkpoint of a trainer with the same model and options. A failure changes nothing.
 dn_status dn_trainer_restore(dn_trainer *trainer, const void *bytes, size_t size, dn_error *error);
+
+#ifdef __GNUC__
+#pragma GCC visibility pop
+#endif
 
 #ifdef __cplusplus
 }

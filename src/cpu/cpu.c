@@ -241,7 +241,18 @@ static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor **outputs,
 
 // ---- The back end
 
+#ifdef DN_HAS_AVX2_COPY
+// The next function, in the copy of this folder that cmake/native.cmake builds for AVX2. A dn_cpu is laid out
+// alike in both, and its `backend` leads to the copy that made it.
+dn_cpu *dn_cpu_create_avx2(dn_heap *heap, int threads, dn_error *error);
+#endif
+
 dn_cpu *dn_cpu_create(dn_heap *heap, int threads, dn_error *error) {
+#ifdef DN_HAS_AVX2_COPY
+    __builtin_cpu_init(); // the caller may be a constructor
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        return dn_cpu_create_avx2(heap, threads, error);
+#endif
     dn_cpu *cpu = dn_alloc_zeroed(heap, sizeof *cpu, error);
     if (cpu) cpu->threads = dn_threads_create(heap, threads, error);
     if (!cpu || !cpu->threads) {
