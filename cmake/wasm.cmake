@@ -1,4 +1,4 @@
-# The four WebAssembly builds. A module with one relaxed or atomic instruction fails to load where those are
+# The WebAssembly builds. A module with one vector, relaxed or atomic instruction fails to load where those are
 # missing, so each combination is a binary of its own, and js/wasm/builds.ts picks one.
 list(FILTER core_sources EXCLUDE REGEX "/src/session/load_file\\.c$")
 file(GLOB glue_sources CONFIGURE_DEPENDS src/wasm/*.c)
@@ -9,8 +9,15 @@ file(READ include/dunlin.h header)
 string(REGEX MATCHALL "dn_[a-z0-9_]+\\(" exports "${header}")
 list(TRANSFORM exports REPLACE "(.+)\\(" "LINKER:--export-if-defined=\\1")
 
-add_compile_options(-Oz -msimd128 -mbulk-memory -mnontrapping-fptoint -msign-ext -mmutable-globals)
+# The scalar build also becomes JavaScript, and wasm2js cannot take the saturating conversions.
+add_compile_options(-Oz -mbulk-memory -mno-nontrapping-fptoint -msign-ext -mmutable-globals)
 include_directories(include src)
+
+# Only src/cpu and src/wasm differ between the builds, so the rest is compiled once.
+set(varying_sources ${core_sources})
+list(FILTER varying_sources INCLUDE REGEX "/src/cpu/")
+list(REMOVE_ITEM core_sources ${varying_sources})
+add_library(common OBJECT ${core_sources})
 
 # The stack comes first, so that an overflow traps and overwrites nothing. js/wasm/runtime.ts creates the memory,
 # at the same initial size.
@@ -20,10 +27,13 @@ add_link_options(${WASM_LINK_OPTIONS} -mexec-model=reactor ${exports}
   LINKER:--stack-first,-z,stack-size=1048576
   LINKER:--import-memory,--initial-memory=2097152,--max-memory=4294967296)
 
-foreach(build simd simd-threads relaxed relaxed-threads)
+foreach(build scalar simd simd-threads relaxed relaxed-threads)
   set(target dunlin-${build})
-  add_executable(${target} ${core_sources} ${glue_sources})
+  add_executable(${target} $<TARGET_OBJECTS:common> ${varying_sources} ${glue_sources})
   set_target_properties(${target} PROPERTIES SUFFIX .wasm)
+  if(NOT build STREQUAL scalar)
+    target_compile_options(${target} PRIVATE -msimd128 -mnontrapping-fptoint)
+  endif()
   if(build MATCHES relaxed)
     target_compile_options(${target} PRIVATE -mrelaxed-simd)
   endif()

@@ -42,14 +42,21 @@
 typedef float vfloat __attribute__((vector_size(4 * DN_LANES)));
 typedef int32_t vint __attribute__((vector_size(4 * DN_LANES))); // also a comparison's mask
 typedef uint32_t vbits __attribute__((vector_size(4 * DN_LANES)));
-typedef vfloat vfloat_anywhere __attribute__((aligned(1), may_alias));
+
+// The scalar WebAssembly also becomes JavaScript. There an unaligned load goes byte by byte, and an integer
+// that is moved as a float changes if it looks like a signalling NaN.
+#if defined(__wasm__) && !defined(DN_WASM_SIMD)
+typedef vint vector_anywhere __attribute__((aligned(4), may_alias));
+#else
+typedef vfloat vector_anywhere __attribute__((aligned(1), may_alias));
+#endif
 
 // A load at a tail reads past the data on purpose (see DN_ALIGNMENT), perhaps what another thread is writing.
 DN_INLINE vfloat vload(const void *from) {
-    return *(const vfloat_anywhere *)from;
+    return (vfloat)(*(const vector_anywhere *)from);
 }
 DN_INLINE void vstore(void *to, vfloat v) {
-    *(vfloat_anywhere *)to = v;
+    *(vector_anywhere *)to = (vector_anywhere)v;
 }
 
 DN_INLINE vfloat vsplat(float x) {
