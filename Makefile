@@ -6,8 +6,8 @@ MAKEFLAGS += --no-print-directory
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 # The native instruction set: auto, avx2, neon or scalar.
 SIMD ?= auto
-# The WebAssembly builds to make. Name one for a quicker turn.
-WASM ?= simd simd-threads relaxed relaxed-threads
+# The builds to make for the package: `js` is the scalar one as JavaScript. Name one for a quicker turn.
+WASM ?= simd simd-threads relaxed relaxed-threads scalar js
 PORT ?= 8080
 
 NEED := scripts/need.sh
@@ -38,7 +38,7 @@ node_modules/.package-lock.json: package-lock.json
 wasm:
 	@$(NEED) wasm
 	@$(configure_wasm)
-	@$(call compile,wasm,$(addprefix dunlin-,$(WASM)))
+	@$(call compile,wasm,$(addprefix dunlin-,$(WASM:js=scalar)))
 
 build: node_modules/.package-lock.json wasm ## the npm package, in dist/
 	@node scripts/bundle.mjs $(WASM)

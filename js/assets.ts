@@ -10,6 +10,8 @@ const BESIDE_SCRIPT = {
   'dunlin-simd-threads.wasm': () => new URL('./dunlin-simd-threads.wasm', import.meta.url),
   'dunlin-relaxed.wasm': () => new URL('./dunlin-relaxed.wasm', import.meta.url),
   'dunlin-relaxed-threads.wasm': () => new URL('./dunlin-relaxed-threads.wasm', import.meta.url),
+  'dunlin-scalar.wasm': () => new URL('./dunlin-scalar.wasm', import.meta.url),
+  'dunlin-plain.js': () => new URL('./dunlin-plain.js', import.meta.url),
   'dunlin-worker.js': () => new URL('./dunlin-worker.js?no-inline', import.meta.url),
 };
 

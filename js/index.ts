@@ -3,9 +3,11 @@ import { Tensor } from 'onnxruntime-common';
 import { env } from './env.js';
 import { modelCache } from './load/cache.js';
 import { memoryUsage } from './open.js';
+import { listBackends } from './providers.js';
 import { InferenceSession } from './session.js';
 
 export type { Env, OnnxValue, TensorConstructor, TypedTensor } from 'onnxruntime-common';
 export type { Kernel, Placement, Profile } from './profile.js';
-export { env, InferenceSession, memoryUsage, modelCache, Tensor };
-export default { env, InferenceSession, memoryUsage, modelCache, Tensor };
+export type { BackendName, BackendStatus, PassedOver } from './providers.js';
+export { env, InferenceSession, listBackends, memoryUsage, modelCache, Tensor };
+export default { env, InferenceSession, listBackends, memoryUsage, modelCache, Tensor };

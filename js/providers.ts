@@ -1,31 +1,95 @@
 // Picks the back end for a session from the `executionProviders` option.
 import { warn } from './env.js';
 import { acquireGpu, type Gpu } from './gpu/device.js';
-import type { SessionOptions } from './wasm/home.js';
+import { checkAnswer } from './probe.js';
+import { wasmObstacle } from './wasm/builds.js';
+import { type Home, ownThread, plainJavaScript, type SessionOptions } from './wasm/home.js';
+
+/** In the order in which `auto` tries them. */
+const BACKENDS = ['webgpu', 'webgl', 'wasm', 'js'] as const;
+const SOFTWARE_RENDERER = /swiftshader|llvmpipe|lavapipe|softpipe|software|basic render|\bwarp\b/i;
+
+export type BackendName = (typeof BACKENDS)[number];
+
+export interface PassedOver {
+  name: string;
+  reason: string;
+}
+
+export interface BackendStatus {
+  name: BackendName;
+  /** Whether `executionProviders` can name it. */
+  available: boolean;
+  /** Why `auto` would pass it over. */
+  reason?: string;
+}
+
+export interface Backend {
+  name: BackendName;
+  /** Where the core runs, which plans the work of a GPU too. */
+  home: Home;
+  gpu?: Gpu;
+}
+
+export interface Choice extends Backend {
+  passedOver: PassedOver[];
+}
 
 type Provider = { name: string; device?: GPUDevice };
 
-async function open({ name, device }: Provider): Promise<Gpu | undefined> {
-  if (name === 'wasm' || name === 'cpu') return undefined;
-  if (name === 'webgpu') return acquireGpu(device);
-  throw new Error('');
+async function open({ name, device }: Provider): Promise<Backend> {
+  if (name === 'js') return { name, home: plainJavaScript };
+  const obstacle = wasmObstacle();
+  const home = obstacle ? plainJavaScript : ownThread;
+  if (name === 'webgpu') return { name, home, gpu: await acquireGpu(device) };
+  if (name !== 'wasm' && name !== 'cpu') throw new Error('Dunlin has no such back end');
+  if (obstacle) throw new Error(obstacle);
+  return { name: 'wasm', home };
 }
 
-/** The GPU of the first provider that is available, or undefined for wasm. Those passed over get a warning. */
-export async function chooseGpu(options: SessionOptions): Promise<Gpu | undefined> {
-  const skipped: string[] = [];
-  for (const entry of options.executionProviders ?? []) {
+/** Throws unless `auto` may take it. The last resort goes unchecked, so that listing it downloads nothing. */
+async function vet(backend: Backend): Promise<void> {
+  const renderer = backend.gpu?.renderer ?? '';
+  if (SOFTWARE_RENDERER.test(renderer)) throw new Error(`a software renderer is slower than the CPU: ${renderer}`);
+  if (backend.name !== 'js') await checkAnswer(backend);
+}
+
+/** The first provider that is available. Passing over one that the caller named gets a warning. */
+export async function chooseBackend({ executionProviders, logSeverityLevel }: SessionOptions): Promise<Choice> {
+  const passedOver: PassedOver[] = [];
+  const missed: string[] = [];
+  for (const entry of executionProviders?.length ? executionProviders : ['wasm']) {
     const provider = (typeof entry === 'string' ? { name: entry } : entry) as Provider;
-    try {
-      const gpu = await open(provider);
-      if (skipped.length)
-        warn(`using "${provider.name}", since ${skipped.join(', ')} is not available`, options.logSeverityLevel);
-      return gpu;
-    } catch (error) {
-      const { message } = error as Error;
-      skipped.push(`"${provider.name}"${message && ` (${message})`}`);
+    const isAuto = provider.name === 'auto';
+    for (const name of isAuto ? BACKENDS : [provider.name]) {
+      try {
+        const backend = await open({ ...provider, name });
+        if (isAuto) await vet(backend);
+        if (missed.length) warn(`using "${name}", since ${missed.join(', ')} is not available`, logSeverityLevel);
+        return { ...backend, passedOver };
+      } catch (error) {
+        const reason = (error as Error).message;
+        passedOver.push({ name, reason });
+        if (!isAuto) missed.push(`"${name}" (${reason})`);
+      }
     }
   }
-  if (!skipped.length) return undefined;
-  throw new Error(`no available backend found among the executionProviders ${skipped.join(', ')}; try "wasm"`);
+  throw new Error(`no available backend found among the executionProviders ${missed.join(', ')}; try "auto"`);
+}
+
+/** What this browser offers, in the order in which `auto` tries them. */
+export async function listBackends(): Promise<BackendStatus[]> {
+  const statuses: BackendStatus[] = [];
+  for (const name of BACKENDS) {
+    const status: BackendStatus = { name, available: false };
+    try {
+      const backend = await open({ name });
+      status.available = true;
+      await vet(backend);
+    } catch (error) {
+      status.reason = (error as Error).message;
+    }
+    statuses.push(status);
+  }
+  return statuses;
 }

@@ -2,6 +2,7 @@
 import type { InferenceSession as Common, Tensor } from 'onnxruntime-common';
 import { openHandler } from './open.js';
 import { type Placement, type Profile, Profiler } from './profile.js';
+import type { BackendName, Choice, PassedOver } from './providers.js';
 import { classOf, type Source, toSource } from './sources.js';
 import type { Fetches, SessionHandler } from './wasm/handler.js';
 import type { SessionOptions as Options, LoadProgress as Progress } from './wasm/home.js';
@@ -31,10 +32,16 @@ export class InferenceSession implements Common {
   readonly inputMetadata: readonly Common.TensorValueMetadata[];
   readonly outputMetadata: readonly Common.TensorValueMetadata[];
 
+  /** The back end that the session got, and those that were tried before it. */
+  readonly backend: BackendName;
+  readonly passedOver: readonly PassedOver[];
+
   /** Named as onnxruntime-web names it, because transformers.js 3 calls `session.handler.dispose()`. */
   private readonly handler: SessionHandler;
 
-  private constructor(handler: SessionHandler) {
+  private constructor(handler: SessionHandler, choice: Choice) {
+    this.backend = choice.name;
+    this.passedOver = choice.passedOver;
     this.handler = handler;
     forgotten.register(this, handler);
     this.inputMetadata = handler.inputMetadata;
@@ -56,7 +63,7 @@ export class InferenceSession implements Common {
     const source = isRange ? byteRange(model, rest[0] as number, rest[1] as number | undefined) : toSource(model);
     const options = rest[isRange ? 2 : 0] ?? {};
     if (typeof options !== 'object') throw new TypeError('the session options must be an object');
-    return new InferenceSession(await openHandler(source, options));
+    return new InferenceSession(...(await openHandler(source, options)));
   }
 
   /** Runs the model. `fetches` lists the outputs wanted, or maps each to null or to a tensor to fill. */

@@ -1,9 +1,9 @@
-// Writes dist/: the scripts, the types, and the WebAssembly builds named as arguments (from build/wasm).
+// Writes dist/: the scripts, the types, and the builds of the core named as arguments (from build/wasm).
 import { execFile } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { gzipSync } from 'node:zlib';
-import { build } from 'esbuild';
+import { build, transform } from 'esbuild';
 
 const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
 const NOTICE = `/*! Dunlin ${version}, MIT licence. Includes onnxruntime-common, (c) Microsoft Corporation, and xxhash-wasm, (c) Michael Jungo, both MIT licence. */`;
@@ -23,8 +23,8 @@ async function runTool(name, ...args) {
  * @param {string} outfile
  * @param {import('esbuild').BuildOptions} options
  */
-function script(outfile, { define, ...options }) {
-  return build({
+async function script(outfile, { define, ...options }) {
+  await build({
     entryPoints: ['js/index.ts'],
     outfile: `dist/${outfile}`,
     bundle: true,
@@ -34,6 +34,10 @@ function script(outfile, { define, ...options }) {
     define: { DUNLIN_VERSION: JSON.stringify(version), ...define },
     ...options,
   });
+  // The minifier drops comments, and bundlers need these to leave the import of dunlin-plain.js to the browser.
+  const text = readFileSync(`dist/${outfile}`, 'utf8');
+  const marked = text.replace(/import\((?=[\w$]+\.href\))/, '$&/* webpackIgnore: true *//* @vite-ignore */');
+  writeFileSync(`dist/${outfile}`, marked);
 }
 
 /**
@@ -51,6 +55,9 @@ function scriptWithAddress(outfile, address, { open = '', close = '', ...options
   });
 }
 
+/** @type {(output: string, input: string) => boolean} */
+const isFresh = (output, input) => existsSync(output) && statSync(output).mtimeMs > statSync(input).mtimeMs;
+
 /**
  * Drops the names and the linker's padding. wasm-opt's passes are left off: they save under 1% of the download, and
  * would reorder the kernels' instructions.
@@ -58,8 +65,17 @@ function scriptWithAddress(outfile, address, { open = '', close = '', ...options
  */
 async function shrink(name) {
   const [input, output] = [`build/wasm/dunlin-${name}.wasm`, `dist/dunlin-${name}.wasm`];
-  if (existsSync(output) && statSync(output).mtimeMs > statSync(input).mtimeMs) return;
+  if (isFresh(output, input)) return;
   await runTool('wasm-opt', input, '--strip-debug', '--strip-producers', '-o', output);
+}
+
+/** Writes the scalar build as JavaScript: a module whose default export makes an instance. */
+async function translate() {
+  const [input, raw, output] = ['build/wasm/dunlin-scalar.wasm', 'build/wasm/dunlin-plain.js', 'dist/dunlin-plain.js'];
+  if (isFresh(output, input)) return;
+  await runTool('wasm2js', input, '--emscripten', '-O1', '-o', raw);
+  const { code } = await transform(`export default ${readFileSync(raw, 'utf8')}`, { minify: true });
+  writeFileSync(output, code);
 }
 
 /** An asset's address in js/assets.ts, and its name. */
@@ -104,6 +120,6 @@ await Promise.all([
   }),
   script('dunlin-worker.js', { entryPoints: ['js/wasm/worker.ts'], format: 'iife', banner: {} }),
   runTool('tsc', '--emitDeclarationOnly'),
-  ...process.argv.slice(2).map(shrink),
+  ...process.argv.slice(2).map((name) => (name === 'js' ? translate() : shrink(name))),
 ]);
 await embed();

@@ -63,7 +63,7 @@ async function readPad(session) {
   if (!pixels) return showAnswer([]);
   const start = performance.now();
   const { logits } = await session.run({ image: new Tensor('float32', pixels, [1, 1, SIDE, SIDE]) });
-  report(status, `Read in ${formatTime(performance.now() - start)}.`);
+  report(status, `Read in ${formatTime(performance.now() - start)} on ${session.backend}.`);
   showAnswer([.../** @type {Float32Array} */ (logits.data)]);
 }
 
@@ -119,7 +119,7 @@ function sampleButton({ label, pixels }, changed) {
 }
 
 try {
-  const session = await InferenceSession.create('mnist.onnx');
+  const session = await InferenceSession.create('mnist.onnx', { executionProviders: ['auto'] });
   const changed = () => readPad(session).catch((error) => report(status, error));
   enableDrawing(changed);
   for (const sample of await (await fetch('digits.json')).json()) byId('samples').append(sampleButton(sample, changed));

@@ -42,6 +42,12 @@ export class Gpu {
     });
   }
 
+  /** The adapter in words. */
+  get renderer(): string {
+    const { vendor, architecture, description, isFallbackAdapter } = this.device.adapterInfo ?? {};
+    return [vendor, architecture, description, isFallbackAdapter && '(software)'].filter(Boolean).join(' ');
+  }
+
   addSession(): void {
     this.sessionCount++;
   }

@@ -2,6 +2,7 @@
 import type { InferenceSession } from 'onnxruntime-common';
 import type { Gpu } from '../gpu/device.js';
 import type { ExternalData } from '../sources.js';
+import type { Language } from './builds.js';
 import { SessionHandler } from './handler.js';
 import { WasmLoader } from './loader.js';
 import { startEngine, type Usage, usage } from './memories.js';
@@ -49,14 +50,17 @@ export interface Home {
   usage(): Promise<Usage>;
 }
 
-export const ownThread: Home = {
-  name: 'own thread',
+const onOwnThread = (language: Language): Home => ({
+  name: language,
   async startLoader() {
-    await startEngine();
-    return new WasmLoader((runtime, model, release) => ({
+    await startEngine(language);
+    return new WasmLoader(language, (runtime, model, release) => ({
       createSession: async (gpu, options, ended) => new SessionHandler(runtime, model, gpu, options, ended),
       release,
     }));
   },
   usage: async () => usage(),
-};
+});
+
+export const ownThread = onOwnThread('wasm');
+export const plainJavaScript = onOwnThread('js');

@@ -1,5 +1,6 @@
 // Streams a model's files into a `dn_loader` through a small window, so that no large file is ever held whole.
 import type { Pointer } from './abi.js';
+import type { Language } from './builds.js';
 import { type Lease, leaseOwnMemory, leasePooledMemory } from './memories.js';
 import type { Runtime } from './runtime.js';
 
@@ -63,7 +64,10 @@ export class WasmLoader<Model> {
   private journal: (Uint8Array | typeof END_OF_FILE)[] | undefined = [];
   private written = 0;
 
-  constructor(private readonly wrap: (runtime: Runtime, model: Pointer, release: () => Promise<void>) => Model) {}
+  constructor(
+    private readonly language: Language,
+    private readonly wrap: (runtime: Runtime, model: Pointer, release: () => Promise<void>) => Model,
+  ) {}
 
   async expect(bytes: number): Promise<void> {
     await this.siteFor(bytes);
@@ -96,11 +100,11 @@ export class WasmLoader<Model> {
     const { journal } = this;
     const bytes = this.written + moreBytes;
     if (!journal || bytes <= LARGE_BYTES) {
-      this.site ??= new Site(await leasePooledMemory());
+      this.site ??= new Site(await leasePooledMemory(this.language));
       return this.site;
     }
     await this.release();
-    const site = new Site(await leaseOwnMemory(bytes));
+    const site = new Site(await leaseOwnMemory(this.language, bytes));
     this.site = site;
     for (const step of journal) {
       if (step === END_OF_FILE) site.endFile();

@@ -1,6 +1,7 @@
 // The WebAssembly memories. Small models pool one, and a large model has its own, since a memory never shrinks
 // and holds 4 GiB at most. One that falls out of use waits a little for the next load, and is then dropped.
 import { promptCollection } from '../platform.js';
+import type { Language } from './builds.js';
 import { type Host, Runtime, startHost } from './runtime.js';
 
 const IDLE_MS = 2000;
@@ -15,8 +16,8 @@ export interface Usage {
 }
 
 const leases = new Set<Lease>();
-let host: Promise<Host> | undefined;
-let pooled: Promise<Lease> | undefined;
+const hosts: { [language in Language]?: Promise<Host> } = {};
+const pooled: { [language in Language]?: Promise<Lease> } = {};
 
 /** A runtime, and the count of those who use it. */
 export class Lease {
@@ -25,6 +26,7 @@ export class Lease {
 
   constructor(
     readonly runtime: Runtime,
+    readonly language: Language,
     private readonly isPooled: boolean,
   ) {
     leases.add(this);
@@ -49,39 +51,42 @@ export class Lease {
   drop(): void {
     clearTimeout(this.timer);
     leases.delete(this);
-    if (this.isPooled) pooled = undefined;
+    if (this.isPooled) delete pooled[this.language];
     this.runtime.close();
     promptCollection();
   }
 }
 
 /** Settings are read when the first session starts; a failed start is tried again. */
-export function startEngine(): Promise<Host> {
-  host ??= startHost().catch((error) => {
-    host = undefined;
+export function startEngine(language: Language): Promise<Host> {
+  hosts[language] ??= startHost(language).catch((error) => {
+    delete hosts[language];
     throw error;
   });
-  return host;
+  return hosts[language];
 }
 
-const createLease = async (isPooled: boolean): Promise<Lease> =>
-  new Lease(await Runtime.create(await startEngine()), isPooled);
+const createLease = async (language: Language, isPooled: boolean): Promise<Lease> =>
+  new Lease(await Runtime.create(await startEngine(language)), language, isPooled);
 
-export async function leasePooledMemory(): Promise<Lease> {
-  pooled ??= createLease(true).catch((error) => {
-    pooled = undefined;
+export async function leasePooledMemory(language: Language): Promise<Lease> {
+  pooled[language] ??= createLease(language, true).catch((error) => {
+    delete pooled[language];
     throw error;
   });
-  return (await pooled).retain();
+  return (await pooled[language]).retain();
 }
 
-export async function leaseOwnMemory(bytes: number): Promise<Lease> {
-  const spares = [...leases].filter(({ isSpare }) => isSpare);
+export async function leaseOwnMemory(language: Language, bytes: number): Promise<Lease> {
+  const spares = [...leases].filter((lease) => lease.isSpare && lease.language === language);
   const fitting = spares.find(({ runtime }) => runtime.heap.buffer.byteLength <= 2 * bytes + SLACK_BYTES);
   if (fitting) return fitting.retain();
   for (const spare of spares) spare.drop();
   // A page may have only so many memories. After that, the pooled one has to do.
-  return createLease(false).then((lease) => lease.retain(), leasePooledMemory);
+  return createLease(language, false).then(
+    (lease) => lease.retain(),
+    () => leasePooledMemory(language),
+  );
 }
 
 export function usage(): Usage {

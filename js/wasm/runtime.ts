@@ -1,18 +1,19 @@
 // A runtime is one WebAssembly memory, with an instance of the module and a `dn_engine` in it.
 import { env } from '../env.js';
 import { ERROR, type Exports, imports, MAX_RANK, type Pointer, type Status } from './abi.js';
-import { type Build, chooseBuild, compileBuild } from './builds.js';
+import { type Build, chooseBuild, type Language, loadBuild, type PlainModule } from './builds.js';
 import { type PoolWorker, startWorkers, wantedThreads } from './pool.js';
 
 /** As in cmake/wasm.cmake. */
 const INITIAL_PAGES = 32;
 const STACK_BYTES = 1 << 20;
 const MAX_PAGES = 65536;
+const PAGE_BYTES = 1 << 16;
 
 /** What all runtimes share. */
 export interface Host {
   build: Build;
-  module: WebAssembly.Module;
+  module: WebAssembly.Module | PlainModule;
   workers: PoolWorker[];
 }
 
@@ -22,14 +23,15 @@ interface Heap {
   words: Uint32Array;
 }
 
-export async function startHost(): Promise<Host> {
-  const extraThreads = wantedThreads() - 1;
+export async function startHost(language: Language): Promise<Host> {
+  if (language === 'js') return { build: 'js', workers: [], module: await loadBuild('js') };
+  const extraThreads = chooseBuild(true) === 'scalar' ? 0 : wantedThreads() - 1;
   const hopedFor = chooseBuild(extraThreads > 0);
-  const module = await compileBuild(hopedFor);
+  const module = await loadBuild(hopedFor);
   const workers = await startWorkers(extraThreads);
   const build = chooseBuild(workers.length > 0);
   env.wasm.numThreads = workers.length + 1;
-  return { build, workers, module: build === hopedFor ? module : await compileBuild(build) };
+  return { build, workers, module: build === hopedFor ? module : await loadBuild(build) };
 }
 
 /** A shared memory reserves its maximum at once, and phones refuse 4 GiB. */
@@ -41,6 +43,9 @@ function createMemory(shared: boolean, maximum = MAX_PAGES): WebAssembly.Memory 
     return createMemory(shared, maximum / 2);
   }
 }
+
+/** The JavaScript build replaces the buffer as it grows, as WebAssembly does. */
+const plainMemory = () => ({ buffer: new ArrayBuffer(INITIAL_PAGES * PAGE_BYTES) }) as WebAssembly.Memory;
 
 let runtimeCount = 0;
 
@@ -72,10 +77,12 @@ export class Runtime {
   static async create(host: Host): Promise<Runtime> {
     const { module, workers } = host;
     const id = runtimeCount++;
-    const memory = createMemory(workers.length > 0);
+    const isPlain = typeof module === 'function';
+    const memory = isPlain ? plainMemory() : createMemory(workers.length > 0);
     const wake = (worker: number): void => workers[worker - 1]?.post(id);
     const tell = (text: Pointer): void => runtime.listener?.(runtime.string(text));
-    const { exports } = await WebAssembly.instantiate(module, imports(memory, wake, tell));
+    const given = imports(memory, wake, tell);
+    const exports = isPlain ? module(given) : (await WebAssembly.instantiate(module, given)).exports;
     const runtime: Runtime = new Runtime(id, host, memory, exports as unknown as Exports);
     const attached = workers.map((worker, index) => {
       const stackTop = runtime.allocate(STACK_BYTES) + STACK_BYTES;

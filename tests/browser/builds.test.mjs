@@ -1,4 +1,4 @@
-// The API's checks on each of the four WebAssembly builds.
+// The API's checks on each of the WebAssembly builds with SIMD.
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
 import { checks } from '../api/index.mjs';
