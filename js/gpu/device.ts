@@ -7,6 +7,7 @@ import { ShaderCache } from './shaders.js';
 /** The core counts a buffer's bytes in 31 bits. */
 const MOST_BINDING_BYTES = 1 << 30;
 const WANTED_LIMITS = ['maxBufferSize', 'maxStorageBufferBindingSize', 'maxStorageBuffersPerShaderStage'] as const;
+const WANTED_FEATURES = ['timestamp-query', 'subgroups'] as const;
 const MAP_READ = 1;
 /** Dawn rounds its times to 65 microseconds, which guards a browser's other pages and in Node guards nothing. */
 const DAWN_OPTIONS = ['disable-dawn-features=timestamp_quantization'];
@@ -22,6 +23,8 @@ export const wholeWords = (bytes: number): number => 4 * Math.ceil(bytes / 4);
 
 export class Gpu {
   readonly bindingBytes: number;
+  /** The fields of a `dn_gpu_limits`. */
+  readonly limits: [bindingBytes: number, bindingCount: number, subgroups: number];
   readonly buffers: BufferPool;
   readonly shaders: ShaderCache;
   /** Why the device is gone, if it is. */
@@ -31,9 +34,12 @@ export class Gpu {
   private sessionCount = 0;
 
   constructor(readonly device: GPUDevice) {
-    const { maxBufferSize, maxStorageBufferBindingSize } = device.limits;
+    const { maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage } = device.limits;
     const { storage, uniform, copySource, copyTarget, mapRead } = USAGE;
     this.bindingBytes = Math.min(maxBufferSize, maxStorageBufferBindingSize, MOST_BINDING_BYTES) & ~15;
+    const language = (globalThis.navigator?.gpu ?? dawn)?.wgslLanguageFeatures;
+    const subgroups = device.features.has('subgroups') && language?.has('subgroup_id');
+    this.limits = [this.bindingBytes, maxStorageBuffersPerShaderStage, subgroups ? 1 : 0];
     this.buffers = new BufferPool(device, storage | uniform | copySource | copyTarget, this.bindingBytes);
     this.staging = new BufferPool(device, mapRead | copyTarget, this.bindingBytes);
     this.shaders = new ShaderCache(device);
@@ -157,7 +163,7 @@ async function requestDevice(given: GPUAdapter | undefined): Promise<GPUDevice> 
   if (!adapter) throw new Error('there is no GPU adapter');
   const device = await adapter.requestDevice({
     requiredLimits: Object.fromEntries(WANTED_LIMITS.map((name) => [name, adapter.limits[name]])),
-    requiredFeatures: adapter.features.has('timestamp-query') ? ['timestamp-query'] : [],
+    requiredFeatures: WANTED_FEATURES.filter((name) => adapter.features.has(name)),
   });
   Object.assign(env.webgpu, { adapter, device });
   return device;

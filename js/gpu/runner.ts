@@ -39,8 +39,7 @@ export class GpuRunner {
     private readonly locations: InferenceSession.SessionOptions['preferredOutputLocation'],
   ) {
     const { c, result, error } = runtime;
-    const bindings = gpu.device.limits.maxStorageBuffersPerShaderStage;
-    this.core = runtime.take(c.dn_wasm_use_gpu(session, gpu.bindingBytes, bindings, result, error));
+    this.core = runtime.take(c.dn_wasm_use_gpu(session, ...gpu.limits, result, error));
     this.player = new Player(runtime, this.core, gpu);
     gpu.addSession();
   }

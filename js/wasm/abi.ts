@@ -52,7 +52,14 @@ export interface Exports {
   dn_session_start(session: Pointer, inputs: Pointer, outputs: Pointer, error: Pointer): Status;
   dn_session_resume(session: Pointer, outputs: Pointer, error: Pointer): Status;
   dn_session_abandon(session: Pointer): void;
-  dn_wasm_use_gpu(session: Pointer, bindingBytes: number, bindingCount: number, gpu: Pointer, error: Pointer): Status;
+  dn_wasm_use_gpu(
+    session: Pointer,
+    bindingBytes: number,
+    bindingCount: number,
+    subgroups: number,
+    gpu: Pointer,
+    error: Pointer,
+  ): Status;
   dn_wasm_commands(gpu: Pointer, list: Pointer): void;
   dn_wasm_played(gpu: Pointer, failed: boolean, error: Pointer): Status;
   dn_wasm_borrow(gpu: Pointer, type: number, rank: number, dims: Pointer, tensor: Pointer, error: Pointer): Status;

@@ -13,6 +13,7 @@ typedef uintptr_t dn_word;
 typedef struct dn_gpu_limits {
     int64_t binding_bytes;
     int binding_count; // storage buffers in one shader
+    bool subgroups;    // shaders may use them, and their numbers
 } dn_gpu_limits;
 
 dn_gpu *dn_gpu_create(dn_heap *heap, dn_gpu_limits limits, dn_error *error);

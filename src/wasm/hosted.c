@@ -8,9 +8,9 @@
 // Gives the host a text, which lasts only for the call.
 __attribute__((import_module("dunlin"), import_name("tell"))) void tell_host(const char *text);
 
-dn_status EXPORT(dn_wasm_use_gpu)(dn_session *session, int32_t binding_bytes, int binding_count, dn_gpu **gpu,
-                                  dn_error *error) {
-    *gpu = dn_session_use_gpu(session, (dn_gpu_limits){binding_bytes, binding_count},
+dn_status EXPORT(dn_wasm_use_gpu)(dn_session *session, int32_t binding_bytes, int binding_count,
+                                  bool subgroups, dn_gpu **gpu, dn_error *error) {
+    *gpu = dn_session_use_gpu(session, (dn_gpu_limits){binding_bytes, binding_count, subgroups},
                               dn_error_begin(error, NULL));
     return error->status;
 }

@@ -1,5 +1,6 @@
 // Every scalar operation and reduction on every type, and every cast, with extreme values among the operands.
 #include "support/check.h"
+#include "support/random.h"
 #include "support/recipe.h"
 
 #define EACH_TYPE(type)                                                                                      \
@@ -17,9 +18,12 @@ static recipe *with_input(dn_type type) {
 }
 
 static void check(recipe *r, int result) {
+    static int count;
     recipe_output(r, result);
-    recipe_check(r);
-    assert_true(r->undecided < r->compared);
+    if (is_in_share(count++)) {
+        recipe_check(r);
+        assert_true(r->undecided < r->compared);
+    }
     recipe_release(r);
 }
 
@@ -63,7 +67,8 @@ TEST(casts) {
     EACH_TYPE(from) {
         EACH_TYPE(to) {
             recipe *r = with_input(from);
-            if (from != DN_BOOL && to != DN_BOOL && dn_type_bits(from) == dn_type_bits(to))
+            if (from != DN_BOOL && to != DN_BOOL &&
+                dn_type_bits(type_of(r, 0)) == dn_type_bits(rig_type(r->rig, to)))
                 recipe_output(r, recipe_add(r, STEP(DN_MAP, (0), .settings.op = DN_BITCAST, .type = to)));
             check(r, recipe_cast(r, 0, to));
         }

@@ -15,9 +15,13 @@ bool random_one_in(uint64_t *state, int odds);
     (((const int[]){__VA_ARGS__})[random_below(state, sizeof((int[]){__VA_ARGS__}) / sizeof(int))])
 
 // The seeds for a test to try: `usual` of them, times DUNLIN_EFFORT if that is set, or DUNLIN_SEED alone.
+// DUNLIN_SHARE=K/N leaves the Kth of N parts.
 typedef struct seed_range {
     int first, end;
 } seed_range;
 seed_range seeds_to_try(int usual);
+
+// The same for a test that numbers its cases itself.
+bool is_in_share(int number);
 
 #endif

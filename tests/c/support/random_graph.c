@@ -44,13 +44,17 @@ static int any_value(maker *m) {
 
 // ---- Types, shapes and operands
 
-static dn_type any_type(maker *m) {
+static dn_type draw_type(maker *m) {
     if (one_in(m, 2) || (m->flavour != ANY_GRAPH && !one_in(m, 3))) return DN_FLOAT32;
     if (!one_in(m, 3)) return CHOOSE(DN_INT32, DN_INT64, DN_FLOAT64, DN_FLOAT16, DN_UINT8, DN_BOOL);
     for (;;) {
         dn_type type = between(m, DN_FLOAT32, DN_INT2);
         if (dn_type_is_known(type)) return type;
     }
+}
+
+static dn_type any_type(maker *m) {
+    return rig_type(m->r->rig, draw_type(m));
 }
 
 static dn_dim any_size(maker *m) {

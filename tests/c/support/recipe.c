@@ -102,6 +102,7 @@ static dn_value build(recipe *r, const step *s) {
 
 int recipe_add(recipe *r, step s) {
     assert_true(r->step_count < MOST_STEPS);
+    s.type = rig_type(r->rig, s.type);
     s.value = build(r, &s);
     r->steps[r->step_count++] = s;
     if (dn_failed(&r->rig->error)) recipe_describe(r);
@@ -110,6 +111,7 @@ int recipe_add(recipe *r, step s) {
 }
 
 int recipe_source(recipe *r, dn_primitive kind, dn_type type, dn_shape shape) {
+    type = rig_type(r->rig, type);
     step s = {kind, .type = type, .shape = shape};
     if (kind == DN_INPUT) s.settings.index = r->input_count++;
     if (kind == DN_CONSTANT) s.tensor = random_tensor(r->rig, &r->random, type, &shape, r->wild);
@@ -117,6 +119,7 @@ int recipe_source(recipe *r, dn_primitive kind, dn_type type, dn_shape shape) {
 }
 
 int recipe_number(recipe *r, dn_type type, double value) {
+    type = rig_type(r->rig, type);
     dn_number cell;
     dn_write_element(type, &cell, 0,
                      dn_is_float(type) ? (dn_number){value} : (dn_number){.integer = (int64_t)value});

@@ -4,9 +4,9 @@
 
 #include "support/check.h"
 #include "support/random.h"
+#include "support/relay.h"
 
-static dn_program *compile(rig *r, dn_plan *plan, int count, const dn_value *outputs) {
-    dn_backend *backend = dn_cpu_backend(r->cpu);
+static dn_program *compile(rig *r, dn_backend *backend, dn_plan *plan, int count, const dn_value *outputs) {
     if (!dn_plan_make(plan, &r->graph, &backend->target, count, outputs)) return NULL;
     return backend->compile(backend, plan, &r->error);
 }
@@ -14,7 +14,7 @@ static dn_program *compile(rig *r, dn_plan *plan, int count, const dn_value *out
 static bool evaluate(void *user, dn_graph *graph, int count, const dn_value *values, dn_tensor **results) {
     rig *r = user;
     dn_plan plan;
-    dn_program *program = compile(r, &plan, count, values);
+    dn_program *program = compile(r, dn_cpu_backend(r->cpu), &plan, count, values);
     assert_no_error(graph->error);
     program->backend->run(program, NULL, results, graph->error);
     assert_no_error(graph->error);
@@ -28,6 +28,7 @@ rig *rig_create(int threads) {
     assert_non_null(r);
     r->heap = dn_heap_create((dn_allocator){0}, &r->error);
     r->cpu = dn_cpu_create(r->heap, threads, &r->error);
+    r->gpu = relay_open(r->heap, &r->error);
     assert_no_error(&r->error);
     r->arena = (dn_arena){r->heap, &r->error};
     r->dims.arena = &r->arena;
@@ -36,12 +37,15 @@ rig *rig_create(int threads) {
 }
 
 void rig_compile(rig *r, int output_count, const dn_value *outputs) {
-    if (dn_fold(&r->graph, output_count, outputs)) r->program = compile(r, &r->plan, output_count, outputs);
+    dn_backend *backend = r->gpu ? dn_gpu_backend(r->gpu) : dn_cpu_backend(r->cpu);
+    if (dn_fold(&r->graph, output_count, outputs))
+        r->program = compile(r, backend, &r->plan, output_count, outputs);
     assert_no_error(&r->error);
 }
 
 void rig_run(rig *r, dn_tensor *const *inputs, dn_tensor **outputs) {
     r->program->backend->run(r->program, inputs, outputs, &r->error);
+    if (r->gpu) relay_play(r->gpu, r->plan.output_count, outputs, &r->error);
     assert_no_error(&r->error);
 }
 
@@ -50,6 +54,8 @@ void rig_release(rig *r) {
     dn_plan_free(&r->plan);
     dn_graph_free(&r->graph);
     dn_arena_free(&r->arena);
+    if (r->gpu) relay_play(r->gpu, 0, NULL, &r->error);
+    dn_gpu_release(r->gpu);
     dn_cpu_release(r->cpu);
     assert_int_equal(dn_heap_bytes_in_use(r->heap), 0);
     dn_heap_release(r->heap);

@@ -1,0 +1,16 @@
+# The tests of WebGPU. They run on SwiftShader, or with DUNLIN_GPU=real on the machine's own GPU.
+.PHONY: gpu-rig test-gpu
+
+# The native tests of random graphs, and the player that takes their kernels to a device.
+gpu-rig: node_modules/.package-lock.json
+	@$(NEED) native cmocka vulkan
+	@$(call configure,sanitize,-DDUNLIN_SIMD=$(SIMD) -DDUNLIN_SANITIZE=ON -DDUNLIN_TESTS=ON)
+	@$(call compile,sanitize,test_random_graphs test_heavy_kernels test_scalar_ops)
+	@$(BIN)/esbuild tests/gpu/relay-player.mjs --bundle --format=esm --define:DUNLIN_VERSION='""' \
+		--log-level=warning --outfile=build/relay-player.mjs
+
+test: test-gpu
+test-slow: gpu-rig
+
+test-gpu: build browser cases gpu-rig ## a sample of the cases and random graphs, and the API, on WebGPU
+	$(NODE_TEST) tests/gpu/*.test.mjs

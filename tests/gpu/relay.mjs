@@ -1,0 +1,61 @@
+// Runs a native test of random graphs with its kernels on WebGPU. tests/c/support/relay.c is the other end.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { launchChromium, openPage, ROOT, serve } from '../support/browser.mjs';
+import { nodeGpu, WEBGPU_ARGS } from '../support/gpu.mjs';
+
+export const PROGRAMS = ['test_random_graphs', 'test_heavy_kernels', 'test_scalar_ops'];
+
+/** Resolves to a relay: `{ limits, play(message), close() }`. It has the default limits, unless `fullLimits`. */
+export async function relayInNode({ fullLimits } = {}) {
+  const { openRelay } = await import('../../build/relay-player.mjs');
+  return { ...(await openRelay(await nodeGpu(), fullLimits)), close() {} };
+}
+
+/** Likewise. */
+export async function relayInChromium({ fullLimits } = {}) {
+  const [browser, server] = await Promise.all([launchChromium(WEBGPU_ARGS), serve()]);
+  const page = await openPage(browser, server.url);
+  const limits = await page.evaluate(async (fullLimits) => {
+    globalThis.relay = await (await import('/build/relay-player.mjs')).openRelay(navigator.gpu, fullLimits);
+    return globalThis.relay.limits;
+  }, fullLimits);
+  return {
+    limits,
+    play: (message) => page.evaluate((message) => globalThis.relay.play(message), message),
+    close: () => Promise.all([browser.close(), server.close()]),
+  };
+}
+
+async function* messagesFrom(socket) {
+  let held = Buffer.alloc(0);
+  for await (const chunk of socket) {
+    held = Buffer.concat([held, chunk]);
+    while (held.length >= 16) {
+      const length = 16 + 8 * Number(held.readBigUInt64LE(0)) + Number(held.readBigUInt64LE(8));
+      if (held.length < length) break;
+      yield new Uint8Array(held.subarray(0, length));
+      held = held.subarray(length);
+    }
+  }
+}
+
+/** Rejects if the test fails, or plays nothing. `share` is "K/N", and `filter` a pattern of cmocka's. */
+export async function runOnGpu(relay, program, { share = '1/1', filter, folder = 'build/sanitize' } = {}) {
+  const child = spawn(join(ROOT, folder, program), filter ? [filter] : [], {
+    stdio: ['ignore', 'pipe', 'pipe', 'pipe'],
+    env: { ...process.env, DUNLIN_RELAY: relay.limits.join(' '), DUNLIN_SHARE: share },
+  });
+  const ended = once(child, 'close');
+  let log = '';
+  for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (log += text));
+  let lists = 0;
+  for await (const message of messagesFrom(child.stdio[3])) {
+    child.stdio[3].write(await relay.play(message));
+    lists++;
+  }
+  const [status] = await ended;
+  if (status !== 0 || !lists) throw new Error(`${program} failed after ${lists} lists of commands:\n${log}`);
+  return lists;
+}
