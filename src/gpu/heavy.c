@@ -146,22 +146,28 @@ static void end_product(dn_shader *s, dn_view b, const dn_mapping *mapping, dn_d
         dn_print(&s->body, "line_of_b(batch, tap, k + %du, column + %du), ", across ? i : 0, across ? 0 : i);
     dn_print(&s->body, "));\n}\n");
 
-    dn_product product = {
-        dn_dim_now(batches), dn_is_fixed(rows) ? dn_dim_now(rows) : dn_likely(rows), dn_likely(columns),
-        dn_likely(depth),    dn_dim_now(dn_extent(&b.shape, mapping, DN_TAP)),       across};
+    dn_phases phases = dn_print_phases(s, rows);
+    rows = phases.rows;
+    dn_product product = {dn_dim_now(batches) * phases.count,
+                          dn_likely(rows),
+                          dn_likely(columns),
+                          dn_likely(depth),
+                          phases.taps,
+                          across};
     dn_tiles tiles = dn_choose_tiles(&product);
     dn_define(s, "HEIGHT", s->height = tiles.height);
     dn_define(s, "WIDTH", s->width = tiles.width);
     dn_define(s, "ACROSS", tiles.across);
     dn_define(s, "DOWN", tiles.down);
     dn_define(s, "SLICES", tiles.slices);
+    dn_define(s, "DEPTH_SLICES", dn_power_of_two((product.depth + 3) / 4, tiles.slices));
     dn_print(&s->head, "const SLICES_ADJOIN = %s;\n", across ? "false" : "true");
     dn_define_size(s, "batches", batches);
     dn_define_size(s, "rows", rows);
     dn_define_size(s, "depth", depth);
     dn_dim grid = dn_dim_mul(dn_dim_div_up(rows, dn_fixed(tiles.down * tiles.height)),
                              dn_dim_div_up(columns, dn_fixed(4 * tiles.across * tiles.width)));
-    dn_shader_end(s, dn_wgsl_matmul, dn_dim_mul(batches, grid));
+    dn_shader_end(s, dn_wgsl_matmul, dn_dim_mul(batches, dn_dim_times(grid, phases.count)));
 }
 
 void dn_write_matmul(dn_shader *s) {

@@ -12,6 +12,7 @@ typedef struct layout {
     bool rows_adjoin;     // in memory, so neighbouring threads take neighbouring rows
     int group_rows, team; // rows in a workgroup, and threads on each
     int parts;
+    bool subgroups;
 } layout;
 
 // The view that has the most to say about where the elements lie.
@@ -26,6 +27,16 @@ static const dn_view *fullest_view(const dn_kernel *kernel) {
         most = DN_MOST(most, strided);
     }
     return fullest;
+}
+
+static bool suits_subgroups(const dn_kernel *kernel) {
+    for (int i = 0; i < kernel->instructions.count; i++) {
+        const dn_instruction *step = &kernel->instructions.items[i];
+        if (step->action == DN_DO_REDUCE &&
+            (!dn_is_float(step->type) || (step->op != DN_ADD && step->op != DN_MAX)))
+            return false;
+    }
+    return true;
 }
 
 static layout choose_layout(const dn_workshop *shop, const dn_kernel *kernel) {
@@ -44,6 +55,8 @@ static layout choose_layout(const dn_workshop *shop, const dn_kernel *kernel) {
     l.team =
         dn_power_of_two(DN_LEAST(columns / 2, DN_MOST(BUSY_THREADS / rows, l.rows_adjoin ? 1 : 32)), most);
     l.group_rows = dn_power_of_two(rows, DN_MOST(64 / l.team, DN_MOST_THREADS / most));
+    l.subgroups = shop->limits->subgroups && l.team >= 32 && !l.rows_adjoin && suits_subgroups(kernel);
+    if (l.subgroups) l.group_rows = 1;
     int64_t groups = (rows + l.group_rows - 1) / l.group_rows;
     bool has_room = kernel->operands.count + 3 <= shop->limits->binding_count; // output, fault and scratch
     if (columns >= LONG_ROW / l.group_rows && has_room)
@@ -89,10 +102,23 @@ static void print_meeting(dn_shader *s, int number) {
              type, number, number, type);
 }
 
+// The same, where the team is a whole workgroup. It takes two barriers, however large the team.
+static void print_subgroup_meeting(dn_shader *s, int number) {
+    const dn_instruction *step = &s->kernel->instructions.items[number];
+    dn_print(&s->body,
+             "v%d = subgroup_%s(v%d);\nif (subgroups > 1u) {\nworkgroupBarrier();\n"
+             "if (subgroupElect()) { shared_f32[subgroup] = v%d; }\nworkgroupBarrier();\n"
+             "v%d = shared_f32[0];\nfor (var other = 1u; other < subgroups; other++) {\n",
+             number, step->op == DN_ADD ? "add" : "max", number, number, number);
+    print_fold(s, number, "shared_f32[other]");
+    dn_print(&s->body, "}\n");
+}
+
 // `last` is the reduction whose parts this dispatch leaves in scratch memory, or -1 if it writes the output.
 static void add_step(const dn_workshop *shop, const dn_kernel *kernel, const layout *l, int reductions,
                      int last) {
     dn_shader shader = dn_shader_begin(shop, kernel), *s = &shader;
+    if (l->subgroups) dn_print(&s->head, "enable subgroups;\n");
     dn_bind_operands(s, kernel->operands.items, &l->mapping, DN_NARROW);
     int scratch = l->parts > 1 ? dn_declare(s, (dn_binding){DN_SCRATCH_BUFFER}, "vec2u", true) : 0;
     if (l->parts > 1) s->step.scratch_bytes = dn_dim_times(l->rows, INT64_C(8) * reductions * l->parts);
@@ -104,7 +130,8 @@ static void add_step(const dn_workshop *shop, const dn_kernel *kernel, const lay
     dn_define_size(s, "columns", l->columns);
     dn_print(&s->head, "const ROWS_ADJOIN = %s;\n", l->rows_adjoin ? "true" : "false");
 
-    dn_print(&s->body, "fn work(row: u32, stores: bool, part: u32, member: u32, thread: u32) {\n");
+    dn_print(&s->body, "fn work(row: u32, stores: bool, part: u32, member: u32, %s) {\n",
+             l->subgroups ? "subgroup: u32, subgroups: u32" : "thread: u32");
     int end = last < 0 ? kernel->instructions.count : last + 1;
     for (int i = 0, reduction = 0; i < end; i++) {
         const dn_instruction *step = &kernel->instructions.items[i];
@@ -124,7 +151,7 @@ static void add_step(const dn_workshop *shop, const dn_kernel *kernel, const lay
             print_pass(s, step->a);
             print_fold(s, i, dn_spell(s, "v%d", step->a));
         }
-        print_meeting(s, i);
+        (l->subgroups ? print_subgroup_meeting : print_meeting)(s, i);
         if (i == last)
             dn_print(&s->body, "if (stores && member == 0u) { b%d[%s + part] = vec2u(bitcast<%s>(v%d)); }\n",
                      scratch, parts, *lane ? "u32" : "vec2u", i);
@@ -138,7 +165,8 @@ static void add_step(const dn_workshop *shop, const dn_kernel *kernel, const lay
         dn_print(&s->body, "%s\n}\n", dn_spell_store(s, &out, dn_spell(s, "v%d", end - 1)));
     }
     dn_print(&s->body, "}\n");
-    dn_shader_end(s, dn_wgsl_row, dn_dim_times(dn_dim_div_up(l->rows, dn_fixed(l->group_rows)), l->parts));
+    dn_shader_end(s, l->subgroups ? dn_wgsl_subgroup_row : dn_wgsl_row,
+                  dn_dim_times(dn_dim_div_up(l->rows, dn_fixed(l->group_rows)), l->parts));
 }
 
 void dn_add_row_steps(const dn_workshop *shop, const dn_kernel *kernel) {

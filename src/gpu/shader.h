@@ -10,8 +10,8 @@
 #include "graph/primitives.h"
 
 extern const char dn_wgsl_integers[], dn_wgsl_reals[], dn_wgsl_conversions[], dn_wgsl_copy[], dn_wgsl_map[],
-    dn_wgsl_row[], dn_wgsl_matmul[], dn_wgsl_window[], dn_wgsl_attention[], dn_wgsl_scan[], dn_wgsl_sort[],
-    dn_wgsl_scatter[];
+    dn_wgsl_row[], dn_wgsl_subgroup_row[], dn_wgsl_matmul[], dn_wgsl_window[], dn_wgsl_attention[],
+    dn_wgsl_scan[], dn_wgsl_sort[], dn_wgsl_scatter[];
 
 enum { DN_MOST_THREADS = 256 }; // in a workgroup, at WebGPU's default limit
 
@@ -121,6 +121,16 @@ void dn_print_instruction(dn_shader *s, int number);
 // and stores the results.
 void dn_print_finish(dn_shader *s, const dn_view *operands, const dn_view *output, const dn_mapping *mapping,
                      int lanes);
+
+// ---- phases.c
+
+typedef struct dn_phases {
+    int count, taps; // the taps and the rows are those of one phase
+    dn_dim rows;
+} dn_phases;
+
+// Prints `row_at` and `tap_at` for a product with so many rows in all.
+dn_phases dn_print_phases(dn_shader *s, dn_dim rows);
 
 // ---- The kinds of kernel
 

@@ -71,6 +71,7 @@ static void write_sort(dn_shader *s) {
                            : dn_spell(s, "%s != 0", dn_spell_operation(s, DN_LESS, l.input.type, "a", "b"));
     dn_print(&s->body, "fn precedes(%s) -> bool { return %s; }\n",
              s->kernel->settings.descending ? "b: Value, a: Value" : "a: Value, b: Value", less);
+    dn_define_size(s, "wanted", s->kernel->wanted);
     end_with_thread_each(s, dn_wgsl_sort, dn_dim_mul(l.rows, l.columns));
 }
 

@@ -12,7 +12,7 @@ static int64_t parts(int64_t size, int64_t each) {
 dn_tiles dn_choose_tiles(const dn_product *p) {
     static const dn_tiles SHAPES[] = {{8, 2}, {8, 1}, {4, 1}, {2, 1}, {1, 1}};
     int64_t quads = parts(p->depth, 4), vectors = parts(p->columns, 4);
-    int most_slices = dn_power_of_two(DN_LEAST(quads / 2 + 1, quads * p->taps / 4), MOST_SLICES);
+    int most_slices = dn_power_of_two(quads * p->taps / 4, MOST_SLICES);
     dn_tiles t = {0};
     for (int i = 0; i < DN_COUNT(SHAPES); i++) {
         t = SHAPES[i];

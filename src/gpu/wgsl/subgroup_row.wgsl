@@ -1,0 +1,14 @@
+// As row.wgsl, for a workgroup that has one row and adds up by subgroups. It holds for subgroups of any size, with
+// any threads in each.
+var<workgroup> shared_f32: array<f32, TEAM>;
+
+fn subgroup_add(a: f32) -> f32 { return subgroupAdd(a); }
+
+fn subgroup_max(a: f32) -> f32 { return select(subgroupMax(a), nan(), subgroupAny(real_is_nan(a))); }
+
+@compute @workgroup_size(TEAM)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) member: u32,
+        @builtin(subgroup_id) subgroup: u32, @builtin(num_subgroups) subgroups: u32) {
+    let group = group_number(id);
+    if (group / PARTS < rows()) { work(group / PARTS, true, group % PARTS, member, subgroup, subgroups); }
+}
