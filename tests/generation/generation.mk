@@ -1,0 +1,22 @@
+# Text generators as Optimum exports them. The trained ones go in .cache/generators.
+GENERATORS := .cache/generators
+EXPORT_GENERATORS = HF_HOME="$${HF_HOME:-.cache/huggingface}" PYTHONPATH=.cache/optimum \
+	.cache/python-torch/bin/python -m tests.generation.export
+
+.PHONY: translate tiny-generators
+
+.cache/optimum/.made: requirements/optimum.txt .cache/python-torch/.made
+	rm -rf $(@D)
+	.cache/python-torch/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --target $(@D) -r $<
+	@touch $@
+
+$(GENERATORS)/%/expected.json: $(wildcard tests/generation/*.py) .cache/optimum/.made
+	@$(EXPORT_GENERATORS) $(@D)
+
+test-models: $(GENERATORS)/t5-small/expected.json $(GENERATORS)/distilgpt2/expected.json
+
+translate: build $(GENERATORS)/t5-small/expected.json ## serve the T5 example; needs PyTorch and Hugging Face
+	@node scripts/demo.mjs $(PORT) translate
+
+tiny-generators: .cache/optimum/.made
+	@$(EXPORT_GENERATORS) tests/generation/tiny-t5 tests/generation/tiny-gpt2

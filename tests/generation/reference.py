@@ -1,0 +1,48 @@
+"""The decoding loop that people write by hand, on onnxruntime."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from tests.cases.layout import DataSet, Reference
+
+ENCODER, MERGED_DECODER, DECODER = "encoder_model.onnx", "decoder_model_merged.onnx", "model.onnx"
+
+
+def steps(folder: Path, prompt: list[int]) -> Iterator[DataSet]:
+    """The decoder's inputs and outputs at each step of greedy decoding, without end."""
+    ids = np.array([prompt])
+    has_encoder = (folder / ENCODER).exists()
+    decoder = Reference(folder / (MERGED_DECODER if has_encoder else DECODER))
+    ports = {port.name: port.shape for port in decoder.session.get_inputs()}
+    feeds = {n: np.zeros((1, s[1], 0, s[3]), np.float32) for n, s in ports.items() if n.startswith("past")}
+    if has_encoder:
+        encoded = Reference(folder / ENCODER)({"input_ids": ids, "attention_mask": np.ones_like(ids)})
+        feeds["encoder_hidden_states"] = encoded["last_hidden_state"]
+        feeds["encoder_attention_mask"] = np.ones_like(ids)
+        ids = np.array([[0]])
+
+    seen = 0
+    while True:
+        feeds |= {
+            "input_ids": ids,
+            "use_cache_branch": np.array([seen > 0]),
+            "position_ids": seen + np.arange(ids.size)[None],
+            "attention_mask": np.ones((1, seen + ids.size), np.int64),
+        }
+        inputs = {name: feeds[name] for name in ports}
+        outputs = decoder(inputs)
+        yield inputs, outputs
+        feeds |= {n.replace("present", "past_key_values"): v for n, v in outputs.items() if len(v)}
+        seen += ids.size
+        ids = outputs["logits"][:, -1:].argmax(-1)
+
+
+def greedy(folder: Path, prompt: list[int], limit: int, stop: int | None) -> list[int]:
+    tokens: list[int] = []
+    for _, outputs in steps(folder, prompt):
+        tokens.append(int(outputs["logits"][0, -1].argmax()))
+        if len(tokens) == limit or tokens[-1] == stop:
+            break
+    return tokens
