@@ -1,13 +1,15 @@
 // The whole public API, as named exports and as the default export.
 import { Tensor } from 'onnxruntime-common';
 import { env } from './env.js';
+import { generate } from './generate.js';
 import { modelCache } from './load/cache.js';
 import { memoryUsage } from './open.js';
 import { listBackends } from './providers.js';
 import { InferenceSession } from './session.js';
 
 export type { Env, OnnxValue, TensorConstructor, TypedTensor } from 'onnxruntime-common';
+export type { GenerateOptions } from './generate.js';
 export type { Kernel, Placement, Profile } from './profile.js';
 export type { BackendName, BackendStatus, PassedOver } from './providers.js';
-export { env, InferenceSession, listBackends, memoryUsage, modelCache, Tensor };
-export default { env, InferenceSession, listBackends, memoryUsage, modelCache, Tensor };
+export { env, generate, InferenceSession, listBackends, memoryUsage, modelCache, Tensor };
+export default { env, generate, InferenceSession, listBackends, memoryUsage, modelCache, Tensor };

@@ -70,10 +70,7 @@ export class InferenceSession implements Common {
   run(feeds: Common.FeedsType, options?: Common.RunOptions): Promise<Common.ReturnType>;
   run(feeds: Common.FeedsType, fetches: Common.FetchesType, options?: Common.RunOptions): Promise<Common.ReturnType>;
   async run(feeds: Common.FeedsType, second?: Common.FetchesType | Common.RunOptions): Promise<Common.ReturnType> {
-    if (typeof feeds !== 'object' || feeds === null || Array.isArray(feeds) || isTensor(feeds)) {
-      throw new TypeError("the feeds must be an object that maps each input's name to a tensor");
-    }
-    return this.handler.run(feeds, second === undefined ? undefined : toFetches(second, this.outputNames));
+    return this.handler.run(checkFeeds(feeds), second === undefined ? undefined : toFetches(second, this.outputNames));
   }
 
   /** Frees the model, once the runs that have begun have ended. A second call does nothing. */
@@ -118,6 +115,11 @@ function byteRange(buffer: unknown, offset: number, length?: number): Source {
 function isTensor(value: unknown): value is Tensor {
   const tensor = value as Partial<Tensor> | null | undefined;
   return typeof tensor?.type === 'string' && Array.isArray(tensor.dims);
+}
+
+export function checkFeeds(feeds: Common.FeedsType): Common.FeedsType {
+  if (typeof feeds === 'object' && feeds !== null && !Array.isArray(feeds) && !isTensor(feeds)) return feeds;
+  throw new TypeError("the feeds must be an object that maps each input's name to a tensor");
 }
 
 /** Reads `run`'s second argument. It is options, and gives undefined, unless it names outputs. */

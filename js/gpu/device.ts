@@ -12,9 +12,10 @@ const MAP_READ = 1;
 /** Dawn rounds its times to 65 microseconds, which guards a browser's other pages and in Node guards nothing. */
 const DAWN_OPTIONS = ['disable-dawn-features=timestamp_quantization'];
 
-/** The start of a buffer, to bring to the CPU. What `take` is given lasts only for the call. */
+/** A stretch of a buffer, to bring to the CPU. What `take` is given lasts only for the call. */
 export interface Read {
   buffer: GPUBuffer;
+  offset?: number;
   bytes: number;
   take(bytes: Uint8Array): void;
 }
@@ -118,7 +119,7 @@ export class Gpu {
     const mappings = batches.map(({ parts, bytes }) => {
       const held = this.staging.take(bytes);
       for (const [read, at] of parts)
-        encoder.copyBufferToBuffer(read.buffer, 0, held.buffer, at, wholeWords(read.bytes));
+        encoder.copyBufferToBuffer(read.buffer, read.offset ?? 0, held.buffer, at, wholeWords(read.bytes));
       return () => this.map(held, bytes, parts);
     });
     this.device.queue.submit([encoder.finish()]);

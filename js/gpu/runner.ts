@@ -1,12 +1,13 @@
 // Runs one session on a GPU, and carries tensors between the core and GPU buffers.
 import { type InferenceSession, Tensor } from 'onnxruntime-common';
 import type { NumericArray } from '../types.js';
-import { PENDING, type Pointer } from '../wasm/abi.js';
+import { PENDING, type Pointer, type Status } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
 import { checkedCount, checkTarget, type Form, formOf, readTensor, toTensor, typeOf } from '../wasm/tensors.js';
 import { type Held, USAGE } from './buffers.js';
 import { type Gpu, type Read, wholeWords } from './device.js';
 import { Player } from './player.js';
+import { markPrefix, type Place, prefixOf, readsOf, type Stretches, stretchesOf } from './prefixes.js';
 
 /** The types that a `Tensor` may have in a GPU buffer, but for those packed two to a byte. */
 const BUFFER_TYPES = new Set(['float32', 'float16', 'int32', 'int64', 'uint32', 'uint8', 'bool']);
@@ -31,6 +32,8 @@ function asForeign(buffer: GPUBuffer, size: number): Held {
 export class GpuRunner {
   readonly player: Player;
   private readonly core: Pointer;
+  /** Some outputs stay on the GPU, so caches among them can grow in place. */
+  private readonly keepsOutputs: boolean;
 
   constructor(
     private readonly runtime: Runtime,
@@ -41,6 +44,7 @@ export class GpuRunner {
     const { c, result, error } = runtime;
     this.core = runtime.take(c.dn_wasm_use_gpu(session, ...gpu.limits, result, error));
     this.player = new Player(runtime, this.core, gpu);
+    this.keepsOutputs = locations === 'gpu-buffer' || Object.values(locations ?? {}).includes('gpu-buffer');
     gpu.addSession();
   }
 
@@ -59,6 +63,16 @@ export class GpuRunner {
    * waits. A buffer to be written is bound only as far as the tensor goes.
    */
   borrow(tensor: Tensor, toWrite = false): Pointer {
+    const prefix = !toWrite && prefixOf(tensor, this.gpu);
+    if (!prefix) return this.borrowDense(tensor, toWrite);
+    const { c, result, error } = this.runtime;
+    const { store, storeDims, mayAppend } = prefix;
+    prefix.mayAppend = false;
+    const whole = this.borrowDense({ type: tensor.type, dims: storeDims, gpuBuffer: store.buffer } as Tensor, false);
+    return this.runtime.take(c.dn_wasm_prefix(whole, tensor.dims.at(-2) as number, mayAppend, result, error));
+  }
+
+  private borrowDense(tensor: Tensor, toWrite: boolean): Pointer {
     const { runtime } = this;
     const { c, shape, result, error } = runtime;
     const type = typeOf(tensor);
@@ -76,21 +90,28 @@ export class GpuRunner {
 
   /** Takes the run as far as the core's outputs. Their elements are on the GPU, or will be once it has played.
    * `beforeEach` precedes each call into the core, since other sessions run in between. */
-  async compute(inputs: Pointer, outputs: Pointer, beforeEach: () => void): Promise<void> {
+  compute(inputs: Pointer, outputs: Pointer, beforeEach: () => void, fillsTargets: boolean): Promise<void> {
     const { runtime, session } = this;
-    const { c, error } = runtime;
+    const appends = this.keepsOutputs && !fillsTargets;
+    const after = (call: () => Status) => (): Status => {
+      beforeEach();
+      return call();
+    };
+    return this.drive(
+      after(() => runtime.c.dn_session_start(session, inputs, outputs, appends, runtime.error)),
+      after(() => runtime.c.dn_session_resume(session, outputs, runtime.error)),
+    );
+  }
+
+  /** Calls into the session, and for as long as that is pending, plays the commands and resumes. */
+  async drive(start: () => Status, resume: () => Status): Promise<void> {
     if (this.gpu.lost) throw this.gpu.lost;
     try {
-      beforeEach();
-      let status = c.dn_session_start(session, inputs, outputs, error);
-      while (status === PENDING) {
-        await this.player.play();
-        beforeEach();
-        status = c.dn_session_resume(session, outputs, error);
-      }
-      runtime.check(status);
+      let status = start();
+      for (; status === PENDING; status = resume()) await this.player.play();
+      this.runtime.check(status);
     } catch (cause) {
-      c.dn_session_abandon(session);
+      this.runtime.c.dn_session_abandon(this.session);
       throw cause;
     }
   }
@@ -101,7 +122,7 @@ export class GpuRunner {
   }
 
   /** Adds to the commands what an output needs. Its `read` goes with them, and `finish` comes after. */
-  prepare({ name, tensor, target }: Wanted): { read?: () => Read; finish(): Tensor } {
+  prepare({ name, tensor, target }: Wanted): { read?: () => Read[]; finish(): Tensor } {
     const { runtime, player } = this;
     const form = formOf(runtime, tensor);
     const bytes = form.count * form.type.array.BYTES_PER_ELEMENT;
@@ -115,20 +136,18 @@ export class GpuRunner {
     }
     const location = typeof this.locations === 'string' ? this.locations : this.locations?.[name];
     const fits = bytes > 0 && bytes <= this.gpu.bindingBytes && BUFFER_TYPES.has(form.type.name);
-    if (location === 'gpu-buffer' && !target && fits) {
-      const buffer = this.nameOf(tensor);
-      return { finish: () => this.giveOut(player.buffer(buffer).buffer, form, bytes) };
-    }
-    if (runtime.c.dn_tensor_data(tensor)) return { finish: () => readTensor(runtime, tensor, target) };
+    const stays = location === 'gpu-buffer' && !target && fits;
+    if (!stays && runtime.c.dn_tensor_data(tensor)) return { finish: () => readTensor(runtime, tensor, target) };
 
-    const buffer = this.nameOf(tensor);
-    let elements: NumericArray;
-    const take = (data: Uint8Array): void => {
-      elements = new form.type.array(data.slice().buffer, 0, form.count);
-    };
+    const store = runtime.c.dn_wasm_store(tensor);
+    const storeDims = store ? formOf(runtime, store).dims : undefined;
+    const stretches = storeDims ? stretchesOf(form.dims, storeDims) : { count: 1, bytes, stride: bytes };
+    const buffer = this.nameOf(store || tensor);
+    if (stays) return { finish: () => this.giveOut(player.buffer(buffer).buffer, form, stretches, storeDims) };
+    const copy = new Uint8Array(bytes);
     return {
-      read: () => ({ buffer: player.buffer(buffer).buffer, bytes, take }),
-      finish: () => toTensor(form, elements, target),
+      read: () => readsOf(player.buffer(buffer).buffer, stretches, copy),
+      finish: () => toTensor(form, new form.type.array(copy.buffer, 0, form.count), target),
     };
   }
 
@@ -138,15 +157,17 @@ export class GpuRunner {
   }
 
   /** The tensor belongs to the device, and so outlives the session. */
-  private giveOut(buffer: GPUBuffer, { type, dims, count }: Form, bytes: number): Tensor {
+  private giveOut(buffer: GPUBuffer, { type, dims, count }: Form, stretches: Stretches, storeDims?: number[]): Tensor {
     const { gpu } = this;
-    const held = gpu.buffers.share(buffer) as Held;
+    const place: Place = { held: gpu.buffers.share(buffer) as Held, stretches };
     const download = async (): Promise<NumericArray> => {
-      const copy = new Uint8Array(bytes);
-      await gpu.perform([{ buffer, bytes, take: (data) => copy.set(data) }]);
+      const copy = new Uint8Array(stretches.count * stretches.bytes);
+      await gpu.perform(readsOf(place.held.buffer, place.stretches, copy));
       return new type.array(copy.buffer, 0, count);
     };
-    const options = { dataType: type.name, dims, download, dispose: () => gpu.letGo(held) };
-    return Tensor.fromGpuBuffer(buffer, options as Parameters<typeof Tensor.fromGpuBuffer>[1]);
+    const options = { dataType: type.name, dims, download, dispose: () => gpu.letGo(place.held) };
+    const tensor = Tensor.fromGpuBuffer(buffer, options as Parameters<typeof Tensor.fromGpuBuffer>[1]);
+    if (storeDims) markPrefix(gpu, tensor, place, storeDims);
+    return tensor;
   }
 }

@@ -49,7 +49,7 @@ export interface Exports {
   dn_session_release(session: Pointer): void;
 
   // src/session/hosted.h and src/wasm/hosted.c
-  dn_session_start(session: Pointer, inputs: Pointer, outputs: Pointer, error: Pointer): Status;
+  dn_session_start(session: Pointer, inputs: Pointer, outputs: Pointer, appends: boolean, error: Pointer): Status;
   dn_session_resume(session: Pointer, outputs: Pointer, error: Pointer): Status;
   dn_session_abandon(session: Pointer): void;
   dn_wasm_use_gpu(
@@ -67,6 +67,22 @@ export interface Exports {
   dn_wasm_copy(gpu: Pointer, from: Pointer, to: Pointer, error: Pointer): Status;
   dn_wasm_observe(session: Pointer, observed: boolean): void;
   dn_wasm_tell_placement(session: Pointer, error: Pointer): Status;
+
+  // src/wasm/generation.c
+  dn_wasm_generator_create(
+    session: Pointer,
+    slots: Pointer,
+    temperature: number,
+    topK: number,
+    topP: number,
+    seed: number,
+    generator: Pointer,
+    error: Pointer,
+  ): Status;
+  dn_wasm_generator_next(generator: Pointer, token: Pointer, error: Pointer): Status;
+  dn_wasm_generator_release(generator: Pointer): void;
+  dn_wasm_prefix(store: Pointer, rows: number, mayAppend: boolean, prefix: Pointer, error: Pointer): Status;
+  dn_wasm_store(tensor: Pointer): Pointer;
 }
 
 /** What a worker uses, in the builds with threads. */

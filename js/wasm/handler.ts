@@ -1,16 +1,18 @@
 // Owns one `dn_session`, and carries the tensors of each run to it and back.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
 import type { Gpu } from '../gpu/device.js';
-import { GpuRunner, isOnGpu, type Wanted } from '../gpu/runner.js';
+import { GpuRunner, type Wanted } from '../gpu/runner.js';
 import type { Lap } from '../gpu/stopwatch.js';
 import { failure } from '../platform.js';
 import { type Placement, Profiler, reportLaps, reportsLaps, toPlacements } from '../profile.js';
 import type { Pointer } from './abi.js';
 import type { Build } from './builds.js';
+import { Feeder } from './feeds.js';
+import { type Generation, Generator, type Sampling } from './generator.js';
 import type { SessionOptions } from './home.js';
-import { checkFixedAxes, type Port, readPorts } from './ports.js';
+import { type Port, readPorts } from './ports.js';
 import type { Runtime } from './runtime.js';
-import { readTensor, writeTensor } from './tensors.js';
+import { readTensor } from './tensors.js';
 
 /** The outputs wanted, each with a tensor to fill or null. */
 export type Fetches = ReadonlyMap<string, Tensor | null>;
@@ -33,8 +35,10 @@ export class SessionHandler {
 
   private readonly inputs: Port[];
   private readonly outputs: Port[];
-  private readonly inputIndex: Map<string, number>;
+  /** A run's slots are its inputs, then its outputs. */
+  private readonly feeder: Feeder;
   private readonly runner: GpuRunner | undefined;
+  private readonly generators = new Set<Generator>();
   /** Settles when the last run on the GPU that was asked for has ended. */
   private queue: Promise<unknown> = Promise.resolve();
   /** Null once disposed. */
@@ -50,7 +54,7 @@ export class SessionHandler {
     const { c } = runtime;
     this.inputs = readPorts(runtime, (index) => c.dn_model_input(model, index), freeDimensionOverrides);
     this.outputs = readPorts(runtime, (index) => c.dn_model_output(model, index), freeDimensionOverrides);
-    this.inputIndex = new Map(this.inputs.map(({ name }, index) => [name, index]));
+    this.feeder = new Feeder(runtime, this.inputs, this.outputs.length);
     this.inputMetadata = this.inputs.filter(({ optional }) => !optional).map(({ metadata }) => metadata);
     this.outputMetadata = this.outputs.map(({ metadata }) => metadata);
 
@@ -69,13 +73,10 @@ export class SessionHandler {
 
   /** The feeds are copied at once, even where the run must wait for its turn. `laps` takes the GPU's times. */
   run(feeds: InferenceSession.FeedsType, fetches?: Fetches, laps?: Lap[]): Results | Promise<Results> {
-    const { runtime, runner, session } = this;
-    const slots = this.takeInputs(feeds);
-    if (runner) {
-      const run = this.queue.then(() => this.runOnGpu(runner, session, slots, fetches, laps));
-      this.queue = run.catch(() => {});
-      return run;
-    }
+    const { runtime, runner } = this;
+    const session = this.live();
+    const slots = this.feeder.take(feeds, runner);
+    if (runner) return this.inTurn(() => this.runOnGpu(runner, session, slots, fetches, laps));
     try {
       this.observe(session, this.profiler !== undefined);
       runtime.check(runtime.c.dn_session_run(session, slots, slots + 4 * this.inputs.length, runtime.error));
@@ -85,8 +86,36 @@ export class SessionHandler {
       }
       return results;
     } finally {
-      this.freeSlots(slots);
+      this.feeder.free(slots);
     }
+  }
+
+  /** The prompt is an int32 vector. Other runs may come between the steps. */
+  async generate(feeds: InferenceSession.FeedsType, prompt: Tensor, sampling: Sampling): Promise<Generation> {
+    const { runtime, runner } = this;
+    const session = this.live();
+    const slots = this.feeder.take(feeds, runner, { prompt });
+    let generator: Generator;
+    try {
+      generator = new Generator(runtime, session, slots, sampling);
+    } finally {
+      this.feeder.free(slots);
+    }
+    this.generators.add(generator);
+    const step = (observe: () => void): Promise<number> => generator.next(runner, observe);
+    return {
+      next: async () => {
+        this.live();
+        if (!runner) return step(() => this.observe(session, this.profiler !== undefined));
+        return this.inTurn(() => this.onGpu(runner, session, step));
+      },
+      release: () =>
+        this.inTurn(async () => {
+          if (!this.generators.delete(generator)) return;
+          generator.release();
+          await runner?.drain();
+        }),
+    };
   }
 
   /** In milliseconds. */
@@ -113,6 +142,8 @@ export class SessionHandler {
     this.session = 0;
     if (this.runner) await this.queue;
     if (!session) return;
+    for (const generator of this.generators) generator.release();
+    this.generators.clear();
     this.runtime.c.dn_session_release(session);
     this.runner?.dispose();
     await this.ended();
@@ -134,63 +165,50 @@ export class SessionHandler {
     this.runtime.c.dn_wasm_observe(session, observed);
   }
 
-  private async runOnGpu(runner: GpuRunner, session: Pointer, slots: Pointer, fetches?: Fetches, whole?: Lap[]) {
+  private inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const done = this.queue.then(work);
+    this.queue = done.catch(() => {});
+    return done;
+  }
+
+  /** Does some work under whatever times it. The work must call `observe` before each call into the core. */
+  private async onGpu<T>(
+    runner: GpuRunner,
+    session: Pointer,
+    work: (observe: () => void) => Promise<T>,
+    whole?: Lap[],
+  ) {
     const { profiler } = this;
     const reports = reportsLaps();
     const laps = whole ?? (runner.canTime && (profiler || reports) ? [] : undefined);
     runner.player.laps = laps;
     try {
-      const observe = (): void => this.observe(session, !whole && (reports || profiler !== undefined));
-      await runner.compute(slots, slots + 4 * this.inputs.length, observe);
+      const result = await work(() => this.observe(session, !whole && (reports || profiler !== undefined)));
+      if (laps) profiler?.addLaps(laps);
+      if (laps && reports) reportLaps(laps);
+      return result;
+    } catch (error) {
+      await runner.drain();
+      throw error;
+    }
+  }
+
+  private runOnGpu(runner: GpuRunner, session: Pointer, slots: Pointer, fetches?: Fetches, whole?: Lap[]) {
+    const run = async (observe: () => void): Promise<Results> => {
+      await runner.compute(
+        slots,
+        slots + 4 * this.inputs.length,
+        observe,
+        [...(fetches?.values() ?? [])].some(Boolean),
+      );
       const outputs = this.wanted(slots, fetches).map((wanted) => ({
         name: wanted.name,
         ...about(wanted.name, () => runner.prepare(wanted)),
       }));
       await runner.player.play(() => outputs.flatMap(({ read }) => read?.() ?? []));
-      if (laps) profiler?.addLaps(laps);
-      if (laps && reports) reportLaps(laps);
       return Object.fromEntries(outputs.map(({ name, finish }) => [name, about(name, finish)]));
-    } catch (error) {
-      await runner.drain();
-      throw error;
-    } finally {
-      this.freeSlots(slots);
-    }
-  }
-
-  /** Gives a run's slots: a `dn_tensor *` for each input, then for each output. */
-  private takeInputs(feeds: InferenceSession.FeedsType): Pointer {
-    this.live();
-    const bytes = 4 * (this.inputs.length + this.outputs.length);
-    const slots = this.runtime.allocate(bytes);
-    this.runtime.heap.bytes.fill(0, slots, slots + bytes);
-    try {
-      this.writeInputs(feeds, slots);
-      return slots;
-    } catch (error) {
-      this.freeSlots(slots);
-      throw error;
-    }
-  }
-
-  /** A missing input keeps its null slot, which the core reports. */
-  private writeInputs(feeds: InferenceSession.FeedsType, slots: Pointer): void {
-    for (const name in feeds) {
-      const feed = feeds[name];
-      if (feed === undefined) continue;
-      const index = this.inputIndex.get(name);
-      if (index === undefined) {
-        const names = JSON.stringify(this.inputMetadata.map((input) => input.name));
-        throw new Error(`the model has no input "${name}"; its inputs are ${names}`);
-      }
-      try {
-        const tensor = this.runner && isOnGpu(feed) ? this.runner.borrow(feed) : writeTensor(this.runtime, feed);
-        this.runtime.heap.words[(slots >>> 2) + index] = tensor;
-        checkFixedAxes(this.inputs[index] as Port, feed);
-      } catch (cause) {
-        throw failure(`input "${name}"`, cause);
-      }
-    }
+    };
+    return this.onGpu(runner, session, run, whole).finally(() => this.feeder.free(slots));
   }
 
   private wanted(slots: Pointer, fetches?: Fetches): Wanted[] {
@@ -198,12 +216,5 @@ export class SessionHandler {
     return this.outputs
       .map(({ name }, index) => ({ name, tensor: this.runtime.word(first + 4 * index), target: fetches?.get(name) }))
       .filter(({ name }) => !fetches || fetches.has(name));
-  }
-
-  private freeSlots(slots: Pointer): void {
-    const { runtime } = this;
-    const end = slots + 4 * (this.inputs.length + this.outputs.length);
-    for (let slot = slots; slot < end; slot += 4) runtime.c.dn_tensor_release(runtime.word(slot));
-    runtime.c.free(slots);
   }
 }

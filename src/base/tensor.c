@@ -38,8 +38,20 @@ dn_tensor *dn_tensor_new(dn_heap *heap, dn_type type, int rank, const int64_t *d
     return NULL;
 }
 
+dn_tensor *dn_tensor_new_prefix(dn_tensor *store, int64_t rows, bool may_append, dn_error *error) {
+    int64_t dims[DN_MAX_RANK];
+    memcpy(dims, store->dims, sizeof dims);
+    dims[store->rank - 2] = rows;
+    dn_tensor *prefix = dn_tensor_new_shell(store->heap, store->type, store->rank, dims, error);
+    if (!prefix) return NULL;
+    prefix->store = dn_tensor_retain(store);
+    prefix->may_append = may_append;
+    return prefix;
+}
+
 void dn_tensor_release(dn_tensor *tensor) {
     if (!tensor || --tensor->references) return;
+    dn_tensor_release(tensor->store);
     if (tensor->type == DN_SEQUENCE)
         for (size_t i = 0; i < tensor->count; i++) dn_tensor_release(dn_sequence_items(tensor)[i]);
     while (tensor->forms) {

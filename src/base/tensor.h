@@ -31,6 +31,11 @@ struct dn_tensor {
     dn_form *forms; // a list
     const dn_form *stand_in;
     bool wanted; // on the host
+
+    // Set for a prefix: a stack of matrices that are the first rows of those in `store`, which has
+    // dn_dim_room of them each. It has no data or forms itself.
+    dn_tensor *store;
+    bool may_append; // nothing has been written after its rows
 };
 
 // The elements are not set, but for a sequence's, which start NULL and are released with it.
@@ -38,6 +43,14 @@ dn_tensor *dn_tensor_new(dn_heap *heap, dn_type type, int rank, const int64_t *d
 
 // The same with no data: the caller supplies a heap block of dn_tensor_bytes, or a stand-in.
 dn_tensor *dn_tensor_new_shell(dn_heap *heap, dn_type type, int rank, const int64_t *dims, dn_error *error);
+
+// The first `rows` of a store, which it retains.
+dn_tensor *dn_tensor_new_prefix(dn_tensor *store, int64_t rows, bool may_append, dn_error *error);
+
+// What a back end reads in a tensor's place.
+static inline dn_tensor *dn_tensor_whole(dn_tensor *tensor) {
+    return tensor && tensor->store ? tensor->store : tensor;
+}
 
 static inline dn_tensor *dn_tensor_retain(dn_tensor *tensor) {
     tensor->references++;

@@ -198,7 +198,9 @@ static bool find_memory(program *p, dn_tensor *const *inputs, dn_tensor **output
         if (buffer->kind != DN_BUFFER_OUTPUT) continue;
         int64_t sizes[DN_MAX_RANK];
         dn_shape_now(&buffer->shape, sizes);
-        outputs[i] = dn_tensor_new(cpu->heap, buffer->type, buffer->shape.rank, sizes, error);
+        dn_tensor *store = dn_store_of(&p->base, i);
+        outputs[i] = store ? dn_tensor_retain(store)
+                           : dn_tensor_new(cpu->heap, buffer->type, buffer->shape.rank, sizes, error);
         if (!outputs[i]) return false;
         p->memory[i] = outputs[i]->data;
     }
@@ -229,7 +231,7 @@ static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor **outputs,
     if (!bind(p, error) || !find_memory(p, inputs, outputs, error)) return false;
     for (int k = 0; k < base->plan->kernels.count; k++) {
         const dn_kernel *kernel = base->plan->kernels.items[k];
-        if (p->steps[k]) run_step(p, p->steps[k], 0);
+        if (p->steps[k] && !dn_is_needless(base, kernel)) run_step(p, p->steps[k], 0);
         for (int64_t loop_step = 0; loop_step < dn_dim_now(kernel->steps); loop_step++)
             for (int i = 1; i <= kernel->body_length; i++) run_step(p, p->steps[k + i], loop_step);
         k += kernel->body_length;

@@ -157,6 +157,7 @@ static const dn_step *walk(replay *r, const dn_step *step, int count, int64_t tu
             continue;
         }
         for (; step < end && step->kernel == kernel; step++) {
+            if (dn_is_needless(&r->p->base, kernel)) continue;
             if (r->parameters) dispatch(r, step, turn);
             r->offset += dn_round_up(dn_parameter_bytes(step), DN_PARAMETER_ALIGNMENT);
         }
@@ -177,8 +178,11 @@ static dn_word name_buffer(program *p, int number, dn_tensor *const *inputs, dn_
     const dn_buffer *buffer = &p->base.plan->buffers.items[number];
     int64_t dims[DN_MAX_RANK];
     dn_shape_now(&buffer->shape, dims);
-    if (buffer->kind == DN_BUFFER_OUTPUT)
-        outputs[number] = dn_gpu_tensor(gpu, buffer->type, buffer->shape.rank, dims, error);
+    if (buffer->kind == DN_BUFFER_OUTPUT) {
+        dn_tensor *store = dn_store_of(&p->base, number);
+        outputs[number] = store ? dn_tensor_retain(store)
+                                : dn_gpu_tensor(gpu, buffer->type, buffer->shape.rank, dims, error);
+    }
     if (!is_used(buffer) || dn_failed(error)) return 0;
     switch (buffer->kind) {
     case DN_BUFFER_OUTPUT: return dn_gpu_buffer(gpu, outputs[number], error);

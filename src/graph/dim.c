@@ -1,5 +1,5 @@
 // Expressions are polynomials in a canonical form, interned, so that equal formulas are the same pointer and
-// products cancel. Their variables ("atoms") are symbols and the quotients that do not cancel.
+// products cancel. Their variables ("atoms") are symbols, rooms, and the quotients that do not cancel.
 #include "graph/dim.h"
 
 #include <string.h>
@@ -18,11 +18,11 @@ typedef struct polynomial {
 } polynomial;
 
 typedef struct dn_expression {
-    enum { SYMBOL, QUOTIENT, SUM } kind;
+    enum { SYMBOL, QUOTIENT, ROOM, SUM } kind;
     int32_t atom; // its own number
     int64_t value;
     dn_dims *dims;
-    dn_dim dividend, divisor;
+    dn_dim dividend, divisor; // a room has its length as the dividend
     int term_count;
     const term *terms;
 } dn_expression;
@@ -54,8 +54,15 @@ static int64_t floor_divide(int64_t a, int64_t b) {
     return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 
+static int64_t room_for(int64_t length) {
+    int64_t room = 32;
+    while (room < length && room <= INT64_MAX / 2) room *= 2;
+    return room;
+}
+
 static int64_t evaluate(const dn_expression *e) {
     if (e->kind == SYMBOL) return e->value;
+    if (e->kind == ROOM) return room_for(dn_dim_now(e->dividend));
     if (e->kind == QUOTIENT) return floor_divide(dn_dim_now(e->dividend), dn_dim_now(e->divisor));
     uint64_t sum = 0;
     for (const term *t = e->terms; t < e->terms + e->term_count; t++) {
@@ -234,6 +241,11 @@ dn_dim dn_dim_div(dn_dim a, dn_dim b) {
 
 dn_dim dn_dim_div_up(dn_dim a, dn_dim b) {
     return dn_dim_times(dn_dim_div(dn_dim_times(a, -1), b), -1);
+}
+
+dn_dim dn_dim_room(dn_dim length) {
+    if (dn_is_fixed(length)) return dn_fixed(room_for(length.constant));
+    return intern((dn_expression){.kind = ROOM, .dims = length.expression->dims, .dividend = length});
 }
 
 // Choosing a side under a guard keeps the result a plain polynomial, which can still cancel.

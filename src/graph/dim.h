@@ -50,6 +50,7 @@ dn_dim dn_dim_sub(dn_dim a, dn_dim b);
 dn_dim dn_dim_mul(dn_dim a, dn_dim b);
 dn_dim dn_dim_div(dn_dim a, dn_dim b);
 dn_dim dn_dim_div_up(dn_dim a, dn_dim b); // for b > 0
+dn_dim dn_dim_room(dn_dim length); // for a length that grows: the least of 32, 64, 128... that holds it
 dn_dim dn_dim_min(dn_dim a, dn_dim b);
 dn_dim dn_dim_max(dn_dim a, dn_dim b);
 static inline dn_dim dn_dim_plus(dn_dim a, int64_t b) {

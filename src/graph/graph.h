@@ -94,7 +94,9 @@ struct dn_node {
     dn_value *inputs;
 
     dn_settings settings;
-    dn_dim start; // for a loop, how many steps it takes; for a sort, how many positions it gives
+    // For a loop, how many steps it takes; for a sort, how many positions it gives. For a concat that is an
+    // output, unless it is 0, the size that its axis has in the output's buffer.
+    dn_dim start;
     dn_tensor *tensor;
     const dn_dim *elements; // also any small integer value's, once known (see known.h)
     bool unknowable;

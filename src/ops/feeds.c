@@ -34,12 +34,21 @@ static dn_dim symbol_for(dn_lowering *l, int64_t size) {
     return symbol;
 }
 
+static dn_value input_for(dn_graph *g, int index, const dn_feed *feed) {
+    if (!feed->is_prefix) return dn_input(g, index, feed->type, feed->shape);
+    int axis = feed->shape.rank - 2;
+    dn_dim rows = feed->shape.dims[axis];
+    dn_value store = dn_input(g, index, feed->type, dn_shape_with(feed->shape, axis, dn_dim_room(rows)));
+    return dn_narrow(store, axis, dn_fixed(0), rows);
+}
+
 static dn_value add_feed(dn_lowering *l, int slot, int item) {
     dn_segment *segment = l->segment;
     dn_feed feed = {slot, item};
     const dn_tensor *tensor = dn_feed_tensor(&feed, l->environment);
     if (tensor) {
         feed.type = tensor->type;
+        feed.is_prefix = tensor->store;
         feed.shape = dn_shape_of_sizes(tensor->rank, tensor->dims);
         dn_axes varying = tensor->type == DN_SEQUENCE ? 0 : varying_axes(segment, &feed, tensor);
         for (int i = 0; i < tensor->rank; i++)
@@ -48,7 +57,7 @@ static dn_value add_feed(dn_lowering *l, int slot, int item) {
     if (!dn_push(&segment->arena, &segment->feeds, feed)) return &l->g->poison;
     if (!tensor) return NULL;
     if (tensor->type == DN_NOTHING) return dn_items(l->g, DN_NOTHING, 0, NULL);
-    if (tensor->type != DN_SEQUENCE) return dn_input(l->g, segment->feeds.count - 1, feed.type, feed.shape);
+    if (tensor->type != DN_SEQUENCE) return input_for(l->g, segment->feeds.count - 1, &feed);
 
     dn_value *items = dn_new(&l->g->arena, dn_value, (int64_t)tensor->count);
     for (int i = 0; items && i < (int)tensor->count; i++) items[i] = add_feed(l, slot, i);
@@ -63,7 +72,7 @@ const dn_dim *dn_feed_elements(dn_lowering *l, dn_value input) {
     dn_segment *segment = l->segment;
     dn_feed *feed = &segment->feeds.items[input->settings.index];
     if (feed->elements) return feed->elements;
-    dn_tensor *tensor = dn_feed_tensor(feed, l->environment);
+    dn_tensor *tensor = dn_tensor_whole(dn_feed_tensor(feed, l->environment));
     if (!dn_tensor_at_hand(tensor, l->g->error)) return NULL;
     feed->element_count = tensor->count;
     dn_dim *symbols = dn_new(&segment->arena, dn_dim, (int64_t)tensor->count);
@@ -74,7 +83,8 @@ const dn_dim *dn_feed_elements(dn_lowering *l, dn_value input) {
 
 static bool has_form(const dn_feed *feed, const dn_tensor *tensor) {
     if (!tensor) return feed->type == DN_UNDEFINED;
-    if (tensor->type != feed->type || tensor->rank != feed->shape.rank) return false;
+    if (tensor->type != feed->type || tensor->rank != feed->shape.rank || !tensor->store == feed->is_prefix)
+        return false;
     for (int i = 0; i < tensor->rank; i++) {
         dn_symbol_set(feed->shape.dims[i], tensor->dims[i]);
         if (dn_dim_now(feed->shape.dims[i]) != tensor->dims[i]) return false;
@@ -92,6 +102,7 @@ bool dn_segment_fits(dn_segment *segment, dn_tensor *const *environment, dn_erro
         // Another feed may have set a shared symbol since.
         for (int i = 0; i < feeds[f].shape.rank; i++)
             if (dn_dim_now(feeds[f].shape.dims[i]) != tensor->dims[i]) return false;
+        tensor = dn_tensor_whole(tensor);
         if (feeds[f].elements &&
             (feeds[f].element_count != tensor->count || !dn_tensor_at_hand(tensor, error)))
             return false;

@@ -30,6 +30,7 @@ typedef struct dn_feed {
     dn_shape shape;         // constants and bare symbols
     const dn_dim *elements; // symbols, if the host reads them
     size_t element_count;
+    bool is_prefix; // then the graph's input is its store
 } dn_feed;
 
 // Something that it leaves there. Each part is output i of its plan, or for ~i, feed i.
@@ -44,6 +45,7 @@ typedef struct dn_segment {
     dn_dims dims;
     dn_position start, next;
     bool overridden; // defaults are inputs, not constants
+    bool appends;    // it may yield prefixes
     DN_LIST(dn_feed) feeds;
     DN_LIST(dn_yield) yields;
     dn_slots finished;        // slots that nothing reads afterwards

@@ -18,7 +18,18 @@ typedef struct dn_program {
     dn_backend *backend;
     const dn_plan *plan;
     dn_observer observer; // may be set between runs
+
+    // May be set too. For each output, NULL, or the input that holds its past and is to be written again.
+    dn_tensor *const *stores;
 } dn_program;
+
+static inline dn_tensor *dn_store_of(const dn_program *program, int output) {
+    return program->stores ? program->stores[output] : NULL;
+}
+
+static inline bool dn_is_needless(const dn_program *program, const dn_kernel *kernel) {
+    return kernel->copies_past && dn_store_of(program, kernel->output.buffer);
+}
 
 struct dn_backend {
     dn_target target;

@@ -31,7 +31,10 @@ static bool find_destination(dn_planner *p, dn_value node, const dn_view *natura
                              dn_view *destination) {
     const dn_note *note = dn_note_of(p, node);
     if (note->output >= 0) {
-        *destination = dn_view_dense(note->output, &node->shape, dn_row_major());
+        *destination =
+            dn_view_dense(note->output, &p->plan->buffers.items[note->output].shape, dn_row_major());
+        destination->shape = node->shape; // a cache's buffer has rows to spare
+
         return p->target->storage_type(node->type) == node->type;
     }
     // With a second reader, a kernel could come to read the buffer that it writes.

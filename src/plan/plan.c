@@ -173,7 +173,10 @@ static bool take_notes(dn_planner *p, int output_count, const dn_value *outputs)
         dn_note *note = dn_note_of(p, outputs[i]);
         note->use_count++;
         if (note->output < 0) note->output = i;
-        dn_add_buffer(p, (dn_buffer){DN_BUFFER_OUTPUT, outputs[i]->type, outputs[i]->shape, .index = i});
+        dn_shape shape = outputs[i]->shape;
+        if (outputs[i]->kind == DN_CONCAT && !dn_dim_is(outputs[i]->start, 0))
+            shape.dims[outputs[i]->settings.axis] = outputs[i]->start;
+        dn_add_buffer(p, (dn_buffer){DN_BUFFER_OUTPUT, outputs[i]->type, shape, .index = i});
     }
     return !dn_failed(p->error);
 }

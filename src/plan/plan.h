@@ -95,6 +95,8 @@ typedef struct dn_kernel {
     dn_settings settings; // of the primitive
     bool zeroes_nan;      // in attention, a softmax that comes to NaN counts as zeros
 
+    bool copies_past; // to the front of a cache, and so is left out when that grows in place
+
     dn_dim wanted; // how many of a sort's first positions are read; the rest need not be written
 
     dn_dim steps;

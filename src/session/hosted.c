@@ -12,7 +12,7 @@ dn_gpu *dn_session_use_gpu(dn_session *session, dn_gpu_limits limits, dn_error *
 
 static void fetch_wanted(dn_gpu *gpu, dn_tensor *const *tensors, size_t count, dn_error *error) {
     for (size_t i = 0; i < count && !dn_failed(error); i++) {
-        dn_tensor *tensor = tensors[i];
+        dn_tensor *tensor = dn_tensor_whole(tensors[i]);
         if (tensor && tensor->type == DN_SEQUENCE)
             fetch_wanted(gpu, dn_sequence_items(tensor), tensor->count, error);
         if (tensor && !tensor->data && (tensor->wanted || dn_tensor_bytes(tensor) <= SMALL_BYTES))

@@ -10,7 +10,9 @@ dn_gpu *dn_session_use_gpu(dn_session *session, dn_gpu_limits limits, dn_error *
 
 // dn_session_run, but that it may stop with DN_PENDING and leave `outputs` alone. The host must then play the
 // GPU's commands and resume. After any other status it must play them too.
-dn_status dn_session_start(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
+//
+// Any input may be a prefix (see base/tensor.h). With `appends`, so is each output that is a decoder's cache.
+dn_status dn_session_start(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs, bool appends,
                            dn_error *error);
 dn_status dn_session_resume(dn_session *session, dn_tensor **outputs, dn_error *error);
 

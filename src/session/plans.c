@@ -1,7 +1,6 @@
 // The plan cache.
 #include <string.h>
 
-#include "plan/split.h"
 #include "session/session.h"
 
 enum { STAGES_A_NODE = 16 };
@@ -37,6 +36,7 @@ void dn_free_stages(dn_stage *newest) {
 // Whether it was the back end that refused, which a GPU does for a plan that is past its limits.
 static bool is_refused(dn_part *part, dn_backend *backend, dn_graph *graph, const dn_node_list *outputs) {
     if (!dn_plan_make(&part->plan, graph, &backend->target, outputs->count, outputs->items)) return false;
+    dn_check_caches(part);
     part->program = backend->compile(backend, &part->plan, graph->error);
     return graph->error->status == DN_UNSUPPORTED;
 }
@@ -47,10 +47,12 @@ static void add_part(dn_session *session, dn_stage *stage, dn_graph *graph, cons
     dn_error *error = graph->error;
     dn_part *part = &stage->parts[stage->part_count++];
     part->reason = share->reason;
+    if (stage->segment.appends && backend == session->backend) dn_find_caches(part, &stage->segment, share);
     if (is_refused(part, backend, graph, &share->outputs) && backend != cpu) {
         dn_error refusal = *error;
         dn_error_begin(error, NULL);
         dn_plan_free(&part->plan);
+        dn_drop_caches(part, share);
         part->reason = dn_arena_string(&stage->segment.arena, refusal.message, strlen(refusal.message));
         is_refused(part, cpu, graph, &share->outputs);
     }
@@ -80,6 +82,7 @@ static dn_stage *make_stage(dn_session *session, dn_position at, dn_stage *older
                             .dims.arena = &segment->arena,
                             .start = at,
                             .overridden = session->overridden,
+                            .appends = session->appends,
                             .older = (dn_segment *)older};
     dn_graph graph;
     dn_node_list outputs = {0};
@@ -101,7 +104,7 @@ static dn_stage *find_stage(dn_session *session, dn_position at, dn_error *error
     dn_segment *found = (dn_segment *)*newest, *newer = NULL, *last_kept = NULL;
     for (int count = 1; found; newer = found, found = found->older, count++) {
         if (found->start.phase == at.phase && found->overridden == session->overridden &&
-            dn_segment_fits(found, session->environment, error))
+            found->appends == session->appends && dn_segment_fits(found, session->environment, error))
             break;
         if (dn_failed(error)) return NULL;
         if (count == STAGES_A_NODE - 1) last_kept = found;
@@ -155,7 +158,8 @@ static bool enter_stage(dn_session *session, dn_position at, dn_error *error) {
     session->next_part = 0;
     // The feeds are retained because a yield may replace one that a later yield passes on.
     for (int i = 0; stage && i < stage->segment.feeds.count; i++) {
-        dn_tensor *input = dn_feed_tensor(&stage->segment.feeds.items[i], session->environment);
+        dn_tensor *input =
+            dn_tensor_whole(dn_feed_tensor(&stage->segment.feeds.items[i], session->environment));
         stage->values[i] = input ? dn_tensor_retain(input) : NULL;
     }
     return stage;
@@ -179,7 +183,10 @@ static bool run_part(dn_session *session, dn_stage *stage, int number, dn_error 
     int first = stage->segment.feeds.count;
     for (int i = 0; i < number; i++) first += stage->parts[i].plan.output_count;
     part->program->observer = session->observer;
-    return !dn_failed(error) && backend->run(part->program, stage->values, stage->values + first, error);
+    if (dn_failed(error)) return false;
+    dn_claim_stores(session, stage, part);
+    return backend->run(part->program, stage->values, stage->values + first, error) &&
+           dn_wrap_stores(part, stage->values + first, error);
 }
 
 bool dn_run_segment(dn_session *session, dn_position *at, dn_error *error) {

@@ -96,7 +96,7 @@ void dn_session_abandon(dn_session *session) {
 
 // The caller's tensor is never shared with a buffer that the host has only lent.
 static dn_tensor *give_output(dn_session *session, dn_tensor *tensor, dn_error *error) {
-    return tensor->data ? dn_tensor_retain(tensor) : dn_gpu_own(session->gpu, tensor, error);
+    return tensor->data || tensor->store ? dn_tensor_retain(tensor) : dn_gpu_own(session->gpu, tensor, error);
 }
 
 static dn_status go_on(dn_session *session, dn_tensor **outputs, dn_error *error) {
@@ -114,12 +114,13 @@ static dn_status go_on(dn_session *session, dn_tensor **outputs, dn_error *error
     return error->status;
 }
 
-dn_status dn_session_start(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
+dn_status dn_session_start(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs, bool appends,
                            dn_error *error) {
     dn_error_begin(error, NULL);
     const dn_onnx_graph *graph = session->model->onnx.graph;
     const dn_port *ports = graph->inputs.items;
     session->overridden = false;
+    session->appends = appends;
     for (int i = 0; i < graph->inputs.count && check_input(session, &ports[i], inputs[i], error); i++)
         session->overridden |= inputs[i] && ports[i].has_default;
     for (int i = 0; i < graph->inputs.count && !dn_failed(error); i++) {
@@ -137,5 +138,5 @@ dn_status dn_session_resume(dn_session *session, dn_tensor **outputs, dn_error *
 dn_status dn_session_run(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
                          dn_error *error) {
     dn_error spare;
-    return dn_session_start(session, inputs, outputs, error ? error : &spare);
+    return dn_session_start(session, inputs, outputs, false, error ? error : &spare);
 }

@@ -5,14 +5,24 @@
 
 #include "onnx/stream.h"
 #include "ops/segment.h"
+#include "plan/split.h"
 #include "session/engine.h"
 #include "session/hosted.h"
+
+// An output that is an input with more rows, and is given as a prefix of a store (see base/tensor.h).
+typedef struct dn_cache {
+    int feed, output;
+    dn_dim rows;
+    bool can_share; // its kernels allow the input and the output to be one buffer
+} dn_cache;
 
 // The share of a segment that one back end runs.
 typedef struct dn_part {
     dn_plan plan;
     dn_program *program;
     const char *reason; // why it is not on the session's GPU
+    DN_LIST(dn_cache) caches;
+    dn_tensor **stores; // for its program
 } dn_part;
 
 // A segment, ready to run.
@@ -50,6 +60,7 @@ struct dn_session {
     dn_tensor **environment;
     int slot_count;
     bool overridden;
+    bool appends; // the caller takes prefixes as outputs
     dn_frame frames[DN_MAX_NESTING];
     int depth;
     dn_stage *running; // a stage whose next part waits for the GPU
@@ -75,6 +86,17 @@ bool dn_prepare_to_wait(dn_session *session, dn_error *error);
 bool dn_run_segment(dn_session *session, dn_position *at, dn_error *error);
 void dn_leave_stage(dn_session *session);
 void dn_free_stages(dn_stage *newest);
+
+// ---- caches.c
+
+// Before and after a part is planned. If it goes to the CPU after all, its caches are dropped.
+void dn_find_caches(dn_part *part, dn_segment *segment, const dn_share *share);
+void dn_check_caches(dn_part *part);
+void dn_drop_caches(dn_part *part, const dn_share *share);
+
+// Before and after it runs. The second turns the stores among its outputs into prefixes.
+void dn_claim_stores(const dn_session *session, const dn_stage *stage, const dn_part *part);
+bool dn_wrap_stores(const dn_part *part, dn_tensor **outputs, dn_error *error);
 
 int64_t dn_next_random(uint64_t *state);
 dn_tensor *dn_new_single(dn_heap *heap, dn_type type, int rank, int64_t value, dn_error *error);

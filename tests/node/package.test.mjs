@@ -34,6 +34,7 @@ test('every entry point works by import and by require', async () => {
         'Tensor',
         'default',
         'env',
+        'generate',
         'listBackends',
         'memoryUsage',
         'modelCache',

@@ -1,0 +1,69 @@
+// Carries a caller's inputs into the core, as a block with a `dn_tensor *` in each slot.
+import type { InferenceSession, Tensor } from 'onnxruntime-common';
+import { forbidAliases } from '../gpu/prefixes.js';
+import { type GpuRunner, isOnGpu } from '../gpu/runner.js';
+import { failure } from '../platform.js';
+import type { Pointer } from './abi.js';
+import { checkFixedAxes, type Port } from './ports.js';
+import type { Runtime } from './runtime.js';
+import { writeTensor } from './tensors.js';
+
+export class Feeder {
+  private readonly index: Map<string, number>;
+
+  /** A block has a slot for each input, then `spare` more. */
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly inputs: readonly Port[],
+    private readonly spare: number,
+  ) {
+    this.index = new Map(inputs.map(({ name }, index) => [name, index]));
+  }
+
+  /** A missing input keeps its null slot, which the core reports. `extras` fill the spare slots, in order. */
+  take(feeds: InferenceSession.FeedsType, runner?: GpuRunner, extras?: Record<string, Tensor | undefined>): Pointer {
+    const bytes = 4 * (this.inputs.length + this.spare);
+    const slots = this.runtime.allocate(bytes);
+    this.runtime.heap.bytes.fill(0, slots, slots + bytes);
+    try {
+      if (runner) forbidAliases(feeds);
+      for (const name in feeds) {
+        if (feeds[name] !== undefined) this.write(slots, this.indexOf(name), feeds[name], runner, `input "${name}"`);
+      }
+      let index = this.inputs.length;
+      for (const name in extras) {
+        if (extras[name] !== undefined) this.write(slots, index, extras[name], runner, `the ${name}`);
+        index++;
+      }
+      return slots;
+    } catch (error) {
+      this.free(slots);
+      throw error;
+    }
+  }
+
+  free(slots: Pointer): void {
+    const { runtime } = this;
+    const end = slots + 4 * (this.inputs.length + this.spare);
+    for (let slot = slots; slot < end; slot += 4) runtime.c.dn_tensor_release(runtime.word(slot));
+    runtime.c.free(slots);
+  }
+
+  private indexOf(name: string): number {
+    const index = this.index.get(name);
+    if (index !== undefined) return index;
+    const names = this.inputs.filter(({ optional }) => !optional).map((input) => input.name);
+    throw new Error(`the model has no input "${name}"; its inputs are ${JSON.stringify(names)}`);
+  }
+
+  private write(slots: Pointer, index: number, feed: Tensor, runner: GpuRunner | undefined, what: string): void {
+    try {
+      const tensor = runner && isOnGpu(feed) ? runner.borrow(feed) : writeTensor(this.runtime, feed);
+      this.runtime.heap.words[(slots >>> 2) + index] = tensor;
+      const port = this.inputs[index];
+      if (port) checkFixedAxes(port, feed);
+    } catch (cause) {
+      throw failure(what, cause);
+    }
+  }
+}
