@@ -13,11 +13,21 @@ const BESIDE_SCRIPT = {
   'dunlin-scalar.wasm': () => new URL('./dunlin-scalar.wasm', import.meta.url),
   'dunlin-plain.js': () => new URL('./dunlin-plain.js', import.meta.url),
   'dunlin-worker.js': () => new URL('./dunlin-worker.js?no-inline', import.meta.url),
+  'dunlin-proxy.js': () => new URL('./dunlin-proxy.js?no-inline', import.meta.url),
 };
+
+export type AssetName = keyof typeof BESIDE_SCRIPT;
+
+let delegate: ((name: AssetName) => Promise<URL>) | undefined;
+
+export function delegateAssets(locate: NonNullable<typeof delegate>): void {
+  delegate = locate;
+}
 
 export const ASSET_ADVICE = "Set env.dunlin.assetPath to the folder that holds Dunlin's .wasm files.";
 
-export async function assetUrl(name: keyof typeof BESIDE_SCRIPT): Promise<URL> {
+export async function assetUrl(name: AssetName): Promise<URL> {
+  if (delegate) return delegate(name);
   const { assetPath } = env.dunlin;
   if (assetPath) {
     const folder = new URL(toUrl(assetPath));

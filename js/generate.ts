@@ -1,6 +1,6 @@
 // Text generation: checks the caller's options, and takes tokens from the core until one of them says to stop.
 import { type InferenceSession as Common, Tensor } from 'onnxruntime-common';
-import { cancellation } from './platform.js';
+import { cancellation, nextTask } from './platform.js';
 import { checkFeeds, InferenceSession } from './session.js';
 import type { Sampling } from './wasm/generator.js';
 
@@ -55,18 +55,6 @@ function toSampling(options: GenerateOptions): Sampling {
   check('topP', topP, topP > 0 && topP <= 1, 'above 0 and at most 1');
   check('seed', seed, Number.isSafeInteger(seed), 'an integer');
   return { temperature, topK: topK > MOST_INT32 ? 0 : topK, topP, seed };
-}
-
-/** A message, since a timer takes 4 ms, and in a hidden tab a second. */
-function nextTask(): Promise<void> {
-  const { port1, port2 } = new MessageChannel();
-  return new Promise((resolve) => {
-    port1.onmessage = () => {
-      port1.close();
-      resolve();
-    };
-    port2.postMessage(0);
-  });
 }
 
 /** A step on the CPU never waits, so after this long the page is given a turn, in which it may also abort. */

@@ -1,16 +1,19 @@
 // From a source to a session's handler, and what is known of all sessions together.
+import { env } from './env.js';
 import { acquireModel } from './load/jobs.js';
 import { type Choice, chooseBackend } from './providers.js';
+import { proxyHome, startedProxy } from './proxy/client.js';
 import type { Source } from './sources.js';
-import type { SessionHandler } from './wasm/handler.js';
+import type { Handler } from './wasm/handler.js';
 import { ownThread, type SessionOptions } from './wasm/home.js';
 import type { Usage } from './wasm/memories.js';
 import { checkOverrides } from './wasm/ports.js';
 
-export async function openHandler(source: Source, options: SessionOptions): Promise<[SessionHandler, Choice]> {
+export async function openHandler(source: Source, options: SessionOptions): Promise<[Handler, Choice]> {
   checkOverrides(options.freeDimensionOverrides ?? {});
   const choice = await chooseBackend(options);
-  const shared = await acquireModel(choice.home, source, options);
+  const home = env.wasm.proxy && choice.name === 'wasm' ? await proxyHome() : choice.home;
+  const shared = await acquireModel(home, source, options);
   try {
     return [await shared.model.createSession(choice.gpu, options, () => shared.release()), choice];
   } catch (error) {
@@ -20,6 +23,13 @@ export async function openHandler(source: Source, options: SessionOptions): Prom
 }
 
 /** The memory that all sessions hold at this moment. */
-export function memoryUsage(): Promise<Usage> {
-  return ownThread.usage();
+export async function memoryUsage(): Promise<Usage> {
+  const homes = new Set([ownThread, (await startedProxy()) ?? ownThread]);
+  const total = { cpuBytes: 0, reservedBytes: 0 };
+  for (const home of homes) {
+    const { cpuBytes, reservedBytes } = await home.usage();
+    total.cpuBytes += cpuBytes;
+    total.reservedBytes += reservedBytes;
+  }
+  return total;
 }

@@ -33,6 +33,16 @@ export async function checkStatus(response: Response): Promise<Response> {
   throw new Error(`the server answered ${response.status} ${response.statusText}`.trim());
 }
 
+/** Lets the event loop turn. Unlike a timer, a message is not delayed, nor throttled in a hidden page. */
+export function nextTask(): Promise<unknown> {
+  return new Promise((resume) => {
+    if (node) return void setImmediate(resume);
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = () => resume(port1.close());
+    port2.postMessage(null);
+  });
+}
+
 /** An error that says what was being done, then why it failed. */
 export function failure(doing: string, cause: unknown): Error {
   return new Error(`${doing}: ${(cause as Error | undefined)?.message ?? cause}`, { cause });

@@ -83,9 +83,9 @@ export class Profiler {
   private open: Event | undefined;
 
   /** Hears from the core: a kernel's description as it starts, and an empty text as it ends. */
-  readonly hear = (label: string): void => {
-    if (this.open) this.add({ ...this.open, milliseconds: performance.now() - this.open.start });
-    this.open = label ? { device: 'cpu', label, start: performance.now(), milliseconds: 0 } : undefined;
+  readonly hear = (label: string, now = performance.now()): void => {
+    if (this.open) this.add({ ...this.open, milliseconds: now - this.open.start });
+    this.open = label ? { device: 'cpu', label, start: now, milliseconds: 0 } : undefined;
   };
 
   /** The GPU has a clock of its own, so its last kernel is taken to have ended now. */

@@ -1,16 +1,19 @@
 // The public session class: it sorts out the forms of the arguments and leaves the work to a handler.
 import type { InferenceSession as Common, Tensor } from 'onnxruntime-common';
 import { openHandler } from './open.js';
+import { cancellation } from './platform.js';
 import { type Placement, type Profile, Profiler } from './profile.js';
 import type { BackendName, Choice, PassedOver } from './providers.js';
 import { classOf, type Source, toSource } from './sources.js';
-import type { Fetches, SessionHandler } from './wasm/handler.js';
+import type { Fetches, Handler } from './wasm/handler.js';
 import type { SessionOptions as Options, LoadProgress as Progress } from './wasm/home.js';
+
+type Cancellable = Common.RunOptions & { signal?: AbortSignal };
 
 export declare namespace InferenceSession {
   type SessionOptions = Options;
   type LoadProgress = Progress;
-  type RunOptions = Common.RunOptions;
+  type RunOptions = Cancellable;
   type ExecutionProviderConfig = Common.ExecutionProviderConfig;
   type OnnxValueMapType = Common.OnnxValueMapType;
   type NullableOnnxValueMapType = Common.NullableOnnxValueMapType;
@@ -22,7 +25,9 @@ export declare namespace InferenceSession {
 }
 
 /** Frees the sessions that were dropped without a release. */
-const forgotten = new FinalizationRegistry<SessionHandler>((handler) => handler.dispose());
+const forgotten = new FinalizationRegistry<Handler>((handler) => handler.dispose());
+/** A session with a run in progress is not forgotten. */
+const running = new Set<{ session: InferenceSession }>();
 
 /** A loaded model. */
 export class InferenceSession implements Common {
@@ -37,9 +42,9 @@ export class InferenceSession implements Common {
   readonly passedOver: readonly PassedOver[];
 
   /** Named as onnxruntime-web names it, because transformers.js 3 calls `session.handler.dispose()`. */
-  private readonly handler: SessionHandler;
+  private readonly handler: Handler;
 
-  private constructor(handler: SessionHandler, choice: Choice) {
+  private constructor(handler: Handler, choice: Choice) {
     this.backend = choice.name;
     this.passedOver = choice.passedOver;
     this.handler = handler;
@@ -67,13 +72,28 @@ export class InferenceSession implements Common {
   }
 
   /** Runs the model. `fetches` lists the outputs wanted, or maps each to null or to a tensor to fill. */
-  run(feeds: Common.FeedsType, options?: Common.RunOptions): Promise<Common.ReturnType>;
-  run(feeds: Common.FeedsType, fetches: Common.FetchesType, options?: Common.RunOptions): Promise<Common.ReturnType>;
-  async run(feeds: Common.FeedsType, second?: Common.FetchesType | Common.RunOptions): Promise<Common.ReturnType> {
-    return this.handler.run(checkFeeds(feeds), second === undefined ? undefined : toFetches(second, this.outputNames));
+  run(feeds: Common.FeedsType, options?: Cancellable): Promise<Common.ReturnType>;
+  run(feeds: Common.FeedsType, fetches: Common.FetchesType, options?: Cancellable): Promise<Common.ReturnType>;
+  async run(
+    feeds: Common.FeedsType,
+    second?: Common.FetchesType | Cancellable,
+    third?: Cancellable,
+  ): Promise<Common.ReturnType> {
+    checkFeeds(feeds);
+    const fetches = second === undefined ? undefined : toFetches(second, this.outputNames);
+    const { signal, terminate } = third ?? (fetches ? undefined : (second as Cancellable | undefined)) ?? {};
+    if (terminate || signal?.aborted) throw cancellation('the run', signal);
+    const run = { session: this };
+    running.add(run);
+    try {
+      const results = this.handler.run(feeds, fetches, { signal });
+      return await (signal ? unlessCancelled(results, signal) : results);
+    } finally {
+      running.delete(run);
+    }
   }
 
-  /** Frees the model, once the runs that have begun have ended. A second call does nothing. */
+  /** Frees the model. Runs in a Loop or in the proxy fail, and others finish first. A second call does nothing. */
   async release(): Promise<void> {
     return this.handler.dispose();
   }
@@ -100,6 +120,15 @@ export class InferenceSession implements Common {
   placement(): Placement[] {
     return this.handler.placement();
   }
+}
+
+/** Rejects at once, although the work stops only when it next can. */
+function unlessCancelled<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const cancel = (): void => reject(cancellation('the run', signal));
+    signal.addEventListener('abort', cancel);
+    work.finally(() => signal.removeEventListener('abort', cancel)).then(resolve, reject);
+  });
 }
 
 function byteRange(buffer: unknown, offset: number, length?: number): Source {

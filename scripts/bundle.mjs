@@ -119,6 +119,7 @@ await Promise.all([
     close: 'globalThis.dunlin=globalThis.ort=api})();',
   }),
   script('dunlin-worker.js', { entryPoints: ['js/wasm/worker.ts'], format: 'iife', banner: {} }),
+  scriptWithAddress('dunlin-proxy.js', 'undefined', { entryPoints: ['js/proxy/server.ts'], format: 'iife' }),
   runTool('tsc', '--emitDeclarationOnly'),
   ...process.argv.slice(2).map((name) => (name === 'js' ? translate() : shrink(name))),
 ]);

@@ -1,8 +1,10 @@
 // Runs one session on a GPU, and carries tensors between the core and GPU buffers.
 import { type InferenceSession, Tensor } from 'onnxruntime-common';
+import { nextTask } from '../platform.js';
 import type { NumericArray } from '../types.js';
-import { PENDING, type Pointer, type Status } from '../wasm/abi.js';
+import { PAUSED, PENDING, type Pointer, type Status } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
+import { type BeforeEach, SLICE_MS } from '../wasm/slices.js';
 import { checkedCount, checkTarget, type Form, formOf, readTensor, toTensor, typeOf } from '../wasm/tensors.js';
 import { type Held, USAGE } from './buffers.js';
 import { type Gpu, type Read, wholeWords } from './device.js';
@@ -88,27 +90,34 @@ export class GpuRunner {
     return borrowed;
   }
 
-  /** Takes the run as far as the core's outputs. Their elements are on the GPU, or will be once it has played.
-   * `beforeEach` precedes each call into the core, since other sessions run in between. */
-  compute(inputs: Pointer, outputs: Pointer, beforeEach: () => void, fillsTargets: boolean): Promise<void> {
+  /** Takes the run as far as the core's outputs. Their elements are on the GPU, or will be once it has played. */
+  compute(inputs: Pointer, outputs: Pointer, beforeEach: BeforeEach, fillsTargets: boolean): Promise<void> {
     const { runtime, session } = this;
     const appends = this.keepsOutputs && !fillsTargets;
-    const after = (call: () => Status) => (): Status => {
-      beforeEach();
-      return call();
+    const advance = (feeds: Pointer, isInLoop: boolean): Status => {
+      beforeEach(isInLoop);
+      return runtime.c.dn_wasm_advance(session, feeds, outputs, appends, runtime.error);
     };
     return this.drive(
-      after(() => runtime.c.dn_session_start(session, inputs, outputs, appends, runtime.error)),
-      after(() => runtime.c.dn_session_resume(session, outputs, runtime.error)),
+      () => advance(inputs, false),
+      (isInLoop) => advance(0, isInLoop),
     );
   }
 
-  /** Calls into the session, and for as long as that is pending, plays the commands and resumes. */
-  async drive(start: () => Status, resume: () => Status): Promise<void> {
+  /** Calls into the session, and resumes for as long as that is paused, or is pending on commands to play. */
+  async drive(start: () => Status, resume: (isInLoop: boolean) => Status): Promise<void> {
     if (this.gpu.lost) throw this.gpu.lost;
     try {
+      let sliceEnd = performance.now() + SLICE_MS;
       let status = start();
-      for (; status === PENDING; status = resume()) await this.player.play();
+      for (; status === PENDING || status === PAUSED; status = resume(status === PAUSED)) {
+        if (status === PENDING) {
+          await this.player.play();
+        } else if (performance.now() > sliceEnd) {
+          await nextTask();
+          sliceEnd = performance.now() + SLICE_MS;
+        }
+      }
       this.runtime.check(status);
     } catch (cause) {
       this.runtime.c.dn_session_abandon(this.session);

@@ -1,5 +1,5 @@
 // One attempt to get a model: its files, as they are compared with those of open models and then loaded.
-import { failure } from '../platform.js';
+import { failure, nextTask } from '../platform.js';
 import { externalSource, nameOf, type Source } from '../sources.js';
 import type { Home, LoadOptions, LoadProgress, Model } from '../wasm/home.js';
 import { startDigest } from './digest.js';
@@ -22,7 +22,6 @@ interface Entry {
 
 /** Reading what is already in memory never waits, and would otherwise hold up the page. */
 const PAUSE_AFTER_MS = 12;
-const { scheduler } = globalThis as { scheduler?: { postTask(task: () => void): Promise<void> } };
 
 export class Reading {
   private readonly entries = new Map<string, Entry>();
@@ -123,7 +122,7 @@ export class Reading {
       size += chunk.length;
       await take?.(chunk, size);
       if (performance.now() - paused < PAUSE_AFTER_MS) continue;
-      await scheduler?.postTask(() => {});
+      await nextTask();
       paused = performance.now();
     }
     entry.print = { path, size, digest: digest.digest(), identities: new Set(identity ? [identity] : []) };

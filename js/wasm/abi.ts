@@ -7,6 +7,8 @@ export type Status = number;
 
 /** `DN_PENDING`: the run waits for its GPU commands to be played. */
 export const PENDING = 7;
+/** `DN_PAUSED`: the run is between two steps of a Loop. */
+export const PAUSED = 8;
 
 export const MAX_RANK = 10;
 export const ERROR = { message: 4, size: 2048 } as const;
@@ -52,6 +54,7 @@ export interface Exports {
   dn_session_start(session: Pointer, inputs: Pointer, outputs: Pointer, appends: boolean, error: Pointer): Status;
   dn_session_resume(session: Pointer, outputs: Pointer, error: Pointer): Status;
   dn_session_abandon(session: Pointer): void;
+  dn_wasm_advance(session: Pointer, inputs: Pointer, outputs: Pointer, appends: boolean, error: Pointer): Status;
   dn_wasm_use_gpu(
     session: Pointer,
     bindingBytes: number,
@@ -85,10 +88,22 @@ export interface Exports {
   dn_wasm_store(tensor: Pointer): Pointer;
 }
 
-/** What a worker uses, in the builds with threads. */
-export interface WorkerExports {
+/** The builds with threads have more. src/wasm/lanes.c describes most of it. */
+export interface ThreadedExports extends Exports {
   __stack_pointer: WebAssembly.Global;
   dn_engine_serve(engine: Pointer, worker: number): void;
+  dn_wasm_lanes_create(engine: Pointer, count: number, lanes: Pointer, error: Pointer): Status;
+  dn_wasm_lock(lanes: Pointer, holder: number): void;
+  dn_wasm_unlock(lanes: Pointer, holder: number): void;
+  dn_wasm_use_lane(lanes: Pointer, lane: number, session: Pointer): void;
+  dn_wasm_help(lanes: Pointer, lane: number, worker: number): void;
+  dn_wasm_excuse(lanes: Pointer, worker: number, excused: boolean): void;
+}
+
+export function stringAt(memory: Uint8Array, address: Pointer): string {
+  const text = memory.subarray(address >>> 0);
+  // A copy, because TextDecoder refuses shared memory.
+  return new TextDecoder().decode(text.slice(0, text.indexOf(0)));
 }
 
 export function imports(

@@ -2,6 +2,7 @@
 import type { GpuRunner } from '../gpu/runner.js';
 import type { Pointer } from './abi.js';
 import type { Runtime } from './runtime.js';
+import { type BeforeEach, type Lane, runSlice, runSlices } from './slices.js';
 
 /** As `dn_sampling`. */
 export interface Sampling {
@@ -33,19 +34,19 @@ export class Generator {
     );
   }
 
-  /** `beforeEach` precedes each call into the core. */
-  async next(runner: GpuRunner | undefined, beforeEach: () => void): Promise<number> {
+  async next(runner: GpuRunner | undefined, lane: Lane | undefined, beforeEach: BeforeEach): Promise<number> {
     const { runtime } = this;
-    let token = 0;
+    const step = { generator: this.generator, token: runtime.allocate(4) };
     const call = (): number => {
-      beforeEach();
-      const status = runtime.c.dn_wasm_generator_next(this.generator, runtime.result, runtime.error);
-      token = runtime.word(runtime.result);
-      return status;
+      beforeEach(false);
+      return runSlice(runtime.c, step, runtime.error);
     };
-    if (runner) await runner.drive(call, call);
-    else runtime.check(call());
-    return token;
+    try {
+      await (runner ? runner.drive(call, call) : runSlices(runtime, lane, step, beforeEach));
+      return runtime.word(step.token);
+    } finally {
+      runtime.c.free(step.token);
+    }
   }
 
   release(): void {

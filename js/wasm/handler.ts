@@ -12,13 +12,31 @@ import { type Generation, Generator, type Sampling } from './generator.js';
 import type { SessionOptions } from './home.js';
 import { type Port, readPorts } from './ports.js';
 import type { Runtime } from './runtime.js';
+import { type BeforeEach, type Hear, type Lane, runSlices } from './slices.js';
 import { readTensor } from './tensors.js';
 
 /** The outputs wanted, each with a tensor to fill or null. */
 export type Fetches = ReadonlyMap<string, Tensor | null>;
 type Results = Record<string, Tensor>;
 
-function about<T>(output: string, action: () => T): T {
+export interface RunSettings {
+  signal?: AbortSignal | undefined;
+  /** Takes the GPU's times. */
+  laps?: Lap[];
+  /** Stands in for the session's profiler. */
+  hear?: Hear | undefined;
+}
+
+/** What a session needs, from this file's handler or the proxy's. */
+export type Handler = Pick<
+  SessionHandler,
+  'inputMetadata' | 'outputMetadata' | 'profiler' | 'run' | 'generate' | 'timeGpu' | 'placement' | 'dispose'
+>;
+
+export const RELEASED = 'the session has been released';
+export const RELEASED_IN_RUN = 'the session was released during the run';
+
+export function about<T>(output: string, action: () => T): T {
   try {
     return action();
   } catch (cause) {
@@ -39,8 +57,9 @@ export class SessionHandler {
   private readonly feeder: Feeder;
   private readonly runner: GpuRunner | undefined;
   private readonly generators = new Set<Generator>();
-  /** Settles when the last run on the GPU that was asked for has ended. */
-  private queue: Promise<unknown> = Promise.resolve();
+  private lane: Lane | undefined;
+  /** Settles when the last run that was asked for has ended. Undefined after that. */
+  private queue: Promise<void> | undefined;
   /** Null once disposed. */
   private session: Pointer;
 
@@ -71,23 +90,22 @@ export class SessionHandler {
     }
   }
 
-  /** The feeds are copied at once, even where the run must wait for its turn. `laps` takes the GPU's times. */
-  run(feeds: InferenceSession.FeedsType, fetches?: Fetches, laps?: Lap[]): Results | Promise<Results> {
-    const { runtime, runner } = this;
+  /** Before the first run. */
+  useLane(assign: (runtime: Runtime, session: Pointer) => Lane | undefined): void {
+    this.lane = assign(this.runtime, this.session);
+  }
+
+  /** The feeds are copied at once, even where the run must wait for its turn. */
+  run(feeds: InferenceSession.FeedsType, fetches?: Fetches, settings: RunSettings = {}): Promise<Results> {
+    const { runner } = this;
     const session = this.live();
     const slots = this.feeder.take(feeds, runner);
-    if (runner) return this.inTurn(() => this.runOnGpu(runner, session, slots, fetches, laps));
-    try {
-      this.observe(session, this.profiler !== undefined);
-      runtime.check(runtime.c.dn_session_run(session, slots, slots + 4 * this.inputs.length, runtime.error));
-      const results: Results = {};
-      for (const { name, tensor, target } of this.wanted(slots, fetches)) {
-        results[name] = about(name, () => readTensor(runtime, tensor, target));
-      }
-      return results;
-    } finally {
-      this.feeder.free(slots);
-    }
+    return this.inTurn(() =>
+      (runner
+        ? this.runOnGpu(runner, session, slots, fetches, settings)
+        : this.runOnCpu(session, slots, fetches, settings)
+      ).finally(() => this.feeder.free(slots)),
+    );
   }
 
   /** The prompt is an int32 vector. Other runs may come between the steps. */
@@ -102,12 +120,11 @@ export class SessionHandler {
       this.feeder.free(slots);
     }
     this.generators.add(generator);
-    const step = (observe: () => void): Promise<number> => generator.next(runner, observe);
+    const step = (beforeEach: BeforeEach): Promise<number> => generator.next(runner, this.lane, beforeEach);
     return {
       next: async () => {
         this.live();
-        if (!runner) return step(() => this.observe(session, this.profiler !== undefined));
-        return this.inTurn(() => this.onGpu(runner, session, step));
+        return this.inTurn(() => (runner ? this.onGpu(runner, session, step) : this.onCpu(session, step)));
       },
       release: () =>
         this.inTurn(async () => {
@@ -122,7 +139,7 @@ export class SessionHandler {
   async timeGpu(feeds: InferenceSession.FeedsType): Promise<number> {
     if (!this.runner?.canTime) throw new Error('timing needs a WebGPU session whose device has "timestamp-query"');
     const laps: Lap[] = [];
-    for (const output of Object.values(await this.run(feeds, undefined, laps))) output.dispose();
+    for (const output of Object.values(await this.run(feeds, undefined, { laps }))) output.dispose();
     return laps.reduce((sum, { start, end }) => sum + Number(end - start) / 1e6, 0);
   }
 
@@ -136,16 +153,17 @@ export class SessionHandler {
     return placements;
   }
 
-  /** Runs that have been asked for finish first. */
+  /** Runs that have been asked for finish first, but those in a Loop or on a lane fail. */
   async dispose(): Promise<void> {
     const { session } = this;
     this.session = 0;
-    if (this.runner) await this.queue;
+    if (this.queue) await this.queue;
     if (!session) return;
     for (const generator of this.generators) generator.release();
     this.generators.clear();
     this.runtime.c.dn_session_release(session);
     this.runner?.dispose();
+    this.lane?.leave();
     await this.ended();
   }
 
@@ -156,34 +174,64 @@ export class SessionHandler {
   }
 
   private live(): Pointer {
-    if (!this.session) throw new Error('the session has been released');
+    if (!this.session) throw new Error(RELEASED);
     return this.session;
   }
 
-  private observe(session: Pointer, observed: boolean): void {
-    this.runtime.listener = this.profiler?.hear;
-    this.runtime.c.dn_wasm_observe(session, observed);
+  private beforeEach(session: Pointer, observed: boolean, { signal, hear }: RunSettings): BeforeEach {
+    return (isInLoop) => {
+      signal?.throwIfAborted();
+      if (!this.session && (isInLoop || this.lane)) throw new Error(RELEASED_IN_RUN);
+      this.runtime.listener = hear ?? this.profiler?.hear;
+      this.runtime.c.dn_wasm_observe(session, observed);
+    };
   }
 
+  /** The work starts at once if there is none before it. */
   private inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const done = this.queue.then(work);
-    this.queue = done.catch(() => {});
+    const done = this.queue ? this.queue.then(work) : work();
+    const leave = (): void => {
+      if (this.queue === turn) this.queue = undefined;
+    };
+    const turn = done.then(leave, leave);
+    this.queue = turn;
     return done;
   }
 
-  /** Does some work under whatever times it. The work must call `observe` before each call into the core. */
+  private async onCpu<T>(session: Pointer, work: (beforeEach: BeforeEach) => Promise<T>, settings: RunSettings = {}) {
+    try {
+      return await work(this.beforeEach(session, !!(settings.hear ?? this.profiler), settings));
+    } catch (error) {
+      this.runtime.c.dn_session_abandon(session);
+      throw error;
+    }
+  }
+
+  private async runOnCpu(session: Pointer, slots: Pointer, fetches: Fetches | undefined, settings: RunSettings) {
+    const { runtime } = this;
+    const slice = { session, inputs: slots, outputs: slots + 4 * this.inputs.length };
+    await this.onCpu(session, (beforeEach) => runSlices(runtime, this.lane, slice, beforeEach), settings);
+    settings.signal?.throwIfAborted();
+    const results: Results = {};
+    for (const { name, tensor, target } of this.wanted(slots, fetches)) {
+      results[name] = about(name, () => readTensor(runtime, tensor, target));
+    }
+    return results;
+  }
+
+  /** Does some work under whatever times it. */
   private async onGpu<T>(
     runner: GpuRunner,
     session: Pointer,
-    work: (observe: () => void) => Promise<T>,
-    whole?: Lap[],
+    work: (beforeEach: BeforeEach) => Promise<T>,
+    settings: RunSettings = {},
   ) {
     const { profiler } = this;
     const reports = reportsLaps();
-    const laps = whole ?? (runner.canTime && (profiler || reports) ? [] : undefined);
+    const laps = settings.laps ?? (runner.canTime && (profiler || reports) ? [] : undefined);
     runner.player.laps = laps;
     try {
-      const result = await work(() => this.observe(session, !whole && (reports || profiler !== undefined)));
+      const result = await work(this.beforeEach(session, !settings.laps && (reports || !!profiler), settings));
       if (laps) profiler?.addLaps(laps);
       if (laps && reports) reportLaps(laps);
       return result;
@@ -193,22 +241,25 @@ export class SessionHandler {
     }
   }
 
-  private runOnGpu(runner: GpuRunner, session: Pointer, slots: Pointer, fetches?: Fetches, whole?: Lap[]) {
-    const run = async (observe: () => void): Promise<Results> => {
-      await runner.compute(
-        slots,
-        slots + 4 * this.inputs.length,
-        observe,
-        [...(fetches?.values() ?? [])].some(Boolean),
-      );
+  private runOnGpu(
+    runner: GpuRunner,
+    session: Pointer,
+    slots: Pointer,
+    fetches: Fetches | undefined,
+    settings: RunSettings,
+  ) {
+    const run = async (beforeEach: BeforeEach): Promise<Results> => {
+      const fillsTargets = [...(fetches?.values() ?? [])].some(Boolean);
+      await runner.compute(slots, slots + 4 * this.inputs.length, beforeEach, fillsTargets);
       const outputs = this.wanted(slots, fetches).map((wanted) => ({
         name: wanted.name,
         ...about(wanted.name, () => runner.prepare(wanted)),
       }));
       await runner.player.play(() => outputs.flatMap(({ read }) => read?.() ?? []));
+      settings.signal?.throwIfAborted();
       return Object.fromEntries(outputs.map(({ name, finish }) => [name, about(name, finish)]));
     };
-    return this.onGpu(runner, session, run, whole).finally(() => this.feeder.free(slots));
+    return this.onGpu(runner, session, run, settings);
   }
 
   private wanted(slots: Pointer, fetches?: Fetches): Wanted[] {

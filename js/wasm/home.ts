@@ -3,7 +3,7 @@ import type { InferenceSession } from 'onnxruntime-common';
 import type { Gpu } from '../gpu/device.js';
 import type { ExternalData } from '../sources.js';
 import type { Language } from './builds.js';
-import { SessionHandler } from './handler.js';
+import { type Handler, SessionHandler } from './handler.js';
 import { WasmLoader } from './loader.js';
 import { startEngine, type Usage, usage } from './memories.js';
 
@@ -29,7 +29,7 @@ export type SessionOptions = Omit<InferenceSession.SessionOptions, 'externalData
 
 export interface Model {
   /** `ended` is called when the session has been freed. */
-  createSession(gpu: Gpu | undefined, options: SessionOptions, ended: () => Promise<void>): Promise<SessionHandler>;
+  createSession(gpu: Gpu | undefined, options: SessionOptions, ended: () => Promise<void>): Promise<Handler>;
   /** After its sessions. */
   release(): Promise<void>;
 }

@@ -1,6 +1,6 @@
 // A runtime is one WebAssembly memory, with an instance of the module and a `dn_engine` in it.
 import { env } from '../env.js';
-import { ERROR, type Exports, imports, MAX_RANK, type Pointer, type Status } from './abi.js';
+import { ERROR, type Exports, imports, MAX_RANK, type Pointer, type Status, stringAt } from './abi.js';
 import { type Build, chooseBuild, type Language, loadBuild, type PlainModule } from './builds.js';
 import { type PoolWorker, startWorkers, wantedThreads } from './pool.js';
 
@@ -59,10 +59,12 @@ export class Runtime {
   /** Hears the texts that the core has for the host during a call. */
   listener: ((text: string) => void) | undefined;
 
+  onClose: (() => void) | undefined;
+
   private views: Heap | undefined;
 
   private constructor(
-    private readonly id: number,
+    readonly id: number,
     readonly host: Host,
     readonly memory: WebAssembly.Memory,
     readonly c: Exports,
@@ -84,20 +86,19 @@ export class Runtime {
     const given = imports(memory, wake, tell);
     const exports = isPlain ? module(given) : (await WebAssembly.instantiate(module, given)).exports;
     const runtime: Runtime = new Runtime(id, host, memory, exports as unknown as Exports);
-    const attached = workers.map((worker, index) => {
+    // Nothing waits for a worker to take this in, since it may be busy for as long as another run lasts.
+    workers.forEach((worker, index) => {
       const stackTop = runtime.allocate(STACK_BYTES) + STACK_BYTES;
       worker.post({ id, module, memory, engine: runtime.engine, worker: index + 1, stackTop });
-      return worker.answer();
     });
-    // The calling thread does the share of a worker that fails.
-    await Promise.allSettled(attached);
     return runtime;
   }
 
   /** Lets go of the memory, here and in the workers, although released sessions may still refer to this. */
   close(): void {
+    this.onClose?.();
     for (const worker of this.host.workers) worker.post({ id: this.id });
-    Object.assign(this, { memory: undefined, c: undefined, views: undefined });
+    Object.assign(this, { memory: undefined, c: undefined, views: undefined, onClose: undefined });
   }
 
   /** Views of the memory; index `words` with `pointer >>> 2`. A call that allocates may grow it, so ask again. */
@@ -131,9 +132,7 @@ export class Runtime {
   }
 
   string(address: Pointer): string {
-    const text = this.heap.bytes.subarray(address >>> 0);
-    // A copy, because TextDecoder refuses shared memory.
-    return new TextDecoder().decode(text.slice(0, text.indexOf(0)));
+    return stringAt(this.heap.bytes, address);
   }
 
   /** Reads `rank` signed 64-bit sizes. */

@@ -34,7 +34,7 @@ export function checkedCount({ dims }: Tensor): number {
 }
 
 /** A caller's data as a `type.array`, once it is known to agree with the type and dims. Any class of tensor will do. */
-function checkedData(tensor: Tensor, type: ElementType): NumericArray {
+export function checkedData(tensor: Tensor, type: ElementType): NumericArray {
   const count = checkedCount(tensor);
   if (tensor.location === 'gpu-buffer') throw new Error('it is on a GPU, and this session is not: call its getData()');
   const { dims, data } = tensor;
@@ -86,15 +86,19 @@ export function formOf(runtime: Runtime, tensor: Pointer): Form {
   return { type: TYPE_BY_CODE.get(c.dn_tensor_type(tensor)) as ElementType, dims, count: elementCount(dims) };
 }
 
-export function checkTarget({ type, dims }: Form, target: Tensor): void {
+export function checkTarget({ type, dims }: Omit<Form, 'count'>, target: Tensor): void {
   if (target.type === type.name && String(target.dims) === String(dims)) return;
   throw new Error(`the result is ${type.name} [${dims}], but the tensor given is ${target.type} [${target.dims}]`);
 }
 
 /** Copies elements into `target`, which must have their type and shape, or else makes them a new tensor's. */
 export function toTensor(form: Form, elements: NumericArray, target?: Tensor | null): Tensor {
+  return fromStored(form, form.type.packed ? packNibbles(elements as Uint8Array) : elements, target);
+}
+
+/** The same for data that is already as JavaScript stores it. */
+export function fromStored(form: Omit<Form, 'count'>, data: NumericArray, target?: Tensor | null): Tensor {
   const { type, dims } = form;
-  const data = type.packed ? packNibbles(elements as Uint8Array) : elements;
   if (!target) {
     const output = new Tensor(type.storedAs ?? (type.name as Tensor.Type), data, dims);
     return type.storedAs ? Object.assign(output, { type: type.name }) : output;

@@ -12,6 +12,8 @@ struct dn_cpu {
     dn_heap *heap;
     dn_threads *threads;
     dn_run run;
+    dn_surround *surround;
+    void *surround_user;
 
     // Only one program runs at a time, and none keeps anything here between runs.
     uint8_t *workspace;
@@ -225,10 +227,17 @@ static void run_step(const program *p, dn_step *step, int64_t loop_step) {
     dn_threads_run(cpu->threads, step->task_count, step->method->task, step);
 }
 
+// An observer may allocate.
+static void surround(const program *p, bool starting) {
+    const dn_cpu *cpu = (dn_cpu *)p->base.backend;
+    if (cpu->surround && !p->base.observer.see) cpu->surround(cpu->surround_user, starting);
+}
+
 static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error) {
     program *p = (program *)base;
     dn_run *state = &((dn_cpu *)base->backend)->run;
     if (!bind(p, error) || !find_memory(p, inputs, outputs, error)) return false;
+    surround(p, true);
     for (int k = 0; k < base->plan->kernels.count; k++) {
         const dn_kernel *kernel = base->plan->kernels.items[k];
         if (p->steps[k] && !dn_is_needless(base, kernel)) run_step(p, p->steps[k], 0);
@@ -236,6 +245,7 @@ static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor **outputs,
             for (int i = 1; i <= kernel->body_length; i++) run_step(p, p->steps[k + i], loop_step);
         k += kernel->body_length;
     }
+    surround(p, false);
     announce(p, NULL);
     if (!atomic_exchange(&state->has_fault, false)) return true;
     return dn_fail_index(error, state->fault.source, state->fault.index, state->fault.extent);
@@ -277,4 +287,11 @@ dn_backend *dn_cpu_backend(dn_cpu *cpu) {
 }
 void dn_cpu_serve(dn_cpu *cpu, int worker) {
     dn_threads_serve(cpu->threads, worker);
+}
+dn_threads *dn_cpu_threads(dn_cpu *cpu) {
+    return cpu->threads;
+}
+void dn_cpu_surround(dn_cpu *cpu, dn_surround *call, void *user) {
+    cpu->surround = call;
+    cpu->surround_user = user;
 }

@@ -11,5 +11,10 @@ dn_cpu *dn_cpu_create(dn_heap *heap, int threads, dn_error *error);
 void dn_cpu_release(dn_cpu *cpu);
 dn_backend *dn_cpu_backend(dn_cpu *cpu);
 void dn_cpu_serve(dn_cpu *cpu, int worker); // see dn_threads_serve
+dn_threads *dn_cpu_threads(dn_cpu *cpu);
+
+// `surround` is called before and after each stretch in which a run touches nothing that sessions share.
+typedef void dn_surround(void *user, bool starting);
+void dn_cpu_surround(dn_cpu *cpu, dn_surround *surround, void *user);
 
 #endif

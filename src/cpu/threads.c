@@ -18,6 +18,7 @@ typedef struct worker {
     _Alignas(DN_ALIGNMENT) atomic_size_t next; // in its stretch of the job; on a cache line of its own
     size_t end;
     atomic_bool is_awake; // serving, or asked to
+    atomic_bool is_excused;
     dn_threads *threads;
 #if !defined(__wasm__)
     pthread_t handle;
@@ -52,9 +53,18 @@ static bool sleep_while(dn_threads *t, unsigned state) {
 
 static void wake_sleepers(dn_threads *t) {
     if (atomic_load(&t->sleepers)) __builtin_wasm_memory_atomic_notify((int *)&t->state, DN_MAX_THREADS);
-    for (int i = 1; i < t->count; i++)
-        if (!atomic_load(&t->workers[i].is_awake) && !atomic_exchange(&t->workers[i].is_awake, true))
+    for (int i = 1; i < t->count; i++) {
+        worker *w = &t->workers[i];
+        if (!atomic_load(&w->is_awake) && !atomic_load(&w->is_excused) &&
+            !atomic_exchange(&w->is_awake, true))
             dn_host_wake(i);
+    }
+}
+
+void dn_threads_excuse(dn_threads *t, int thread, bool excused) {
+    atomic_store(&t->workers[thread].is_excused, excused);
+    if (excused && atomic_load(&t->workers[thread].is_awake))
+        __builtin_wasm_memory_atomic_notify((int *)&t->state, DN_MAX_THREADS);
 }
 
 static int start_workers(dn_threads *t, int count) {
@@ -181,7 +191,9 @@ void dn_threads_serve(dn_threads *t, int thread) {
     unsigned last_job = 0;
     for (unsigned spins = 0;; spins++) {
         unsigned state = atomic_load(&t->state), job = state / NEXT_JOB;
-        if (atomic_load_explicit(&t->is_stopping, memory_order_relaxed)) break;
+        if (atomic_load_explicit(&t->is_stopping, memory_order_relaxed) ||
+            atomic_load_explicit(&t->workers[thread].is_excused, memory_order_relaxed))
+            break;
         if (state & OPEN && job != last_job) {
             if (!atomic_compare_exchange_weak(&t->state, &state, state + 1)) continue;
             work(t, thread);

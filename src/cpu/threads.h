@@ -22,4 +22,7 @@ void dn_threads_run(dn_threads *threads, size_t count, dn_task *task, const void
 // A worker's life. In WebAssembly it returns when idle, and the host calls it again when asked to wake it.
 void dn_threads_serve(dn_threads *threads, int worker);
 
+// Only in WebAssembly with threads. An excused worker returns after the job in hand, and is not woken.
+void dn_threads_excuse(dn_threads *threads, int worker, bool excused);
+
 #endif

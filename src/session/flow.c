@@ -123,6 +123,7 @@ static void end_graph(dn_session *s, dn_error *error) {
     const dn_frame *frame = top(s);
     if (frame->owner && is_loop(frame->owner)) {
         end_step(s, error);
+        if (s->may_pause && !dn_failed(error)) error->status = DN_PAUSED;
         return;
     }
     for (int i = 0; frame->owner && i < frame->owner->outputs.count; i++)

@@ -42,8 +42,7 @@ static bool is_refused(dn_part *part, dn_backend *backend, dn_graph *graph, cons
 }
 
 static void add_part(dn_session *session, dn_stage *stage, dn_graph *graph, const dn_share *share) {
-    dn_backend *cpu = dn_cpu_backend(session->model->engine->cpu),
-               *backend = share->on_cpu ? cpu : session->backend;
+    dn_backend *cpu = dn_cpu_backend(session->cpu), *backend = share->on_cpu ? cpu : session->backend;
     dn_error *error = graph->error;
     dn_part *part = &stage->parts[stage->part_count++];
     part->reason = share->reason;
@@ -86,8 +85,7 @@ static dn_stage *make_stage(dn_session *session, dn_position at, dn_stage *older
                             .older = (dn_segment *)older};
     dn_graph graph;
     dn_node_list outputs = {0};
-    dn_graph_init(&graph, session->heap, &segment->dims,
-                  (dn_evaluator){evaluate, session->model->engine->cpu}, error);
+    dn_graph_init(&graph, session->heap, &segment->dims, (dn_evaluator){evaluate, session->cpu}, error);
     if (dn_lower_segment(segment, &session->model->catalog, session->environment, &graph, &outputs) &&
         dn_fold(&graph, outputs.count, outputs.items))
         add_parts(session, stage, &graph, &outputs);

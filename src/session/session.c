@@ -12,7 +12,8 @@ dn_status dn_session_create(dn_model *model, const dn_session_options *options, 
     model->references++;
     session->model = model;
     session->heap = heap;
-    session->backend = dn_cpu_backend(model->engine->cpu);
+    session->cpu = model->engine->cpu;
+    session->backend = dn_cpu_backend(session->cpu);
     session->random_state = options ? options->seed : 0;
     session->slot_count = model->onnx.slots.count + DN_EXTRA_SLOTS;
     session->environment =
@@ -102,6 +103,7 @@ static dn_tensor *give_output(dn_session *session, dn_tensor *tensor, dn_error *
 static dn_status go_on(dn_session *session, dn_tensor **outputs, dn_error *error) {
     if (!dn_failed(error) && !dn_run_model(session, error) && dn_prepare_to_wait(session, error))
         return error->status = DN_PENDING;
+    if (error->status == DN_PAUSED) return DN_PAUSED;
     const dn_slots *slots = &session->model->onnx.graph->output_slots;
     for (int i = 0; i < slots->count; i++)
         outputs[i] =

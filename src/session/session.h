@@ -49,6 +49,7 @@ typedef struct dn_frame {
 struct dn_session {
     dn_model *model;
     dn_heap *heap;
+    dn_cpu *cpu; // the engine's, or a lane's
     dn_backend *backend;
     dn_gpu *gpu; // or NULL
     dn_observer observer;
@@ -59,7 +60,7 @@ struct dn_session {
     // During a run.
     dn_tensor **environment;
     int slot_count;
-    bool overridden;
+    bool overridden, may_pause;
     bool appends; // the caller takes prefixes as outputs
     dn_frame frames[DN_MAX_NESTING];
     int depth;

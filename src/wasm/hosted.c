@@ -15,6 +15,16 @@ dn_status EXPORT(dn_wasm_use_gpu)(dn_session *session, int32_t binding_bytes, in
     return error->status;
 }
 
+// Starts a run, or with no `inputs` resumes it. After each step of a Loop it stops with DN_PAUSED.
+dn_status EXPORT(dn_wasm_advance)(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
+                                  bool appends, dn_error *error) {
+    session->may_pause = true;
+    dn_status status = inputs ? dn_session_start(session, inputs, outputs, appends, error)
+                              : dn_session_resume(session, outputs, error);
+    session->may_pause = false;
+    return status;
+}
+
 // `list` takes the address of the commands and their count.
 void EXPORT(dn_wasm_commands)(dn_gpu *gpu, size_t *list) {
     list[0] = (size_t)dn_gpu_commands(gpu, &list[1]);

@@ -102,10 +102,10 @@ export const runningChecks = {
 
   async 'stays right as the memory grows'({ InferenceSession }) {
     const session = await InferenceSession.create(adder());
-    const before = session.handler.inspect().memoryBytes;
+    const before = (await session.handler.inspect()).memoryBytes;
     const x = noise([Math.ceil(before / 12), 3], 7);
     const { negated } = await session.run({ x }, ['negated']);
-    expectEqual(session.handler.inspect().memoryBytes > before, true);
+    expectEqual((await session.handler.inspect()).memoryBytes > before, true);
     const firstWrong = x.data.findIndex((value, i) => negated.data[i] !== -value);
     expectEqual(firstWrong, -1);
     await expectAdds(session);

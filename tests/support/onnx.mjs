@@ -68,10 +68,11 @@ function attribute([name, value]) {
   if (typeof value === 'number') return typed(2, int(3, value));
   if (typeof value === 'string') return typed(3, text(4, value));
   if (Array.isArray(value)) return typed(7, ints());
+  if ('nodes' in value) return typed(5, graph(6, value));
   return 'float' in value ? typed(1, float(2, value.float)) : typed(4, tensor(5, '', value));
 }
 
-/** An attribute is an integer, a string, a list of integers, `{ float }` or a tensor. `op` may be "domain.Op". */
+/** An attribute is an integer, a string, a list of integers, `{ float }`, a tensor or a graph. `op` may be "domain.Op". */
 export function node(op, inputs, outputs, attributes = {}) {
   const dot = op.lastIndexOf('.');
   const names = [inputs.map((name) => text(1, name)), outputs.map((name) => text(2, name))];
@@ -79,14 +80,18 @@ export function node(op, inputs, outputs, attributes = {}) {
   return message(1, names, type, Object.entries(attributes).map(attribute));
 }
 
-export function model({ inputs = {}, outputs, weights = {}, nodes, opset = 21, domains = [] }) {
-  const graph = [
+function graph(field, { inputs = {}, outputs, weights = {}, nodes }) {
+  return message(
+    field,
     nodes,
     text(2, 'test'),
     Object.entries(weights).map(([name, weight]) => tensor(5, name, weight)),
     Object.entries(inputs).map((entry) => port(11, entry)),
     Object.entries(outputs).map((entry) => port(12, entry)),
-  ];
+  );
+}
+
+export function model({ opset = 21, domains = [], ...main }) {
   const imports = domains.map((domain) => message(8, text(1, domain), int(2, 1)));
-  return join(int(1, 10), message(7, graph), message(8, text(1, ''), int(2, opset)), imports);
+  return join(int(1, 10), graph(7, main), message(8, text(1, ''), int(2, opset)), imports);
 }

@@ -1,0 +1,84 @@
+// `env.wasm.proxy`: a home whose models and sessions are in a worker. The page reads the files, and sends them on.
+import { type AssetName, assetUrl } from '../assets.js';
+import { env, warn } from '../env.js';
+import { failure } from '../platform.js';
+import { startThreads, type Thread } from '../threads.js';
+import { type Home, type Loader, type Model, ownThread } from '../wasm/home.js';
+import { Channel, type Message } from './channel.js';
+import { ProxyHandler } from './handler.js';
+import type { Server } from './server.js';
+
+const client = { locate: async (name: AssetName) => (await assetUrl(name)).href };
+export type Client = typeof client;
+
+let started: Promise<Home> | undefined;
+
+/** A worker that has stopped holds nothing more. */
+const release = (server: Channel<Server>, id: number): Promise<void> => server.call('release', id).catch(() => {});
+
+function remoteModel(server: Channel<Server>, id: number): Model {
+  return {
+    async createSession(_gpu, { freeDimensionOverrides, enableProfiling }, ended) {
+      const session = await server.call('createSession', id, { freeDimensionOverrides });
+      env.wasm.numThreads = session.threads;
+      return new ProxyHandler(server, session, !!enableProfiling, () => release(server, session.id).then(ended));
+    },
+    release: () => release(server, id),
+  };
+}
+
+function remoteLoader(server: Channel<Server>, id: number): Loader {
+  let buffer = new ArrayBuffer(0);
+  return {
+    expect: (bytes) => server.call('expect', id, bytes),
+    async write(chunk) {
+      if (buffer.byteLength < chunk.length) buffer = new ArrayBuffer(chunk.length);
+      new Uint8Array(buffer).set(chunk);
+      buffer = await server.call('write', id, buffer, chunk.length);
+    },
+    async endFile() {
+      const next = await server.call('endFile', id);
+      return typeof next === 'string' ? next : remoteModel(server, next);
+    },
+    release: () => release(server, id),
+  };
+}
+
+async function connect(thread: Thread): Promise<Home> {
+  const server = new Channel<Server>(
+    (message, transfer) => thread.post(message, transfer),
+    client,
+    (isWaiting) => thread.keepNodeAlive(isWaiting),
+  );
+  thread.onMessage = (message: Message) => server.receive(message);
+  thread.onError = (cause) => {
+    thread.end();
+    started = undefined;
+    server.close(failure("the proxy's worker has stopped", cause));
+  };
+  const { numThreads, simd, initTimeout } = env.wasm;
+  await server.call('configure', { numThreads, simd, initTimeout }, env.logLevel);
+  return {
+    name: 'proxy',
+    startLoader: async () => remoteLoader(server, await server.call('startLoader')),
+    usage: () => server.call('usage'),
+  };
+}
+
+async function start(script: URL): Promise<Home> {
+  try {
+    return await connect((await startThreads(1, script))[0] as Thread);
+  } catch (cause) {
+    warn(failure('running on this thread despite env.wasm.proxy, since no worker started', cause).message);
+    return ownThread;
+  }
+}
+
+export async function proxyHome(): Promise<Home> {
+  const script = await assetUrl('dunlin-proxy.js');
+  started ??= start(script);
+  return started;
+}
+
+/** The same, if it has been started. */
+export const startedProxy = (): Promise<Home> | undefined => started;

@@ -1,0 +1,92 @@
+// The page's end of a session that is in the proxy's worker.
+import type { InferenceSession, Tensor } from 'onnxruntime-common';
+import { failure } from '../platform.js';
+import { Profiler } from '../profile.js';
+import type { NumericArray } from '../types.js';
+import type { Generation, Sampling } from '../wasm/generator.js';
+import { about, type Fetches, type Handler, RELEASED, RELEASED_IN_RUN, type RunSettings } from '../wasm/handler.js';
+import { fromStored, typeOf } from '../wasm/tensors.js';
+import type { Channel } from './channel.js';
+import { openParcel, type Parcel, toParcel } from './parcels.js';
+import type { Server } from './server.js';
+
+let lastRun = 0;
+
+function pack(feeds: InferenceSession.FeedsType): [string, Parcel][] {
+  const parcels: [string, Parcel][] = [];
+  for (const name in feeds) {
+    try {
+      if (feeds[name] !== undefined) parcels.push([name, toParcel(feeds[name])]);
+    } catch (cause) {
+      throw failure(`input "${name}"`, cause);
+    }
+  }
+  return parcels;
+}
+
+function unpack(parcel: Parcel, target: Tensor | null | undefined): Tensor {
+  const output = openParcel(parcel);
+  return fromStored({ type: typeOf(output), dims: [...output.dims] }, output.data as NumericArray, target);
+}
+
+export class ProxyHandler implements Handler {
+  readonly inputMetadata: InferenceSession.TensorValueMetadata[];
+  readonly outputMetadata: InferenceSession.TensorValueMetadata[];
+  profiler: Profiler | undefined;
+
+  private isReleased = false;
+
+  constructor(
+    private readonly server: Channel<Server>,
+    private readonly session: Awaited<ReturnType<Server['createSession']>>,
+    isProfiled: boolean,
+    private readonly release: () => Promise<void>,
+  ) {
+    this.inputMetadata = session.inputMetadata;
+    this.outputMetadata = session.outputMetadata;
+    this.profiler = isProfiled ? new Profiler() : undefined;
+  }
+
+  async run(feeds: InferenceSession.FeedsType, fetches?: Fetches, { signal }: RunSettings = {}) {
+    if (this.isReleased) throw new Error(RELEASED);
+    const { server, profiler } = this;
+    const run = --lastRun;
+    const answer = server.call('run', this.session.id, run, pack(feeds), fetches && [...fetches.keys()], !!profiler);
+    const cancel = (): unknown => server.call('cancel', run).catch(() => {});
+    signal?.addEventListener('abort', cancel);
+    const { outputs, heard } = await answer.finally(() => signal?.removeEventListener('abort', cancel));
+
+    signal?.throwIfAborted();
+    if (this.isReleased) throw new Error(RELEASED_IN_RUN);
+    for (const [label, time] of heard) profiler?.hear(label, time - performance.timeOrigin);
+    return Object.fromEntries(
+      outputs.map(([name, parcel]) => [name, about(name, () => unpack(parcel, fetches?.get(name)))]),
+    );
+  }
+
+  async generate(feeds: InferenceSession.FeedsType, prompt: Tensor, sampling: Sampling): Promise<Generation> {
+    if (this.isReleased) throw new Error(RELEASED);
+    const { server } = this;
+    const id = await server.call('generate', this.session.id, pack(feeds), toParcel(prompt), sampling);
+    return { next: () => server.call('nextToken', id), release: () => server.call('release', id) };
+  }
+
+  async timeGpu(): Promise<number> {
+    throw new Error('timing needs a WebGPU session');
+  }
+
+  placement(): never {
+    throw new Error('placement() is not available with env.wasm.proxy, where every kernel runs on the CPU');
+  }
+
+  async dispose(): Promise<void> {
+    if (this.isReleased) return;
+    this.isReleased = true;
+    await this.release();
+  }
+
+  /** As a SessionHandler's, but later. */
+  inspect(): Promise<unknown> {
+    return this.server.call('inspect', this.session.id);
+  }
+}

@@ -1,0 +1,47 @@
+// A Loop may never end, so a run goes in slices. Between them its thread does other work, and may hear of a cancel.
+import { nextTask } from '../platform.js';
+import { type Exports, PAUSED, type Pointer, type Status } from './abi.js';
+import type { Runtime } from './runtime.js';
+
+export const SLICE_MS = 16;
+
+/** A `dn_session` and a run's slots, with `inputs` null once it has started; or one step of a `dn_generator`. */
+export type Slice = { session: Pointer; inputs: Pointer; outputs: Pointer } | { generator: Pointer; token: Pointer };
+
+/** Gives PAUSED if there is more to do. */
+export function runSlice(c: Exports, slice: Slice, error: Pointer): Status {
+  if ('generator' in slice) return c.dn_wasm_generator_next(slice.generator, slice.token, error);
+  const { session, inputs, outputs } = slice;
+  let status = c.dn_wasm_advance(session, inputs, outputs, false, error);
+  if (status !== PAUSED) return status;
+  for (const end = performance.now() + SLICE_MS; status === PAUSED && performance.now() < end; ) {
+    status = c.dn_wasm_advance(session, 0, outputs, false, error);
+  }
+  return status;
+}
+
+export type Hear = (label: string, time?: number) => void;
+
+/** A worker that runs a session's slices in place of the thread that owns the session. */
+export interface Lane {
+  /** Says whether the run has ended. `hear` is told of each kernel, and when. */
+  run(slice: Slice, hear?: Hear): Promise<boolean>;
+  leave(): void;
+}
+
+/** Precedes each call into the core, since other sessions run in between. It may throw to end the run. */
+export type BeforeEach = (isInLoop: boolean) => void;
+
+/** With no lane, the first slice runs before this returns. */
+export async function runSlices(runtime: Runtime, lane: Lane | undefined, first: Slice, beforeEach: BeforeEach) {
+  for (let slice = first; ; slice = { ...first, inputs: 0 }) {
+    beforeEach(slice !== first);
+    if (lane) {
+      if (await lane.run(slice, runtime.listener)) return;
+    } else {
+      const status = runSlice(runtime.c, slice, runtime.error);
+      if (status !== PAUSED) return runtime.check(status);
+      await nextTask();
+    }
+  }
+}
