@@ -69,7 +69,8 @@ test('a page downloads at most 300 kB, gzipped', (t) => {
   const gzipped = (name) => gzipSync(readFileSync(`dist/${name}`)).length;
   assert.equal(WASM_FILES.length, 4);
   for (const wasm of WASM_FILES) {
-    const total = Math.max(gzipped('dunlin.mjs'), gzipped('dunlin.js')) + gzipped('dunlin-worker.js') + gzipped(wasm);
+    const workers = gzipped('dunlin-worker.js') + gzipped('dunlin-proxy.js');
+    const total = Math.max(gzipped('dunlin.mjs'), gzipped('dunlin.js')) + workers + gzipped(wasm);
     t.diagnostic(`${wasm}: ${total} bytes with the scripts`);
     assert.ok(total <= MAX_DOWNLOAD_BYTES, `${wasm} and the scripts take ${total} bytes`);
   }
