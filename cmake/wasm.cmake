@@ -23,7 +23,7 @@ add_library(common OBJECT ${core_sources})
 # at the same initial size.
 add_link_options(${WASM_LINK_OPTIONS} -mexec-model=reactor ${exports}
   LINKER:--export=malloc,--export=free,--strip-debug
-  LINKER:--export=dn_session_start,--export=dn_session_resume,--export=dn_session_abandon
+  LINKER:--export=dn_session_abandon
   LINKER:--stack-first,-z,stack-size=1048576
   LINKER:--import-memory,--initial-memory=2097152,--max-memory=4294967296)
 

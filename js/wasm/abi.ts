@@ -51,8 +51,6 @@ export interface Exports {
   dn_session_release(session: Pointer): void;
 
   // src/session/hosted.h and src/wasm/hosted.c
-  dn_session_start(session: Pointer, inputs: Pointer, outputs: Pointer, appends: boolean, error: Pointer): Status;
-  dn_session_resume(session: Pointer, outputs: Pointer, error: Pointer): Status;
   dn_session_abandon(session: Pointer): void;
   dn_wasm_advance(session: Pointer, inputs: Pointer, outputs: Pointer, appends: boolean, error: Pointer): Status;
   dn_wasm_use_gpu(
