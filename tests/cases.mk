@@ -1,5 +1,5 @@
 # The suites of cases that Python writes into .cache/cases, and the targets that run them.
-SUITES ?= onnx storage faults graphs differential
+SUITES ?= onnx storage faults graphs differential contrib
 FILTER ?=
 
 CASES := .cache/cases
@@ -22,13 +22,17 @@ $(call suites,faults graphs large): $(addprefix tests/cases/,graph.py checked.py
 $(call suites,faults): $(wildcard tests/cases/faults/*.py) tests/cases/numpy_ops.py
 $(call suites,graphs): $(wildcard tests/cases/graphs/*.py)
 $(call suites,large): tests/cases/large.py
-$(call suites,differential differential-more): $(wildcard tests/cases/differential/*.py) tests/cases/graph.py
+$(call suites,differential contrib differential-more): $(wildcard tests/cases/differential/*.py) tests/cases/graph.py
 
 $(CASES)/%/.made: tests/cases/layout.py .cache/python/.made
 	@$(PYTHON) -m tests.cases $(@D)
 	@touch $@
 
-$(call suites,trained): tests/cases/trained.py tests/cases/layout.py .cache/python-torch/.made
+$(call suites,trained): tests/cases/trained.py
+$(call suites,quantised): tests/cases/quantised.py
+$(call suites,quantised contrib): tests/cases/decoding.py tests/cases/llama.py
+
+$(call suites,trained quantised): tests/cases/layout.py .cache/python-torch/.made
 	@HF_HOME="$${HF_HOME:-.cache/huggingface}" $(TORCH_PYTHON) -m tests.cases $(@D)
 	@touch $@
 
@@ -44,5 +48,5 @@ test-cases: cases ## the cases, natively under sanitizers; SUITES and FILTER=reg
 	@$(call compile,sanitize,dunlin-cases)
 	@build/sanitize/dunlin-cases -k tests/conformance/known-failures.txt -f '$(FILTER)' $(addprefix $(CASES)/,$(SUITES))
 
-test-models: build browser $(call suites,trained) ## trained models in Chromium; needs PyTorch and Hugging Face
+test-models: build browser $(call suites,trained quantised) ## trained models in Chromium; needs PyTorch and Hugging Face
 	$(NODE_TEST) tests/models/*.test.mjs

@@ -115,9 +115,10 @@ typedef struct dn_evaluator {
     void *user;
 } dn_evaluator;
 
-// Gives every element of an integer input, as symbols that are read again at each run.
+// Gives the sums of `count` equal runs of an integer input's elements, as symbols that are read again at each
+// run. With runs of one, those are the elements.
 typedef struct dn_input_reader {
-    const dn_dim *(*read)(void *user, dn_value input);
+    const dn_dim *(*read)(void *user, dn_value input, int count);
     void *user;
 } dn_input_reader;
 

@@ -143,10 +143,18 @@ static bool is_followed(dn_value x, int depth) {
     return dn_shape_count_now(&x->shape) <= (x->origin == DN_FROM_DATA ? MOST_DATA_ELEMENTS : MOST_ELEMENTS);
 }
 
+// This is how a decoder finds its lengths from an attention mask, which may be of any size.
+static bool sums_rows_of_input(dn_value x) {
+    return x->kind == DN_REDUCE && x->type == DN_INT64 && x->settings.op == DN_ADD &&
+           x->settings.axes == dn_axis_bit(x->shape.rank - 1) && x->inputs[0]->kind == DN_INPUT;
+}
+
 static const dn_dim *compute(dn_value x, int depth) {
     dn_graph *g = x->graph;
     if (!is_followed(x, depth)) return NULL;
-    if (x->kind == DN_INPUT) return g->reader.read ? g->reader.read(g->reader.user, x) : NULL;
+    dn_value source = sums_rows_of_input(x) ? x->inputs[0] : x;
+    if (source->kind == DN_INPUT)
+        return g->reader.read ? g->reader.read(g->reader.user, source, count_of(x)) : NULL;
     for (int i = 0; i < x->input_count; i++)
         if (!elements_of(x->inputs[i], depth + 1)) return NULL;
     dn_dim *elements = dn_new(&g->arena, dn_dim, count_of(x));

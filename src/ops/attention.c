@@ -2,55 +2,13 @@
 #include <math.h>
 
 #include "ops/activation.h"
+#include "ops/heads.h"
 #include "ops/operands.h"
-
-// ---- Heads
-
-// From [batch, tokens, heads * size], with the number of heads in an attribute.
-static dn_value split_heads(dn_op *op, dn_value x, const char *attribute) {
-    int64_t heads = dn_attr_int(op, attribute, 0);
-    dn_dim width = dn_size(x, 2), size = dn_dim_div(width, dn_fixed(DN_MOST(heads, 1)));
-    dn_expect(op, dn_rank(x) == 3 && heads > 0 && dn_dim_equal(dn_dim_times(size, heads), width),
-              "%s is %lld, which does not split an input of shape %s", attribute, (long long)heads,
-              dn_shape_text(&x->shape).text);
-    return dn_move_axis(dn_unflatten(x, 2, DN_SHAPE(dn_fixed(heads), size)), 2, 1);
-}
-
-static dn_value merge_heads(dn_value x) {
-    return dn_flatten(dn_move_axis(x, 1, 2), 2, 4);
-}
-
-// A product in which each of b's heads serves a run of a's.
-static dn_value grouped_matmul(dn_value a, dn_value b) {
-    dn_dim groups = dn_size(b, 1);
-    if (dn_dim_equal(dn_size(a, 1), groups)) return dn_matmul(a, b);
-    a = dn_unflatten(a, 1, DN_SHAPE(groups, dn_dim_div(dn_size(a, 1), groups)));
-    return dn_flatten(dn_matmul(a, dn_unsqueeze(b, dn_axis_bit(2))), 1, 3);
-}
-
-static bool check_heads(dn_op *op, dn_value q, dn_value k, dn_value v) {
-    dn_dim batch = dn_size(q, 0), groups = dn_size(k, 1), tokens = dn_size(k, 2);
-    return dn_expect_rank(op, "the query", q, 4, 4) &&
-           dn_expect_shape(op, "the key", k, DN_SHAPE(batch, groups, tokens, dn_size(q, 3))) &&
-           dn_expect_shape(op, "the value", v, DN_SHAPE(batch, groups, tokens, dn_size(v, 3))) &&
-           dn_expect(op, dn_dim_equal(dn_dim_mul(dn_dim_div(dn_size(q, 1), groups), groups), dn_size(q, 1)),
-                     "%lld query heads cannot share %lld key heads", (long long)dn_dim_now(dn_size(q, 1)),
-                     (long long)dn_dim_now(groups));
-}
-
-static double default_scale(dn_value q) {
-    return 1 / sqrt((double)dn_dim_pin(dn_size(q, 3)));
-}
 
 // ---- Softmax attention
 
 static dn_value scaled_scores(dn_op *op, dn_value q, dn_value k) {
-    dn_value products = grouped_matmul(dn_widen(q), dn_transpose(dn_widen(k)));
-    return dn_times(products, dn_attr_real(op, "scale", default_scale(q)));
-}
-
-static dn_value keep_where(dn_value allowed, dn_value scores) {
-    return dn_where(allowed, scores, dn_like(scores, -INFINITY));
+    return dn_scores(q, k, dn_attr_real(op, "scale", dn_default_scale(q)));
 }
 
 static dn_value apply_mask(dn_op *op, dn_value scores, dn_value mask) {
@@ -61,7 +19,7 @@ static dn_value apply_mask(dn_op *op, dn_value scores, dn_value mask) {
     if (dn_rank(mask) && (op->opset >= 24 || !dn_dim_is(columns, 1)) && dn_dim_less(dn_fixed(0), missing))
         mask = dn_pad(mask, dn_rank(mask) - 1, dn_fixed(0), missing, dn_like(mask, boolean ? 0 : -INFINITY));
     mask = dn_expand(mask, scores->shape);
-    return boolean ? keep_where(mask, scores) : dn_add(scores, mask);
+    return boolean ? dn_keep_where(mask, scores) : dn_add(scores, mask);
 }
 
 static dn_value hide_keys(dn_op *op, dn_value scores, dn_dim past) {
@@ -69,9 +27,9 @@ static dn_value hide_keys(dn_op *op, dn_value scores, dn_dim past) {
     dn_value mask = op->in[3], lengths = op->in[6];
     if (mask) scores = apply_mask(op, scores, mask);
     if (dn_attr_int(op, "is_causal", 0))
-        scores = keep_where(dn_less_equal(key, dn_add(query, dn_from_dim(op->g, DN_INT32, past))), scores);
+        scores = dn_keep_where(dn_less_equal(key, dn_add(query, dn_from_dim(op->g, DN_INT32, past))), scores);
     if (lengths && dn_expect_shape(op, "nonpad_kv_seqlen", lengths, DN_SHAPE(dn_size(scores, 0))))
-        scores = keep_where(dn_less(dn_cast(key, lengths->type), dn_along_axis(lengths, 0, 4)), scores);
+        scores = dn_keep_where(dn_less(dn_cast(key, lengths->type), dn_along_axis(lengths, 0, 4)), scores);
     return scores;
 }
 
@@ -82,21 +40,19 @@ static void attention(dn_op *op) {
     dn_expect(op, !past_k == !past_v, "needs both past_key and past_value, or neither");
     bool packed = dn_rank(q) == 3;
     if (packed) {
-        q = split_heads(op, q, "q_num_heads");
-        k = split_heads(op, k, "kv_num_heads");
-        v = split_heads(op, v, "kv_num_heads");
+        q = dn_split_heads(op, q, "q_num_heads");
+        k = dn_split_heads(op, k, "kv_num_heads");
+        v = dn_split_heads(op, v, "kv_num_heads");
     }
-    if (dn_op_failed(op) || !check_heads(op, q, k, v)) return;
+    if (dn_op_failed(op) || !dn_check_heads(op, q, k, v)) return;
     op->out[1] = k = past_k ? dn_join(past_k, k, 2) : k;
     op->out[2] = v = past_v ? dn_join(past_v, v, 2) : v;
 
-    dn_value scores = scaled_scores(op, q, k), capped = scores;
-    double cap = dn_attr_real(op, "softcap", 0);
-    if (cap > 0) capped = dn_times(dn_unary(DN_TANH, dn_times(scores, 1 / cap)), cap);
+    dn_value scores = scaled_scores(op, q, k), capped = dn_cap_scores(op, scores);
     dn_value masked = hide_keys(op, capped, past_k ? dn_size(past_k, 2) : dn_fixed(0));
     dn_value weights = dn_softmax(masked, dn_axis_bit(3));
-    dn_value y = grouped_matmul(weights, dn_cast(v, weights->type));
-    op->out[0] = dn_cast(packed ? merge_heads(y) : y, q->type);
+    dn_value y = dn_grouped_matmul(weights, dn_cast(v, weights->type));
+    op->out[0] = dn_cast(packed ? dn_merge_heads(y) : y, q->type);
     op->out[3] = dn_cast((dn_value[]){scores, capped, masked, weights}[shown], q->type);
 }
 
@@ -114,10 +70,10 @@ static dn_value modify(dn_op *op, const char *name, dn_value x) {
 
 static void flex_attention(dn_op *op) {
     dn_value q = op->in[0], k = op->in[1], v = op->in[2];
-    if (!check_heads(op, q, k, v)) return;
+    if (!dn_check_heads(op, q, k, v)) return;
     dn_value scores = modify(op, "score_mod", scaled_scores(op, q, k));
     dn_value weights = modify(op, "prob_mod", dn_softmax(scores, dn_axis_bit(3)));
-    op->out[0] = dn_cast(grouped_matmul(weights, dn_widen(v)), q->type);
+    op->out[0] = dn_cast(dn_grouped_matmul(weights, dn_widen(v)), q->type);
 }
 
 // ---- Linear attention, whose state is [batch, heads, key size, value size]
@@ -133,24 +89,25 @@ static void linear_attention_step(void *context, dn_value *states, const dn_valu
     if (rule->gated) state = dn_mul(state, dn_transpose(items[3]));
     if (rule->delta) value = dn_mul(items[3 + rule->gated], dn_sub(value, dn_matmul(key, state)));
     states[0] = dn_add(state, dn_mul(dn_transpose(key), value));
-    emitted[0] = grouped_matmul(items[0], states[0]);
+    emitted[0] = dn_grouped_matmul(items[0], states[0]);
 }
 
 static void linear_attention(dn_op *op) {
     int choice = dn_attr_choice(op, "update_rule", "gated_delta gated delta linear");
     update_rule rule = {.gated = choice < 2, .delta = choice % 2 == 0};
-    dn_value q = split_heads(op, op->in[0], "q_num_heads"), k = split_heads(op, op->in[1], "kv_num_heads");
-    dn_value v = split_heads(op, op->in[2], "kv_num_heads"), past = op->in[3], decay = op->in[4],
+    dn_value q = dn_split_heads(op, op->in[0], "q_num_heads"),
+             k = dn_split_heads(op, op->in[1], "kv_num_heads");
+    dn_value v = dn_split_heads(op, op->in[2], "kv_num_heads"), past = op->in[3], decay = op->in[4],
              rate = op->in[5];
     dn_shape shape = DN_SHAPE(dn_size(k, 0), dn_size(k, 1), dn_size(k, 3), dn_size(v, 3));
-    if (!check_heads(op, q, k, v) || !dn_expect_shape(op, "past_state", past, shape) ||
+    if (!dn_check_heads(op, q, k, v) || !dn_expect_shape(op, "past_state", past, shape) ||
         !dn_expect(op, rule.gated == !!decay && rule.delta == !!rate,
                    "decay goes with the gated update rules, and beta with the delta rules"))
         return;
 
     dn_value sequences[5] = {q, k, v};
     int count = 3;
-    if (decay) sequences[count++] = dn_exp(dn_widen(split_heads(op, decay, "kv_num_heads")));
+    if (decay) sequences[count++] = dn_exp(dn_widen(dn_split_heads(op, decay, "kv_num_heads")));
     if (rate) sequences[count++] = dn_unsqueeze(dn_transpose(rate), dn_axis_bit(3));
     for (int i = 0; i < count; i++) { // as [tokens, batch, heads, 1, size]
         dn_expect(op, dn_dim_equal(dn_size(sequences[i], 2), dn_size(q, 2)), "the inputs differ in length");
@@ -169,7 +126,7 @@ static void linear_attention(dn_op *op) {
     if (dn_op_failed(op)) return;
     double scale = dn_attr_real(op, "scale", 0);
     y = dn_flatten(dn_move_axis(y, 0, 1), 2, 5);
-    op->out[0] = dn_cast(dn_times(y, scale != 0 ? scale : default_scale(q)), q->type);
+    op->out[0] = dn_cast(dn_times(y, scale != 0 ? scale : dn_default_scale(q)), q->type);
     op->out[1] = dn_cast(state, (past ? past : q)->type);
 }
 
@@ -195,37 +152,19 @@ static void causal_conv_with_state(dn_op *op) {
 
 // ---- Rotary embedding
 
-// A cache's rows for each token, as [batch, 1, tokens, pairs].
-static dn_value rotation_table(dn_op *op, dn_value cache, dn_dim pairs) {
-    dn_value positions = op->in[3];
-    if (positions) cache = dn_take(cache, positions, 0, DN_CHECKED);
-    dn_expect(op, dn_rank(cache) == 3 && dn_dim_equal(dn_size(cache, 2), pairs),
-              "the caches give %s, not [batch,tokens,%lld]", dn_shape_text(&cache->shape).text,
-              (long long)dn_dim_now(pairs));
-    return dn_unsqueeze(dn_widen(cache), dn_axis_bit(1));
-}
-
 static void rotary_embedding(dn_op *op) {
     if (!dn_expect_rank(op, "X", op->in[0], 3, 4)) return;
-    bool packed = dn_rank(op->in[0]) == 3, interleaved = dn_attr_int(op, "interleaved", 0);
-    dn_value x = dn_widen(packed ? split_heads(op, op->in[0], "num_heads") : op->in[0]);
+    bool packed = dn_rank(op->in[0]) == 3;
+    dn_value x = packed ? dn_split_heads(op, op->in[0], "num_heads") : op->in[0], positions = op->in[3];
+    dn_value cosines = positions ? dn_take(op->in[1], positions, 0, DN_CHECKED) : op->in[1];
+    dn_value sines = positions ? dn_take(op->in[2], positions, 0, DN_CHECKED) : op->in[2];
     int64_t asked = dn_attr_int(op, "rotary_embedding_dim", 0);
-    dn_dim size = dn_size(x, 3), width = asked ? dn_fixed(asked) : size,
-           pairs = dn_dim_div(width, dn_fixed(2));
-    if (!dn_expect(op, asked >= 0 && !dn_dim_less(size, width) && dn_dim_equal(dn_dim_times(pairs, 2), width),
-                   "cannot rotate %lld of a head's %lld elements in pairs", (long long)dn_dim_now(width),
-                   (long long)dn_dim_now(size)))
-        return;
-
-    dn_value re = dn_slice(x, 3, dn_fixed(0), pairs, 1 + interleaved);
-    dn_value im = dn_slice(x, 3, interleaved ? dn_fixed(1) : pairs, pairs, 1 + interleaved);
-    dn_value cosine = dn_expand(rotation_table(op, op->in[1], pairs), re->shape);
-    dn_value sine = dn_expand(rotation_table(op, op->in[2], pairs), re->shape);
-    dn_value parts[] = {dn_sub(dn_mul(cosine, re), dn_mul(sine, im)),
-                        dn_add(dn_mul(sine, re), dn_mul(cosine, im))};
-    dn_value y = interleaved ? dn_flatten(dn_stack(2, parts, 4), 3, 5) : dn_concat(2, parts, 3);
-    y = dn_join(y, dn_narrow(x, 3, width, dn_dim_sub(size, width)), 3);
-    dn_give(op, packed ? merge_heads(y) : y);
+    dn_dim width = asked ? dn_fixed(asked) : dn_size(x, 3);
+    dn_expect(op, dn_dim_equal(dn_dim_times(dn_size(cosines, -1), 2), width),
+              "the caches give %s, which does not rotate %lld elements in pairs",
+              dn_shape_text(&cosines->shape).text, (long long)dn_dim_now(width));
+    dn_value y = dn_rotate(op, x, cosines, sines, dn_attr_int(op, "interleaved", 0));
+    dn_give(op, packed ? dn_merge_heads(y) : y);
 }
 
 DN_FAMILY(attention) = {

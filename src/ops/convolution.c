@@ -1,4 +1,5 @@
 // Convolutions, and the operator that adds patches back into an image.
+#include "graph/codes.h"
 #include "ops/operands.h"
 #include "ops/window.h"
 
@@ -13,12 +14,12 @@ static dn_value grouped_weights(dn_op *op, dn_value w) {
     return dn_unflatten(w, 0, DN_SHAPE(groups, each));
 }
 
-static dn_value convolve(dn_op *op, dn_value x, dn_value w, dn_value bias, bool transposed) {
-    dn_sliding sliding;
+// Reads the window, and gives the weights as the primitive takes them.
+static dn_value read_filters(dn_op *op, dn_value x, dn_value w, bool transposed, dn_sliding *sliding) {
     dn_shape kernel = dn_spatial_shape(w), stated = dn_attr(op, "kernel_shape") ? dn_read_kernel(op) : kernel;
     dn_expect(op, dn_shapes_match(&kernel, &stated), "kernel_shape %s does not match the weights %s",
               dn_shape_text(&stated).text, dn_shape_text(&w->shape).text);
-    if (!(transposed ? dn_read_transposed_window : dn_read_window)(op, dn_spatial_shape(x), kernel, &sliding))
+    if (!(transposed ? dn_read_transposed_window : dn_read_window)(op, dn_spatial_shape(x), kernel, sliding))
         return &op->g->poison;
 
     dn_value weights = grouped_weights(op, w);
@@ -27,20 +28,28 @@ static dn_value convolve(dn_op *op, dn_value x, dn_value w, dn_value bias, bool 
     dn_expect(op, dn_dim_equal(dn_size(x, 1), channels),
               "the weights %s need %lld channels, but the input is %s", dn_shape_text(&w->shape).text,
               (long long)dn_dim_now(channels), dn_shape_text(&x->shape).text);
-    dn_value y = dn_conv(x, weights, &sliding.window, sliding.output);
+    return weights;
+}
+
+static dn_value add_bias(dn_value y, dn_value bias) {
     return bias ? dn_add(y, dn_per_channel(bias, y)) : y;
 }
 
-dn_value dn_convolve(dn_op *op, dn_value x, dn_value w, dn_value bias) {
-    return convolve(op, x, w, bias, false);
+dn_value dn_convolve_integers(dn_op *op, dn_value x, dn_value x_zero, dn_value w, dn_value w_zero,
+                              dn_value bias) {
+    dn_sliding sliding = {0};
+    dn_value weights = read_filters(op, x, w, false, &sliding);
+    if (w_zero)
+        w_zero =
+            dn_extend_rank(grouped_weights(op, dn_expand(w_zero, DN_SHAPE(dn_size(w, 0)))), dn_rank(weights));
+    return add_bias(dn_integer_conv(x, x_zero, weights, w_zero, &sliding.window, sliding.output), bias);
 }
 
+// The variant tells whether it is transposed.
 static void conv(dn_op *op) {
-    op->out[0] = convolve(op, op->in[0], op->in[1], op->in[2], false);
-}
-
-static void conv_transpose(dn_op *op) {
-    op->out[0] = convolve(op, op->in[0], op->in[1], op->in[2], true);
+    dn_sliding sliding = {0};
+    dn_value weights = read_filters(op, op->in[0], op->in[1], op->variant, &sliding);
+    op->out[0] = add_bias(dn_conv(op->in[0], weights, &sliding.window, sliding.output), op->in[2]);
 }
 
 // Each element of the columns [N, C * taps, windows] is added to the pixel that its window's tap sees.
@@ -73,6 +82,6 @@ static void col2im(dn_op *op) {
 DN_FAMILY(convolution) = {
     {"Col2Im", 18, 3, 3, col2im},
     {"Conv", 1, 2, 3, conv},
-    {"ConvTranspose", 1, 2, 3, conv_transpose},
+    {"ConvTranspose", 1, 2, 3, conv, true},
     {0},
 };

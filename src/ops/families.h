@@ -8,18 +8,22 @@
     X(activation)                                                                                            \
     X(arithmetic)                                                                                            \
     X(attention)                                                                                             \
+    X(blocks)                                                                                                \
     X(cast)                                                                                                  \
     X(constant)                                                                                              \
     X(control)                                                                                               \
     X(convolution)                                                                                           \
     X(einsum)                                                                                                \
     X(features)                                                                                              \
+    X(fused)                                                                                                 \
+    X(fused_attention)                                                                                       \
     X(indexing)                                                                                              \
     X(loss)                                                                                                  \
     X(matrix)                                                                                                \
     X(normalization)                                                                                         \
     X(optimizer)                                                                                             \
     X(pooling)                                                                                               \
+    X(qlinear)                                                                                               \
     X(quantization)                                                                                          \
     X(random)                                                                                                \
     X(recurrent)                                                                                             \

@@ -68,17 +68,27 @@ dn_value dn_feed_value(dn_lowering *l, int slot) {
     return add_feed(l, slot, -1);
 }
 
-const dn_dim *dn_feed_elements(dn_lowering *l, dn_value input) {
+static int64_t sum_of_run(const dn_tensor *tensor, size_t run, size_t count) {
+    uint64_t sum = 0;
+    for (size_t length = tensor->count / count, i = run * length; i < (run + 1) * length; i++)
+        sum += (uint64_t)dn_read_element(tensor->type, tensor->data, i).integer;
+    return (int64_t)sum;
+}
+
+const dn_dim *dn_feed_sums(dn_lowering *l, dn_value input, size_t count) {
     dn_segment *segment = l->segment;
     dn_feed *feed = &segment->feeds.items[input->settings.index];
-    if (feed->elements) return feed->elements;
+    for (const dn_reading *known = feed->readings; known; known = known->next)
+        if (known->count == count) return known->sums;
     dn_tensor *tensor = dn_tensor_whole(dn_feed_tensor(feed, l->environment));
     if (!dn_tensor_at_hand(tensor, l->g->error)) return NULL;
-    feed->element_count = tensor->count;
-    dn_dim *symbols = dn_new(&segment->arena, dn_dim, (int64_t)tensor->count);
-    for (size_t i = 0; symbols && i < tensor->count; i++)
-        symbols[i] = dn_symbol(&segment->dims, dn_read_element(tensor->type, tensor->data, i).integer);
-    return feed->elements = symbols;
+    dn_reading *reading = dn_new(&segment->arena, dn_reading, 1);
+    dn_dim *sums = dn_new(&segment->arena, dn_dim, (int64_t)count);
+    if (!reading || !sums) return NULL;
+    for (size_t i = 0; i < count; i++) sums[i] = dn_symbol(&segment->dims, sum_of_run(tensor, i, count));
+    *reading = (dn_reading){feed->readings, count, sums};
+    feed->readings = reading;
+    return sums;
 }
 
 static bool has_form(const dn_feed *feed, const dn_tensor *tensor) {
@@ -103,11 +113,10 @@ bool dn_segment_fits(dn_segment *segment, dn_tensor *const *environment, dn_erro
         for (int i = 0; i < feeds[f].shape.rank; i++)
             if (dn_dim_now(feeds[f].shape.dims[i]) != tensor->dims[i]) return false;
         tensor = dn_tensor_whole(tensor);
-        if (feeds[f].elements &&
-            (feeds[f].element_count != tensor->count || !dn_tensor_at_hand(tensor, error)))
-            return false;
-        for (size_t i = 0; i < feeds[f].element_count; i++)
-            dn_symbol_set(feeds[f].elements[i], dn_read_element(tensor->type, tensor->data, i).integer);
+        if (feeds[f].readings && !dn_tensor_at_hand(tensor, error)) return false;
+        // A reading's count was pinned, so if it no longer suits the tensor, a guard fails below.
+        for (const dn_reading *r = feeds[f].readings; r; r = r->next)
+            for (size_t i = 0; i < r->count; i++) dn_symbol_set(r->sums[i], sum_of_run(tensor, i, r->count));
     }
     return dn_dims_hold(&segment->dims);
 }

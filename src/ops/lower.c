@@ -77,6 +77,16 @@ static void lower_node(dn_lowering *l, const dn_onnx_node *node) {
         if (dn_wants_output(&op, i)) l->values[node->outputs.items[i]] = op.out[i];
 }
 
+dn_value dn_delegate(dn_op *op, const char *name, int count, const dn_value *inputs) {
+    const dn_operator *row = dn_find_operator(name);
+    dn_value out[DN_MOST_OUTPUTS] = {0}, *in = dn_op_new(op, dn_value, DN_MOST(count, row->most_inputs));
+    for (int i = 0; in && i < count; i++) in[i] = inputs[i];
+    dn_op inner = {op->g, op->node, DN_NEWEST_OPSET, row->variant, count, 1, in, out, op->lowering};
+    if (!dn_op_failed(op)) check_inputs(&inner, row);
+    if (!dn_op_failed(op)) row->lower(&inner);
+    return dn_op_failed(op) ? &op->g->poison : out[0];
+}
+
 void dn_inline_graph(dn_op *op, const dn_onnx_graph *graph, const dn_value *arguments, dn_value *results) {
     dn_lowering *l = op->lowering;
     for (int i = 0; i < graph->input_slots.count; i++) l->values[graph->input_slots.items[i]] = arguments[i];
@@ -143,8 +153,8 @@ static void finish(dn_lowering *l, dn_node_list *outputs) {
     if (end == graph->nodes.count) yield_constants(l, &graph->output_slots, outputs);
 }
 
-static const dn_dim *read_input(void *lowering, dn_value input) {
-    return dn_feed_elements(lowering, input);
+static const dn_dim *read_input(void *lowering, dn_value input, int count) {
+    return dn_feed_sums(lowering, input, (size_t)count);
 }
 
 bool dn_lower_segment(dn_segment *segment, const dn_catalog *catalog, dn_tensor *const *environment,

@@ -29,7 +29,7 @@ void dn_pause(dn_lowering *l, enum dn_pause reason);
 // What the environment holds in a slot, or NULL.
 dn_value dn_feed_value(dn_lowering *l, int slot);
 
-// A symbol for each element of an input. For reals they hold the bits of a double.
-const dn_dim *dn_feed_elements(dn_lowering *l, dn_value input);
+// The symbols of a dn_reading of an input. A run of one real gives the bits of a double.
+const dn_dim *dn_feed_sums(dn_lowering *l, dn_value input, size_t count);
 
 #endif

@@ -121,6 +121,9 @@ dn_value dn_checkpoint(dn_op *op, dn_value x);
 // An int64 scalar that differs at each run and for each node, and follows from the session's seed.
 dn_value dn_random_key(dn_op *op);
 
+// The first output of another operator, given these inputs and this node's attributes.
+dn_value dn_delegate(dn_op *op, const char *name, int count, const dn_value *inputs);
+
 // Lowers a subgraph in place, with one argument for each of its inputs and room for each of its outputs.
 void dn_inline_graph(dn_op *op, const dn_onnx_graph *graph, const dn_value *arguments, dn_value *results);
 

@@ -51,6 +51,10 @@ void dn_give(dn_op *op, dn_value y) {
     op->out[0] = dn_cast(y, op->in[0]->type);
 }
 
+dn_value dn_biased(dn_value x, dn_value bias) {
+    return bias ? dn_add(x, dn_expand(dn_cast(bias, x->type), x->shape)) : x;
+}
+
 dn_value dn_power(dn_value x, double exponent) {
     if (exponent == 1) return x;
     if (exponent == 2) return dn_mul(x, x);

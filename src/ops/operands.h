@@ -27,6 +27,9 @@ dn_value dn_ravel(dn_value x);
 // Sets the first output to y in the type of the first input.
 void dn_give(dn_op *op, dn_value y);
 
+// x plus a bias that broadcasts to it, or x itself for NULL.
+dn_value dn_biased(dn_value x, dn_value bias);
+
 // Small whole exponents are multiplications.
 dn_value dn_power(dn_value x, double exponent);
 

@@ -1,4 +1,7 @@
 // Quantised tensors, and the products that work on them exactly in int32.
+#include "ops/quantization.h"
+
+#include "graph/codes.h"
 #include "ops/operands.h"
 #include "ops/window.h"
 
@@ -18,14 +21,7 @@ static dn_value spread(dn_op *op, const char *what, dn_value parameter, dn_value
     return dn_take(parameter, blocks, axis, DN_CLAMPED);
 }
 
-// x - zero_point, in x's compute type. The zero point may be NULL.
-static dn_value centred(dn_value x, dn_value zero_point) {
-    x = dn_cast(x, dn_compute_type(x->type));
-    return zero_point ? dn_sub(x, dn_cast(zero_point, x->type)) : x;
-}
-
-// The integer nearest to a number of steps, plus the zero point, saturated.
-static dn_value quantized(dn_value steps, dn_value zero_point, dn_type type) {
+dn_value dn_quantized(dn_value steps, dn_value zero_point, dn_type type) {
     dn_value whole = dn_unary(DN_ROUND, steps);
     return dn_saturate(zero_point ? dn_add(whole, dn_cast(zero_point, steps->type)) : whole, type);
 }
@@ -46,7 +42,7 @@ static void quantize_linear(dn_op *op) {
     dn_value steps = dn_div(dn_widen(dn_cast(x, precision)), dn_widen(dn_cast(scale, precision)));
     steps = dn_widen(dn_cast(steps, precision));
     if (!dn_is_float(type)) {
-        op->out[0] = quantized(steps, zero_point, type);
+        op->out[0] = dn_quantized(steps, zero_point, type);
         return;
     }
     if (zero_point) steps = dn_add(steps, dn_cast(zero_point, steps->type));
@@ -55,7 +51,7 @@ static void quantize_linear(dn_op *op) {
 
 static void dequantize_linear(dn_op *op) {
     dn_value x = op->in[0], scale = spread(op, "x_scale", op->in[1], x);
-    dn_value steps = centred(x, spread(op, "x_zero_point", op->in[2], x));
+    dn_value steps = dn_centred(x, spread(op, "x_zero_point", op->in[2], x));
     dn_type type = optional_type(op, "output_dtype", scale->type), real = dn_compute_type(type);
     op->out[0] = dn_cast(dn_mul(dn_cast(steps, real), dn_cast(scale, real)), type);
 }
@@ -65,13 +61,19 @@ static dn_value extreme_or_zero(dn_scalar_op extreme, dn_value x) {
     return dn_binary(extreme, dn_squeeze(dn_reduce(extreme, x, all), all), dn_like(x, 0));
 }
 
-static void dynamic_quantize_linear(dn_op *op) {
-    dn_value x = dn_widen(op->in[0]), low = extreme_or_zero(DN_MIN, x), high = extreme_or_zero(DN_MAX, x);
+dn_quantity dn_quantize_dynamically(dn_value x) {
+    x = dn_widen(x);
+    dn_value low = extreme_or_zero(DN_MIN, x), high = extreme_or_zero(DN_MAX, x);
     dn_value scale = dn_where(dn_equal(low, high), dn_like(x, 1), dn_div(dn_sub(high, low), dn_like(x, 255)));
-    dn_value zero_point = quantized(dn_neg(dn_div(low, scale)), NULL, DN_UINT8);
-    op->out[0] = quantized(dn_div(x, scale), zero_point, DN_UINT8);
-    op->out[1] = scale;
-    op->out[2] = zero_point;
+    dn_value zero_point = dn_quantized(dn_neg(dn_div(low, scale)), NULL, DN_UINT8);
+    return (dn_quantity){dn_quantized(dn_div(x, scale), zero_point, DN_UINT8), scale, zero_point};
+}
+
+static void dynamic_quantize_linear(dn_op *op) {
+    dn_quantity y = dn_quantize_dynamically(op->in[0]);
+    op->out[0] = y.codes;
+    op->out[1] = y.scale;
+    op->out[2] = y.zero_point;
 }
 
 // ---- Products. The QLinear operators have three inputs for each factor, then two for the result.
@@ -92,29 +94,67 @@ static dn_value requantized(dn_op *op, dn_value sums, dn_value left_scale, dn_va
     dn_value steps = dn_mul(dn_cast(sums, scale->type), dn_expand(scale, sums->shape));
     return dn_is_float(zero_point->type)
                ? dn_saturate(dn_add(steps, dn_cast(zero_point, steps->type)), zero_point->type)
-               : quantized(steps, zero_point, zero_point->type);
+               : dn_quantized(steps, zero_point, zero_point->type);
 }
 
 static dn_value per_row(dn_value parameter) {
     return align(parameter, 1);
 }
 
+static dn_value integer_product(dn_op *op, dn_value a, dn_value a_zero, dn_value b, dn_value b_zero) {
+    a_zero = per_row(a_zero);
+    if (dn_rank(a) < 2 || dn_rank(b) < 2)
+        return dn_matrix_product(op, dn_centred(a, a_zero), dn_centred(b, b_zero));
+    return dn_integer_matmul(a, a_zero, b, b_zero);
+}
+
+dn_value dn_scaled_product(dn_op *op, dn_quantity a, dn_quantity b) {
+    dn_value sums = integer_product(op, a.codes, a.zero_point, b.codes, b.zero_point);
+    dn_value scale = dn_mul(dn_widen(per_row(a.scale)), dn_widen(align(b.scale, 0)));
+    return dn_mul(dn_cast(sums, scale->type), dn_expand(scale, sums->shape));
+}
+
 static void matmul_integer(dn_op *op) {
-    op->out[0] = dn_matrix_product(op, centred(op->in[0], per_row(op->in[2])), centred(op->in[1], op->in[3]));
+    op->out[0] = integer_product(op, op->in[0], op->in[2], op->in[1], op->in[3]);
 }
 
 static void qlinear_matmul(dn_op *op) {
     const dn_value *in = op->in;
-    dn_value sums =
-        dn_matrix_product(op, centred(in[LEFT], per_row(in[LEFT_ZERO])), centred(in[RIGHT], in[RIGHT_ZERO]));
+    dn_value sums = integer_product(op, in[LEFT], in[LEFT_ZERO], in[RIGHT], in[RIGHT_ZERO]);
     op->out[0] = requantized(op, sums, per_row(in[LEFT_SCALE]), align(in[RIGHT_SCALE], 0));
 }
 
-// Padding stands for the real number 0, so it comes after the zero point is taken away.
+static void qgemm(dn_op *op) {
+    enum { C = RIGHT_ZERO + 1, Y_SCALE, Y_ZERO };
+    const dn_value *in = op->in;
+    if (!dn_expect_rank(op, "A", in[LEFT], 2, 2) || !dn_expect_rank(op, "B", in[RIGHT], 2, 2)) return;
+    dn_value a = dn_attr_int(op, "transA", 0) ? dn_transpose(in[LEFT]) : in[LEFT];
+    dn_value b = dn_attr_int(op, "transB", 0) ? dn_transpose(in[RIGHT]) : in[RIGHT];
+    dn_value sums = integer_product(op, a, in[LEFT_ZERO], b, in[RIGHT_ZERO]);
+    if (in[C]) sums = dn_add(sums, dn_expand(in[C], sums->shape));
+    dn_value scale = dn_times(dn_mul(in[LEFT_SCALE], in[RIGHT_SCALE]), dn_attr_real(op, "alpha", 1));
+    if (in[Y_SCALE]) scale = dn_div(scale, in[Y_SCALE]);
+    dn_value y = dn_mul(dn_cast(sums, scale->type), dn_expand(scale, sums->shape));
+    op->out[0] = in[Y_SCALE] ? dn_quantized(y, in[Y_ZERO], (in[Y_ZERO] ? in[Y_ZERO] : a)->type) : y;
+}
+
+static void matmul_integer_to_float(dn_op *op) {
+    const dn_value *in = op->in;
+    dn_value y =
+        dn_scaled_product(op, (dn_quantity){in[0], in[2], in[4]}, (dn_quantity){in[1], in[3], in[5]});
+    op->out[0] = dn_cast(dn_biased(y, in[6]), in[2]->type);
+}
+
+static void dynamic_quantize_matmul(dn_op *op) {
+    const dn_value *in = op->in;
+    dn_value y = dn_scaled_product(op, dn_quantize_dynamically(in[0]), (dn_quantity){in[1], in[2], in[3]});
+    dn_give(op, dn_biased(y, in[4]));
+}
+
 static dn_value convolve_centred(dn_op *op, dn_value x, dn_value x_zero, dn_value w, dn_value w_zero,
                                  dn_value bias) {
     if (x_zero) x_zero = dn_single(op, "x_zero_point", x_zero);
-    return dn_convolve(op, centred(x, x_zero), centred(w, align(w_zero, dn_rank(w) - 1)), bias);
+    return dn_convolve_integers(op, x, x_zero, w, align(w_zero, 0), bias);
 }
 
 static void conv_integer(dn_op *op) {
@@ -136,5 +176,10 @@ DN_FAMILY(quantization) = {
     {"QLinearConv", 10, 8, 9, qlinear_conv},
     {"QLinearMatMul", 10, 8, 8, qlinear_matmul},
     {"QuantizeLinear", 10, 2, 3, quantize_linear},
+    {"com.microsoft.DequantizeLinear", 1, 2, 3, dequantize_linear},
+    {"com.microsoft.DynamicQuantizeMatMul", 1, 3, 5, dynamic_quantize_matmul},
+    {"com.microsoft.MatMulIntegerToFloat", 1, 4, 7, matmul_integer_to_float},
+    {"com.microsoft.QGemm", 1, 6, 9, qgemm},
+    {"com.microsoft.QuantizeLinear", 1, 2, 3, quantize_linear},
     {0},
 };

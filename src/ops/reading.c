@@ -48,7 +48,7 @@ static dn_dim_list read_elements(dn_op *op, dn_value x) {
         return (dn_dim_list){0};
 
     if (!elements && x->origin == DN_FROM_DATA) {
-        elements = dn_feed_elements(op->lowering, under_reshapes(x));
+        elements = dn_feed_sums(op->lowering, under_reshapes(x), (size_t)count);
     } else if (!elements) {
         const dn_number *numbers = dn_known_numbers(x);
         dn_dim *fixed = numbers ? dn_op_new(op, dn_dim, count) : NULL;

@@ -3,9 +3,23 @@
 
 #include "ops/activation.h"
 #include "ops/operands.h"
+#include "ops/quantization.h"
 
 enum { RNN = 1, GRU = 3, LSTM = 4 }; // each is its number of gates
-enum { X, W, R, BIAS, LENGTHS, FIRST_STATE, PEEPHOLES = 7 };
+enum {
+    X,
+    W,
+    R,
+    BIAS,
+    LENGTHS,
+    FIRST_STATE,
+    PEEPHOLES = 7,
+    W_SCALE,
+    W_ZERO,
+    R_SCALE,
+    R_ZERO,
+    QUANTIZED_INPUTS
+};
 enum { FORWARD, REVERSE, BIDIRECTIONAL };
 
 // ---- Activations
@@ -97,10 +111,34 @@ typedef struct cell {
     dn_op *op;
     dn_dim hidden;
     const activation *functions;
+    int direction;
     dn_value recurrence; // [hidden, gates * hidden]
     dn_value inner_bias; // the recurrence's, where it cannot join the input's; else NULL
     dn_value peepholes;  // may be NULL
 } cell;
+
+static dn_value for_direction(dn_value x, int direction) {
+    return x ? dn_widen(dn_pick(x, 0, dn_fixed(direction))) : NULL;
+}
+
+static bool is_quantized(const dn_op *op) {
+    return op->input_count == QUANTIZED_INPUTS;
+}
+
+// W or R of a direction, as [inputs, gates * hidden]. Quantised ones are stored that way round.
+static dn_value weights_of(const cell *c, int input) {
+    dn_value weights = for_direction(c->op->in[input], c->direction);
+    return is_quantized(c->op) ? weights : dn_transpose(weights);
+}
+
+// x by all of W or R.
+static dn_value project(const cell *c, dn_value x, int input) {
+    if (!is_quantized(c->op)) return dn_matmul(x, weights_of(c, input));
+    const dn_value *parameters = c->op->in + (input == W ? W_SCALE : R_SCALE);
+    return dn_scaled_product(c->op, dn_quantize_dynamically(x),
+                             (dn_quantity){weights_of(c, input), for_direction(parameters[0], c->direction),
+                                           for_direction(parameters[1], c->direction)});
+}
 
 static dn_value gates(const cell *c, dn_value all, int first, int count) {
     return dn_narrow(all, dn_rank(all) - 1, dn_dim_times(c->hidden, first), dn_dim_times(c->hidden, count));
@@ -138,7 +176,7 @@ static dn_value lstm_gate(const cell *c, dn_value all, int index, dn_value memor
 }
 
 static void lstm_step(const cell *c, dn_value input, dn_value *h, dn_value *memory) {
-    dn_value all = dn_add(input, dn_matmul(*h, c->recurrence)); // input, output, forget, cell
+    dn_value all = dn_add(input, project(c, *h, R)); // input, output, forget, cell
     dn_value admit = lstm_gate(c, all, 0, *memory);
     dn_value keep = dn_attr_int(c->op, "input_forget", 0) ? dn_sub(dn_like(admit, 1), admit)
                                                           : lstm_gate(c, all, 2, *memory);
@@ -168,19 +206,15 @@ static void step(void *context, dn_value *states, const dn_value *items, dn_valu
 
 // ---- The layer
 
-static dn_value for_direction(dn_value x, int direction) {
-    return x ? dn_widen(dn_pick(x, 0, dn_fixed(direction))) : NULL;
-}
-
 // Runs over x [steps, batch, inputs], updating the states. Returns [steps, batch, hidden] if that is wanted.
-static dn_value run_direction(cell *c, dn_value x, int direction, bool backward, dn_value *states) {
+static dn_value run_direction(cell *c, dn_value x, bool backward, dn_value *states) {
     dn_op *op = c->op;
-    c->recurrence = dn_transpose(for_direction(op->in[R], direction));
-    c->peepholes = op->variant == LSTM ? for_direction(op->in[PEEPHOLES], direction) : NULL;
+    c->recurrence = weights_of(c, R);
+    c->peepholes = op->variant == LSTM ? for_direction(op->in[PEEPHOLES], c->direction) : NULL;
 
-    dn_value inputs = dn_matmul(x, dn_transpose(for_direction(op->in[W], direction)));
+    dn_value inputs = project(c, x, W);
     if (op->in[BIAS]) {
-        dn_value both = for_direction(op->in[BIAS], direction);
+        dn_value both = for_direction(op->in[BIAS], c->direction);
         dn_value outer = gates(c, both, 0, op->variant), inner = gates(c, both, op->variant, op->variant);
         c->inner_bias = resets_late(op) ? inner : NULL;
         inputs = dn_add(inputs, c->inner_bias ? outer : dn_add(outer, inner));
@@ -207,8 +241,12 @@ static dn_value run_direction(cell *c, dn_value x, int direction, bool backward,
 
 static bool check_weights(dn_op *op, dn_value x, dn_dim directions, dn_dim hidden) {
     dn_dim width = dn_dim_times(hidden, op->variant);
-    dn_expect_shape(op, "W", op->in[W], DN_SHAPE(directions, width, dn_size(x, 2)));
-    dn_expect_shape(op, "R", op->in[R], DN_SHAPE(directions, width, hidden));
+    for (int input = W; input <= R; input++) {
+        dn_dim depth = input == W ? dn_size(x, 2) : hidden;
+        dn_expect_shape(op, input == W ? "W" : "R", op->in[input],
+                        is_quantized(op) ? DN_SHAPE(directions, depth, width)
+                                         : DN_SHAPE(directions, width, depth));
+    }
     dn_expect_shape(op, "B", op->in[BIAS], DN_SHAPE(directions, dn_dim_times(width, 2)));
     dn_expect_shape(op, "sequence_lens", op->in[LENGTHS], DN_SHAPE(dn_size(x, 1)));
     if (op->variant == LSTM)
@@ -240,8 +278,8 @@ static void recurrent(dn_op *op) {
             states[i] =
                 dn_pick(given ? dn_widen(given) : dn_expand(dn_like(x, 0), state), batch_first, dn_fixed(d));
         }
-        cell c = {.op = op, .hidden = hidden, .functions = functions[d]};
-        results[0][d] = run_direction(&c, x, d, order == REVERSE || d == 1, states);
+        cell c = {.op = op, .hidden = hidden, .functions = functions[d], .direction = d};
+        results[0][d] = run_direction(&c, x, order == REVERSE || d == 1, states);
         for (int i = 0; i < state_count(op); i++) results[1 + i][d] = states[i];
     }
     if (dn_op_failed(op)) return;
@@ -252,9 +290,16 @@ static void recurrent(dn_op *op) {
     }
 }
 
+static void quantized_lstm(dn_op *op) {
+    if (dn_expect(op, is_quantized(op) && op->in[W_SCALE] && op->in[R_SCALE],
+                  "it needs the scales and zero points of W and R"))
+        recurrent(op);
+}
+
 DN_FAMILY(recurrent) = {
     {"GRU", 1, 3, 6, recurrent, GRU},
     {"LSTM", 1, 3, 8, recurrent, LSTM},
     {"RNN", 1, 3, 6, recurrent, RNN},
+    {"com.microsoft.DynamicQuantizeLSTM", 1, 3, QUANTIZED_INPUTS, quantized_lstm, LSTM},
     {0},
 };

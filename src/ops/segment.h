@@ -22,15 +22,21 @@ typedef struct dn_position {
     } phase;
 } dn_position;
 
+// What the host reads of a feed: a symbol for the sum of each of `count` equal runs of its elements.
+typedef struct dn_reading {
+    struct dn_reading *next;
+    size_t count;
+    dn_dim *sums;
+} dn_reading;
+
 // Something that a segment takes from the environment. Feed i is input i of its graph.
 typedef struct dn_feed {
     int slot;
-    int item;               // of the sequence in that slot, or -1
-    dn_type type;           // DN_UNDEFINED if the slot must be empty
-    dn_shape shape;         // constants and bare symbols
-    const dn_dim *elements; // symbols, if the host reads them
-    size_t element_count;
-    bool is_prefix; // then the graph's input is its store
+    int item;             // of the sequence in that slot, or -1
+    dn_type type;         // DN_UNDEFINED if the slot must be empty
+    dn_shape shape;       // constants and bare symbols
+    dn_reading *readings; // a list
+    bool is_prefix;       // then the graph's input is its store
 } dn_feed;
 
 // Something that it leaves there. Each part is output i of its plan, or for ~i, feed i.

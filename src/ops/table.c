@@ -28,7 +28,7 @@ static bool has_name(const void *member, const void *key) {
     return !strcmp(((const usage *)member)->name, key);
 }
 
-static const dn_operator *find_row(const char *name) {
+const dn_operator *dn_find_operator(const char *name) {
     for (int family = 0; family < DN_COUNT(FAMILIES); family++)
         for (const dn_operator *row = FAMILIES[family]; row->name; row++)
             if (!strcmp(row->name, name)) return row;
@@ -52,7 +52,7 @@ static bool find_rows(dn_catalog *catalog, dn_arena *scratch) {
         uint32_t hash = dn_hash(0, wanted.name, strlen(wanted.name));
         usage *known = dn_set_find(&usages, hash, has_name, wanted.name);
         if (!known) {
-            wanted.row = find_row(wanted.name);
+            wanted.row = dn_find_operator(wanted.name);
             known = dn_arena_copy(scratch, &wanted, 1, sizeof wanted);
             if (!known || !dn_set_add(scratch, &usages, hash, known)) return false;
             if (!known->row) refuse(scratch->error, known->name);

@@ -8,6 +8,7 @@
 
 // NULL past the last.
 const dn_operator *dn_operator_at(int index);
+const dn_operator *dn_find_operator(const char *name); // or NULL
 
 typedef struct dn_catalog_entry {
     const dn_operator *row;

@@ -70,7 +70,7 @@ void dn_start_adapter(dn_trainer *t, const dn_adapter *adapter) {
 }
 
 static dn_value adapt_convolution(dn_op *op, dn_value a, dn_value b) {
-    dn_value narrow = dn_convolve(op, op->in[0], a, NULL);
+    dn_value narrow = dn_delegate(op, "Conv", 2, (dn_value[]){op->in[0], a});
     dn_window point = {dn_rank(narrow) - 2, .size = {1, 1, 1}, .stride = {1, 1, 1}, .dilation = {1, 1, 1}};
     return dn_conv(narrow, dn_extend_rank(dn_unsqueeze(b, dn_axis_bit(0)), dn_rank(narrow) + 1), &point,
                    dn_spatial_shape(narrow));

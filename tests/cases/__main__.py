@@ -14,8 +14,10 @@ SUITES = {
     "graphs": ("graphs", "write"),
     "large": ("large", "write"),
     "differential": ("differential", "write_sample"),
+    "contrib": ("differential", "write_contrib"),
     "differential-more": ("differential", "write_rest"),
     "trained": ("trained", "write"),
+    "quantised": ("quantised", "write"),
 }
 
 

@@ -151,7 +151,9 @@ def assemble(name: str, graphs: Sequence[Graph]) -> Case:
         for key, array in first.outputs.items()
     ]
     graph = helper.make_graph(first.nodes, name, inputs, outputs, stored[0])
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", first.opset)], ir_version=11)
+    versions = {"": first.opset} | {node.domain: 1 for node in first.nodes if node.domain}
+    opsets = [helper.make_opsetid(domain, version) for domain, version in versions.items()]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=11)
     if first.rewrite:
         first.rewrite(model)
     return Case(name, model, [(g.inputs, g.outputs) for g in graphs], first.tolerance, first.peer_fault)

@@ -8,7 +8,7 @@ import { chooseDriver, nodeGpu, WEBGPU_ARGS } from '../support/gpu.mjs';
 import { runCase, useLeastDevice } from './case.mjs';
 
 /** The suites that `make test` runs. */
-export const SUITES = ['onnx', 'storage', 'faults', 'graphs', 'differential'];
+export const SUITES = ['onnx', 'storage', 'faults', 'graphs', 'differential', 'contrib'];
 
 const byNumber = new Intl.Collator('en', { numeric: true }).compare;
 const list = (folder, pattern) =>

@@ -1,0 +1,21 @@
+// What operators on quantised tensors share.
+#ifndef DN_OPS_QUANTIZATION_H
+#define DN_OPS_QUANTIZATION_H
+
+#include "ops/op.h"
+
+// Reals held as (codes - zero_point) * scale. The zero point may be NULL.
+typedef struct dn_quantity {
+    dn_value codes, scale, zero_point;
+} dn_quantity;
+
+// The integer nearest to a number of steps, plus the zero point, saturated.
+dn_value dn_quantized(dn_value steps, dn_value zero_point, dn_type type);
+
+// As uint8, over the range of x and zero.
+dn_quantity dn_quantize_dynamically(dn_value x);
+
+// The real matrix product, summed exactly. A vector of parameters is by a's rows, or by b's columns.
+dn_value dn_scaled_product(dn_op *op, dn_quantity a, dn_quantity b);
+
+#endif
