@@ -6,8 +6,8 @@ MAKEFLAGS += --no-print-directory
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 # The native instruction set: auto, avx2, neon or scalar.
 SIMD ?= auto
-# The builds to make for the package: `js` is the scalar one as JavaScript. Name one for a quicker turn.
-WASM ?= simd simd-threads relaxed relaxed-threads scalar js
+# The builds to make: `js` is the scalar one as JavaScript, and `compiler` the command. Name one for a quicker turn.
+WASM ?= simd simd-threads relaxed relaxed-threads scalar js compiler
 PORT ?= 8080
 
 NEED := scripts/need.sh

@@ -1,6 +1,6 @@
 # The WebAssembly builds. A module with one vector, relaxed or atomic instruction fails to load where those are
 # missing, so each combination is a binary of its own, and js/wasm/builds.ts picks one.
-list(FILTER core_sources EXCLUDE REGEX "/src/session/load_file\\.c$")
+list(FILTER core_sources EXCLUDE REGEX "/src/(session/load_file\\.c|compile/[^/]*)$")
 file(GLOB glue_sources CONFIGURE_DEPENDS src/wasm/*.c)
 
 # JavaScript sees every function of the public header.
@@ -44,3 +44,5 @@ foreach(build scalar simd simd-threads relaxed relaxed-threads)
       LINKER:--shared-memory,--no-check-features,--export=dn_engine_serve,--export=__stack_pointer)
   endif()
 endforeach()
+
+include(cmake/compiler.cmake)

@@ -44,18 +44,22 @@ function toKernel(device: string, [kind = '', shape = '', ...rest]: string[]): K
   return { device: device as Kernel['device'], kind, shape, nodes };
 }
 
-export function toPlacements(text: string): Placement[] {
+export function toRecords(text: string): string[][] {
   return text
     .split(NEXT_RECORD)
     .slice(0, -1)
-    .map((record) => {
-      const [device = '', reason, ...fields] = record.split(NEXT_FIELD);
-      return { ...toKernel(device, fields), ...(reason && { reason }) };
-    });
+    .map((record) => record.split(NEXT_FIELD));
+}
+
+export function toPlacements(text: string): Placement[] {
+  return toRecords(text).map(([device = '', reason, ...fields]) => ({
+    ...toKernel(device, fields),
+    ...(reason && { reason }),
+  }));
 }
 
 const ascii = (text: string): string => text.replace(/[^ -~]/g, '?');
-const operatorsOf = ({ nodes }: Kernel): string => [...new Set(nodes.map(({ operator }) => operator))].join('+');
+export const operatorsOf = ({ nodes }: Kernel): string => [...new Set(nodes.map(({ operator }) => operator))].join('+');
 
 function toTable(kernels: Profile['kernels']): string {
   const total = kernels.reduce((sum, { milliseconds }) => sum + milliseconds, 0);

@@ -35,7 +35,8 @@ export interface Choice extends Backend {
   passedOver: PassedOver[];
 }
 
-type Provider = { name: string; device?: GPUDevice };
+/** `among` narrows `auto`, for a compiled site that has the files of only some back ends. */
+type Provider = { name: string; device?: GPUDevice; among?: BackendName[] };
 
 async function open({ name, device }: Provider): Promise<Backend> {
   if (name === 'js') return { name, home: plainJavaScript };
@@ -61,7 +62,7 @@ export async function chooseBackend({ executionProviders, logSeverityLevel }: Se
   for (const entry of executionProviders?.length ? executionProviders : ['wasm']) {
     const provider = (typeof entry === 'string' ? { name: entry } : entry) as Provider;
     const isAuto = provider.name === 'auto';
-    for (const name of isAuto ? BACKENDS : [provider.name]) {
+    for (const name of isAuto ? (provider.among ?? BACKENDS) : [provider.name]) {
       try {
         const backend = await open({ ...provider, name });
         if (isAuto) await vet(backend);

@@ -4,6 +4,7 @@ import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'no
 import { promisify } from 'node:util';
 import { gzipSync } from 'node:zlib';
 import { build, transform } from 'esbuild';
+import { bundleCommand } from './bundle-cli.mjs';
 
 const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
 const NOTICE = `/*! Dunlin ${version}, MIT licence. Includes onnxruntime-common, (c) Microsoft Corporation, and xxhash-wasm, (c) Michael Jungo, both MIT licence. */`;
@@ -121,6 +122,8 @@ await Promise.all([
   script('dunlin-worker.js', { entryPoints: ['js/wasm/worker.ts'], format: 'iife', banner: {} }),
   scriptWithAddress('dunlin-proxy.js', 'undefined', { entryPoints: ['js/proxy/server.ts'], format: 'iife' }),
   runTool('tsc', '--emitDeclarationOnly'),
-  ...process.argv.slice(2).map((name) => (name === 'js' ? translate() : shrink(name))),
+  ...process.argv
+    .slice(2)
+    .map((name) => (name === 'js' ? translate() : name === 'compiler' ? bundleCommand(version) : shrink(name))),
 ]);
 await embed();

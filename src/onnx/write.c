@@ -10,29 +10,19 @@ enum { RAW_DATA = 9 };
 static const uint32_t ELEMENT_FIELDS =
     1 << 4 | 1 << 5 | 1 << 7 | 1 << 9 | 1 << 10 | 1 << 11 | 1 << 13 | 1 << 14;
 
-// A message is written twice, first with no `out` to learn its size.
-typedef struct writer {
-    const dn_onnx_model *model;
-    dn_substitute *substitute;
-    const void *context;
-    dn_error *error;
-    uint8_t *out;
-    int64_t size;
-} writer;
-
-static void put(writer *w, const void *bytes, size_t size) {
+void dn_put(dn_writer *w, const void *bytes, size_t size) {
     if (w->out && size) memcpy(w->out + w->size, bytes, size);
     w->size += (int64_t)size;
 }
 
-static void put_varint(writer *w, uint64_t value) {
-    for (; value >= 0x80; value >>= 7) put(w, &(uint8_t){(uint8_t)(value | 0x80)}, 1);
-    put(w, &(uint8_t){(uint8_t)value}, 1);
+void dn_put_varint(dn_writer *w, uint64_t value) {
+    for (; value >= 0x80; value >>= 7) dn_put(w, &(uint8_t){(uint8_t)(value | 0x80)}, 1);
+    dn_put(w, &(uint8_t){(uint8_t)value}, 1);
 }
 
-static void put_head(writer *w, uint32_t number, dn_wire wire, size_t size) {
-    put_varint(w, (uint64_t)number << 3 | wire);
-    if (wire == DN_DELIMITED) put_varint(w, size);
+void dn_put_head(dn_writer *w, uint32_t number, dn_wire wire, size_t size) {
+    dn_put_varint(w, (uint64_t)number << 3 | wire);
+    if (wire == DN_DELIMITED) dn_put_varint(w, size);
 }
 
 static void pack_elements(uint8_t *to, const dn_tensor *tensor) {
@@ -47,8 +37,7 @@ static void pack_elements(uint8_t *to, const dn_tensor *tensor) {
             (uint8_t)((((const uint8_t *)tensor->data)[i] & ((1U << bits) - 1)) << i % per_byte * bits);
 }
 
-static void put_elements(writer *w, dn_tensor *original) {
-    put_head(w, RAW_DATA, DN_DELIMITED, dn_packed_bytes(original));
+void dn_put_elements(dn_writer *w, dn_tensor *original) {
     dn_tensor *tensor = w->out ? w->substitute(w->context, original, w->error) : NULL;
     if (tensor && dn_tensor_hold_data(tensor, w->error)) {
         pack_elements(w->out + w->size, tensor);
@@ -70,44 +59,53 @@ static dn_tensor *tensor_at(const dn_onnx_model *model, const uint8_t *message) 
     return NULL;
 }
 
-static void put_message(writer *w, dn_message_kind kind, dn_message message) {
+void dn_put_message(dn_writer *w, dn_message_kind kind, dn_message message) {
     dn_tensor *tensor = kind == DN_TENSOR_MESSAGE ? tensor_at(w->model, message.at) : NULL;
     DN_FOR_FIELDS (f, message) {
         if (tensor && (f.number == DN_PAYLOAD_FIELD || (f.number < 32 && ELEMENT_FIELDS >> f.number & 1)))
             continue;
         dn_message_kind inner = f.wire == DN_DELIMITED ? dn_inner_message(kind, f.number) : DN_OTHER_MESSAGE;
         if (inner == DN_OTHER_MESSAGE) {
-            put_head(w, f.number, f.wire, dn_message_size(f.bytes));
-            put(w, f.bytes.at, dn_message_size(f.bytes));
+            dn_put_head(w, f.number, f.wire, dn_message_size(f.bytes));
+            dn_put(w, f.bytes.at, dn_message_size(f.bytes));
             continue;
         }
-        writer measure = {w->model, .error = w->error};
-        put_message(&measure, inner, f.bytes);
-        put_head(w, f.number, f.wire, (size_t)measure.size);
+        dn_writer measure = {w->model, .error = w->error};
+        dn_put_message(&measure, inner, f.bytes);
+        dn_put_head(w, f.number, f.wire, (size_t)measure.size);
         if (w->out)
-            put_message(w, inner, f.bytes);
+            dn_put_message(w, inner, f.bytes);
         else
             w->size += measure.size;
     }
-    if (tensor) put_elements(w, tensor);
+    if (tensor) dn_put_head(w, RAW_DATA, DN_DELIMITED, dn_packed_bytes(tensor));
+    if (tensor) dn_put_elements(w, tensor);
+}
+
+dn_tensor *dn_write_file(dn_writer w, dn_content *put_content, const void *subject) {
+    put_content(&w, subject);
+    if (w.size > INT32_MAX)
+        dn_fail(w.error, DN_UNSUPPORTED, "the model takes %lld bytes, and one file can hold 2 GiB",
+                (long long)w.size);
+    dn_heap *heap = w.model->arena.heap;
+    dn_tensor *file = dn_failed(w.error) ? NULL : dn_tensor_new(heap, DN_UINT8, 1, &w.size, w.error);
+    if (!file) return NULL;
+    w.out = file->data;
+    w.size = 0;
+    put_content(&w, subject);
+    if (!dn_failed(w.error)) return file;
+    dn_tensor_release(file);
+    return NULL;
+}
+
+static void put_model(dn_writer *w, const void *outline) {
+    const dn_bytes *bytes = outline;
+    dn_put_message(w, DN_MODEL_MESSAGE, (dn_message){bytes->data, bytes->data + bytes->size, w->error});
 }
 
 dn_tensor *dn_onnx_write(const dn_onnx_model *model, dn_substitute *substitute, const void *context,
                          dn_error *error) {
-    dn_message outline = {model->outline.data, model->outline.data + model->outline.size, error};
-    writer w = {model, substitute, context, error};
-    put_message(&w, DN_MODEL_MESSAGE, outline);
-    if (w.size > INT32_MAX)
-        dn_fail(error, DN_UNSUPPORTED, "the model takes %lld bytes, and one file can hold 2 GiB",
-                (long long)w.size);
-    dn_tensor *file = dn_failed(error) ? NULL : dn_tensor_new(model->arena.heap, DN_UINT8, 1, &w.size, error);
-    if (!file) return NULL;
-    w.out = file->data;
-    w.size = 0;
-    put_message(&w, DN_MODEL_MESSAGE, outline);
-    if (!dn_failed(error)) return file;
-    dn_tensor_release(file);
-    return NULL;
+    return dn_write_file((dn_writer){model, substitute, context, error}, put_model, &model->outline);
 }
 
 bool dn_onnx_can_replace(const dn_onnx_model *model, const dn_tensor *tensor) {

@@ -75,6 +75,7 @@ static void lower_node(dn_lowering *l, const dn_onnx_node *node) {
     }
     for (int i = 0; i < op.output_count; i++)
         if (dn_wants_output(&op, i)) l->values[node->outputs.items[i]] = op.out[i];
+    if (l->catalog->watch) l->catalog->watch(l->catalog->watcher, l, node);
 }
 
 dn_value dn_delegate(dn_op *op, const char *name, int count, const dn_value *inputs) {

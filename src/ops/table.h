@@ -26,6 +26,10 @@ typedef struct dn_catalog {
     bool *is_default;        // by slot
     bool is_random;
     bool unrolls_loops; // as gradients need
+
+    // If set, it sees each node once its results have been lowered.
+    void (*watch)(void *watcher, const struct dn_lowering *lowering, const dn_onnx_node *node);
+    void *watcher;
 } dn_catalog;
 
 // Refuses a model with anything unsupported, and names all of it. It allocates in the model's arena.

@@ -97,7 +97,7 @@ static dn_stage *make_stage(dn_session *session, dn_position at, dn_stage *older
     return NULL;
 }
 
-static dn_stage *find_stage(dn_session *session, dn_position at, dn_error *error) {
+dn_stage *dn_find_stage(dn_session *session, dn_position at, dn_error *error) {
     dn_stage **newest = &session->stages[at.graph->nodes.items[at.node]->index];
     dn_segment *found = (dn_segment *)*newest, *newer = NULL, *last_kept = NULL;
     for (int count = 1; found; newer = found, found = found->older, count++) {
@@ -152,7 +152,7 @@ static bool enter_stage(dn_session *session, dn_position at, dn_error *error) {
     if (session->model->catalog.is_random)
         dn_set_slot(session, session->model->onnx.slots.count + DN_RANDOM_SLOT,
                     dn_new_single(session->heap, DN_INT64, 0, dn_next_random(&session->random_state), error));
-    dn_stage *stage = session->running = dn_failed(error) ? NULL : find_stage(session, at, error);
+    dn_stage *stage = session->running = dn_failed(error) ? NULL : dn_find_stage(session, at, error);
     session->next_part = 0;
     // The feeds are retained because a yield may replace one that a later yield passes on.
     for (int i = 0; stage && i < stage->segment.feeds.count; i++) {

@@ -83,6 +83,9 @@ void dn_drop_frames(dn_session *session);
 // If the status is DN_PENDING, clears it and asks the GPU for what is wanted. True if the run can then wait.
 bool dn_prepare_to_wait(dn_session *session, dn_error *error);
 
+// The plan for the segment that starts at `at`, for what the environment holds. It is made if need be.
+dn_stage *dn_find_stage(dn_session *session, dn_position at, dn_error *error);
+
 // Runs the segment that starts at `at`, and moves `at` past it.
 bool dn_run_segment(dn_session *session, dn_position *at, dn_error *error);
 void dn_leave_stage(dn_session *session);

@@ -1,0 +1,75 @@
+// The settings of a classifier's page, from the flags and the model.
+import { extname } from 'node:path';
+import type { Tensor } from '../index.js';
+import type { Classifier, Input } from '../site/manifest.js';
+import { formatShape } from '../site/samples.js';
+import { readLabels } from './labels.js';
+import { readAs } from './terminal.js';
+
+export interface ClassifierFlags {
+  labels?: string;
+  mean?: number[];
+  std?: number[];
+  scale?: number;
+  softmax?: boolean;
+  sample?: string;
+}
+
+const PICTURE_EXTENSIONS = ['.avif', '.bmp', '.gif', '.jpeg', '.jpg', '.png', '.svg', '.webp'];
+
+function layoutOf(inputs: readonly Input[]) {
+  const [input] = inputs;
+  if (!input || inputs.length > 1) throw new Error(`--labels needs a model with one input, not ${inputs.length}`);
+  const isChannels = (size?: number): boolean => size === 1 || size === 3;
+  const [batch, ...dims] = input.sample;
+  const channelsLast = !isChannels(dims[0]);
+  const [channels = 0, height = 0, width = 0] = channelsLast ? [dims[2], dims[0], dims[1]] : dims;
+  if (batch !== 1 || dims.length !== 3 || !isChannels(channels) || !['float32', 'uint8'].includes(input.type)) {
+    const wanted = 'a float32 or uint8 picture, [1,C,H,W] or [1,H,W,C] with 1 or 3 channels';
+    throw new Error(
+      `--labels needs an input that is ${wanted}; "${input.name}" is ${input.type} ${formatShape(input.sample)}`,
+    );
+  }
+  return { channels, height, width, channelsLast, isBytes: input.type === 'uint8' };
+}
+
+function perChannel(flag: string, values: number[], channels: number): number[] {
+  if (values.length === channels) return values;
+  if (values.length === 1) return Array(channels).fill(values[0]);
+  throw new Error(`${flag} has ${values.length} values, and the model's picture has ${channels} channel(s)`);
+}
+
+/** `scores` is the model's first output. `keep` adds a file to the site, and gives its name. */
+export async function classifierFor(
+  flags: ClassifierFlags,
+  inputs: readonly Input[],
+  scores: Tensor,
+  keep: (picture: Uint8Array, extension: string) => string,
+): Promise<Classifier | undefined> {
+  if (flags.labels === undefined) {
+    const stray = (['mean', 'std', 'scale', 'softmax', 'sample'] as const).find((flag) => flags[flag] !== undefined);
+    if (stray) throw new Error(`--${stray} is for a classifier's page, so it needs --labels`);
+    return undefined;
+  }
+  const { channels, isBytes, ...layout } = layoutOf(inputs);
+  const labels = await readAs(flags.labels, readLabels);
+  if (!['float32', 'float64', 'uint8', 'int8'].includes(scores.type))
+    throw new Error(`--labels needs scores as the model's first output, and that is ${scores.type}`);
+  if (labels.length !== scores.size)
+    throw new Error(`${flags.labels} has ${labels.length} labels, but the model gives ${scores.size} scores`);
+  if (flags.std?.includes(0)) throw new Error('--std cannot be 0');
+
+  const classifier: Classifier = {
+    labels,
+    ...layout,
+    mean: perChannel('--mean', flags.mean ?? [0], channels),
+    std: perChannel('--std', flags.std ?? [1], channels),
+    scale: flags.scale ?? (isBytes ? 1 : 1 / 255),
+    softmax: flags.softmax ?? false,
+  };
+  if (flags.sample === undefined) return classifier;
+  const extension = extname(flags.sample).toLowerCase();
+  if (!PICTURE_EXTENSIONS.includes(extension))
+    throw new Error(`--sample needs a picture that browsers read: ${PICTURE_EXTENSIONS.join(', ')}`);
+  return { ...classifier, sample: await readAs(flags.sample, (picture) => keep(picture, extension)) };
+}

@@ -1,0 +1,60 @@
+// Class names, from a file in any of the forms in which people keep them.
+import JSON5 from 'json5';
+
+/** A Python string, or else a number that is a dict's key. */
+const PYTHON_TOKEN =
+  /\bu?("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|(\d+)(?=\s*:)|[()]/g;
+const NUMBERED_LINE = /^(\d+)(?:\s*[:,.;]\s*|\s+)(\S.*)$/;
+const WORDNET_ID = /^n\d{8}\s+(?=\S)/;
+
+function decode(file: Uint8Array): string {
+  const marked = { 65534: 'utf-16le', 65279: 'utf-16be' }[((file[0] ?? 0) << 8) | (file[1] ?? 0)];
+  try {
+    return new TextDecoder(marked ?? 'utf-8', { fatal: true }).decode(file);
+  } catch {
+    return new TextDecoder('windows-1252').decode(file);
+  }
+}
+
+/** JSON5 has Python's quotes and trailing commas. It lacks numbers as keys, u'' and tuples. */
+function parseLiteral(text: string): unknown {
+  const asJson5 = (token: string, marked?: string, plain?: string, key?: string): string =>
+    marked ?? plain ?? (key ? `"${key}"` : token === '(' ? '[' : ']');
+  return JSON5.parse(text.replace(PYTHON_TOKEN, asJson5));
+}
+
+/** Keras gives each class a pair, of its WordNet id and its name. */
+function nameIn(entry: unknown, index: number): string {
+  const name = Array.isArray(entry) ? entry.at(-1) : entry;
+  if (typeof name === 'string' || typeof name === 'number') return String(name);
+  throw new Error(entry === undefined ? `class ${index} has no name` : `the name of class ${index} is not text`);
+}
+
+/** A list, a map from numbers or to them, or a Hugging Face config.json. */
+function fromData(data: object): string[] {
+  if (Array.isArray(data)) return data.map(nameIn);
+  if ('id2label' in data) return fromData(Object(data.id2label));
+  const entries = Object.entries(data);
+  const isReversed = entries.every(([, value]) => Number.isInteger(value));
+  const names = new Map(entries.map(([key, value]) => (isReversed ? [value, key] : [Number(key), value])));
+  return entries.map((_, index) => nameIn(names.get(index), index));
+}
+
+function fromLines(text: string): string[] {
+  const lines = text
+    .split(/[\r\n]/)
+    .map((line) => line.trim())
+    .filter(Boolean);
+  const parts = lines.map((line) => NUMBERED_LINE.exec(line));
+  const isNumbered = parts.every((match, index) => Number(match?.[1]) === index);
+  return lines.map((line, index) => (isNumbered ? (parts[index]?.[2] ?? '') : line).replace(WORDNET_ID, ''));
+}
+
+export function readLabels(file: Uint8Array): string[] {
+  const text = decode(file).trim();
+  // It may be assigned to a name. A line of text may start with a bracket too, as "[PAD]" does.
+  const literal = /^(?:\w+\s*=\s*)?(\{.*|\[\s*(?:u?["']|[[(\]]|\d+\s*,).*)$/s.exec(text)?.[1];
+  const labels = literal ? fromData(parseLiteral(literal) as object) : fromLines(text);
+  if (!labels.length) throw new Error('it has no labels');
+  return labels;
+}

@@ -1,0 +1,130 @@
+// The `dunlin` command: its arguments, and its end.
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { env } from '../index.js';
+import { BACKENDS } from '../site/manifest.js';
+import { bench } from './bench.js';
+import { compile } from './compile.js';
+import { WEIGHT_FORMATS } from './compiler.js';
+import { inspect } from './inspect.js';
+import { publish } from './publish.js';
+import { run } from './run.js';
+import { serve } from './serve.js';
+import { printable } from './terminal.js';
+
+const MODEL = ['<model>', 'an .onnx file, or a compiled site'] as const;
+
+function expected(what: string): never {
+  throw new InvalidArgumentError(`Expected ${what}.`);
+}
+
+const whole =
+  (least: number, most = 2 ** 31 - 1) =>
+  (text: string): number =>
+    /^\d+$/.test(text.trim()) && +text >= least && +text <= most
+      ? +text
+      : expected(`a whole number from ${least} to ${most}`);
+
+/** A fraction such as 1/255 will do. */
+function real(text: string): number {
+  const [above = 0, below = 1, ...rest] = text.split('/').map((part) => (part.trim() ? Number(part) : Number.NaN));
+  return Number.isFinite(above / below) && !rest.length ? above / below : expected('a number');
+}
+
+/** Brackets may stand around it, as in a list copied from Python. */
+const listOf =
+  <T>(parse: (text: string) => T) =>
+  (text: string): T[] =>
+    text
+      .replace(/^[[(]|[\])]$/g, '')
+      .split(',')
+      .map(parse);
+
+const backend = (text: string): string =>
+  BACKENDS.find((name) => name === text.trim()) ?? expected(`some of ${BACKENDS.join(', ')}`);
+
+const named =
+  <T>(parse: (text: string) => T) =>
+  (text: string, earlier?: Map<string, T>): Map<string, T> => {
+    const at = text.lastIndexOf('=');
+    return at > 0 ? new Map(earlier).set(text.slice(0, at), parse(text.slice(at + 1))) : expected('NAME=...');
+  };
+
+const program = new Command('dunlin')
+  .description('Turns ONNX models into static sites, and inspects, runs and times them.')
+  .version(env.versions.dunlin)
+  .configureOutput({ outputError: (text, write) => write(`${printable(text.replace(/^error/, 'dunlin')).trim()}\n`) });
+
+const command = (name: string, description: string): Command =>
+  program.command(name).description(description).allowExcessArguments(false).option('--json', 'report as JSON');
+
+const withSamples = (base: Command): Command =>
+  base
+    .argument(...MODEL)
+    .option('--dim <name=size>', 'the size of a free dimension; may be repeated', named(whole(0)))
+    .option('--shape <input=sizes>', "an input's whole shape, as image=1,3,224,224", named(listOf(whole(0))))
+    .option('--input <[name=]file>', 'a .npy or .pb file in place of a made-up input', (file, all: string[] = []) => [
+      ...all,
+      file,
+    ]);
+
+const backendList = (): Option =>
+  new Option('--backend <list>', 'the back ends').argParser(listOf(backend)).default(BACKENDS, BACKENDS.join());
+
+const runningOn = (base: Command): Command =>
+  base
+    .addOption(new Option('--backend <name>', 'the back end').choices(['wasm', 'js', 'webgpu']).default('wasm'))
+    .option('--threads <count>', 'threads for wasm (default: half of the cores)', whole(1, 64));
+
+withSamples(command('compile', 'write a static site that runs a model'))
+  .requiredOption('--out <folder>', 'a new or empty folder, or an earlier site')
+  .addOption(backendList())
+  .addOption(new Option('--weights <type>', 'how to store float32 weights').choices(WEIGHT_FORMATS).default('float32'))
+  .option('--name <text>', "the page's title (default: the file's name)")
+  .option('--no-service-worker', 'leave out the worker that gives threads and offline use')
+  .option('--labels <file>', 'class names, which make the page an image classifier')
+  .option('--scale <number>', 'multiplies pixels of 0 to 255 (default: 1/255, or 1 for uint8)', real)
+  .option('--mean <list>', 'is then subtracted; one number, or one for each channel (default: 0)', listOf(real))
+  .option('--std <list>', 'then divides; likewise (default: 1)', listOf(real))
+  .option('--softmax', "turn the model's scores into probabilities")
+  .option('--sample <picture>', 'the picture that the page opens with')
+  .action(compile);
+
+withSamples(command('inspect', "show a model's inputs, outputs, operators and size, and where it would run"))
+  .addOption(backendList())
+  .option('--graph', 'list every node and kernel, with its shape')
+  .action(inspect);
+
+runningOn(command('run', 'run a model on tensors from files'))
+  .argument(...MODEL)
+  .argument('[inputs...]', '.npy or .pb files, in the order of the inputs or as name=file')
+  .option('--out <folder>', 'write a file for each output there')
+  .addOption(new Option('--format <kind>', 'of those files').choices(['npy', 'pb']).default('npy'))
+  .action(run);
+
+runningOn(withSamples(command('bench', 'time a model, and show where the time goes')))
+  .option('--runs <count>', 'the runs to time', whole(1), 20)
+  .option('--trace <file>', "write the profile for Perfetto or Chrome's performance panel")
+  .action(bench);
+
+command('serve', 'serve a folder to this machine alone, with the headers that allow threads')
+  .argument('<folder>')
+  .option('--port <number>', 'the port, or 0 for any free one', whole(0, 65535), 8080)
+  .action(serve);
+
+command('publish', 'commit a site to a branch of this repository, and push it')
+  .argument('<site>')
+  .option('--remote <name>', "a remote's name or URL", 'origin')
+  .option('--branch <name>', 'the branch', 'gh-pages')
+  .option('--message <text>', "the commit's message")
+  .action(publish);
+
+// The reader may stop early, as `head` does.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1));
+try {
+  await program.parseAsync();
+} catch (error) {
+  console.error(`dunlin: ${printable((error as Error).message)}`);
+  process.exitCode = 1;
+}
+// A GPU device would keep Node alive.
+process.stdout.write('', () => process.exit());

@@ -1,0 +1,68 @@
+// The files of a site, apart from the model's own.
+import { readFileSync } from 'node:fs';
+import { basename } from 'node:path';
+import type { Backend, Classifier, ModelInfo, PageSettings, Port } from '../site/manifest.js';
+import { type Files, sha256 } from './folder.js';
+
+const SERVICE_WORKER = 'service-worker.js';
+
+/** A GPU back end makes its plans, and runs what the GPU cannot, in one of these. */
+const CORE = ['dunlin-relaxed.wasm', 'dunlin-simd.wasm', 'dunlin-scalar.wasm'];
+const ENGINE_FILES: Record<Backend | 'all', string[]> = {
+  all: ['dunlin.mjs', 'cli/site/loader.mjs', 'cli/site/page.mjs', 'cli/site/page.css'],
+  webgpu: CORE,
+  webgl: CORE,
+  wasm: [...CORE, 'dunlin-relaxed-threads.wasm', 'dunlin-simd-threads.wasm', 'dunlin-worker.js'],
+  js: ['dunlin-plain.js'],
+};
+
+/** A file in dist/. */
+const packaged = (path: string): Buffer => readFileSync(new URL(`../${path}`, import.meta.url));
+
+/** A name that changes with the content, so that no cache can give an old file for it. */
+export const hashedName = (stem: string, content: Uint8Array | string, extension = ''): string =>
+  `${stem}-${sha256(content).slice(0, 16)}${extension}`;
+
+const escapeHtml = (text: string): string => text.replace(/[&<>"']/g, (mark) => `&#${mark.charCodeAt(0)};`);
+
+/** In one pass, so that nothing in a value is taken for a blank. */
+function fill(template: string, values: Record<string, string>): string {
+  return packaged(`cli/site/${template}`)
+    .toString()
+    .replace(/\{\{(\w+)\}\}/g, (_, key) => values[key] as string);
+}
+
+function addEngine(files: Files, backends: readonly Backend[]): string {
+  const paths = new Set((['all', ...backends] as const).flatMap((key) => ENGINE_FILES[key]));
+  const contents = [...paths].map((path) => [basename(path), packaged(path)] as const);
+  const folder = hashedName('engine', Buffer.concat(contents.map(([, content]) => content)));
+  for (const [name, content] of contents) files.set(`${folder}/${name}`, content);
+  return folder;
+}
+
+const portTypes = (ports: readonly Port[]): string =>
+  ports.map(({ name, type }) => `\n  ${JSON.stringify(name)}: Tensor<'${type}'>;`).join('');
+
+/** Adds the engine, the module and the page to `files`, whose names so far are all hashed. */
+export function addSite(files: Files, info: ModelInfo, classifier: Classifier | undefined, hasWorker: boolean): void {
+  const engine = addEngine(files, info.backends);
+  const lasting = [...files.keys()];
+  const settings: PageSettings = { classifier, serviceWorker: hasWorker ? SERVICE_WORKER : undefined };
+  const module = fill('model.mjs.in', { engine, info: JSON.stringify(info, null, 2) });
+  const page = fill('index.html', {
+    engine,
+    name: escapeHtml(info.name),
+    settings: JSON.stringify(settings).replaceAll('<', '\\u003c'),
+  });
+  // Without this file GitHub Pages runs the folder through Jekyll.
+  files.set('.nojekyll', '');
+  files.set(
+    'model.d.mts',
+    fill('model.d.mts.in', { inputs: portTypes(info.inputs), outputs: portTypes(info.outputs) }),
+  );
+  files.set('model.mjs', module).set('index.html', page);
+  if (!hasWorker) return;
+  // A browser installs the worker again when its text changes.
+  const list = { lasting, changing: ['model.mjs', 'index.html'], version: sha256(module + page) };
+  files.set(SERVICE_WORKER, `const SITE_FILES = ${JSON.stringify(list, null, 2)};\n${packaged('cli/site/offline.js')}`);
+}

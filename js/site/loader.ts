@@ -1,0 +1,70 @@
+// Opens a site's model. `model.mjs` gives it the engine and the list of files.
+import type * as Dunlin from '../index.js';
+import { isGpu, type ModelInfo } from './manifest.js';
+import { madeUpFeeds } from './samples.js';
+
+type Options = Dunlin.InferenceSession.SessionOptions;
+type Providers = NonNullable<Options['executionProviders']>;
+
+/** A rehearsal holds as much memory as the model, for a moment. */
+const MOST_REHEARSED_BYTES = 512 << 20;
+
+/** The part of a list that would run on a GPU. */
+function gpuProviders(providers: Providers): Providers {
+  const [first] = providers;
+  const provider: { name: string; among?: string[] } = typeof first === 'string' ? { name: first } : (first as never);
+  if (provider?.name !== 'auto') return isGpu(provider?.name) ? [provider] : [];
+  const among = (provider.among ?? ['webgpu', 'webgl']).filter(isGpu);
+  return among.length ? [{ ...provider, among } as typeof provider] : [];
+}
+
+/**
+ * Runs the graph once on weights of zero, which need no download. That compiles the shaders that the real session
+ * will ask for, and the device keeps them.
+ */
+async function rehearse(dunlin: typeof Dunlin, info: ModelInfo, graph: URL, providers: Providers, signal: AbortSignal) {
+  const executionProviders = gpuProviders(providers);
+  const bytes = info.shards.reduce((sum, shard) => sum + shard.bytes, 0);
+  if (!executionProviders.length || !bytes || bytes > MOST_REHEARSED_BYTES) return;
+  const zeros = new Uint8Array(Math.max(...info.shards.map((shard) => shard.bytes)));
+  const externalData = info.shards.map(({ file, bytes }) => ({ path: file, data: zeros.subarray(0, bytes) }));
+  const session = await dunlin.InferenceSession.create(graph, { executionProviders, externalData, signal });
+  try {
+    if (!signal.aborted) await session.run(madeUpFeeds(info.inputs));
+  } finally {
+    await session.release();
+  }
+}
+
+/** Starts a download before the engine is there to ask for it. On a failure the engine tries, and says why. */
+async function fetchEarly(url: URL, { cache, signal }: Options): Promise<Response | URL> {
+  if (cache || url.protocol === 'file:') return url;
+  const response = await fetch(url, { signal: signal ?? null }).catch(() => undefined);
+  return response?.ok ? response : url;
+}
+
+export async function loadModel(dunlin: typeof Dunlin, info: ModelInfo, folder: string, options: Options = {}) {
+  const { backends, shards } = info;
+  // Only a site for `wasm` has the builds with threads.
+  if (!backends.includes('wasm')) dunlin.env.wasm.numThreads = 1;
+  // With no GPU to judge, the list alone will do. After `auto` it admits a software renderer, as the last resort.
+  const judged = backends.some(isGpu) ? [{ name: 'auto', among: backends }] : [];
+  const executionProviders = options.executionProviders ?? [...judged, ...backends];
+
+  const graphUrl = new URL(info.graph.file, folder);
+  const [graph, firstShard] = await Promise.all([
+    fetchEarly(graphUrl, options),
+    shards[0] && fetchEarly(new URL(shards[0].file, folder), options),
+  ]);
+  const externalData = shards[0] && firstShard ? [{ path: shards[0].file, data: firstShard }] : [];
+
+  const ended = new AbortController();
+  // Whatever stops a rehearsal only costs time: the real session meets it too, or has no need of it.
+  rehearse(dunlin, info, graphUrl, executionProviders, ended.signal).catch(() => {});
+  try {
+    return await dunlin.InferenceSession.create(graph, { ...options, executionProviders, externalData });
+  } finally {
+    ended.abort();
+    for (const file of [graph, firstShard]) if (file && 'body' in file) file.body?.cancel().catch(() => {});
+  }
+}

@@ -1,0 +1,49 @@
+// What a compiled site says about itself.
+import type { Tensor } from 'onnxruntime-common';
+
+/** In the order in which a site tries them. */
+export const BACKENDS = ['webgpu', 'webgl', 'wasm', 'js'] as const;
+export type Backend = (typeof BACKENDS)[number];
+export const isGpu = (backend: string): boolean => backend === 'webgpu' || backend === 'webgl';
+
+export interface Port {
+  name: string;
+  type: Tensor.Type;
+  /** A free size is its name, or ''. */
+  shape: readonly (number | string)[];
+}
+
+export interface Input extends Port {
+  /** The shape that the model was checked with. */
+  sample: readonly number[];
+}
+
+/** `model.mjs` exports this. Files are named from the site's folder. */
+export interface ModelInfo {
+  name: string;
+  backends: Backend[];
+  inputs: Input[];
+  outputs: Port[];
+  graph: { file: string; bytes: number };
+  shards: { file: string; bytes: number }[];
+}
+
+/** How the page turns a picture into the model's input, and its first output into names. */
+export interface Classifier {
+  labels: string[];
+  width: number;
+  height: number;
+  channelsLast: boolean;
+  /** One entry for each channel. An element is (pixel * scale - mean) / std. */
+  mean: number[];
+  std: number[];
+  scale: number;
+  softmax: boolean;
+  sample?: string;
+}
+
+/** `index.html` holds this as JSON. */
+export interface PageSettings {
+  classifier?: Classifier;
+  serviceWorker?: string;
+}

@@ -1,0 +1,204 @@
+// What the compiler learns by watching the engine run the model, so that it needs no rules of its own.
+#include <string.h>
+
+#include "compile/compiler.h"
+#include "ops/lowering.h"
+#include "plan/describe.h"
+
+// A folded value may outgrow what it replaces only up to this size: the file must not grow.
+enum { FREE_BYTES = 256 };
+
+dn_compiler *dn_compiler_create(dn_model *model, dn_error *error) {
+    dn_compiler *c = dn_alloc(model->engine->heap, sizeof *c, error);
+    if (!c) return NULL;
+    model->references++;
+    *c = (dn_compiler){model, {model->engine->heap, error}};
+    const dn_onnx_model *onnx = &model->onnx;
+    c->findings = dn_new(&c->arena, dn_finding, onnx->slots.count);
+    if (!c->findings) {
+        dn_compiler_release(c);
+        return NULL;
+    }
+    for (int i = 0; i < onnx->slots.count; i++) {
+        const dn_tensor *initializer = onnx->slots.items[i].initializer;
+        if (initializer) c->findings[i].source_bytes = (int64_t)dn_tensor_bytes(initializer);
+    }
+    for (int i = 0; i < onnx->nodes.count; i++) {
+        const dn_slots *inputs = &onnx->nodes.items[i]->inputs;
+        for (int k = 0; k < inputs->count; k++)
+            if (inputs->items[k] != DN_NO_SLOT) c->findings[inputs->items[k]].reader_count++;
+    }
+    return c;
+}
+
+void dn_compiler_release(dn_compiler *c) {
+    if (!c) return;
+    for (int i = 0; c->findings && i < c->model->onnx.slots.count; i++)
+        dn_tensor_release(c->findings[i].constant);
+    for (int i = 0; i < c->stored.count; i++) dn_tensor_release(c->stored.items[i].tensor);
+    dn_arena_free(&c->arena);
+    dn_model_release(c->model);
+    dn_free(c);
+}
+
+// ---- Fixing sizes
+
+static void fix_name(const dn_ports *ports, const char *name, int64_t size) {
+    for (const dn_port *port = ports->items; port < ports->items + ports->count; port++)
+        for (int axis = 0; axis < port->rank; axis++)
+            if (port->dims[axis] < 0 && !strcmp(port->dim_names[axis], name))
+                ((int64_t *)port->dims)[axis] = size;
+}
+
+static void declare_rank(dn_compiler *c, dn_port *port, int rank) {
+    dn_arena *arena = &c->model->onnx.arena;
+    arena->error = c->arena.error;
+    int64_t *dims = dn_new(arena, int64_t, rank);
+    const char **names = dn_new(arena, const char *, rank);
+    arena->error = NULL;
+    if (!dims || !names) return;
+    for (int axis = 0; axis < rank; axis++) dims[axis] = -1, names[axis] = "";
+    *port = (dn_port){port->name, port->type, rank, dims, names, port->has_default};
+}
+
+void dn_fix_shape(dn_compiler *c, int input, int rank, const int64_t *dims) {
+    dn_onnx_graph *graph = c->model->onnx.graph;
+    dn_port *port = &graph->inputs.items[input];
+    if (port->rank < 0) declare_rank(c, port, rank);
+    bool fits = port->rank == rank;
+    for (int axis = 0; fits && axis < rank; axis++) {
+        if (dims[axis] < 0) continue;
+        if (port->dims[axis] < 0 && *port->dim_names[axis]) {
+            fix_name(&graph->inputs, port->dim_names[axis], dims[axis]);
+            fix_name(&graph->outputs, port->dim_names[axis], dims[axis]);
+        }
+        if (port->dims[axis] < 0) ((int64_t *)port->dims)[axis] = dims[axis];
+        fits = port->dims[axis] == dims[axis];
+    }
+    if (!fits)
+        dn_fail(c->arena.error, DN_INVALID_ARGUMENT, "input \"%s\" has the shape %s, which cannot become %s",
+                port->name, dn_dims_text(DN_MOST(port->rank, 0), port->dims).text,
+                dn_dims_text(rank, dims).text);
+}
+
+// ---- Shapes and constants
+
+static bool is_fixed_input(const dn_onnx_graph *graph, int slot) {
+    for (int i = 0; i < graph->inputs.count; i++) {
+        if (graph->input_slots.items[i] != slot) continue;
+        const dn_port *port = &graph->inputs.items[i];
+        for (int axis = 0; axis < port->rank; axis++)
+            if (port->dims[axis] < 0) return false;
+        return port->rank >= 0;
+    }
+    return false;
+}
+
+// Lowering takes every size and default for a constant until it sees a change. That holds for all runs only
+// while it has read nothing but the shapes of fixed inputs.
+static bool holds_for_all_runs(const dn_lowering *l) {
+    const dn_onnx_graph *graph = l->catalog->model->graph;
+    for (int i = 0; i < graph->inputs.count; i++)
+        if (graph->inputs.items[i].has_default) return false;
+    for (int i = 0; i < l->segment->feeds.count; i++) {
+        const dn_feed *feed = &l->segment->feeds.items[i];
+        if (feed->elements || !is_fixed_input(graph, feed->slot)) return false;
+    }
+    return true;
+}
+
+static int64_t source_bytes_of(const dn_compiler *c, const dn_onnx_node *node) {
+    int64_t sum = node->inputs.count ? 0 : INT64_MAX; // a Constant holds its own
+    for (int i = 0; i < node->inputs.count; i++) {
+        int slot = node->inputs.items[i];
+        if (slot != DN_NO_SLOT && c->findings[slot].reader_count == 1) sum += c->findings[slot].source_bytes;
+    }
+    return sum / node->outputs.count;
+}
+
+static void note_constant(dn_compiler *c, dn_finding *finding, const dn_onnx_node *node, dn_value value) {
+    int64_t bytes = dn_size_product(dn_shape_count_now(&value->shape), (int64_t)dn_type_size(value->type));
+    finding->source_bytes = DN_LEAST(source_bytes_of(c, node), bytes);
+    if (bytes > DN_MOST(finding->source_bytes, FREE_BYTES)) return;
+    dn_evaluator evaluator = value->graph->evaluator;
+    dn_tensor *result;
+    if (value->kind == DN_CONSTANT)
+        finding->constant = dn_tensor_retain(value->tensor);
+    else if (evaluator.evaluate(evaluator.user, value->graph, 1, &value, &result))
+        finding->constant = result;
+}
+
+static void watch(void *compiler, const dn_lowering *l, const dn_onnx_node *node) {
+    dn_compiler *c = compiler;
+    const dn_catalog_entry *entry = &l->catalog->nodes[node->index];
+    for (int i = 0; i < node->outputs.count && !dn_failed(l->g->error); i++) {
+        int slot = node->outputs.items[i];
+        dn_value value = slot == DN_NO_SLOT ? NULL : l->values[slot];
+        if (!value || value->kind == DN_ITEMS || c->findings[slot].type) continue;
+        c->findings[slot].type = value->type;
+        c->findings[slot].shape = dn_shape_text(&value->shape);
+        if (node->graph == c->model->onnx.graph && value->origin == DN_FROM_CONSTANTS &&
+            ((entry->constant_depth && !entry->overridable) || holds_for_all_runs(l)))
+            note_constant(c, &c->findings[slot], node, value);
+    }
+}
+
+static void run(dn_compiler *c, dn_session *session, dn_tensor *const *inputs) {
+    int count = dn_model_output_count(c->model);
+    dn_tensor **outputs = dn_new(&c->arena, dn_tensor *, count);
+    if (outputs) dn_session_run(session, inputs, outputs, c->arena.error);
+    for (int i = 0; outputs && i < count; i++) dn_tensor_release(outputs[i]);
+}
+
+void dn_survey(dn_compiler *c, dn_tensor *const *inputs) {
+    dn_session *session;
+    if (dn_session_create(c->model, NULL, &session, c->arena.error)) return;
+    c->model->catalog.watch = watch;
+    c->model->catalog.watcher = c;
+    run(c, session, inputs);
+    c->model->catalog.watch = NULL;
+    dn_session_release(session);
+}
+
+const char *dn_describe_nodes(dn_compiler *c) {
+    dn_text *text = &(dn_text){&c->arena};
+    for (int i = 0; i < c->model->onnx.nodes.count; i++) {
+        const dn_onnx_node *node = c->model->onnx.nodes.items[i];
+        dn_print(text, "%s" DN_NEXT_FIELD "%s", node->name, node->operator_name);
+        for (int k = 0; k < node->outputs.count; k++) {
+            if (node->outputs.items[k] == DN_NO_SLOT) continue;
+            const dn_finding *finding = &c->findings[node->outputs.items[k]];
+            if (finding->type)
+                dn_print(text, DN_NEXT_FIELD "%s %s", dn_type_name(finding->type), finding->shape.text);
+        }
+        dn_print(text, DN_NEXT_RECORD);
+    }
+    return dn_string(text);
+}
+
+// ---- Planning for another back end
+
+typedef struct pair {
+    dn_session *runner, *planner;
+    dn_error error; // apart, since the runner is in the middle of a plan
+} pair;
+
+// As the runner ends a plan, the environment still holds what that segment took.
+static void plan_alongside(void *user, const dn_kernel *kernel) {
+    pair *p = user;
+    if (kernel || dn_failed(&p->error)) return;
+    dn_tensor **own = p->planner->environment;
+    p->planner->environment = p->runner->environment;
+    p->planner->overridden = p->runner->overridden;
+    dn_find_stage(p->planner, p->runner->running->segment.start, &p->error);
+    p->planner->environment = own;
+}
+
+void dn_plan_for(dn_compiler *c, dn_session *session, dn_tensor *const *inputs) {
+    pair p = {.planner = session};
+    if (dn_session_create(c->model, NULL, &p.runner, c->arena.error)) return;
+    dn_session_observe(p.runner, &(dn_observer){plan_alongside, &p});
+    run(c, p.runner, inputs);
+    dn_session_release(p.runner);
+    if (dn_failed(&p.error)) dn_fail(c->arena.error, p.error.status, "%s", p.error.message);
+}
