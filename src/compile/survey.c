@@ -102,7 +102,7 @@ static bool holds_for_all_runs(const dn_lowering *l) {
         if (graph->inputs.items[i].has_default) return false;
     for (int i = 0; i < l->segment->feeds.count; i++) {
         const dn_feed *feed = &l->segment->feeds.items[i];
-        if (feed->elements || !is_fixed_input(graph, feed->slot)) return false;
+        if (feed->readings || !is_fixed_input(graph, feed->slot)) return false;
     }
     return true;
 }
