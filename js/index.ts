@@ -6,10 +6,11 @@ import { modelCache } from './load/cache.js';
 import { memoryUsage } from './open.js';
 import { listBackends } from './providers.js';
 import { InferenceSession } from './session.js';
+import { Trainer } from './train/trainer.js';
 
 export type { Env, OnnxValue, TensorConstructor, TypedTensor } from 'onnxruntime-common';
 export type { GenerateOptions } from './generate.js';
 export type { Kernel, Placement, Profile } from './profile.js';
 export type { BackendName, BackendStatus, PassedOver } from './providers.js';
-export { env, generate, InferenceSession, listBackends, memoryUsage, modelCache, Tensor };
-export default { env, generate, InferenceSession, listBackends, memoryUsage, modelCache, Tensor };
+export { env, generate, InferenceSession, listBackends, memoryUsage, modelCache, Tensor, Trainer };
+export default { env, generate, InferenceSession, listBackends, memoryUsage, modelCache, Tensor, Trainer };

@@ -30,6 +30,8 @@ interface Pooled extends Held {
 }
 
 export class BufferPool {
+  /** The size of all its buffers, in use or free. */
+  bytes = 0;
   /** By size, oldest last. Taking the oldest gives each run the same buffers, so its bind groups stay cached. */
   private readonly free = new Map<number, Pooled[]>();
   private readonly owned = new WeakMap<GPUBuffer, Pooled>();
@@ -88,6 +90,7 @@ export class BufferPool {
     for (const [size, list] of this.free) {
       for (const pooled of list.filter(picks)) pooled.buffer.destroy();
       const kept = list.filter((pooled) => !picks(pooled));
+      this.bytes -= size * (list.length - kept.length);
       if (kept.length) this.free.set(size, kept);
       else this.free.delete(size);
     }
@@ -98,6 +101,7 @@ export class BufferPool {
     const pooled = { buffer, size, serial: this.serial++, holders: 0, freedAt: 0, suspect: false };
     this.owned.set(buffer, pooled);
     this.fresh.push(pooled);
+    this.bytes += size;
     return pooled;
   }
 }

@@ -55,6 +55,11 @@ export class Gpu {
     return [vendor, architecture, description, isFallbackAdapter && '(software)'].filter(Boolean).join(' ');
   }
 
+  /** The size of all the buffers, in use or free. */
+  get bytes(): number {
+    return this.buffers.bytes + this.staging.bytes;
+  }
+
   addSession(): void {
     this.sessionCount++;
   }

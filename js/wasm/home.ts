@@ -2,10 +2,12 @@
 import type { InferenceSession } from 'onnxruntime-common';
 import type { Gpu } from '../gpu/device.js';
 import type { ExternalData } from '../sources.js';
+import type { Pointer } from './abi.js';
 import type { Language } from './builds.js';
 import { type Handler, SessionHandler } from './handler.js';
 import { WasmLoader } from './loader.js';
 import { startEngine, type Usage, usage } from './memories.js';
+import type { Runtime } from './runtime.js';
 
 export interface LoadProgress {
   /** The file's URL or name, or '' if it has none. A model with external data has several. */
@@ -34,6 +36,13 @@ export interface Model {
   release(): Promise<void>;
 }
 
+/** One that `ownThread` has loaded. */
+export interface OwnModel extends Model {
+  readonly runtime: Runtime;
+  /** Its `dn_model`. */
+  readonly pointer: Pointer;
+}
+
 /** Takes a model's files, one call at a time, as `dn_loader` does. */
 export interface Loader {
   /** The next file is likely to have this size. */
@@ -54,10 +63,15 @@ const onOwnThread = (language: Language): Home => ({
   name: language,
   async startLoader() {
     await startEngine(language);
-    return new WasmLoader(language, (runtime, model, release) => ({
-      createSession: async (gpu, options, ended) => new SessionHandler(runtime, model, gpu, options, ended),
-      release,
-    }));
+    return new WasmLoader(
+      language,
+      (runtime, model, release): OwnModel => ({
+        runtime,
+        pointer: model,
+        createSession: async (gpu, options, ended) => new SessionHandler(runtime, model, gpu, options, ended),
+        release,
+      }),
+    );
   },
   usage: async () => usage(),
 });

@@ -66,7 +66,7 @@ static struct axis axis_of(const dn_kernel *kernel, int axis) {
 static bool bind(dn_step *step) {
     correlation_step *c = (correlation_step *)step;
     const dn_kernel *kernel = step->kernel;
-    const dn_dim *sizes = kernel->space.dims;
+    const dn_dim *sizes = kernel->output.shape.dims;
     if (dn_shape_count_now(&kernel->inputs[1].shape) > DN_MAX_BYTES) return false;
     c->pixels = 1;
     for (int i = 0; i < AXES; i++) {

@@ -11,7 +11,6 @@ enum { WIDEST_HEAD = 256 };
 // A buffer that temporaries take in turn. Whole buffers are shared, since a dispatch cannot both read and
 // write one. They are taken from the host's pool for each run, so all plans and sessions share the memory.
 typedef struct slot {
-    int last_use;
     int64_t bytes;
     bool created;
 } slot;
@@ -35,22 +34,6 @@ static bool is_used(const dn_buffer *buffer) {
 }
 
 // ---- Compiling
-
-// The smallest free slot that is large enough, or else the largest.
-static void choose_slot(program *p, int number) {
-    const dn_buffer *buffer = &p->base.plan->buffers.items[number];
-    if (buffer->kind != DN_BUFFER_TEMPORARY || p->slot_of[number]) return;
-    int64_t bytes = dn_buffer_bytes(buffer);
-    int best = 0;
-    for (int i = 1; i < p->slots.count; i++) {
-        int64_t size = p->slots.items[i].bytes, best_size = p->slots.items[best].bytes;
-        if (p->slots.items[i].last_use >= buffer->first_use) continue;
-        if (!best || (best_size < bytes ? size > best_size : size >= bytes && size < best_size)) best = i;
-    }
-    if (!best && dn_push(&p->arena, &p->slots, (slot){0})) best = p->slots.count - 1;
-    p->slots.items[best] = (slot){buffer->last_use, DN_MOST(p->slots.items[best].bytes, bytes)};
-    p->slot_of[number] = best;
-}
 
 static void check_size(const dn_gpu *gpu, const dn_buffer *buffer, dn_error *error) {
     if (!is_used(buffer) || buffer->kind >= DN_BUFFER_CONSTANT) return;
@@ -76,7 +59,8 @@ static dn_program *compile(dn_backend *backend, const dn_plan *plan, dn_error *e
     *p = (program){{backend, plan}, {gpu->heap, error}};
     p->slot_of = dn_new(&p->arena, int, plan->buffers.count);
     p->names = dn_new(&p->arena, dn_word, plan->buffers.count);
-    (void)dn_push(&p->arena, &p->slots, (slot){0});
+    int slot_count = dn_failed(error) ? 0 : dn_plan_slots(plan, p->slot_of, error);
+    for (int i = 0; i <= slot_count; i++) (void)dn_push(&p->arena, &p->slots, (slot){0});
     for (int i = 0; i < plan->buffers.count; i++) check_size(gpu, &plan->buffers.items[i], error);
 
     dn_arena texts = {gpu->heap, error};
@@ -87,7 +71,6 @@ static dn_program *compile(dn_backend *backend, const dn_plan *plan, dn_error *e
             (void)dn_push(&p->arena, &p->steps, (dn_step){kernel});
         } else {
             dn_add_steps(&shop, kernel);
-            choose_slot(p, kernel->output.buffer);
         }
     }
 
@@ -188,7 +171,7 @@ static dn_word name_buffer(program *p, int number, dn_tensor *const *inputs, dn_
     case DN_BUFFER_OUTPUT: return dn_gpu_buffer(gpu, outputs[number], error);
     case DN_BUFFER_INPUT: return dn_gpu_buffer(gpu, inputs[buffer->index], error);
     case DN_BUFFER_TEMPORARY: {
-        slot *shared = &p->slots.items[p->slot_of[number]];
+        slot *shared = &p->slots.items[1 + p->slot_of[number]];
         shared->bytes = DN_MOST(shared->bytes, dn_buffer_bytes(buffer));
         return (dn_word)shared;
     }
@@ -257,7 +240,8 @@ dn_gpu *dn_gpu_create(dn_heap *heap, dn_gpu_limits limits, dn_error *error) {
     if (!gpu) return NULL;
     limits.binding_bytes = DN_LEAST(limits.binding_bytes, INT64_C(1) << 30);
     limits.binding_count = DN_LEAST(limits.binding_count, DN_MOST_BINDINGS);
-    dn_target target = {storage_type, WIDEST_HEAD, .takes_strided_channels = true, objection};
+    dn_target target = {storage_type, WIDEST_HEAD, .takes_strided_channels = true, objection,
+                        .wants_filters_innermost = true};
     *gpu = (dn_gpu){{target, compile, run, release}, 1, heap, limits, {heap}, .pending = {heap}};
     return gpu;
 }

@@ -11,7 +11,7 @@
 
 extern const char dn_wgsl_integers[], dn_wgsl_reals[], dn_wgsl_conversions[], dn_wgsl_copy[], dn_wgsl_map[],
     dn_wgsl_row[], dn_wgsl_subgroup_row[], dn_wgsl_matmul[], dn_wgsl_window[], dn_wgsl_attention[],
-    dn_wgsl_scan[], dn_wgsl_sort[], dn_wgsl_scatter[];
+    dn_wgsl_scan[], dn_wgsl_sort[], dn_wgsl_scatter[], dn_wgsl_correlation[];
 
 enum { DN_MOST_THREADS = 256 }; // in a workgroup, at WebGPU's default limit
 
@@ -138,6 +138,7 @@ void dn_add_row_steps(const dn_workshop *shop, const dn_kernel *kernel); // rows
 void dn_write_matmul(dn_shader *s);                                      // heavy.c
 void dn_write_convolution(dn_shader *s);
 void dn_write_window(dn_shader *s);
+void dn_write_correlation(dn_shader *s);
 void dn_write_attention(dn_shader *s); // attention.c
 
 #endif

@@ -113,6 +113,7 @@ void dn_add_steps(const dn_workshop *shop, const dn_kernel *kernel) {
     case DN_KERNEL_SCAN: write_scan(&s); break;
     case DN_KERNEL_SORT: write_sort(&s); break;
     case DN_KERNEL_SCATTER: write_scatter(&s); break;
+    case DN_KERNEL_CORRELATE: dn_write_correlation(&s); break;
     default: write_map(&s);
     }
 }

@@ -15,12 +15,13 @@ int dn_moment_count(const dn_trainer_options *o) {
 }
 
 dn_value dn_joint_norm(int count, const dn_value *gradients) {
-    dn_value sum = dn_like(gradients[0], 0);
-    for (int i = 0; i < count; i++) {
-        dn_value squares = dn_sum(dn_square(gradients[i]), dn_axes_between(0, dn_rank(gradients[i])));
-        sum = dn_add(sum, dn_reshape(squares, (dn_shape){0}));
-    }
-    return dn_sqrt(sum);
+    dn_graph *graph = gradients[0]->graph;
+    dn_value *squares = dn_new(&graph->arena, dn_value, count);
+    if (!squares) return &graph->poison;
+    for (int i = 0; i < count; i++)
+        squares[i] = dn_reshape(dn_sum(dn_square(gradients[i]), dn_axes_between(0, dn_rank(gradients[i]))),
+                                dn_shape_ones(1));
+    return dn_sqrt(dn_reshape(dn_sum(dn_concat(count, squares, 0), dn_axis_bit(0)), (dn_shape){0}));
 }
 
 static dn_value average(dn_value old, dn_value latest, double decay) {

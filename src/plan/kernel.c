@@ -79,6 +79,7 @@ dn_view dn_contiguous(dn_planner *p, dn_value node, dn_order order) {
 void dn_emit_correlation(dn_planner *p, dn_value node) {
     dn_kernel *kernel = dn_new_kernel(p, DN_KERNEL_CORRELATE, node);
     if (!kernel) return;
+    kernel->space = node->inputs[1]->shape;
     kernel->input_count = 2;
     for (int i = 0; i < 2; i++)
         kernel->inputs[i] = dn_contiguous(p, node->inputs[i], dn_channels_last(node->inputs[i]->shape.rank));
@@ -174,6 +175,17 @@ static dn_kernel_kind kind_of(const dn_group *group) {
     return group->anchor->kind == DN_CONV ? DN_KERNEL_CONV : DN_KERNEL_POOL;
 }
 
+static dn_view place_weights(dn_planner *p, dn_value anchor) {
+    dn_value weights = anchor->inputs[1];
+    if (anchor->kind != DN_CONV || !p->target->wants_filters_innermost ||
+        dn_buffer_of(p->plan, dn_note_of(p, weights)->view)->kind == DN_BUFFER_CONSTANT)
+        return dn_in_memory(p, weights);
+    int rank = weights->shape.rank;
+    dn_order order = dn_row_major(); // groups, taps, channels, filters
+    for (int i = 1; i < rank; i++) order.axes[i] = (uint8_t)(i + 2 < rank ? i + 2 : rank - i);
+    return dn_contiguous(p, weights, order);
+}
+
 void dn_emit_group(dn_planner *p, const dn_group *group) {
     dn_value root = group->root, anchor = group->anchor;
     dn_kernel *kernel = dn_new_kernel(p, kind_of(group), anchor ? anchor : root);
@@ -185,7 +197,7 @@ void dn_emit_group(dn_planner *p, const dn_group *group) {
     if (anchor) {
         kernel->input_count = anchor->input_count;
         kernel->inputs[0] = dn_contiguous(p, anchor->inputs[0], order);
-        if (anchor->input_count > 1) kernel->inputs[1] = dn_in_memory(p, anchor->inputs[1]);
+        if (anchor->input_count > 1) kernel->inputs[1] = place_weights(p, anchor);
     }
     instruction_for(p, kernel, group, root);
     if (dn_failed(p->error)) return;

@@ -50,17 +50,23 @@ static int by_first_use(const void *a, const void *b) {
     return x->first_use != y->first_use ? x->first_use - y->first_use : x->buffer - y->buffer;
 }
 
-// Takes the buffers as they come into use, and puts each in the tightest gap between those still in use.
-int64_t dn_plan_offsets(const dn_plan *plan, const int64_t *sizes, int64_t *offsets, dn_error *error) {
-    span *waiting = dn_alloc(plan->arena.heap, 2 * (int64_t)sizeof(span) * plan->buffers.count, error);
-    if (!waiting) return -1;
-    span *live = waiting + plan->buffers.count; // by start
-    int count = 0, live_count = 0;
-    for (int i = 0; i < plan->buffers.count; i++) {
+// The temporaries that are used, in a block with room for twice as many spans as the plan has buffers.
+static span *temporaries(const dn_plan *plan, int *count, dn_error *error) {
+    span *spans = dn_alloc(plan->arena.heap, 2 * (int64_t)sizeof(span) * plan->buffers.count, error);
+    for (int i = 0; spans && i < plan->buffers.count; i++) {
         const dn_buffer *buffer = &plan->buffers.items[i];
         if (buffer->kind == DN_BUFFER_TEMPORARY && buffer->first_use <= buffer->last_use)
-            waiting[count++] = (span){i, buffer->first_use, buffer->last_use, 0, 0};
+            spans[(*count)++] = (span){i, buffer->first_use, buffer->last_use, 0, 0};
     }
+    return spans;
+}
+
+// Takes the buffers as they come into use, and puts each in the tightest gap between those still in use.
+int64_t dn_plan_offsets(const dn_plan *plan, const int64_t *sizes, int64_t *offsets, dn_error *error) {
+    int count = 0, live_count = 0;
+    span *waiting = temporaries(plan, &count, error);
+    if (!waiting) return -1;
+    span *live = waiting + plan->buffers.count; // by start
     qsort(waiting, (size_t)count, sizeof *waiting, by_first_use);
 
     int64_t total = 0;
@@ -92,4 +98,32 @@ int64_t dn_plan_offsets(const dn_plan *plan, const int64_t *sizes, int64_t *offs
     }
     dn_free(waiting);
     return total;
+}
+
+static int by_size(const void *a, const void *b) {
+    const span *x = a, *y = b;
+    return x->end != y->end ? (x->end < y->end) - (x->end > y->end) : x->buffer - y->buffer;
+}
+
+// Takes the buffers from the largest down, so that a small one which lasts long never keeps a large one out.
+// Each goes in the smallest slot that is free for as long as it lasts.
+int dn_plan_slots(const dn_plan *plan, int *slots, dn_error *error) {
+    int count = 0, slot_count = 0;
+    span *spans = temporaries(plan, &count, error);
+    if (!spans) return -1;
+    span *last_clash = spans + plan->buffers.count; // by slot
+    for (int i = 0; i < count; i++) spans[i].end = dn_buffer_bytes(&plan->buffers.items[spans[i].buffer]);
+    qsort(spans, (size_t)count, sizeof *spans, by_size);
+
+    for (const span *next = spans; next < spans + count; next++) {
+        for (const span *placed = spans; placed < next; placed++)
+            if (placed->first_use <= next->last_use && next->first_use <= placed->last_use)
+                last_clash[slots[placed->buffer]] = *next;
+        int slot = slot_count - 1;
+        while (slot >= 0 && last_clash[slot].buffer == next->buffer) slot--;
+        slots[next->buffer] = slot < 0 ? slot_count++ : slot;
+        last_clash[slots[next->buffer]] = *next;
+    }
+    dn_free(spans);
+    return slot_count;
 }

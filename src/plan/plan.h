@@ -74,8 +74,10 @@ typedef enum dn_kernel_kind {
     // These have no instructions. Their inputs are those of the primitive.
     DN_KERNEL_SCAN,
     DN_KERNEL_SORT,
-    DN_KERNEL_SCATTER,   // inputs: indices and updates. The output holds the data already.
-    DN_KERNEL_CORRELATE, // inputs: both float32 with channels contiguous. The output is dense and in order.
+    DN_KERNEL_SCATTER, // inputs: indices and updates. The output holds the data already.
+    // Inputs: both as a convolution's x. The space is the second's shape, and the output is dense and in
+    // order.
+    DN_KERNEL_CORRELATE,
 
     DN_KERNEL_REPEAT, // runs the next `body_length` kernels `steps` times. Loops do not nest.
 } dn_kernel_kind;
@@ -126,6 +128,9 @@ typedef struct dn_target {
 
     // Why a node must run on the CPU, or NULL. The CPU itself has no such function.
     const char *(*objection)(dn_value node);
+
+    // It rearranges only constant weights itself, so a convolution's other weights are copied for it.
+    bool wants_filters_innermost;
 } dn_target;
 
 // On failure the plan must still be freed.

@@ -53,6 +53,7 @@ static bool make_state(dn_trainer *t) {
     const dn_onnx_graph *graph = t->session->model->onnx.graph;
     t->feeds = dn_new(&t->arena, dn_tensor *, graph->inputs.count);
     t->results = dn_new(&t->arena, dn_tensor *, graph->outputs.count);
+    t->is_remote = dn_new(&t->arena, bool, dn_state_count(t));
     if (dn_failed(error)) return false;
     t->state = t->feeds + graph->inputs.count - dn_state_count(t);
     for (int i = 0; i < dn_state_count(t); i++) {
@@ -155,7 +156,13 @@ static bool check_batch(const dn_trainer *t, const dn_batch *batch, dn_error *er
     return !dn_failed(error);
 }
 
+// A copy that is fetched from a GPU lasts for one task, so none is left half filled if the GPU fails.
+static void note_remote_state(dn_trainer *t) {
+    for (int i = 0; i < dn_state_count(t); i++) t->is_remote[i] = !t->state[i]->data;
+}
+
 bool dn_trainer_begin(dn_trainer *t, dn_training_task task, const dn_batch *batch, dn_error *error) {
+    note_remote_state(t);
     t->task = task == DN_UPDATE && t->accumulated + 1 < t->options.accumulation ? DN_ACCUMULATE : task;
     if (!check_batch(t, batch, error)) return false;
     int count = dn_trained_graph(t)->inputs.count;
@@ -174,10 +181,23 @@ bool dn_trainer_begin(dn_trainer *t, dn_training_task task, const dn_batch *batc
     return true;
 }
 
+bool dn_trainer_fetch_results(dn_trainer *t, dn_error *error) {
+    int count = t->step.outputs.count - (t->task == DN_DIFFERENTIATE ? 0 : dn_state_count(t));
+    for (int i = 0; i < count && !dn_failed(error); i++)
+        if (!t->results[i]->data) dn_gpu_fetch(t->session->gpu, t->results[i], error);
+    return !dn_failed(error);
+}
+
+bool dn_trainer_fetch_state(dn_trainer *t, dn_error *error) {
+    note_remote_state(t);
+    for (int i = 0; i < dn_state_count(t) && !dn_failed(error); i++)
+        if (t->is_remote[i]) dn_gpu_fetch(t->session->gpu, t->state[i], error);
+    return !dn_failed(error);
+}
+
 // A step writes its state to new tensors, so one that went wrong is undone by not taking them.
 dn_step_report dn_trainer_adopt(dn_trainer *t) {
-    dn_tensor **results = t->results + dn_trained_graph(t)->outputs.count,
-              **state = results + DN_STEP_RESULTS;
+    dn_tensor **results = dn_step_results(t), **state = results + DN_STEP_RESULTS;
     dn_step_report report = {*(float *)results[DN_LOSS_RESULT]->data, *(float *)results[DN_NORM_RESULT]->data,
                              .peak_bytes = dn_heap_bytes_in_use(t->arena.heap)};
     report.skipped = !isfinite(report.loss) || !isfinite(report.gradient_norm);
@@ -186,6 +206,7 @@ dn_step_report dn_trainer_adopt(dn_trainer *t) {
         if (!state[i]->count) continue;
         dn_tensor_release(t->state[i]);
         t->state[i] = dn_tensor_retain(state[i]);
+        t->is_remote[i] = false;
     }
     t->accumulated = t->task == DN_UPDATE ? 0 : t->accumulated + 1;
     t->updates += t->task == DN_UPDATE;
@@ -202,6 +223,12 @@ static void clear(dn_tensor **tensors, int count) {
 void dn_trainer_end(dn_trainer *t) {
     clear(t->feeds, (int)(t->state - t->feeds));
     clear(t->results, t->step.outputs.count);
+    for (int i = 0; i < dn_state_count(t); i++) {
+        if (!t->is_remote[i]) continue;
+        dn_free(t->state[i]->data);
+        t->state[i]->data = NULL;
+        t->is_remote[i] = false;
+    }
 }
 
 static bool perform(dn_trainer *t, dn_training_task task, const dn_batch *batch, dn_error *error) {
@@ -221,9 +248,8 @@ dn_status dn_trainer_gradients(dn_trainer *t, const dn_batch *batch, dn_tensor *
     dn_error spare;
     error = dn_error_begin(error, &spare);
     bool ran = perform(t, DN_DIFFERENTIATE, batch, error);
-    dn_tensor **state = t->results + dn_trained_graph(t)->outputs.count + DN_STEP_RESULTS;
     for (int i = 0; i < t->weights.count; i++)
-        gradients[i] = ran ? dn_tensor_retain(state[dn_state_index(t, i, 0)]) : NULL;
+        gradients[i] = ran ? dn_tensor_retain(dn_gradient_result(t, i)) : NULL;
     dn_trainer_end(t);
     return error->status;
 }

@@ -56,6 +56,7 @@ struct dn_trainer {
     // During a run.
     dn_training_task task;
     dn_tensor **feeds, **results;
+    bool *is_remote; // by state
 };
 
 static inline const dn_onnx_graph *dn_trained_graph(const dn_trainer *t) {
@@ -66,6 +67,14 @@ static inline int dn_state_count(const dn_trainer *t) {
 }
 static inline int dn_state_index(const dn_trainer *t, int weight, int part) {
     return weight * t->width + part;
+}
+
+static inline dn_tensor **dn_step_results(const dn_trainer *t) {
+    return t->results + dn_trained_graph(t)->outputs.count;
+}
+// Among the results of DN_DIFFERENTIATE.
+static inline dn_tensor *dn_gradient_result(const dn_trainer *t, int weight) {
+    return dn_step_results(t)[DN_STEP_RESULTS + dn_state_index(t, weight, 0)];
 }
 
 // All report to the error of the trainer's arena.
@@ -86,10 +95,16 @@ dn_tensor *dn_merge_adapter(const dn_trainer *t, const dn_adapter *adapter, dn_e
 
 bool dn_trainer_begin(dn_trainer *t, dn_training_task task, const dn_batch *batch, dn_error *error);
 
+// Once a session on a GPU has run, asks for the results that the task's end will read.
+bool dn_trainer_fetch_results(dn_trainer *t, dn_error *error);
+
+// The same for the state, before an export or a save. The copies last until dn_trainer_end.
+bool dn_trainer_fetch_state(dn_trainer *t, dn_error *error);
+
 // Takes in a step's results, whose loss and norm must be at hand.
 dn_step_report dn_trainer_adopt(dn_trainer *t);
 
-// Releases the feeds and results.
+// Releases the feeds, the results and any fetched copies.
 void dn_trainer_end(dn_trainer *t);
 
 #endif

@@ -32,6 +32,7 @@ test('every entry point works by import and by require', async () => {
       assert.deepEqual(Object.keys(entry).sort(), [
         'InferenceSession',
         'Tensor',
+        'Trainer',
         'default',
         'env',
         'generate',

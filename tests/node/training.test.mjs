@@ -1,0 +1,100 @@
+// The trainer, on wasm and WebGPU.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import * as dunlin from 'dunlin';
+import { chooseDriver } from '../support/gpu.mjs';
+import { model, node } from '../support/onnx.mjs';
+import { LINE, lineBatch } from '../training/behaviour.mjs';
+import { CHECKS, isQuickOnGpu } from '../training/checks.mjs';
+import { CURVES, openTrainer } from '../training/curves.mjs';
+import { batchOf } from '../training/samples.mjs';
+
+chooseDriver();
+dunlin.env.wasm.numThreads = 2;
+
+const [UNET] = Object.values(CURVES);
+
+for (const [name, check] of CHECKS) {
+  test(`wasm: ${name}`, (t) => check(t, 'wasm'));
+  if (isQuickOnGpu(name)) test(`webgpu: ${name}`, (t) => check(t, 'webgpu'));
+}
+
+test("batch norm's scale and bias train, and its statistics do not", async (t) => {
+  const { weightMetadata } = await openTrainer(t, 'unet', UNET.options);
+  const first = weightMetadata.filter(({ name }) => /^down\.0\.[01]\./.test(name));
+  assert.deepEqual(
+    first.map(({ name, shape }) => `${name} ${shape}`),
+    ['down.0.0.layer.weight 4,1,3,3', 'down.0.0.layer.bias 4', 'down.0.1.layer.weight 4', 'down.0.1.layer.bias 4'],
+  );
+});
+
+test('frozen layers take no memory for gradients, and a release returns it all', async () => {
+  const used = async () => (await dunlin.memoryUsage()).cpuBytes;
+  const cost = async (trainable) => {
+    const before = await used();
+    const trainer = await dunlin.Trainer.create('tests/training/unet.onnx', { ...UNET.options, trainable });
+    const { peakBytes } = await trainer.step(...batchOf(dunlin, UNET, 0));
+    await trainer.release();
+    return [peakBytes - before, (await used()) - before];
+  };
+  const [[head], [all], [, leaked]] = [await cost(['head.*']), await cost(['*']), await cost(['*'])];
+  assert.ok(head < all / 2, `${head} bytes for the head, and ${all} for all`);
+  assert.ok(leaked <= 0, `${leaked} bytes were left`);
+});
+
+test('an operator with no gradient is refused by name, unless only what follows it trains', async (t) => {
+  const pair = { type: 'float32', dims: [2], data: Float32Array.of(1, 2) };
+  const rounding = model({
+    inputs: { x: ['float32', [2]] },
+    outputs: { y: ['float32', [2]] },
+    weights: { early: pair, late: pair },
+    nodes: [node('Mul', ['x', 'early'], ['a']), node('Round', ['a'], ['b']), node('Mul', ['b', 'late'], ['y'])],
+  });
+  await assert.rejects(openTrainer(t, rounding, { loss: 'mse' }), /\(Round\) has no gradient/);
+  await openTrainer(t, rounding, { loss: 'mse', trainable: ['late'] });
+});
+
+test('bad options are refused with their names', async (t) => {
+  const refused = [
+    [{ loss: undefined }, /loss must be one of .*"dice"/],
+    [{ learningRate: 0.1 }, /has no "learningRate"/],
+    [{ optimizer: 'adam' }, /optimizer's name must be one of/],
+    [{ optimizer: { name: 'adam', lr: 1 } }, /"adam" has no "lr"/],
+    [{ optimizer: { name: 'adam', momentum: 0.9 } }, /"adam" has no "momentum"/],
+    [{ optimizer: { name: 'adam', learningRate: -1 } }, /learningRate must be .* not -1/],
+    [{ optimizer: { name: 'adam', betas: [0.9, 1] } }, /beta2 must be at least 0, and below 1/],
+    [{ accumulation: 1.5 }, /accumulation must be a whole number/],
+    [{ classAxis: 0 }, /classAxis cannot be 0/],
+    [{ trainable: 'w' }, /trainable must be a list/],
+    [{ trainable: ['w', 'v*'] }, /"v\*" matches no weight/],
+    [{ trainable: [] }, /no weights to train/],
+    [{ output: 'z' }, /no output "z"/],
+    [{ lora: {} }, /lora.rank must be/],
+    [{ lora: { rank: 1, targets: ['b'] } }, /"b" matches no weight .* LoRA/],
+  ];
+  for (const [options, message] of refused) {
+    await assert.rejects(openTrainer(t, LINE, { loss: 'mse', ...options }), message);
+  }
+});
+
+test('a bad batch or checkpoint is refused, and changes nothing', async (t) => {
+  const trainer = await openTrainer(t, LINE, { loss: 'mse' });
+  const other = await openTrainer(t, LINE, { loss: 'mse', optimizer: { name: 'sgd' } });
+  const [feeds, { target }] = lineBatch(0);
+  const before = await trainer.save();
+  await assert.rejects(trainer.step(feeds), /the target is missing/);
+  await assert.rejects(trainer.step(feeds, target), /\{ target, mask \}/);
+  await assert.rejects(trainer.step(feeds, { target, masks: target }), /has no "masks"/);
+  await assert.rejects(trainer.step(feeds, { target: [1, 2] }), /the target: expected a tensor/);
+  await assert.rejects(trainer.step(feeds, { target: feeds.x }), /target.*\[4,3\].*\[4,2\]/);
+  await assert.rejects(trainer.step(feeds, { target, mask: feeds.x }), /mask.*\[4,3\]/);
+  await assert.rejects(trainer.step({}, { target }), /input "x" is missing/);
+  await assert.rejects(trainer.restore(LINE), /not a Dunlin checkpoint/);
+  await assert.rejects(trainer.restore(new Uint8Array()), /not a Dunlin checkpoint/);
+  await assert.rejects(trainer.restore(before.subarray(0, -1)), /cut off/);
+  await assert.rejects(trainer.restore(await other.save()), /another optimizer/);
+  const newer = Buffer.from(Buffer.from(before).toString('latin1').replace('"version":"1"', '"version":"2"'), 'latin1');
+  await assert.rejects(trainer.restore(newer), /not of version 1/);
+  assert.throws(() => Object.assign(trainer, { learningRate: Number.NaN }), /learningRate must be/);
+  assert.deepEqual(await trainer.save(), before);
+});
