@@ -90,8 +90,14 @@ async function openCaptured(model, options, example) {
   return { ...engine, run };
 }
 
+async function loadDunlin() {
+  const ort = await import('../dist/dunlin.mjs');
+  ort.env.wasm.numThreads = 1;
+  return ort;
+}
+
 export const ENGINES = {
   peer: async (model, options) => open(await loadPeer(), model, options),
   captured: openCaptured,
-  dunlin: async (model, options) => open(await import('../dist/dunlin.mjs'), model, options),
+  dunlin: async (model, options) => open(await loadDunlin(), model, options),
 };

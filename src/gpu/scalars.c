@@ -75,6 +75,7 @@ const char *dn_spell_bits(dn_shader *s, dn_type type, const char *value) {
 }
 
 const char *dn_spell_cast(dn_shader *s, dn_type from, dn_type to, const char *value) {
+    if (to == DN_BOOL && dn_is_float(from)) return dn_spell(s, "i32(magnitude_bits(%s) != 0u)", value);
     if (to == DN_BOOL)
         return dn_spell(
             s, "(1 - %s)",

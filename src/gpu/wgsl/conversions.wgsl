@@ -38,7 +38,7 @@ fn real_to_long(a: f32) -> vec2u {
 // The arguments after the first are the fields of a dn_minifloat_format, in which 0 means absent.
 fn decoded(bits: u32, mantissa_bits: u32, bias: u32, sign: u32, highest: u32, endless: u32, invalid: u32) -> f32 {
     if (invalid != 0u && bits == invalid) { return nan(); }
-    let magnitude = bits & ~sign;
+    let magnitude = bits & (sign - 1u);
     var wide = (magnitude << (23u - mantissa_bits)) + ((127u - bias) << 23u);
     if (magnitude > highest) {
         wide = select(0x7fc00000u, 0x7f800000u, magnitude == endless);

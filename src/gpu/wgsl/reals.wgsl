@@ -37,18 +37,21 @@ fn real_max(a: f32, b: f32) -> f32 { return select(nan(), max(a, b), are_ordered
 
 fn real_neg(a: f32) -> f32 { return with_sign_of(a, -1.0); }
 
-fn real_abs(a: f32) -> f32 { return abs(a); }
+fn real_abs(a: f32) -> f32 { return bitcast<f32>(magnitude_bits(a)); }
 
 fn real_add(a: f32, b: f32) -> f32 { return a + b; }
 
-fn real_sub(a: f32, b: f32) -> f32 { return a - b; }
+// A compiler that sees the same value on both sides takes a difference for 0, and a quotient for 1.
+fn cancels(a: f32, b: f32) -> bool { return bitcast<u32>(a) == bitcast<u32>(b) && !is_finite(a); }
+
+fn real_sub(a: f32, b: f32) -> f32 { return select(a - b, nan(), cancels(a, b)); }
 
 fn real_mul(a: f32, b: f32) -> f32 { return a * b; }
 
 // WGSL's quotient may be 2.5 units out, which a Floor or a Round would show. The remainder, exact in integers,
 // says by how many.
 fn real_div(a: f32, b: f32) -> f32 {
-    let q = a / b;
+    let q = select(a / b, nan(), cancels(a, b) || (magnitude_bits(a) | magnitude_bits(b)) == 0u);
     let e = vec3u(exponent_of(a), exponent_of(b), exponent_of(q));
     let rest = (significand_of(a) << (e.x + 150u - e.y - e.z)) - significand_of(q) * significand_of(b);
     let units = i32(round(f32(i32(rest)) / f32(significand_of(b))));
@@ -79,7 +82,16 @@ fn real_sqrt(a: f32) -> f32 {
     return select(select(root, better, exponent_of(a) - 32u < 200u), nan(), a < 0.0);
 }
 
-fn real_exp(a: f32) -> f32 { return select(exp(a), a, real_is_nan(a)); }
+// e ^ (high + low). WGSL's exponential loses a digit as its argument grows tenfold, so it gets a small one.
+fn exp_of_sum(high: f32, low: f32) -> f32 {
+    let a = clamp(high, -120.0, 100.0);
+    let n = round((a + low) * 1.4426950408889634);
+    let small = exp(fma(n, -1.4286068e-6, fma(n, -0.693145751953125, a)) + low);
+    let half = i32(n) >> 1u;
+    return small * from_bits(u32(half + 127) << 23u) * from_bits(u32(i32(n) - half + 127) << 23u);
+}
+
+fn real_exp(a: f32) -> f32 { return select(exp_of_sum(a, 0.0), a, real_is_nan(a)); }
 
 fn real_expm1(a: f32) -> f32 {
     let tail = 1 / 120. + a * (1 / 720. + a * (1 / 5040. + a / 40320.));
@@ -108,22 +120,42 @@ fn real_log(a: f32) -> f32 {
 
 fn real_log1p(a: f32) -> f32 { return select(real_log(1.0 + a), log_ratio(a / (2.0 + a)), real_less(abs(a), 0.29)); }
 
+// The first twelve bits, so that the product of two such numbers is exact.
+fn upper_half(a: f32) -> f32 { return bitcast<f32>(bitcast<u32>(a) & 0xfffff000u); }
+
+// For a positive base. The logarithm is kept as two numbers, since the exponent magnifies its error.
+fn positive_pow(a: f32, b: f32) -> f32 {
+    let rough = b * real_log(a);
+    if (!real_less(abs(rough), 100.0)) { return real_exp(rough); }
+    let parts = near_one(a);
+    let sum = parts.x + 1.0;
+    let s = (parts.x - 1.0) / sum;
+    let s_high = upper_half(s);
+    let s_low = (parts.x - 1.0 - s_high * upper_half(sum) - s_high * (parts.x - (upper_half(sum) - 1.0))) / sum;
+    let t = s * s;
+    let series = (s_high + s_low) * t * (2 / 3. + t * (2 / 5. + t * (2 / 7. + t * (2 / 9. + t * (2 / 11.)))));
+    let rest = 2.0 * s_low + series + parts.y * 1.4286068e-6;
+    let high = upper_half(parts.y * 0.693145751953125 + 2.0 * s_high + rest);
+    let low = parts.y * 0.693145751953125 - high + 2.0 * s_high + rest;
+    return exp_of_sum(upper_half(b) * high, (b - upper_half(b)) * high + b * low);
+}
+
 fn real_pow(a: f32, b: f32) -> f32 {
     if (real_equal(a, 1.0) || real_equal(b, 0.0)) { return 1.0; }
     if (!are_ordered(a, b)) { return nan(); }
     let whole = floor(b) == b;
     var result = 1.0;
-    if (whole && abs(b) <= 64.0) {
-        var square = select(a, real_div(1.0, a), b < 0.0);
+    if (whole && (abs(b) <= 8.0 || (abs(b) <= 64.0 && floor(a) == a))) {
+        var square = a;
         for (var rest = u32(abs(b)); rest != 0u; rest >>= 1u) {
             if ((rest & 1u) != 0u) { result *= square; }
             square *= square;
         }
-        return result;
+        return select(result, real_div(1.0, result), b < 0.0);
     }
     if (a < 0.0 && is_finite(a) && !whole) { return nan(); }
     if (b == 0.5) { return real_sqrt(abs(a)); }
-    if (abs(a) != 1.0) { result = exp(b * real_log(abs(a))); }
+    if (abs(a) != 1.0) { result = positive_pow(abs(a), b); }
     return select(result, with_sign_of(result, a), whole && floor(b * 0.5) != b * 0.5);
 }
 
@@ -200,8 +232,8 @@ fn real_acos(a: f32) -> f32 { return 2.0 * angle_of(real_sqrt(1.0 + a), real_sqr
 
 // Halving the exponential first would still overflow early, so it is e ^ (|a| - log 2).
 fn real_cosh(a: f32) -> f32 {
-    let half = real_exp(abs(a) - 0.6931471805599453);
-    return half + 0.25 / half;
+    let half = exp_of_sum(abs(a), -0.6931471805599453);
+    return select(half + 0.25 / half, a, real_is_nan(a));
 }
 
 fn real_sinh(a: f32) -> f32 {
