@@ -1,16 +1,18 @@
 # Embeds each src/gpu/wgsl/NAME.wgsl as the C string dn_wgsl_NAME, without its comments and indentation.
-file(GLOB shader_files CONFIGURE_DEPENDS src/gpu/wgsl/*.wgsl)
+# Likewise for GLSL.
+file(GLOB shader_files CONFIGURE_DEPENDS src/gpu/wgsl/*.wgsl src/gpu/glsl/*.glsl)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shader_files})
 
 set(definitions "")
 foreach(path IN LISTS shader_files)
   get_filename_component(name "${path}" NAME_WE)
+  string(REGEX MATCH "[a-z]+$" language "${path}")
   file(READ "${path}" text)
   string(REGEX REPLACE "\n *//[^\n]*" "" text "\n${text}")
   string(REGEX REPLACE " *//[^\n]*" "" text "${text}")
   string(REGEX REPLACE "\n +" "\n" text "${text}")
   string(REPLACE "\n" "\\n\"\n\"" text "${text}")
-  string(APPEND definitions "const char dn_wgsl_${name}[] = \"${text}\";\n")
+  string(APPEND definitions "const char dn_${language}_${name}[] = \"${text}\";\n")
 endforeach()
 
 file(CONFIGURE OUTPUT wgsl.c CONTENT "@definitions@" @ONLY)

@@ -19,7 +19,7 @@ export interface Kernel {
 }
 
 export interface Placement extends Kernel {
-  /** Why a WebGPU session runs it on the CPU. */
+  /** Why a session on a GPU runs it on the CPU. */
   reason?: string;
 }
 

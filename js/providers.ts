@@ -1,9 +1,11 @@
 // Picks the back end for a session from the `executionProviders` option.
 import { warn } from './env.js';
-import { acquireGpu, type Gpu } from './gpu/device.js';
+import { acquireGpu } from './gpu/device.js';
+import type { AnyGpu } from './gpu/runner.js';
 import { checkAnswer } from './probe.js';
 import { wasmObstacle } from './wasm/builds.js';
 import { type Home, ownThread, plainJavaScript, type SessionOptions } from './wasm/home.js';
+import { acquireWebGl } from './webgl/context.js';
 
 /** In the order in which `auto` tries them. */
 const BACKENDS = ['webgpu', 'webgl', 'wasm', 'js'] as const;
@@ -28,7 +30,7 @@ export interface Backend {
   name: BackendName;
   /** Where the core runs, which plans the work of a GPU too. */
   home: Home;
-  gpu?: Gpu;
+  gpu?: AnyGpu;
 }
 
 export interface Choice extends Backend {
@@ -43,6 +45,7 @@ async function open({ name, device }: Provider): Promise<Backend> {
   const obstacle = wasmObstacle();
   const home = obstacle ? plainJavaScript : ownThread;
   if (name === 'webgpu') return { name, home, gpu: await acquireGpu(device) };
+  if (name === 'webgl') return { name, home, gpu: acquireWebGl() };
   if (name !== 'wasm' && name !== 'cpu') throw new Error('Dunlin has no such back end');
   if (obstacle) throw new Error(obstacle);
   return { name: 'wasm', home };

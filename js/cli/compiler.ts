@@ -1,7 +1,9 @@
 // The engine with src/compile in it, which only this command loads.
+
 import { open, readFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Tensor } from 'onnxruntime-common';
+import type { Gpu } from '../gpu/device.js';
 import { type Chunks, diskChunks } from '../load/chunks.js';
 import { failure } from '../platform.js';
 import { type Placement, toPlacements, toRecords } from '../profile.js';
@@ -19,8 +21,8 @@ export type WeightFormat = (typeof WEIGHT_FORMATS)[number];
 /** Small enough to repeat cheaply after a dropped connection, and far below what hosts allow a file. */
 const SHARD_BYTES = 8 << 20;
 
-/** What every WebGPU device has: the bytes of a binding, their count, and no subgroups. */
-const WEBGPU_LIMITS = [128 << 20, 8, 0] as const;
+/** What every device of each kind has. */
+const GPU_LIMITS: Record<string, Gpu['limits']> = { webgpu: [128 << 20, 8, 0, 0], webgl: [64 << 20, 16, 0, 1] };
 
 /** src/compile/compiler.h and fields.h. A failure is left in the runtime's error. */
 interface CompilerExports extends Exports {
@@ -174,7 +176,8 @@ export class Compiler {
     };
     const session = runtime.take(c.dn_wasm_session_create(this.model, 0, result, error));
     try {
-      if (backend === 'webgpu') runtime.check(c.dn_wasm_use_gpu(session, ...WEBGPU_LIMITS, result, error));
+      const limits = GPU_LIMITS[backend];
+      if (limits) runtime.check(c.dn_wasm_use_gpu(session, ...limits, result, error));
       core.checked(c.dn_plan_for(this.compiler, session, this.inputs));
       runtime.check(c.dn_wasm_tell_placement(session, error));
       return placements;

@@ -1,4 +1,4 @@
-// A device's buffers, pooled by size.
+// A device's buffers, or a WebGL context's textures, pooled by size.
 
 /** From GPUBufferUsage, which is not a global in Node. */
 export const USAGE = {
@@ -15,13 +15,17 @@ const DOUBLING_BYTES = 1 << 20;
 /** A free buffer is destroyed once this many lists of commands have had no use for it. */
 const IDLE_PLAYS = 64;
 
+export interface Resource {
+  destroy(): void;
+}
+
 /** A buffer, or the start of one, as shaders bind it. */
-export interface Held {
-  readonly buffer: GPUBuffer;
+export interface Held<Buffer = GPUBuffer> {
+  readonly buffer: Buffer;
   readonly size: number;
 }
 
-interface Pooled extends Held {
+interface Pooled<Buffer> extends Held<Buffer> {
   readonly serial: number;
   holders: number;
   freedAt: number;
@@ -29,23 +33,22 @@ interface Pooled extends Held {
   suspect: boolean;
 }
 
-export class BufferPool {
+export class BufferPool<Buffer extends Resource = GPUBuffer> {
   /** The size of all its buffers, in use or free. */
   bytes = 0;
   /** By size, oldest last. Taking the oldest gives each run the same buffers, so its bind groups stay cached. */
-  private readonly free = new Map<number, Pooled[]>();
-  private readonly owned = new WeakMap<GPUBuffer, Pooled>();
-  private fresh: Pooled[] = [];
+  private readonly free = new Map<number, Pooled<Buffer>[]>();
+  private readonly owned = new WeakMap<Buffer, Pooled<Buffer>>();
+  private fresh: Pooled<Buffer>[] = [];
   private serial = 0;
   private clock = 0;
 
   constructor(
-    private readonly device: GPUDevice,
-    private readonly usage: number,
+    private readonly make: (size: number) => Buffer,
     private readonly largest: number,
   ) {}
 
-  take(bytes: number): Held {
+  take(bytes: number): Held<Buffer> {
     const power = 2 ** (32 - Math.clz32(Math.max(bytes, 256) - 1));
     const step = power <= DOUBLING_BYTES ? power : power / 16;
     const size = Math.max(Math.min(Math.ceil(bytes / step) * step, this.largest), bytes);
@@ -55,7 +58,7 @@ export class BufferPool {
   }
 
   /** Adds a holder, if the buffer is one of the pool's and in use. */
-  share(buffer: GPUBuffer): Held | undefined {
+  share(buffer: Buffer): Held<Buffer> | undefined {
     const pooled = this.owned.get(buffer);
     if (!pooled?.holders) return undefined;
     pooled.holders++;
@@ -63,12 +66,12 @@ export class BufferPool {
   }
 
   /** Drops a holder. It ignores what is not the pool's. */
-  letGo(held: Held): void {
+  letGo(held: Held<Buffer>): void {
     const pooled = this.owned.get(held.buffer);
     if (pooled !== held || --pooled.holders) return;
     const list = this.free.get(pooled.size) ?? [];
     let place = list.length;
-    while (place && (list[place - 1] as Pooled).serial < pooled.serial) place--;
+    while (place && (list[place - 1] as Pooled<Buffer>).serial < pooled.serial) place--;
     list.splice(place, 0, pooled);
     this.free.set(pooled.size, list);
     pooled.freedAt = this.clock;
@@ -86,7 +89,7 @@ export class BufferPool {
     };
   }
 
-  destroyFree(picks: (pooled: Pooled) => boolean = () => true): void {
+  destroyFree(picks: (pooled: Pooled<Buffer>) => boolean = () => true): void {
     for (const [size, list] of this.free) {
       for (const pooled of list.filter(picks)) pooled.buffer.destroy();
       const kept = list.filter((pooled) => !picks(pooled));
@@ -96,8 +99,8 @@ export class BufferPool {
     }
   }
 
-  private create(size: number): Pooled {
-    const buffer = this.device.createBuffer({ size, usage: this.usage });
+  private create(size: number): Pooled<Buffer> {
+    const buffer = this.make(size);
     const pooled = { buffer, size, serial: this.serial++, holders: 0, freedAt: 0, suspect: false };
     this.owned.set(buffer, pooled);
     this.fresh.push(pooled);

@@ -2,7 +2,7 @@
 import { env } from '../env.js';
 import { failure, node } from '../platform.js';
 import { BufferPool, type Held, USAGE } from './buffers.js';
-import { ShaderCache } from './shaders.js';
+import { Shader, ShaderCache } from './shaders.js';
 
 /** The core counts a buffer's bytes in 31 bits. */
 const MOST_BINDING_BYTES = 1 << 30;
@@ -25,9 +25,9 @@ export const wholeWords = (bytes: number): number => 4 * Math.ceil(bytes / 4);
 export class Gpu {
   readonly bindingBytes: number;
   /** The fields of a `dn_gpu_limits`. */
-  readonly limits: [bindingBytes: number, bindingCount: number, subgroups: number];
+  readonly limits: [bindingBytes: number, bindingCount: number, subgroups: number, draws: number];
   readonly buffers: BufferPool;
-  readonly shaders: ShaderCache;
+  readonly shaders: ShaderCache<Shader>;
   /** Why the device is gone, if it is. */
   lost: Error | undefined;
 
@@ -40,13 +40,18 @@ export class Gpu {
     this.bindingBytes = Math.min(maxBufferSize, maxStorageBufferBindingSize, MOST_BINDING_BYTES) & ~15;
     const language = (globalThis.navigator?.gpu ?? dawn)?.wgslLanguageFeatures;
     const subgroups = device.features.has('subgroups') && language?.has('subgroup_id');
-    this.limits = [this.bindingBytes, maxStorageBuffersPerShaderStage, subgroups ? 1 : 0];
-    this.buffers = new BufferPool(device, storage | uniform | copySource | copyTarget, this.bindingBytes);
-    this.staging = new BufferPool(device, mapRead | copyTarget, this.bindingBytes);
-    this.shaders = new ShaderCache(device);
+    this.limits = [this.bindingBytes, maxStorageBuffersPerShaderStage, subgroups ? 1 : 0, 0];
+    const pool = (usage: number) => new BufferPool((size) => device.createBuffer({ size, usage }), this.bindingBytes);
+    this.buffers = pool(storage | uniform | copySource | copyTarget);
+    this.staging = pool(mapRead | copyTarget);
+    this.shaders = new ShaderCache((...shader) => Shader.compile(device, ...shader));
     device.lost.then(({ message }) => {
       this.lost = new Error(`the GPU device was lost${message && `: ${message}`}`);
     });
+  }
+
+  get canTime(): boolean {
+    return this.device.features.has('timestamp-query');
   }
 
   /** The adapter in words. */

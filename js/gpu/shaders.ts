@@ -61,15 +61,17 @@ export class Shader {
 }
 
 /** Equal texts share a pipeline, across layers, plans and sessions. */
-export class ShaderCache {
+export class ShaderCache<Shader> {
   /** The most recently asked for last. */
   private readonly shaders = new Map<string, Promise<Shader>>();
 
-  constructor(private readonly device: GPUDevice) {}
+  constructor(
+    private readonly compile: (code: string, count: number, written: number, parameterBytes: number) => Promise<Shader>,
+  ) {}
 
   get(code: string, count: number, written: number, parameterBytes: number): Promise<Shader> {
     const { shaders } = this;
-    const shader = shaders.get(code) ?? Shader.compile(this.device, code, count, written, parameterBytes);
+    const shader = shaders.get(code) ?? this.compile(code, count, written, parameterBytes);
     shaders.delete(code);
     shaders.set(code, shader);
     if (shaders.size > KEPT_PIPELINES) shaders.delete(shaders.keys().next().value as string);

@@ -1,7 +1,7 @@
 // Owns one `dn_trainer`. Its tasks take turns, in the order in which they were asked for.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
-import type { Gpu } from '../gpu/device.js';
-import { GpuRunner } from '../gpu/runner.js';
+import { attachGpu } from '../gpu/attach.js';
+import type { AnyGpu, GpuRunner } from '../gpu/runner.js';
 import type { Pointer } from '../wasm/abi.js';
 import { Feeder } from '../wasm/feeds.js';
 import { type Port, readPorts } from '../wasm/ports.js';
@@ -43,7 +43,7 @@ export class TrainerHandler {
   constructor(
     private readonly runtime: Runtime,
     model: Pointer,
-    gpu: Gpu | undefined,
+    gpu: AnyGpu | undefined,
     settings: Settings,
     private readonly ended: () => Promise<void>,
   ) {
@@ -58,7 +58,7 @@ export class TrainerHandler {
     this.learningRate = this.c.dn_trainer_learning_rate(trainer);
     this.feeder = new Feeder(runtime, this.inputs, 2);
     try {
-      this.runner = gpu && new GpuRunner(runtime, this.c.dn_wasm_trainer_session(trainer), gpu, undefined);
+      this.runner = gpu && attachGpu(runtime, this.c.dn_wasm_trainer_session(trainer), gpu);
     } catch (cause) {
       this.c.dn_trainer_release(trainer);
       throw cause;

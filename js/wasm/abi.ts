@@ -58,6 +58,7 @@ export interface Exports {
     bindingBytes: number,
     bindingCount: number,
     subgroups: number,
+    draws: number,
     gpu: Pointer,
     error: Pointer,
   ): Status;
@@ -65,6 +66,7 @@ export interface Exports {
   dn_wasm_played(gpu: Pointer, failed: boolean, error: Pointer): Status;
   dn_wasm_borrow(gpu: Pointer, type: number, rank: number, dims: Pointer, tensor: Pointer, error: Pointer): Status;
   dn_wasm_buffer(gpu: Pointer, tensor: Pointer, name: Pointer, error: Pointer): Status;
+  dn_wasm_fetch(gpu: Pointer, tensor: Pointer, error: Pointer): Status;
   dn_wasm_copy(gpu: Pointer, from: Pointer, to: Pointer, error: Pointer): Status;
   dn_wasm_observe(session: Pointer, observed: boolean): void;
   dn_wasm_tell_placement(session: Pointer, error: Pointer): Status;

@@ -1,7 +1,7 @@
 // Owns one `dn_session`, and carries the tensors of each run to it and back.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
-import type { Gpu } from '../gpu/device.js';
-import { GpuRunner, type Wanted } from '../gpu/runner.js';
+import { attachGpu } from '../gpu/attach.js';
+import type { AnyGpu, GpuRunner, Wanted } from '../gpu/runner.js';
 import type { Lap } from '../gpu/stopwatch.js';
 import { failure } from '../platform.js';
 import { type Placement, Profiler, reportLaps, reportsLaps, toPlacements } from '../profile.js';
@@ -66,7 +66,7 @@ export class SessionHandler {
   constructor(
     private readonly runtime: Runtime,
     model: Pointer,
-    gpu: Gpu | undefined,
+    gpu: AnyGpu | undefined,
     { freeDimensionOverrides = {}, preferredOutputLocation, enableProfiling }: SessionOptions,
     private readonly ended: () => Promise<void>,
   ) {
@@ -83,7 +83,7 @@ export class SessionHandler {
       c.dn_wasm_session_create(model, Math.random() * 2 ** 32, runtime.result, runtime.error),
     );
     try {
-      this.runner = gpu && new GpuRunner(runtime, this.session, gpu, preferredOutputLocation);
+      this.runner = gpu && attachGpu(runtime, this.session, gpu, preferredOutputLocation);
     } catch (error) {
       c.dn_session_release(this.session);
       throw error;
@@ -137,7 +137,8 @@ export class SessionHandler {
 
   /** In milliseconds. */
   async timeGpu(feeds: InferenceSession.FeedsType): Promise<number> {
-    if (!this.runner?.canTime) throw new Error('timing needs a WebGPU session whose device has "timestamp-query"');
+    if (!this.runner?.canTime)
+      throw new Error('timing needs a GPU with a clock: "timestamp-query" on WebGPU, or timer queries on WebGL');
     const laps: Lap[] = [];
     for (const output of Object.values(await this.run(feeds, undefined, { laps }))) output.dispose();
     return laps.reduce((sum, { start, end }) => sum + Number(end - start) / 1e6, 0);

@@ -1,6 +1,6 @@
 // A home is a thread that keeps models and makes their sessions. This file says what one does, and is the caller's own.
 import type { InferenceSession } from 'onnxruntime-common';
-import type { Gpu } from '../gpu/device.js';
+import type { AnyGpu } from '../gpu/runner.js';
 import type { ExternalData } from '../sources.js';
 import type { Pointer } from './abi.js';
 import type { Language } from './builds.js';
@@ -31,7 +31,7 @@ export type SessionOptions = Omit<InferenceSession.SessionOptions, 'externalData
 
 export interface Model {
   /** `ended` is called when the session has been freed. */
-  createSession(gpu: Gpu | undefined, options: SessionOptions, ended: () => Promise<void>): Promise<Handler>;
+  createSession(gpu: AnyGpu | undefined, options: SessionOptions, ended: () => Promise<void>): Promise<Handler>;
   /** After its sessions. */
   release(): Promise<void>;
 }

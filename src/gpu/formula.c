@@ -61,6 +61,8 @@ static const char *spell_instruction(dn_shader *s, const dn_instruction *step) {
     case DN_DO_LOOKUP: return spell_lookup(s, step);
     case DN_DO_ANCHOR: return "anchor[lane]";
     case DN_DO_APPLY: return spell_application(s, step);
+    case DN_DO_REDUCE: // only WebGL prints one in its turn
+        return dn_spell(s, "total%d(row)", (int)(step - s->kernel->instructions.items));
     default: return dn_spell(s, "v%d", step->a); // a spread
     }
 }
@@ -68,6 +70,19 @@ static const char *spell_instruction(dn_shader *s, const dn_instruction *step) {
 void dn_print_instruction(dn_shader *s, int number) {
     const char *value = spell_instruction(s, &s->kernel->instructions.items[number]);
     dn_print(&s->body, "let v%d = %s;\n", number, value);
+}
+
+void dn_print_element(dn_shader *s, int result) {
+    const dn_instruction *steps = s->kernel->instructions.items;
+    bool needed[UINT8_MAX + 1] = {false};
+    needed[result] = true;
+    for (int i = result; i >= 0; i--) {
+        needed[i] &= !steps[i].per_row;
+        uint8_t arguments[] = {steps[i].a, steps[i].b, steps[i].c};
+        for (int k = 0; needed[i] && k < steps[i].argument_count; k++) needed[arguments[k]] = true;
+    }
+    for (int i = 0; i <= result; i++)
+        if (needed[i]) dn_print_instruction(s, i);
 }
 
 void dn_print_finish(dn_shader *s, const dn_view *operands, const dn_view *output, const dn_mapping *mapping,

@@ -1,5 +1,6 @@
-// The WebGPU back end. It calls no GPU itself: running a program adds to a list of commands (see queue.h),
-// which the host plays. Its outputs are tensors with no `data`, whose elements are on the GPU or will be.
+// The WebGPU and WebGL back end. It calls no GPU itself: running a program adds to a list of commands (see
+// queue.h), which the host plays. Its outputs are tensors with no `data`, whose elements are on the GPU or
+// will be.
 #ifndef DN_GPU_GPU_H
 #define DN_GPU_GPU_H
 
@@ -14,6 +15,7 @@ typedef struct dn_gpu_limits {
     int64_t binding_bytes;
     int binding_count; // storage buffers in one shader
     bool subgroups;    // shaders may use them, and their numbers
+    bool draws;        // it is WebGL: see webgl/webgl.h
 } dn_gpu_limits;
 
 dn_gpu *dn_gpu_create(dn_heap *heap, dn_gpu_limits limits, dn_error *error);

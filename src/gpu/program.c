@@ -1,5 +1,6 @@
 // Compiles a plan into steps, and replays them into the list of commands.
 #include "gpu/queue.h"
+#include "gpu/webgl/webgl.h"
 #include "plan/describe.h"
 #include "plan/memory.h"
 
@@ -20,7 +21,7 @@ typedef struct program {
     dn_arena arena;
     dn_steps steps;
     int shader_count;    // of the steps, how many the host knows
-    DN_LIST(slot) slots; // the first is for scratch
+    DN_LIST(slot) slots; // the first and the last are for scratch
     int *slot_of;        // by buffer
     dn_word *names;      // by buffer, during a run
 } program;
@@ -74,6 +75,7 @@ static dn_program *compile(dn_backend *backend, const dn_plan *plan, dn_error *e
         }
     }
 
+    (void)dn_push(&p->arena, &p->slots, (slot){0});
     while (p->shader_count < p->steps.count && !dn_failed(error)) {
         dn_step *step = &p->steps.items[p->shader_count];
         p->shader_count += !step->text || dn_enqueue_shader(gpu, step, error);
@@ -99,6 +101,8 @@ static dn_word buffer_for(const replay *r, const dn_binding *binding) {
     dn_gpu *gpu = gpu_of(r->p);
     if (binding->buffer == DN_FAULT_BUFFER) return dn_fault_buffer(gpu, r->error);
     if (binding->buffer == DN_SCRATCH_BUFFER) return (dn_word)r->p->slots.items;
+    if (binding->buffer == DN_SECOND_SCRATCH_BUFFER)
+        return (dn_word)&r->p->slots.items[r->p->slots.count - 1];
     const dn_buffer *buffer = &r->p->base.plan->buffers.items[binding->buffer];
     if (buffer->kind != DN_BUFFER_CONSTANT) return r->p->names[binding->buffer];
     return dn_packed_buffer(gpu, buffer->tensor, binding->packing, r->error) + (dn_word)binding->piece;
@@ -124,7 +128,10 @@ static void dispatch(const replay *r, const dn_step *step, int64_t turn) {
     for (int i = 0; i < step->bindings.count; i++) buffers[i] = buffer_for(r, &step->bindings.items[i]);
     buffers[step->bindings.count] = r->parameter_buffer;
     if (r->p->base.observer.see) label(gpu, step->kernel, r->error);
-    dn_enqueue_dispatch(gpu, step, dn_dim_now(step->groups), buffers, r->offset, r->error);
+    if (gpu->limits.draws)
+        dn_enqueue_draws(gpu, step, turn, buffers, words, r->error);
+    else
+        dn_enqueue_dispatch(gpu, step, dn_dim_now(step->groups), buffers, r->offset, r->error);
 }
 
 // Goes through the steps of the next `count` kernels, and returns the step after them.
@@ -201,13 +208,15 @@ static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor **outputs,
         slots->bytes = DN_MOST(slots->bytes, dn_dim_now(step->scratch_bytes));
         for (int k = 0; k < step->bindings.count; k++) buffer_for(&r, &step->bindings.items[k]);
     }
+    if (gpu->limits.draws) slots[p->slots.count - 1].bytes = slots->bytes;
     for (int i = 0; i < p->slots.count; i++)
         slots[i].created =
             slots[i].bytes && DN_ENQUEUE(gpu, error, DN_CREATE, (dn_word)&slots[i], (dn_word)slots[i].bytes);
 
     walk(&r, p->steps.items, plan->kernels.count, 0);
     r.parameters = dn_tensor_new(gpu->heap, DN_UINT8, 1, &(int64_t){(int64_t)r.offset}, error);
-    if (r.parameters && r.offset) r.parameter_buffer = dn_gpu_buffer(gpu, r.parameters, error);
+    if (r.parameters && r.offset && !gpu->limits.draws)
+        r.parameter_buffer = dn_gpu_buffer(gpu, r.parameters, error);
     r.offset = 0;
     walk(&r, p->steps.items, plan->kernels.count, 0);
     dn_tensor_release(r.parameters);
@@ -224,9 +233,7 @@ static dn_type storage_type(dn_type type) {
 }
 
 static const char *objection(dn_value node) {
-    bool wide = node->type == DN_FLOAT64;
-    for (int i = 0; i < node->input_count; i++) wide |= node->inputs[i]->type == DN_FLOAT64;
-    if (wide) return "WebGPU has no float64";
+    if (dn_has_float64(node)) return "WebGPU has no float64";
     int axis = node->settings.axis;
     if (node->kind == DN_SORT && dn_dim_less(dn_fixed(LONGEST_SORT), node->shape.dims[axis]))
         return "a sort of more than 65,536 elements is quicker on the CPU";
@@ -242,6 +249,7 @@ dn_gpu *dn_gpu_create(dn_heap *heap, dn_gpu_limits limits, dn_error *error) {
     limits.binding_count = DN_LEAST(limits.binding_count, DN_MOST_BINDINGS);
     dn_target target = {storage_type, WIDEST_HEAD, .takes_strided_channels = true, objection,
                         .wants_filters_innermost = true};
+    if (limits.draws) target = dn_webgl_target(&target);
     *gpu = (dn_gpu){{target, compile, run, release}, 1, heap, limits, {heap}, .pending = {heap}};
     return gpu;
 }

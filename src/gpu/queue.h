@@ -16,6 +16,7 @@ typedef enum dn_command {
     DN_COMPILE,  // shader, address of its text, buffers, which are written (a bit each), bytes of parameters
     DN_DISPATCH, // shader, x, y, offset of the parameters, then the buffers, and that of any parameters
     DN_LABEL,    // address of a kernel's description, for the dispatches that follow
+    DN_DRAW,     // shader, first texel, end, instances, channels (a bit each), the buffers, the parameters
 } dn_command;
 
 // As checked_index leaves it, in integers.wgsl.

@@ -65,20 +65,11 @@ static layout choose_layout(const dn_workshop *shop, const dn_kernel *kernel) {
     return l;
 }
 
-// Opens a loop over the thread's columns that computes one result, with all it needs but the rows' own.
+// Opens a loop over the thread's columns that computes one result.
 static void print_pass(dn_shader *s, int result) {
-    const dn_instruction *steps = s->kernel->instructions.items;
-    bool needed[UINT8_MAX + 1] = {false};
-    needed[result] = true;
-    for (int i = result; i >= 0; i--) {
-        needed[i] &= !steps[i].per_row;
-        uint8_t arguments[] = {steps[i].a, steps[i].b, steps[i].c};
-        for (int k = 0; needed[i] && k < steps[i].argument_count; k++) needed[arguments[k]] = true;
-    }
     dn_print(&s->body,
              "for (var column = part * TEAM + member; column < columns(); column += PARTS * TEAM) {\n");
-    for (int i = 0; i <= result; i++)
-        if (needed[i]) dn_print_instruction(s, i);
+    dn_print_element(s, result);
 }
 
 static void print_fold(dn_shader *s, int number, const char *other) {

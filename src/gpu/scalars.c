@@ -110,16 +110,21 @@ const char *dn_spell_operation(dn_shader *s, dn_scalar_op op, dn_type type, cons
     return wrapped(s, type, call);
 }
 
+const char *dn_spell_blame(dn_shader *s, const dn_source *source) {
+    static const dn_source UNKNOWN = {"", ""};
+    return dn_spell_parameter(s, (dn_parameter){.blame = source ? source : &UNKNOWN});
+}
+
 const char *dn_spell_index(dn_shader *s, dn_type type, const char *index, dn_dim extent, bool checked,
                            const dn_source *source) {
-    static const dn_source UNKNOWN = {"", ""};
+    const char *size = dn_spell_dim(s, extent);
     index = dn_spell_cast(s, type, DN_INT64, index);
-    if (!checked) return dn_spell(s, "clamped_index(%s, %s)", index, dn_spell_dim(s, extent));
+    if (!checked) return dn_spell(s, "clamped_index(%s, %s)", index, size);
+    if (s->shop->limits->draws)
+        return dn_spell(s, "clamped_index(from_either_end(%s, %s), %s)", index, size, size);
     if (!s->checks) dn_declare(s, (dn_binding){DN_FAULT_BUFFER}, "atomic<u32>", true);
     s->checks = true;
-    const char *size = dn_spell_dim(s, extent);
-    return dn_spell(s, "checked_index(%s, %s, %s)", index, size,
-                    dn_spell_parameter(s, (dn_parameter){.blame = source ? source : &UNKNOWN}));
+    return dn_spell(s, "checked_index(%s, %s, %s)", index, size, dn_spell_blame(s, source));
 }
 
 // ---- The library

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "gpu/webgl/webgl.h"
 #include "plan/memory.h"
 
 static const char *const VARIABLE_NAMES[] = {"batch", "row", "column", "tap", "k"};
@@ -34,6 +35,7 @@ static void print_skeleton(dn_shader *s, const char *skeleton) {
 
 void dn_shader_end(dn_shader *s, const char *skeleton, dn_dim groups) {
     const dn_workshop *shop = s->shop;
+    if (shop->limits->draws) skeleton = dn_print_fragment_main(s, skeleton);
     if (s->step.bindings.count > shop->limits->binding_count)
         dn_fail(shop->lasting->error, DN_UNSUPPORTED, "a kernel needs %d buffers, and the GPU can bind %d",
                 s->step.bindings.count, shop->limits->binding_count);
@@ -44,7 +46,7 @@ void dn_shader_end(dn_shader *s, const char *skeleton, dn_dim groups) {
     dn_print(&s->head, "%s", dn_string(&s->body));
     print_skeleton(s, skeleton);
     dn_print_library(&s->head);
-    s->step.text = dn_string(&s->head);
+    s->step.text = shop->limits->draws ? dn_spell_glsl(s) : dn_string(&s->head);
     s->step.groups = groups;
     (void)dn_push(shop->lasting, shop->steps, s->step);
 }
@@ -268,6 +270,7 @@ dn_access dn_bind_output(dn_shader *s, const dn_view *view, const dn_mapping *ma
     dn_access access = {*view, mapping, type, 0, has_vectors(type) && dn_is_wide(view, mapping, along),
                         along};
     access.number = dn_declare(s, (dn_binding){view->buffer}, unit_of(s, &access), true);
+    if (s->shop->limits->draws) dn_aim_at_output(s, &access);
     return access;
 }
 

@@ -102,6 +102,9 @@ const char *dn_spell_cast(dn_shader *s, dn_type from, dn_type to, const char *va
 // For the operations of scalar_ops.h on operands of `type`. `b` is NULL if there is only one.
 const char *dn_spell_operation(dn_shader *s, dn_scalar_op op, dn_type type, const char *a, const char *b);
 
+// The number under which a bad index is blamed on a node.
+const char *dn_spell_blame(dn_shader *s, const dn_source *source);
+
 // The position within `extent` that an index stands for.
 const char *dn_spell_index(dn_shader *s, dn_type type, const char *index, dn_dim extent, bool checked,
                            const dn_source *source);
@@ -116,6 +119,9 @@ void dn_bind_operands(dn_shader *s, const dn_view *views, const dn_mapping *mapp
 
 // Prints `let vN = ...`.
 void dn_print_instruction(dn_shader *s, int number);
+
+// Prints one result of a row kernel, and all that it needs but the rows' own.
+void dn_print_element(dn_shader *s, int result);
 
 // Prints `fn finish(batch, row, first, anchor)`, which runs the instructions on `lanes` columns from `first`
 // and stores the results.

@@ -7,6 +7,7 @@
 enum {
     DN_GRID_WIDTH = 32768, // workgroups are numbered across a grid, since one axis may have only 65,535
     DN_MOST_BINDINGS = 16,
+    DN_MOST_UNIFORMS = 256, // parameters in one draw
     DN_PARAMETER_ALIGNMENT = 256,
 };
 
@@ -16,7 +17,7 @@ typedef struct dn_packing {
 } dn_packing;
 
 // Buffers that are not the plan's.
-enum { DN_FAULT_BUFFER = -1, DN_SCRATCH_BUFFER = -2 };
+enum { DN_FAULT_BUFFER = -1, DN_SCRATCH_BUFFER = -2, DN_SECOND_SCRATCH_BUFFER = -3 };
 
 typedef struct dn_binding {
     int buffer;
@@ -30,13 +31,20 @@ typedef struct dn_parameter {
     const dn_source *blame; // if set, the word is the number under which to blame this node
 } dn_parameter;
 
+// Where a step writes on WebGL, in bytes. With several passes, each writes some of the channels.
+typedef struct dn_draw {
+    dn_dim start, advance, bytes;
+    int passes, instances;
+} dn_draw;
+
 typedef struct dn_step {
     const dn_kernel *kernel;
-    const char *text; // WGSL; only until it is in the list of commands
+    const char *text; // WGSL or GLSL; only until it is in the list of commands
     DN_LIST(dn_binding) bindings;
     uint32_t written; // a bit for each binding
     DN_LIST(dn_parameter) parameters;
     dn_dim groups, scratch_bytes;
+    dn_draw draw;
 } dn_step;
 
 typedef DN_LIST(dn_step) dn_steps;
@@ -51,6 +59,12 @@ static inline int64_t dn_piece_bytes(const dn_gpu_limits *limits) {
 }
 static inline int dn_piece_count(const dn_gpu_limits *limits, int64_t bytes) {
     return bytes <= limits->binding_bytes ? 1 : (int)((bytes - 1) / dn_piece_bytes(limits) + 1);
+}
+
+static inline bool dn_has_float64(dn_value node) {
+    bool wide = node->type == DN_FLOAT64;
+    for (int i = 0; i < node->input_count; i++) wide |= node->inputs[i]->type == DN_FLOAT64;
+    return wide;
 }
 
 // Where steps are made. They go in `lasting`, and their text in `passing`.

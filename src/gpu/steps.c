@@ -1,5 +1,5 @@
 // Picks each kernel's skeleton, and fits the simpler kinds to theirs.
-#include "gpu/shader.h"
+#include "gpu/webgl/webgl.h"
 
 enum { THREADS = 64, FEWEST_WIDE_THREADS = 4096 };
 
@@ -103,9 +103,10 @@ void dn_add_steps(const dn_workshop *shop, const dn_kernel *kernel) {
                 dn_shape_text(&kernel->space).text);
         return;
     }
+    if (shop->limits->draws) dn_add_index_checks(shop, kernel);
     dn_shader s = dn_shader_begin(shop, kernel);
     switch (kernel->kind) {
-    case DN_KERNEL_ROW: dn_add_row_steps(shop, kernel); break;
+    case DN_KERNEL_ROW: (shop->limits->draws ? dn_add_row_draws : dn_add_row_steps)(shop, kernel); break;
     case DN_KERNEL_MATMUL: dn_write_matmul(&s); break;
     case DN_KERNEL_CONV: (is_depthwise(kernel) ? dn_write_window : dn_write_convolution)(&s); break;
     case DN_KERNEL_POOL: dn_write_window(&s); break;
@@ -120,8 +121,12 @@ void dn_add_steps(const dn_workshop *shop, const dn_kernel *kernel) {
 
 void dn_add_copy_step(const dn_workshop *shop) {
     dn_shader s = dn_shader_begin(shop, NULL);
-    dn_declare(&s, (dn_binding){0}, "u32", false);
-    dn_declare(&s, (dn_binding){0}, "u32", true);
+    const char *unit = shop->limits->draws ? "vec4u" : "u32";
+    dn_declare(&s, (dn_binding){0}, unit, false);
+    dn_declare(&s, (dn_binding){0}, unit, true);
     dn_define(&s, "THREADS", DN_COPY_THREADS);
-    dn_shader_end(&s, dn_wgsl_copy, dn_fixed(0));
+    if (shop->limits->draws)
+        dn_end_draw(&s, dn_fixed(0), "b1[texel] = b0[texel];");
+    else
+        dn_shader_end(&s, dn_wgsl_copy, dn_fixed(0));
 }

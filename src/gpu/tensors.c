@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "gpu/queue.h"
+#include "gpu/webgl/webgl.h"
 
 void dn_evict(dn_resident *resident) {
     while (resident->piece_count)
@@ -127,7 +128,11 @@ bool dn_gpu_copy(dn_gpu *gpu, dn_tensor *from, dn_tensor *to, dn_error *error) {
         return dn_fail(error, DN_UNSUPPORTED, "a tensor of %zu bytes is larger than this GPU can bind",
                        bytes);
     dn_word buffers[] = {dn_gpu_buffer(gpu, from, error), dn_gpu_buffer(gpu, to, error)};
-    if (!dn_failed(error) && prepare_copier(gpu, error))
+    if (dn_failed(error) || !prepare_copier(gpu, error)) return false;
+    gpu->copier.draw.bytes = dn_fixed((int64_t)bytes);
+    if (gpu->limits.draws)
+        dn_enqueue_draws(gpu, &gpu->copier, 0, buffers, NULL, error);
+    else
         dn_enqueue_dispatch(gpu, &gpu->copier, (int64_t)dn_divide_up(bytes, 4 * DN_COPY_THREADS), buffers, 0,
                             error);
     return !dn_failed(error);

@@ -9,8 +9,8 @@
 __attribute__((import_module("dunlin"), import_name("tell"))) void tell_host(const char *text);
 
 dn_status EXPORT(dn_wasm_use_gpu)(dn_session *session, int32_t binding_bytes, int binding_count,
-                                  bool subgroups, dn_gpu **gpu, dn_error *error) {
-    *gpu = dn_session_use_gpu(session, (dn_gpu_limits){binding_bytes, binding_count, subgroups},
+                                  bool subgroups, bool draws, dn_gpu **gpu, dn_error *error) {
+    *gpu = dn_session_use_gpu(session, (dn_gpu_limits){binding_bytes, binding_count, subgroups, draws},
                               dn_error_begin(error, NULL));
     return error->status;
 }
@@ -43,6 +43,11 @@ dn_status EXPORT(dn_wasm_borrow)(dn_gpu *gpu, dn_type type, int rank, const int6
 
 dn_status EXPORT(dn_wasm_buffer)(dn_gpu *gpu, dn_tensor *tensor, dn_word *name, dn_error *error) {
     *name = dn_gpu_buffer(gpu, tensor, dn_error_begin(error, NULL));
+    return error->status;
+}
+
+dn_status EXPORT(dn_wasm_fetch)(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
+    dn_gpu_fetch(gpu, tensor, dn_error_begin(error, NULL));
     return error->status;
 }
 

@@ -39,7 +39,7 @@ function firstMismatch(outputs, expected, tolerance) {
  * to the inputs that they replace in the next data set. `keep` names an output whose values, from
  * each data set, a matching result returns as `kept`.
  * The result's `kind` is "matched", "threw", "values differ" (types and shapes are right) or "broken". On
- * WebGPU a match has `onCpu`, the reasons for which kernels ran on the CPU.
+ * a GPU a match has `onCpu`, the reasons for which kernels ran on the CPU.
  */
 export async function runCase(ort, testCase, { provider, read = fetchBytes, feedback = {}, keep }) {
   let stage = 'loading';
@@ -65,7 +65,7 @@ export async function runCase(ort, testCase, { provider, read = fetchBytes, feed
     }
     const onCpu = session
       .placement()
-      .flatMap(({ device, reason }) => (provider === 'webgpu' && device === 'cpu' ? [reason] : []));
+      .flatMap(({ device, reason }) => (provider.startsWith('web') && device === 'cpu' ? [reason] : []));
     return { kind: 'matched', kept, onCpu: [...new Set(onCpu)] };
   } catch (error) {
     return { kind: 'threw', message: `${stage}: ${error.message}` };

@@ -88,10 +88,14 @@ function objection({ kind, message }, expectation) {
   return kind === 'threw' && message.includes(expectation.replace('refused:', '')) ? undefined : message;
 }
 
+/** What WebGL leaves to the CPU in any case. */
+const BEYOND_WEBGL = /no float64|cannot sort|cannot scatter|a scan of|can bind/;
+
 /** Likewise for where a case ran. `word` is from cpu-cases.txt. */
-function misplacement({ onCpu }, word, fullLimits) {
+function misplacement({ onCpu }, word, { provider, fullLimits }) {
   if (!onCpu) return undefined;
-  const unlisted = onCpu.find((reason) => !word || !reason.includes(word));
+  const isListed = (reason) => (provider === 'webgl' ? BEYOND_WEBGL.test(reason) : word && reason.includes(word));
+  const unlisted = onCpu.find((reason) => !isListed(reason));
   if (unlisted) return `ran on the CPU: ${unlisted}`;
   const mayFit = word === 'bind' && fullLimits;
   return word && !onCpu.length && !mayFit ? 'ran wholly on the GPU, but is listed as using the CPU' : undefined;
@@ -112,8 +116,7 @@ export async function runSuites(host, suites, wanted = () => true) {
     for (const testCase of cases.filter(({ name }) => wanted(name))) {
       const outcome = await host.run(testCase);
       const why =
-        objection(outcome, known.get(testCase.name)) ??
-        misplacement(outcome, usingCpu.get(testCase.name), host.fullLimits);
+        objection(outcome, known.get(testCase.name)) ?? misplacement(outcome, usingCpu.get(testCase.name), host);
       if (why) fail(testCase.name, why);
       else if (known.has(testCase.name)) skipped++;
       else passed++;

@@ -160,9 +160,13 @@ fn clamped_index(index: vec2u, extent: u32) -> u32 {
     return select(select(extent - 1u, min(index.x, extent - 1u), index.y == 0u), 0u, is_negative(index));
 }
 
+fn from_either_end(index: vec2u, extent: u32) -> vec2u {
+    return select(index, long_add(index, vec2u(extent, 0u)), is_negative(index));
+}
+
 // The first bad index of a run is left in `fault`, as struct dn_fault.
 fn checked_index(index: vec2u, extent: u32, blame: u32) -> u32 {
-    let position = select(index, long_add(index, vec2u(extent, 0u)), is_negative(index));
+    let position = from_either_end(index, extent);
     if (position.y == 0u && position.x < extent) { return position.x; }
     if (atomicExchange(&fault[0], 1u) == 0u) {
         atomicStore(&fault[1], blame);

@@ -1,0 +1,103 @@
+// What playing the core's lists of commands takes on any GPU. src/gpu/queue.h describes them.
+import type { Pointer } from '../wasm/abi.js';
+import type { Runtime } from '../wasm/runtime.js';
+import type { BufferPool, Held, Resource } from './buffers.js';
+import type { Read } from './device.js';
+import type { ShaderCache } from './shaders.js';
+import type { Lap } from './stopwatch.js';
+
+export const [CREATE, BORROW, FORGET, WRITE, READ, COMPILE, DISPATCH, LABEL, DRAW] = [0, 1, 2, 3, 4, 5, 6, 7, 8];
+const LENGTH_SHIFT = 8;
+
+export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader extends object = object> {
+  /** If set, the work is timed into it. A labelled kernel has a lap of its own. */
+  laps: Lap[] | undefined;
+
+  protected readonly buffers = new Map<number, Held<Buffer>>();
+  /** One that did not compile is its error. */
+  private readonly shaders = new Map<number, Shader | Error>();
+
+  constructor(
+    protected readonly runtime: Runtime,
+    private readonly core: Pointer,
+    private readonly shared: { buffers: BufferPool<Buffer>; shaders: ShaderCache<Shader> },
+  ) {}
+
+  buffer(name: number): Held<Buffer> {
+    return this.buffers.get(name) as Held<Buffer>;
+  }
+
+  /** Plays what the core has queued, and waits for its reads and for those that `alsoRead` then gives. */
+  async play(alsoRead?: () => Read[]): Promise<void> {
+    const { c, result, error } = this.runtime;
+    c.dn_wasm_commands(this.core, result);
+    const first = this.runtime.word(result) >>> 2;
+    const words = this.runtime.heap.words.slice(first, first + this.runtime.word(result + 4));
+    try {
+      const compiling = this.compile(words);
+      const shaders = compiling.length ? await Promise.all(compiling) : [];
+      await this.perform(() => this.obeyAll(words, shaders), alsoRead);
+    } catch (cause) {
+      c.dn_wasm_played(this.core, true, error);
+      throw cause;
+    }
+    this.runtime.check(c.dn_wasm_played(this.core, false, error));
+  }
+
+  forgetAll(): void {
+    for (const name of this.buffers.keys()) this.forget(name);
+    this.shaders.clear();
+  }
+
+  /** Calls `obeyAll`, and waits for the GPU. */
+  protected abstract perform(obeyAll: () => void, alsoRead?: () => Read[]): Promise<void>;
+
+  /** The command's arguments are the words after `at` and before `end`. */
+  protected abstract obey(command: number, words: Uint32Array, at: number, end: number): void;
+
+  protected shader(name: number): Shader {
+    const shader = this.shaders.get(name);
+    if (!shader || 'message' in shader) throw shader;
+    return shader;
+  }
+
+  private forget(name: number): void {
+    const held = this.buffers.get(name);
+    if (!held) return void this.shaders.delete(name);
+    this.buffers.delete(name);
+    this.shared.buffers.letGo(held);
+  }
+
+  /** Starts every new shader at once. */
+  private compile(words: Uint32Array): Promise<Shader | Error>[] {
+    const shaders: Promise<Shader | Error>[] = [];
+    for (let at = 0; at < words.length; at += (words[at] as number) >>> LENGTH_SHIFT) {
+      if (((words[at] as number) & 0xff) !== COMPILE) continue;
+      const [text = 0, count = 0, written = 0, parameterBytes = 0] = words.subarray(at + 2);
+      shaders.push(
+        this.shared.shaders.get(this.runtime.string(text), count, written, parameterBytes).catch((error) => error),
+      );
+    }
+    return shaders;
+  }
+
+  /** After a failure it still goes to the end, so that the names stay as the core believes. */
+  private obeyAll(words: Uint32Array, shaders: (Shader | Error)[]): void {
+    const errors: unknown[] = [];
+    shaders.reverse();
+    for (let at = 0, end = 0; at < words.length; at = end) {
+      end = at + ((words[at] as number) >>> LENGTH_SHIFT);
+      const command = (words[at] as number) & 0xff;
+      const name = words[at + 1] as number;
+      try {
+        if (command === CREATE) this.buffers.set(name, this.shared.buffers.take(words[at + 2] as number));
+        else if (command === FORGET) this.forget(name);
+        else if (command === COMPILE) this.shaders.set(name, shaders.pop() as Shader | Error);
+        else this.obey(command, words, at, end);
+      } catch (error) {
+        errors.push(error);
+      }
+    }
+    if (errors.length) throw errors[0];
+  }
+}

@@ -1,0 +1,15 @@
+// WebGL has no promises. What it knows changes only between tasks, so it has to be asked again and again.
+import { nextTask } from '../platform.js';
+
+/** For this long it does not sleep between questions. */
+const EAGER_MS = 2;
+
+/** It also ends when the context is lost. */
+export async function until(gl: WebGL2RenderingContext, isDone: () => boolean): Promise<void> {
+  const start = performance.now();
+  do {
+    // The task also keeps the timers from nesting, which would stretch each to 4 ms.
+    await nextTask();
+    if (performance.now() - start > EAGER_MS) await new Promise((resume) => setTimeout(resume, 1));
+  } while (!gl.isContextLost() && !isDone());
+}

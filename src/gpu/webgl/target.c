@@ -1,0 +1,43 @@
+// What WebGL takes on, and its commands.
+#include "gpu/queue.h"
+#include "gpu/webgl/webgl.h"
+
+// Each element of a scan goes over all those before it.
+enum { LONGEST_SCAN = 1024 };
+
+static const char *objection(dn_value node) {
+    if (dn_has_float64(node)) return "WebGL has no float64";
+    switch (node->kind) {
+    case DN_SORT: return "a fragment shader cannot sort";
+    case DN_SCATTER: return "a fragment shader cannot scatter";
+    case DN_CORRELATE: return "WebGL has no kernel for a convolution's gradient";
+    case DN_SCAN:
+        return dn_dim_less(dn_fixed(LONGEST_SCAN), node->shape.dims[node->settings.axis])
+                   ? "a scan of more than 1,024 elements is quicker on the CPU"
+                   : NULL;
+    default: return NULL;
+    }
+}
+
+dn_target dn_webgl_target(const dn_target *webgpu) {
+    return (dn_target){webgpu->storage_type, .takes_strided_channels = true, objection,
+                       .wants_filters_innermost = true};
+}
+
+void dn_enqueue_draws(dn_gpu *gpu, const dn_step *step, int64_t turn, const dn_word *buffers,
+                      const uint32_t *parameters, dn_error *error) {
+    enum { HEAD = 6, MASK = 5 };
+    const dn_draw *draw = &step->draw;
+    size_t start = (size_t)(dn_dim_now(draw->start) + turn * dn_dim_now(draw->advance));
+    size_t end = dn_divide_up(start + (size_t)dn_dim_now(draw->bytes), DN_TEXEL_BYTES);
+    dn_word command[HEAD + DN_MOST_BINDINGS + DN_MOST_UNIFORMS] = {
+        DN_DRAW, (dn_word)step, start / DN_TEXEL_BYTES, end, (dn_word)draw->instances};
+    dn_word *words = command + HEAD;
+    for (int i = 0; i < step->bindings.count; i++) *words++ = buffers[i];
+    for (int i = 0; i < step->parameters.count; i++) words[i] = parameters[i];
+    size_t count = (size_t)(words - command) + dn_parameter_bytes(step) / 4;
+    for (int channels = 4 / draw->passes, pass = 0; pass < draw->passes; pass++) {
+        command[MASK] = ((1U << channels) - 1) << (pass * channels);
+        dn_enqueue(gpu, command, count, error);
+    }
+}
