@@ -170,6 +170,16 @@ static void end_product(dn_shader *s, dn_view b, const dn_mapping *mapping, dn_d
     dn_shader_end(s, dn_wgsl_matmul, dn_dim_mul(batches, dn_dim_times(grid, phases.count)));
 }
 
+// The output's columns may be cut into heads, and then the operands' are cut alike.
+static void print_matrix_finish(dn_shader *s, dn_mapping mapping) {
+    const dn_kernel *kernel = s->kernel;
+    dn_view operands[DN_COUNT(s->operands)];
+    for (int i = 0; i < kernel->operands.count; i++)
+        dn_view_reshape(&kernel->operands.items[i], &kernel->output.shape, &operands[i]);
+    if (kernel->output.shape.rank > kernel->space.rank) dn_add_axis(&mapping, DN_COLUMN, kernel->space.rank);
+    dn_print_finish(s, operands, &kernel->output, &mapping, 4);
+}
+
 void dn_write_matmul(dn_shader *s) {
     const dn_kernel *kernel = s->kernel;
     dn_view b = kernel->inputs[1];
@@ -192,7 +202,7 @@ void dn_write_matmul(dn_shader *s) {
     dn_print(&s->body, "fn locate(batch: u32, row: u32, tap: u32) -> u32 { return %s; }\n",
              dn_spell_offset(s, &a));
     dn_define(s, "TAPS", 1);
-    dn_print_finish(s, kernel->operands.items, &kernel->output, &out, 4);
+    print_matrix_finish(s, out);
     end_product(s, b, &of_b, dn_extent(&kernel->space, &out, DN_BATCH),
                 dn_extent(&kernel->space, &out, DN_ROW));
 }

@@ -247,8 +247,12 @@ dn_gpu *dn_gpu_create(dn_heap *heap, dn_gpu_limits limits, dn_error *error) {
     if (!gpu) return NULL;
     limits.binding_bytes = DN_LEAST(limits.binding_bytes, INT64_C(1) << 30);
     limits.binding_count = DN_LEAST(limits.binding_count, DN_MOST_BINDINGS);
-    dn_target target = {storage_type, WIDEST_HEAD, .takes_strided_channels = true, objection,
-                        .wants_filters_innermost = true};
+    dn_target target = {storage_type,
+                        WIDEST_HEAD,
+                        .takes_strided_channels = true,
+                        objection,
+                        .wants_filters_innermost = true,
+                        .cuts_columns = true};
     if (limits.draws) target = dn_webgl_target(&target);
     *gpu = (dn_gpu){{target, compile, run, release}, 1, heap, limits, {heap}, .pending = {heap}};
     return gpu;

@@ -63,7 +63,15 @@ static dn_view move(dn_planner *p, dn_value node, dn_order order) {
 
 dn_view dn_in_memory(dn_planner *p, dn_value node) {
     const dn_view *view = dn_note_of(p, node)->view;
-    return dn_buffer_of(p->plan, view)->kind < DN_BUFFER_NUMBER ? *view : move(p, node, dn_row_major());
+    if (dn_buffer_of(p->plan, view)->kind < DN_BUFFER_NUMBER) return *view;
+    dn_view once = *view; // what repeats is not stored again
+    for (int axis = 0; axis < once.shape.rank; axis++)
+        if (dn_dim_is(once.strides[axis], 0)) once.shape.dims[axis] = dn_fixed(1);
+    dn_view stored = dn_temporary(p, node->type, &once.shape, dn_row_major());
+    dn_emit_copy(p, node, &once, &stored);
+    stored.shape = node->shape;
+    dn_set_view(p, node, &stored);
+    return stored;
 }
 
 dn_view dn_contiguous(dn_planner *p, dn_value node, dn_order order) {
@@ -202,6 +210,11 @@ void dn_emit_group(dn_planner *p, const dn_group *group) {
     instruction_for(p, kernel, group, root);
     if (dn_failed(p->error)) return;
     if (!anchor) order = order_of_operands(kernel);
+    if (kernel->kind == DN_KERNEL_MATMUL && kernel->input_count == 2 && p->target->cuts_columns &&
+        dn_place_in_heads(p, root, &kernel->space, &kernel->output)) {
+        dn_emit(p, kernel);
+        return;
+    }
 
     // The order is of the space's axes, and the root may number them differently.
     dn_axes skipped = is_per_row(kernel, root) ? kernel->reduced : 0;

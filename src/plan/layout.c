@@ -85,3 +85,22 @@ static dn_view place(dn_planner *p, dn_value node, dn_order natural, int lookahe
 dn_view dn_place(dn_planner *p, dn_value node, dn_order natural) {
     return place(p, node, natural, LOOKAHEAD);
 }
+
+bool dn_place_in_heads(dn_planner *p, dn_value node, const dn_shape *space, dn_view *view) {
+    const dn_note *note = dn_note_of(p, node);
+    dn_value heads = note->consumer;
+    if (note->output >= 0 || note->use_count != 1 || heads->kind != DN_RESHAPE || heads->loop != node->loop ||
+        heads->shape.rank < 2 || space->rank == DN_MAX_RANK)
+        return false;
+    dn_dim columns = space->dims[space->rank - 1], width = heads->shape.dims[heads->shape.rank - 1];
+    if (!dn_is_fixed(columns) || !dn_is_fixed(width) || dn_dim_now(columns) % dn_dim_now(width)) return false;
+
+    dn_shape cut = dn_shape_with(*space, space->rank - 1, dn_dim_div(columns, width));
+    dn_shape_append(&cut, width);
+    dn_view alone = dn_view_dense(0, &heads->shape, dn_row_major()), found, uncut;
+    if (!find_destination(p, heads, &alone, LOOKAHEAD, &found) || dn_view_reshape(&found, space, &uncut) ||
+        !dn_view_reshape(&found, &cut, view))
+        return false;
+    dn_set_view(p, heads, &found);
+    return true;
+}

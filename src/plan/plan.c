@@ -153,7 +153,7 @@ static void plan_node(dn_planner *p, dn_value node) {
         break;
     }
     default:
-        if (dn_is_view(node)) plan_view(p, node);
+        if (dn_is_view(node) && !view_of(p, node)) plan_view(p, node);
     }
 }
 

@@ -131,6 +131,9 @@ typedef struct dn_target {
 
     // It rearranges only constant weights itself, so a convolution's other weights are copied for it.
     bool wants_filters_innermost;
+
+    // The output of its plain matmul may have one axis more than the space: the columns, cut in two.
+    bool cuts_columns;
 } dn_target;
 
 // On failure the plan must still be freed.

@@ -68,6 +68,10 @@ void dn_set_view(dn_planner *p, dn_value node, const dn_view *view);
 // that a coming reshape can keep, or else in a new buffer in the order that suits its kernel.
 dn_view dn_place(dn_planner *p, dn_value node, dn_order natural);
 
+// For a matmul over `space` that a reshape cuts into heads, which are bound for places apart, as in a cache.
+// If so, it places the reshape, and gives that view as [..., heads, width].
+bool dn_place_in_heads(dn_planner *p, dn_value node, const dn_shape *space, dn_view *view);
+
 // The part of a concat, or of a scatter, that an input fills.
 dn_view dn_part_of(const dn_view *whole, dn_value node, int input, dn_dim start);
 

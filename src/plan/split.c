@@ -2,7 +2,7 @@
 // earlier than its inputs'. Sources and views cost nothing, so they belong to whichever share reads them.
 #include "plan/split.h"
 
-enum { FEW_NUMBERS = 64 };
+enum { FEW_NUMBERS = 64, SMALL_TABLE = 1 << 14 };
 
 static dn_value under_views(dn_value node) {
     while (dn_is_view(node)) node = node->inputs[0];
@@ -18,7 +18,7 @@ typedef struct splitter {
     const dn_target *target;
     dn_shares *shares;
     int *share_of; // by position
-    bool *handed_over;
+    bool *handed_over, *is_table;
 } splitter;
 
 static dn_share *share_at(const splitter *s, int number, const char *reason) {
@@ -34,12 +34,32 @@ static void add_output(const splitter *s, dn_share *share, dn_value node, int re
         (void)dn_push(&s->graph->arena, &share->results, result);
 }
 
+// A mask or a table that follows from shapes alone is free where it fuses. If it is pieced together instead,
+// the CPU makes it in less time than the dispatches would take to record.
+static void find_tables(const splitter *s, const dn_node_list *nodes) {
+    bool *is_cheap = dn_new(&s->graph->arena, bool, nodes->count);
+    for (int i = 0; is_cheap && i < nodes->count; i++) {
+        dn_value node = nodes->items[i];
+        is_cheap[i] = node->origin != DN_FROM_DATA &&
+                      (!is_computed(node) || dn_shape_count_now(&node->shape) <= SMALL_TABLE);
+        for (int k = 0; k < node->input_count; k++) is_cheap[i] &= is_cheap[node->inputs[k]->position];
+    }
+    for (int i = nodes->count - 1; is_cheap && i >= 0; i--) {
+        dn_value node = nodes->items[i];
+        bool is_pieced = node->kind == DN_CONCAT || node->kind == DN_SCATTER || node->kind == DN_SCAN;
+        s->is_table[i] |= is_cheap[i] && is_pieced && node->origin == DN_FROM_SHAPES;
+        if (!s->is_table[i]) continue;
+        if (is_computed(node)) dn_dim_less(dn_fixed(SMALL_TABLE), dn_shape_count(&node->shape)); // a guard
+        for (int k = 0; k < node->input_count; k++) s->is_table[node->inputs[k]->position] = true;
+    }
+}
+
 static void place(const splitter *s, dn_value node) {
     const char *reason = s->target->objection(node);
     int number = 0;
     for (int k = 0; k < node->input_count; k++)
         number = DN_MOST(number, s->share_of[under_views(node->inputs[k])->position]);
-    if (number % 2 != !reason) number++;
+    if (number % 2 != !(reason || s->is_table[node->position])) number++;
     s->share_of[node->position] = number;
     share_at(s, number, reason);
     for (int k = 0; k < node->input_count; k++) {
@@ -68,6 +88,7 @@ bool dn_split(dn_graph *graph, const dn_target *target, const dn_node_list *outp
         return false;
     s.share_of = dn_new(&graph->arena, int, nodes.count);
     s.handed_over = dn_new(&graph->arena, bool, nodes.count);
+    s.is_table = dn_new(&graph->arena, bool, nodes.count);
     if (dn_failed(graph->error)) return false;
 
     // A loop cannot be cut, so a graph that has one is not.
@@ -75,6 +96,7 @@ bool dn_split(dn_graph *graph, const dn_target *target, const dn_node_list *outp
     for (int i = 0; i < nodes.count && graph->loop_count && !reason; i++)
         if (is_computed(nodes.items[i])) reason = target->objection(nodes.items[i]);
     bool whole = reason || !target->objection;
+    if (!whole && !graph->loop_count) find_tables(&s, &nodes);
     for (int i = 0; i < nodes.count && !whole; i++)
         if (is_computed(nodes.items[i])) place(&s, nodes.items[i]);
     for (int i = 0; i < outputs->count; i++)

@@ -7,7 +7,7 @@
 // The shares run in order, and each is planned by itself.
 typedef struct dn_share {
     bool on_cpu;
-    const char *reason; // why; NULL if the share only writes out a few numbers that the host has anyway
+    const char *reason; // why; NULL if the share only writes out a few numbers that follow from shapes
     dn_node_list outputs;
     DN_LIST(int) results; // for each output, which of the graph's it is, or -1 if it is for a later share
 } dn_share;
