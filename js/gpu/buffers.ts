@@ -11,7 +11,7 @@ export const USAGE = {
 } as const;
 
 /** Up to here sizes double, so that a growing cache seldom needs a new buffer. Beyond, an eighth may be spare. */
-const DOUBLING_BYTES = 1 << 20;
+const DOUBLING_BYTES = 1 << 18;
 /** A free buffer is destroyed once this many lists of commands have had no use for it. */
 const IDLE_PLAYS = 64;
 

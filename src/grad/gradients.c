@@ -66,6 +66,7 @@ static dn_value apply_rule(dn_value y, dn_value g, int i) {
 
 typedef struct note {
     bool varies; // with the weights
+    int waits;   // for so many of its readers to pass their gradients back
     dn_value gradient;
 } note;
 
@@ -74,6 +75,26 @@ static void credit(note *notes, dn_value x, dn_value share) {
     if (x->kind == DN_EXPAND && dn_shapes_match(&share->shape, &x->inputs[0]->shape)) x = x->inputs[0];
     dn_value *total = &notes[x->id].gradient;
     *total = *total ? dn_add(*total, share) : share;
+}
+
+// Kernels run in the order in which their nodes were made. So the sweep goes depth first, last input first:
+// it finishes a layer's weights before it goes on, and the layer's large gradient is not kept waiting for
+// them.
+static void sweep(note *notes, dn_value loss) {
+    dn_graph *graph = loss->graph;
+    const dn_source *outer = graph->source;
+    dn_node_list ready = {0};
+    (void)dn_push(&graph->arena, &ready, loss);
+    while (ready.count && !dn_failed(graph->error)) {
+        dn_value y = ready.items[--ready.count], g = notes[y->id].gradient;
+        graph->source = y->source;
+        for (int i = y->input_count - 1; g && i >= 0; i--)
+            if (notes[y->inputs[i]->id].varies) credit(notes, y->inputs[i], apply_rule(y, g, i));
+        for (int i = 0; i < y->input_count; i++)
+            if (notes[y->inputs[i]->id].varies && !--notes[y->inputs[i]->id].waits)
+                (void)dn_push(&graph->arena, &ready, y->inputs[i]);
+    }
+    graph->source = outer;
 }
 
 void dn_differentiate(dn_value loss, int count, const dn_value *weights, dn_value *gradients) {
@@ -90,16 +111,14 @@ void dn_differentiate(dn_value loss, int count, const dn_value *weights, dn_valu
             notes[y->id].varies |= notes[y->inputs[i]->id].varies;
     }
 
-    const dn_source *outer = graph->source;
-    notes[loss->id].gradient = dn_expand(dn_like(loss, 1), loss->shape);
-    for (int n = nodes.count - 1; n >= 0 && !dn_failed(graph->error); n--) {
-        dn_value y = nodes.items[n], g = notes[y->id].gradient;
-        graph->source = y->source;
-        for (int i = y->input_count - 1; g && i >= 0; i--)
-            if (notes[y->inputs[i]->id].varies) credit(notes, y->inputs[i], apply_rule(y, g, i));
+    for (int n = nodes.count - 1; n >= 0; n--) {
+        dn_value y = nodes.items[n];
+        for (int i = 0; i < y->input_count && (y == loss || notes[y->id].waits); i++)
+            notes[y->inputs[i]->id].waits += notes[y->inputs[i]->id].varies;
     }
-    graph->source = outer;
 
+    notes[loss->id].gradient = dn_expand(dn_like(loss, 1), loss->shape);
+    sweep(notes, loss);
     for (int i = 0; i < count; i++) {
         dn_value g = notes[weights[i]->id].gradient;
         gradients[i] = g ? g : dn_zeros(weights[i], weights[i]->shape);

@@ -24,10 +24,6 @@ dn_value dn_joint_norm(int count, const dn_value *gradients) {
     return dn_sqrt(dn_reshape(dn_sum(dn_concat(count, squares, 0), dn_axis_bit(0)), (dn_shape){0}));
 }
 
-static dn_value average(dn_value old, dn_value latest, double decay) {
-    return dn_add(dn_times(old, decay), dn_times(latest, 1 - decay));
-}
-
 void dn_update(const dn_trainer_options *o, dn_value schedule, dn_value g, dn_value norm, dn_value *state) {
     dn_value weight = state[0], rate = dn_pick(schedule, 0, dn_fixed(DN_RATE));
     if (o->max_gradient_norm != 0)
@@ -40,8 +36,9 @@ void dn_update(const dn_trainer_options *o, dn_value schedule, dn_value g, dn_va
     if (o->optimizer == DN_SGD) {
         if (o->momentum != 0) g = state[1] = dn_add(dn_times(state[1], o->momentum), g);
     } else {
-        state[1] = average(state[1], g, o->beta1);
-        state[2] = average(state[2], dn_square(g), o->beta2);
+        state[1] = dn_add(dn_times(state[1], o->beta1), dn_times(g, 1 - o->beta1));
+        // Not the norm's square of g: a value with two readers would be stored.
+        state[2] = dn_add(dn_times(state[2], o->beta2), dn_mul(dn_times(g, 1 - o->beta2), g));
         dn_value deviation =
             dn_div(dn_sqrt(state[2]), dn_pick(schedule, 0, dn_fixed(DN_DEVIATION_CORRECTION)));
         g = dn_div(state[1], dn_plus(deviation, o->epsilon));
