@@ -115,6 +115,8 @@ if(DUNLIN_TESTS)
   target_include_directories(test_support SYSTEM PUBLIC "${CMOCKA_INCLUDE_DIR}")
   target_link_libraries(test_support PUBLIC dunlin-core "${CMOCKA_LIBRARY}" Threads::Threads m)
 
+  add_subdirectory(tests/fuzz)
+
   file(GLOB test_sources CONFIGURE_DEPENDS tests/c/test_*.c)
   foreach(source IN LISTS test_sources)
     get_filename_component(name "${source}" NAME_WE)

@@ -18,6 +18,7 @@ has_vulkan() { [ "$(uname)" != Linux ] || /sbin/ldconfig -p | grep libvulkan.so.
 has_firefox() { has "${FIREFOX:-firefox}"; }
 has_pkg_config() { has pkg-config; }
 has_qemu() { [ "$(uname -sm)" != "Linux x86_64" ] || has qemu-x86_64; }
+has_libfuzzer() { compgen -G "$(clang-19 -print-runtime-dir 2>/dev/null)/../*/libclang_rt.fuzzer*" >/dev/null || [ -x "$(brew --prefix llvm@19 2>/dev/null)/bin/llvm-cov" ]; }
 has_python() { python3 -c 'import ensurepip, venv' 2>/dev/null; }
 has_cmocka() {
     "${CC:-cc}" -E -I"$(brew --prefix 2>/dev/null || echo /usr)/include" -include cmocka.h -x c /dev/null >/dev/null 2>&1
@@ -79,6 +80,7 @@ for tool in "$@"; do
     pkg-config) ensure has_pkg_config pkg-config pkgconf pkgconf ;;
     qemu) ensure has_qemu "QEMU's user-mode emulator" qemu-user qemu ;;
     clang-tools) ensure has_clang_tools "clang-format and clang-tidy 19" "clang-format-19 clang-tidy-19" llvm@19 ;;
+    libfuzzer) ensure has_libfuzzer "clang 19 with libFuzzer" "clang-19 libclang-rt-19-dev llvm-19" llvm@19 ;;
     python) ensure has_python "Python 3 with venv" "python3 python3-venv" python ;;
     ruff) ensure_ruff ;;
     *)
