@@ -7,6 +7,7 @@
 enum {
     WEIGHT_BLOCK_BYTES = 192 * 1024, // a task's panels stay in the second-level cache while its rows go by
     REGION_ELEMENTS = 32 * 1024,     // and so do its results, until the epilogue has been over them
+    STREAM_BYTES = 256 * 1024,       // of weights that are read just once, for memory to reach its full speed
 };
 
 typedef struct product_step {
@@ -86,6 +87,11 @@ static void choose_blocks(product_step *p, size_t depth) {
     size_t unit = DN_TILE_ROWS * DN_LEAST(row_spacing(p), 16);
     size_t most_columns = DN_LEAST(DN_MOST(WEIGHT_BLOCK_BYTES / sizeof(float) / depth, 2 * DN_PANEL), 2048);
     size_t column_unit = p->rows <= 2 ? 4 * DN_PANEL : DN_PANEL; // what the thinnest tiles take at once
+    size_t least_columns = DN_MOST(2 * DN_PANEL, column_unit);
+    if (p->rows <= 2 && p->packed) {
+        most_columns = 2048;
+        least_columns = DN_MOST(least_columns, STREAM_BYTES / sizeof(float) / depth);
+    }
     p->column_block = dn_even_block(p->columns, most_columns, column_unit);
     p->row_block = dn_even_block(p->rows, DN_MOST(REGION_ELEMENTS / p->column_block, 8 * unit), unit);
 
@@ -96,8 +102,7 @@ static void choose_blocks(product_step *p, size_t depth) {
         p->row_blocks = dn_divide_up(p->rows, p->row_block);
         p->column_blocks = dn_divide_up(p->columns, p->column_block);
         p->step.task_count = p->groups * p->row_blocks * p->column_blocks;
-        bool splits_rows = p->row_block > 2 * unit,
-             splits_columns = p->column_block > DN_MOST(2 * DN_PANEL, column_unit);
+        bool splits_rows = p->row_block > 2 * unit, splits_columns = p->column_block > least_columns;
         if (2 * p->step.task_count > wanted || (!splits_rows && !splits_columns)) return;
         if (splits_rows && (!splits_columns || p->by_column || p->rows > p->columns))
             p->row_block = dn_even_block(p->rows, dn_round_up(p->row_block / 2, unit), unit);
@@ -164,6 +169,12 @@ static const float *panels_for(const product_step *p, size_t group, size_t colum
     return panels;
 }
 
+// Those of the task that comes next, or of the last full block.
+static const float *next_panels(const product_step *p, size_t group, size_t column, size_t columns) {
+    if (!p->packed || column + columns == p->columns) return NULL;
+    return panels_for(p, group, DN_LEAST(column + columns, p->columns - columns), columns, 0);
+}
+
 static const float *fill_outside(const product_step *p, uint8_t *scratch) {
     float *outside = (float *)(scratch + p->outside_at);
     vfloat fill = vsplat(p->microkernel == dn_max_tile ? -INFINITY : 0);
@@ -195,6 +206,8 @@ static void task(const void *context, size_t index, int thread) {
                                                                                 : group * channels));
     const float *outside = p->has_sweep ? fill_outside(p, scratch) : NULL;
     *taps = (dn_tap){.depth = channels};
+    const float *next = row + region.rows == p->rows ? next_panels(p, group, column, region.columns) : NULL;
+    size_t tile_number = 0;
 
     // In a transposed convolution, rows a stride apart use the same taps, so they share a tile.
     size_t spacing = row_spacing(p), end = region.row + region.rows;
@@ -210,6 +223,7 @@ static void task(const void *context, size_t index, int thread) {
             }
             if (p->has_sweep)
                 tile.tap_count = dn_sweep_taps(&p->sweep, input, outside, at, spacing, tile.rows, taps);
+            dn_look_ahead(&tile, next, tile_number++);
             p->microkernel(&tile);
         }
     }

@@ -4,6 +4,7 @@
 #define DN_CPU_SIMD_H
 
 #include <math.h>
+#include <stddef.h>
 #include <stdint.h>
 
 // DN_TILE_ROWS is the most rows of two vectors that the registers hold, beside a row of weights.
@@ -38,6 +39,32 @@
 
 // Loops over rows must be unrolled for the sums to stay in registers.
 #define EACH_ROW(r, count) _Pragma("GCC unroll 8") for (size_t r = 0; r < (count); r++)
+
+// V8 pays an addition for each pointer that moves, so a WebAssembly loop takes several steps at fixed
+// offsets.
+#ifdef DN_WASM_SIMD
+#define DN_UNROLLED_STEPS 4
+#else
+#define DN_UNROLLED_STEPS 1
+#endif
+
+// Hides the sum from the compiler, which would otherwise turn those offsets back into additions.
+DN_INLINE const float *dn_advance(const float *pointer, size_t count) {
+    pointer += count;
+#ifdef DN_WASM_SIMD
+    __asm__ volatile("" : "+r"(pointer));
+#endif
+    return pointer;
+}
+
+// WebAssembly has no such instruction, but a slow series of loads keeps the processor fetching ahead of it.
+DN_INLINE void dn_prefetch(const float *at) {
+#ifdef DN_WASM_SIMD
+    (void)*(const volatile int32_t *)at;
+#else
+    __builtin_prefetch(at, 0, 2);
+#endif
+}
 
 typedef float vfloat __attribute__((vector_size(4 * DN_LANES)));
 typedef int32_t vint __attribute__((vector_size(4 * DN_LANES))); // also a comparison's mask

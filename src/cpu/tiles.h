@@ -7,10 +7,14 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/heap.h"
 #include "cpu/simd.h"
 
 // Weights are packed in panels of [depth][DN_PANEL], padded with zeros to whole panels.
 #define DN_PANEL ((size_t)2 * DN_LANES)
+
+// While some panels are in use, this many tiles fetch the next ones from memory.
+#define DN_AHEAD_SHARE 8
 
 // A run of `depth` inputs for each row, which meets the panel from depth `start`.
 typedef struct dn_tap {
@@ -25,7 +29,8 @@ typedef struct dn_tile {
     const dn_tap *taps;
     size_t tap_count;
     const float *panels;
-    size_t panel_size; // from one to the next
+    size_t panel_size;  // from one to the next
+    const float *ahead; // if set, weights to fetch meanwhile: one for every DN_AHEAD_SHARE in the panels
 
     const float *scale, *shift; // by column; with no scale the sums are stored as they are
     bool has_residual;
@@ -38,6 +43,12 @@ typedef struct dn_tile {
 // one.
 static inline size_t dn_next_tile_rows(size_t left) {
     return left <= DN_TILE_ROWS ? left : left < DN_TILE_ROWS * 3 / 2 ? (left + 1) / 2 : DN_TILE_ROWS;
+}
+
+// Sets `ahead` for the tile that is `number` among those that use its panels. `next` has as many, or is NULL.
+static inline void dn_look_ahead(dn_tile *tile, const float *next, size_t number) {
+    size_t share = dn_divide_up(tile->columns, DN_PANEL) * tile->panel_size / DN_AHEAD_SHARE;
+    tile->ahead = next && number < DN_AHEAD_SHARE ? next + number * share : NULL;
 }
 
 // sum[r][c] = taps' rows[r][k] * panel[start + k][c], over each tap and its depth

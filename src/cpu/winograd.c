@@ -196,7 +196,9 @@ static void multiply_points(const winograd_step *w, size_t count, size_t column,
     dn_tile tile = {.columns = columns, .taps = &tap, .tap_count = 1, .panel_size = panel_size(w)};
     for (size_t point = 0; point < DN_POINTS; point++) {
         tile.panels = weights + point * point_size(w) + column * w->channels;
-        for (size_t cell = 0; cell < count; cell += tile.rows) {
+        const float *next = point + 1 < DN_POINTS ? tile.panels + point_size(w) : NULL;
+        for (size_t cell = 0, number = 0; cell < count; cell += tile.rows) {
+            dn_look_ahead(&tile, next, number++);
             tile.rows = dn_next_tile_rows(count - cell);
             for (size_t r = 0; r < tile.rows; r++) {
                 tap.rows[r] = patches + point * w->patch_stride + (cell + r) * padded_channels(w);

@@ -45,7 +45,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (dn_trainer_restore(trainer, data, size, &h.error))
         assert_true(h.error.message[0]);
     else
-        assert_int_equal(dn_trainer_restore(trainer, dn_tensor_data(good), dn_tensor_bytes(good), NULL), DN_OK);
+        assert_int_equal(dn_trainer_restore(trainer, dn_tensor_data(good), dn_tensor_bytes(good), NULL),
+                         DN_OK);
     assert_same_tensors(dn_tensor_retain(good), save());
     assert_int_equal(h.live_blocks, live_blocks);
     return 0;

@@ -36,7 +36,8 @@ static int64_t awkward_integer(editor *e, int64_t near) {
 }
 
 static uint32_t awkward_float_bits(editor *e) {
-    static const float values[] = {0, -0.0F, 1, -1, 0.5F, 2.5F, 7, 1e-3F, 1e-40F, 1e6F, 3e9F, 1e19F, -3e38F, INFINITY, NAN};
+    static const float values[] = {0,      -0.0F, 1,    -1,    0.5F,   2.5F,     7,  1e-3F,
+                                   1e-40F, 1e6F,  3e9F, 1e19F, -3e38F, INFINITY, NAN};
     uint32_t bits;
     memcpy(&bits, &values[random_below(&e->random, DN_COUNT(values))], sizeof bits);
     return bits;

@@ -21,10 +21,12 @@ static double work_of(const dn_plan *plan) {
     for (int k = 0, loop_end = 0; k < plan->kernels.count; k++) {
         const dn_kernel *kernel = plan->kernels.items[k];
         if (kernel->kind == DN_KERNEL_REPEAT) loop_end = k + kernel->body_length;
-        if (kernel->kind == DN_KERNEL_REPEAT || k > loop_end) steps = kernel->body_length ? (double)dn_dim_now(kernel->steps) : 1;
+        if (kernel->kind == DN_KERNEL_REPEAT || k > loop_end)
+            steps = kernel->body_length ? (double)dn_dim_now(kernel->steps) : 1;
         double work = (double)dn_shape_count_now(&kernel->space);
         for (int i = 0; i < kernel->settings.window.rank; i++) work *= kernel->settings.window.size[i];
-        if (kernel->kind == DN_KERNEL_MATMUL || kernel->kind == DN_KERNEL_CONV || kernel->kind == DN_KERNEL_ATTENTION) {
+        if (kernel->kind == DN_KERNEL_MATMUL || kernel->kind == DN_KERNEL_CONV ||
+            kernel->kind == DN_KERNEL_ATTENTION) {
             const dn_shape *first = &kernel->inputs[0].shape;
             work *= (double)dn_dim_now(first->dims[kernel->kind == DN_KERNEL_CONV ? 1 : first->rank - 1]);
         }
@@ -107,7 +109,8 @@ static void compare_with_fresh(dn_session *used, int64_t from, int64_t to) {
     if (from != to && replayed.error.status != DN_OUT_OF_MEMORY &&
         !dn_session_create(model, NULL, &fresh, NULL)) {
         result lowered = run(fresh, inputs);
-        if (lowered.error.status != DN_OUT_OF_MEMORY && dn_failed(&lowered.error) != dn_failed(&replayed.error))
+        if (lowered.error.status != DN_OUT_OF_MEMORY &&
+            dn_failed(&lowered.error) != dn_failed(&replayed.error))
             fail_msg("a new session says \"%s\", a used one \"%s\"", lowered.error.message,
                      replayed.error.message);
         for (int i = 0; lowered.outputs[i] && replayed.outputs[i]; i++)

@@ -35,7 +35,8 @@ static size_t mutate(int seed, int file_count, char **paths, uint8_t *bytes) {
     size_t size = read_file(paths[random_below(&random_state, (uint32_t)file_count)], first);
     memcpy(bytes, first, size);
     if (!LLVMFuzzerCustomMutator) return LLVMFuzzerMutate(bytes, size, ROOM);
-    if (!LLVMFuzzerCustomCrossOver || !random_one_in(&random_state, 4)) return LLVMFuzzerCustomMutator(bytes, size, ROOM, (unsigned)seed);
+    if (!LLVMFuzzerCustomCrossOver || !random_one_in(&random_state, 4))
+        return LLVMFuzzerCustomMutator(bytes, size, ROOM, (unsigned)seed);
     size_t second_size = read_file(paths[random_below(&random_state, (uint32_t)file_count)], second);
     return LLVMFuzzerCustomCrossOver(first, size, second, second_size, bytes, ROOM, (unsigned)seed);
 }

@@ -8,16 +8,16 @@ static role role_of(role parent, const dn_field *field) {
         uint32_t number;
         role role;
     } schema[] = {
-        {MODEL, 7, GRAPH},         {MODEL, 8, OPSET},          {MODEL, 25, FUNCTION},
-        {FUNCTION, 7, NODE},       {FUNCTION, 9, OPSET},       {FUNCTION, 11, ATTRIBUTE},
-        {GRAPH, 1, NODE},          {GRAPH, 5, TENSOR},         {GRAPH, 11, PORT},
-        {GRAPH, 12, PORT},         {GRAPH, 15, SPARSE_TENSOR}, {NODE, 1, READ_NAME},
-        {NODE, 2, DEFINED_NAME},   {NODE, 4, OPERATOR},        {NODE, 5, ATTRIBUTE},
-        {ATTRIBUTE, 4, WORD},      {ATTRIBUTE, 5, TENSOR},     {ATTRIBUTE, 6, GRAPH},
-        {ATTRIBUTE, 9, WORD},      {ATTRIBUTE, 20, OTHER},     {ATTRIBUTE, 22, SPARSE_TENSOR},
-        {TENSOR, 1, SIZE},         {TENSOR, 2, ELEMENT_TYPE},  {TENSOR, 8, DEFINED_NAME},
-        {TENSOR, 9, ELEMENTS},     {SPARSE_TENSOR, 1, TENSOR}, {SPARSE_TENSOR, 2, TENSOR},
-        {PORT, 2, TYPE},           {TYPE, 1, TENSOR_TYPE},     {TENSOR_TYPE, 2, SHAPE},
+        {MODEL, 7, GRAPH},       {MODEL, 8, OPSET},          {MODEL, 25, FUNCTION},
+        {FUNCTION, 7, NODE},     {FUNCTION, 9, OPSET},       {FUNCTION, 11, ATTRIBUTE},
+        {GRAPH, 1, NODE},        {GRAPH, 5, TENSOR},         {GRAPH, 11, PORT},
+        {GRAPH, 12, PORT},       {GRAPH, 15, SPARSE_TENSOR}, {NODE, 1, READ_NAME},
+        {NODE, 2, DEFINED_NAME}, {NODE, 4, OPERATOR},        {NODE, 5, ATTRIBUTE},
+        {ATTRIBUTE, 4, WORD},    {ATTRIBUTE, 5, TENSOR},     {ATTRIBUTE, 6, GRAPH},
+        {ATTRIBUTE, 9, WORD},    {ATTRIBUTE, 20, OTHER},     {ATTRIBUTE, 22, SPARSE_TENSOR},
+        {TENSOR, 1, SIZE},       {TENSOR, 2, ELEMENT_TYPE},  {TENSOR, 8, DEFINED_NAME},
+        {TENSOR, 9, ELEMENTS},   {SPARSE_TENSOR, 1, TENSOR}, {SPARSE_TENSOR, 2, TENSOR},
+        {PORT, 2, TYPE},         {TYPE, 1, TENSOR_TYPE},     {TENSOR_TYPE, 2, SHAPE},
         {SHAPE, 1, DIMENSION},
     };
     bool is_number = field->wire != DN_DELIMITED;
@@ -31,7 +31,7 @@ static role role_of(role parent, const dn_field *field) {
 }
 
 static bool read_message(tree *t, dn_message message, role parent, int depth) {
-    DN_FOR_FIELDS(f, message) {
+    DN_FOR_FIELDS (f, message) {
         if (t->count == MOST_TWIGS) return false;
         role found = role_of(parent, &f);
         t->twigs[t->count++] =

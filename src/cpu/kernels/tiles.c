@@ -53,41 +53,54 @@ DN_INLINE void finish(const dn_tile *tile, size_t rows, size_t column, pair *sum
     }
 }
 
-// `rows` by `width` panels at `column`. Both counts are constants.
-DN_INLINE void multiply_panels(const dn_tile *tile, size_t rows, size_t width, size_t column,
-                               const float *panel) {
-    pair sums[ROWS]; // [panel][row]
-    size_t panel_size = tile->panel_size;
-    EACH_ROW (i, rows * width) sums[i] = (pair){vsplat(0), vsplat(0)};
-    for (const dn_tap *tap = tile->taps, *end = tap + tile->tap_count; tap != end; tap++) {
-        const float *inputs[ROWS], *weights = panel + tap->start * DN_PANEL;
-        EACH_ROW (r, rows) inputs[r] = tap->rows[r];
-        size_t k = 0, depth = tap->depth;
+// Adds one tap to the sums of `rows` by `width` panels, which lie `gap` floats apart. Both counts are
+// constants. The pointers move once in several steps, and leaving after any step also stops the compiler from
+// merging the steps, which would need more registers than there are.
+DN_INLINE void multiply_tap(const dn_tap *tap, size_t rows, size_t width, const float *panel, size_t gap,
+                            const float *ahead, pair *sums) {
+    const size_t steps = rows >= 4 ? DN_UNROLLED_STEPS : 1;
+    const float *inputs[ROWS], *weights = panel + tap->start * DN_PANEL;
+    EACH_ROW (r, rows) inputs[r] = tap->rows[r];
 #pragma GCC unroll 1
-        do {
+    for (size_t left = tap->depth; true; left -= steps) {
+        if (steps > 1) dn_prefetch(ahead);
+        EACH_ROW (k, steps) {
             EACH_ROW (p, width) {
-                pair w = load_pair(weights + p * panel_size), *sum = sums + p * rows;
+                pair w = load_pair(weights + k * DN_PANEL + p * gap), *sum = sums + p * rows;
                 EACH_ROW (r, rows) {
                     vfloat x = vsplat(inputs[r][k]);
                     sum[r] = (pair){vmadd(x, w.low, sum[r].low), vmadd(x, w.high, sum[r].high)};
                 }
             }
-            weights += DN_PANEL;
-        } while (++k != depth);
+            if (left == k + 1) return;
+        }
+        weights = dn_advance(weights, steps * DN_PANEL);
+        if (steps > 1) ahead = dn_advance(ahead, steps * DN_PANEL / DN_AHEAD_SHARE);
+        EACH_ROW (r, rows) inputs[r] = dn_advance(inputs[r], steps);
     }
-    EACH_ROW (p, width) finish(tile, rows, column + p * DN_PANEL, sums + p * rows, true);
 }
 
-// A thin tile takes several panels at once. That gives the multipliers enough independent sums, and memory,
-// which is the limit for a matrix by a vector, several streams to fetch.
+// Panel number `first`, and each `spacing` after it up to `width` in all.
+DN_INLINE void multiply_panels(const dn_tile *tile, size_t rows, size_t width, size_t first, size_t spacing) {
+    pair sums[ROWS]; // [panel][row]
+    const float *panel = tile->panels + first * tile->panel_size;
+    const float *ahead = tile->ahead ? tile->ahead : tile->panels;
+    EACH_ROW (i, rows * width) sums[i] = (pair){vsplat(0), vsplat(0)};
+    for (const dn_tap *tap = tile->taps, *end = tap + tile->tap_count; tap != end; tap++)
+        multiply_tap(tap, rows, width, panel, spacing * tile->panel_size,
+                     ahead + (first * tile->panel_size + tap->start * DN_PANEL) / DN_AHEAD_SHARE, sums);
+    EACH_ROW (p, width) finish(tile, rows, (first + p * spacing) * DN_PANEL, sums + p * rows, true);
+}
+
+// A thin tile takes several panels at once, which gives the multipliers enough independent sums. Memory is
+// then the limit, so the panels are far apart: each goes on where the last ended, and is fetched ahead.
 DN_INLINE void multiply(const dn_tile *tile, size_t rows) {
-    const float *panel = tile->panels;
-    size_t column = 0, width = rows == 1 ? 4 : rows == 2 ? 2 : 1;
-    for (; width > 1 && column + width * DN_PANEL <= tile->columns;
-         column += width * DN_PANEL, panel += width * tile->panel_size)
-        multiply_panels(tile, rows, width, column, panel);
-    for (; column < tile->columns; column += DN_PANEL, panel += tile->panel_size)
-        multiply_panels(tile, rows, 1, column, panel);
+    size_t width = rows == 1   ? 4
+                   : rows == 2 ? 2
+                               : 1,
+           rounds = width > 1 ? tile->columns / DN_PANEL / width : 0;
+    for (size_t i = 0; i < rounds; i++) multiply_panels(tile, rows, width, i, rounds);
+    for (size_t i = rounds * width; i * DN_PANEL < tile->columns; i++) multiply_panels(tile, rows, 1, i, 0);
 }
 
 #define MULTIPLY(rows)                                                                                       \
