@@ -7,7 +7,7 @@ PYTHON := .cache/python/bin/python
 TORCH_PYTHON := .cache/python-torch/bin/python
 suites = $(patsubst %,$(CASES)/%/.made,$1)
 
-.PHONY: cases test-cases test-models
+.PHONY: cases test-cases test-compiled test-models
 
 .cache/python/.made: requirements/test.txt
 .cache/python-torch/.made: requirements/test.txt requirements/models.txt
@@ -47,6 +47,12 @@ test-cases: cases ## the cases, natively under sanitizers; SUITES and FILTER=reg
 	@$(call configure,sanitize,-DDUNLIN_SIMD=$(SIMD) -DDUNLIN_SANITIZE=ON -DDUNLIN_TESTS=ON)
 	@$(call compile,sanitize,dunlin-cases)
 	@build/sanitize/dunlin-cases -k tests/conformance/known-failures.txt -f '$(FILTER)' $(addprefix $(CASES)/,$(SUITES))
+
+# The same after the compiler of the dunlin command. `make test` has the suite with the most to fold.
+test-compiled: test-cases
+	@build/sanitize/dunlin-cases -c -k tests/conformance/known-failures.txt -f '$(FILTER)' $(addprefix $(CASES)/,$(COMPILED_SUITES))
+test: test-compiled
+COMPILED_SUITES = $(if $(DUNLIN_EFFORT),$(SUITES),graphs)
 
 test-models: build browser $(call suites,trained quantised) ## trained models in Chromium; needs PyTorch and Hugging Face
 	$(NODE_TEST) tests/models/*.test.mjs

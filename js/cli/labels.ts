@@ -4,7 +4,7 @@ import JSON5 from 'json5';
 /** A Python string, or else a number that is a dict's key. */
 const PYTHON_TOKEN =
   /\bu?("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|(\d+)(?=\s*:)|[()]/g;
-const NUMBERED_LINE = /^(\d+)(?:\s*[:,.;]\s*|\s+)(\S.*)$/;
+const NUMBERED_LINE = /^(\d+)(?:\s*[:,;\t]|\. )\s*(\S.*)$/;
 const WORDNET_ID = /^n\d{8}\s+(?=\S)/;
 
 function decode(file: Uint8Array): string {
@@ -35,7 +35,8 @@ function fromData(data: object): string[] {
   if (Array.isArray(data)) return data.map(nameIn);
   if ('id2label' in data) return fromData(Object(data.id2label));
   const entries = Object.entries(data);
-  const isReversed = entries.every(([, value]) => Number.isInteger(value));
+  const isNumbered = entries.every(([key]) => /^\d+$/.test(key));
+  const isReversed = entries.every(([, value]) => Number.isInteger(value) && (!isNumbered || value < entries.length));
   const names = new Map(entries.map(([key, value]) => (isReversed ? [value, key] : [Number(key), value])));
   return entries.map((_, index) => nameIn(names.get(index), index));
 }

@@ -1,6 +1,7 @@
 #include "case.h"
 
 #include "sample.h"
+#include "support/compiled.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -12,6 +13,7 @@ enum { MAX_PORTS = 128 };
 
 typedef struct run {
     const char *folder;
+    bool must_compile;
     tolerance limit;
     dn_engine *engine;
     dn_model *model;
@@ -81,6 +83,20 @@ static void check_output(run *r, const char *name, const sample *expected, dn_te
         fail(r, VALUES_DIFFER, "output \"%s\" %s", name, why);
 }
 
+// Swaps the model for its compiled form. Where there is only one data set, its shapes are fixed too.
+static bool compile(run *r, dn_tensor *const *inputs) {
+    char path[PATH_CAPACITY];
+    dn_error error;
+    snprintf(path, sizeof path, "%s/test_data_set_1", r->folder);
+    dn_model *model = compiled(r->model, inputs, access(path, F_OK) != 0, DN_AS_FLOAT32, &error);
+    r->must_compile = false;
+    if (!model) return succeeded(r, error.status, &error);
+    dn_session_release(r->session);
+    dn_model_release(r->model);
+    r->model = model;
+    return succeeded(r, dn_session_create(model, NULL, &r->session, &error), &error);
+}
+
 static bool run_data_set(run *r, int set) {
     sample given[MAX_PORTS] = {0};
     sample expected[MAX_PORTS] = {0};
@@ -96,6 +112,7 @@ static bool run_data_set(run *r, int set) {
             dn_tensor_create(r->engine, s->type, s->rank, s->dims, s->data, &inputs[i], &error);
         ok = succeeded(r, status, &error);
     }
+    if (ok && r->must_compile) ok = compile(r, inputs);
     ok = ok && succeeded(r, dn_session_run(r->session, inputs, outputs, &error), &error);
     for (int i = 0; i < MAX_PORTS; i++) {
         if (ok && i < dn_model_output_count(r->model))
@@ -140,9 +157,9 @@ static void release(void *live_blocks, void *memory) {
     free(memory);
 }
 
-outcome case_run(const char *folder, int threads) {
+outcome case_run(const char *folder, int threads, bool compiles) {
     long live_blocks = 0;
-    run r = {.folder = folder, .stage = "loading"};
+    run r = {.folder = folder, .must_compile = compiles, .stage = "loading"};
     load_and_run(&r,
                  &(dn_engine_options){.threads = threads, .allocator = {allocate, release, &live_blocks}});
     dn_session_release(r.session);

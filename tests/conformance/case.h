@@ -2,6 +2,8 @@
 #ifndef CONFORMANCE_CASE_H
 #define CONFORMANCE_CASE_H
 
+#include <stdbool.h>
+
 typedef enum outcome_kind {
     MATCHED,
     REFUSED,       // the engine said DN_UNSUPPORTED
@@ -17,6 +19,6 @@ typedef struct outcome {
 enum { PATH_CAPACITY = 4096 };
 
 // One session runs the data sets in order and then the first again, which replays a cached plan.
-outcome case_run(const char *folder, int threads);
+outcome case_run(const char *folder, int threads, bool compiles);
 
 #endif

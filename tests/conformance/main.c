@@ -11,9 +11,10 @@
 #include <unistd.h>
 
 static const char usage[] =
-    "usage: dunlin-cases [-f REGEX] [-k KNOWN_FAILURES] [-t THREADS] [-s SECONDS] [-i] SUITE_FOLDER...\n"
+    "usage: dunlin-cases [-f REGEX] [-k KNOWN_FAILURES] [-t THREADS] [-s SECONDS] [-c] [-i] SUITE_FOLDER...\n"
     "  -f  run only the cases whose name, suite/case, matches\n"
     "  -s  the time limit for a case (default 300)\n"
+    "  -c  put each model through the compiler of the dunlin command first\n"
     "  -i  run in this process, for a debugger\n";
 
 // A line of known-failures.txt.
@@ -29,7 +30,7 @@ typedef struct runner {
     regex_t filter;
     int threads;
     unsigned seconds;
-    bool in_process;
+    bool in_process, compiles;
     known_failure known[MAX_KNOWN_FAILURES];
     int known_count;
     int passed, failed, skipped;
@@ -66,7 +67,7 @@ static outcome run_isolated(const runner *r, const char *folder) {
     pid_t child = fork();
     if (child == 0) {
         alarm(r->seconds);
-        result = case_run(folder, r->threads);
+        result = case_run(folder, r->threads, r->compiles);
         _exit(write(ends[1], &result, sizeof result) != sizeof result);
     }
     close(ends[1]);
@@ -92,7 +93,7 @@ static void run_case(runner *r, const char *folder, const char *name) {
     if (entry) entry->exists = true;
     if (regexec(&r->filter, name, 0, NULL, 0) != 0) return;
 
-    outcome result = r->in_process ? case_run(folder, r->threads) : run_isolated(r, folder);
+    outcome result = r->in_process ? case_run(folder, r->threads, r->compiles) : run_isolated(r, folder);
     if (result.kind == MATCHED && !entry)
         r->passed++;
     else if (result.kind == MATCHED)
@@ -133,12 +134,13 @@ int main(int argc, char **argv) {
     static runner r = {.seconds = 300};
     const char *filter = ".";
     bool understood = true;
-    for (int option; (option = getopt(argc, argv, "f:k:t:s:i")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "f:k:t:s:ic")) != -1;) {
         switch (option) {
         case 'f': filter = *optarg ? optarg : filter; break;
         case 'k': read_known_failures(&r, optarg); break;
         case 't': r.threads = (int)strtol(optarg, NULL, 10); break;
         case 's': r.seconds = (unsigned)strtoul(optarg, NULL, 10); break;
+        case 'c': r.compiles = true; break;
         case 'i': r.in_process = true; break;
         default: understood = false;
         }
