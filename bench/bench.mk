@@ -1,6 +1,6 @@
 WORKLOADS := .cache/workloads/.made
 
-.PHONY: bench bench-gpu
+.PHONY: bench bench-site bench-gpu
 
 $(WORKLOADS): $(wildcard bench/workloads/*.py) tests/cases/layout.py .cache/python-torch/.made
 	@.cache/python-torch/bin/python -m bench.workloads $(@D)
@@ -12,3 +12,6 @@ bench: build browser $(WORKLOADS) ## time Dunlin beside onnxruntime-web; ARGS=--
 bench-gpu: build $(WORKLOADS) ## the same on WebGPU, in Node; needs a real GPU
 	@$(NEED) vulkan
 	@node bench/gpu.mjs $(ARGS)
+
+bench-site: build browser $(WORKLOADS) ## time a compiled site's first answer over a slow link
+	@node bench/site.mjs $(ARGS)

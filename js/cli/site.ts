@@ -12,7 +12,7 @@ const ENGINE_FILES: Record<Backend | 'all', string[]> = {
   all: ['dunlin.mjs', 'cli/site/loader.mjs', 'cli/site/page.mjs', 'cli/site/page.css'],
   webgpu: CORE,
   webgl: CORE,
-  wasm: [...CORE, 'dunlin-relaxed-threads.wasm', 'dunlin-simd-threads.wasm', 'dunlin-worker.js'],
+  wasm: [...CORE, 'dunlin-relaxed-threads.wasm', 'dunlin-simd-threads.wasm', 'dunlin-worker.js', 'dunlin-proxy.js'],
   js: ['dunlin-plain.js'],
 };
 

@@ -160,10 +160,20 @@ void dn_survey(dn_compiler *c, dn_tensor *const *inputs) {
     dn_session_release(session);
 }
 
+// Linking gives an output that no node makes an Identity, from one slot of its name to another.
+static bool is_in_file(const dn_onnx_model *model, const dn_onnx_node *node) {
+    if (strcmp(node->operator_name, "Identity") != 0 || node->inputs.count != 1 || node->outputs.count != 1)
+        return true;
+    int from = node->inputs.items[0], to = node->outputs.items[0];
+    return from == DN_NO_SLOT || to == DN_NO_SLOT ||
+           strcmp(model->slots.items[from].name, model->slots.items[to].name) != 0;
+}
+
 const char *dn_describe_nodes(dn_compiler *c) {
     dn_text *text = &(dn_text){&c->arena};
     for (int i = 0; i < c->model->onnx.nodes.count; i++) {
         const dn_onnx_node *node = c->model->onnx.nodes.items[i];
+        if (!is_in_file(&c->model->onnx, node)) continue;
         dn_print(text, "%s" DN_NEXT_FIELD "%s", node->name, node->operator_name);
         for (int k = 0; k < node->outputs.count; k++) {
             if (node->outputs.items[k] == DN_NO_SLOT) continue;

@@ -57,16 +57,21 @@ for (const [weights, opset, bound] of [
   ['int8', 9, 0.01],
   ['int4', 9, 0.15],
 ]) {
-  test(`${weights} weights at opset ${opset} cause the error that is reported`, async (t) => {
+  test(`${weights} weights at opset ${opset} give valid ONNX, with the error that is reported`, async (t) => {
     const x = ramp(3);
     const { site, dunlin } = workspace(t, { 'old.onnx': layers(opset), 'x.npy': npy('<f4', '(3, 8, 8)', x.data) });
-    const { errors } = dunlin.json(`compile old.onnx --out site --backend wasm --weights ${weights} --input x.npy`);
+    const { errors, graph } = dunlin.json(
+      `compile old.onnx --out site --backend wasm --weights ${weights} --input x.npy`,
+    );
     const [actual, expected] = [await (await (await importSite(site)).load()).run({ x }), await original.run({ x })];
     const relative =
       Math.hypot(...actual.y.data.map((y, i) => y - expected.y.data[i])) / Math.hypot(...expected.y.data);
     assert.ok(relative > bound / 20 && relative < bound, `${relative}`);
     expectClose([errors[0].relative], [relative], 1e-2);
     assert.deepEqual(actual.masked.data, expected.masked.data);
+    shell(
+      `.cache/python/bin/python -c 'import onnx, sys; onnx.checker.check_model(sys.argv[1], True)' "${join(site, graph.file)}"`,
+    );
   });
 }
 
@@ -134,6 +139,6 @@ test('a site of format 1 opens, and one of a later format is refused', (t) => {
     'later/dunlin.json': JSON.stringify({ ...manifest, format: 2 }),
   });
   const [y] = dunlin.json('run', fixture, 'x.npy').outputs;
-  expectClose(y.data.slice(0, 4), EXPECTED);
+  expectClose(y.data.slice(0, 4), [-4.688479, -0.458578, -3.899228, -7.38383]); // from onnxruntime
   dunlin.fails(/has format 2, and this dunlin reads up to 1/, 'compile layers.onnx --out later');
 });
