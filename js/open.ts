@@ -1,5 +1,7 @@
 // From a source to a session's handler, and what is known of all sessions together.
 import { env } from './env.js';
+import { pooledBytes } from './gpu/buffers.js';
+import { webGpuOf } from './gpu/runner.js';
 import { acquireModel } from './load/jobs.js';
 import { type Choice, chooseBackend } from './providers.js';
 import { proxyHome, startedProxy } from './proxy/client.js';
@@ -13,7 +15,7 @@ export async function openHandler(source: Source, options: SessionOptions): Prom
   checkOverrides(options.freeDimensionOverrides ?? {});
   const choice = await chooseBackend(options);
   const home = env.wasm.proxy && choice.name === 'wasm' ? await proxyHome() : choice.home;
-  const shared = await acquireModel(home, source, options);
+  const shared = await acquireModel(home, source, options, webGpuOf(choice.gpu));
   try {
     return [await shared.model.createSession(choice.gpu, options, () => shared.release()), choice];
   } catch (error) {
@@ -23,9 +25,9 @@ export async function openHandler(source: Source, options: SessionOptions): Prom
 }
 
 /** The memory that all sessions hold at this moment. */
-export async function memoryUsage(): Promise<Usage> {
+export async function memoryUsage(): Promise<Usage & { gpuBytes: number }> {
   const homes = new Set([ownThread, (await startedProxy()) ?? ownThread]);
-  const total = { cpuBytes: 0, reservedBytes: 0 };
+  const total = { cpuBytes: 0, reservedBytes: 0, gpuBytes: pooledBytes() };
   for (const home of homes) {
     const { cpuBytes, reservedBytes } = await home.usage();
     total.cpuBytes += cpuBytes;

@@ -33,6 +33,11 @@ interface Pooled<Buffer> extends Held<Buffer> {
   suspect: boolean;
 }
 
+let allBytes = 0;
+
+/** The size of the buffers of every pool. */
+export const pooledBytes = (): number => allBytes;
+
 export class BufferPool<Buffer extends Resource = GPUBuffer> {
   /** The size of all its buffers, in use or free. */
   bytes = 0;
@@ -42,15 +47,18 @@ export class BufferPool<Buffer extends Resource = GPUBuffer> {
   private fresh: Pooled<Buffer>[] = [];
   private serial = 0;
   private clock = 0;
+  /** The pool does not refer to a buffer in use, so one that its tensor's owner has forgotten is collected. */
+  private readonly forgotten = new FinalizationRegistry<number>((size) => this.count(-size));
 
   constructor(
     private readonly make: (size: number) => Buffer,
     private readonly largest: number,
   ) {}
 
-  take(bytes: number): Held<Buffer> {
+  /** One that `stays` for long is not rounded up for the sake of reuse. */
+  take(bytes: number, stays = false): Held<Buffer> {
     const power = 2 ** (32 - Math.clz32(Math.max(bytes, 256) - 1));
-    const step = power <= DOUBLING_BYTES ? power : power / 16;
+    const step = stays ? 256 : power <= DOUBLING_BYTES ? power : power / 16;
     const size = Math.max(Math.min(Math.ceil(bytes / step) * step, this.largest), bytes);
     const pooled = this.free.get(size)?.pop() ?? this.create(size);
     pooled.holders = 1;
@@ -91,12 +99,20 @@ export class BufferPool<Buffer extends Resource = GPUBuffer> {
 
   destroyFree(picks: (pooled: Pooled<Buffer>) => boolean = () => true): void {
     for (const [size, list] of this.free) {
-      for (const pooled of list.filter(picks)) pooled.buffer.destroy();
+      for (const pooled of list.filter(picks)) {
+        pooled.buffer.destroy();
+        this.forgotten.unregister(pooled);
+        this.count(-size);
+      }
       const kept = list.filter((pooled) => !picks(pooled));
-      this.bytes -= size * (list.length - kept.length);
       if (kept.length) this.free.set(size, kept);
       else this.free.delete(size);
     }
+  }
+
+  private count(bytes: number): void {
+    this.bytes += bytes;
+    allBytes += bytes;
   }
 
   private create(size: number): Pooled<Buffer> {
@@ -104,7 +120,8 @@ export class BufferPool<Buffer extends Resource = GPUBuffer> {
     const pooled = { buffer, size, serial: this.serial++, holders: 0, freedAt: 0, suspect: false };
     this.owned.set(buffer, pooled);
     this.fresh.push(pooled);
-    this.bytes += size;
+    this.count(size);
+    this.forgotten.register(buffer, size, pooled);
     return pooled;
   }
 }

@@ -5,6 +5,7 @@ import type { BufferPool, Held, Resource } from './buffers.js';
 import type { Read } from './device.js';
 import type { ShaderCache } from './shaders.js';
 import type { Lap } from './stopwatch.js';
+import type { WeightStore } from './weights.js';
 
 export const [CREATE, BORROW, FORGET, WRITE, READ, COMPILE, DISPATCH, LABEL, DRAW] = [0, 1, 2, 3, 4, 5, 6, 7, 8];
 const LENGTH_SHIFT = 8;
@@ -12,6 +13,8 @@ const LENGTH_SHIFT = 8;
 export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader extends object = object> {
   /** If set, the work is timed into it. A labelled kernel has a lap of its own. */
   laps: Lap[] | undefined;
+  /** Has the buffers that the commands name and do not create. */
+  weights: WeightStore | undefined;
 
   protected readonly buffers = new Map<number, Held<Buffer>>();
   /** One that did not compile is its error. */
@@ -24,7 +27,7 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
   ) {}
 
   buffer(name: number): Held<Buffer> {
-    return this.buffers.get(name) as Held<Buffer>;
+    return (this.buffers.get(name) ?? this.weights?.buffer(name)) as Held<Buffer>;
   }
 
   /** Plays what the core has queued, and waits for its reads and for those that `alsoRead` then gives. */
@@ -39,7 +42,7 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
       await this.perform(() => this.obeyAll(words, shaders), alsoRead);
     } catch (cause) {
       c.dn_wasm_played(this.core, true, error);
-      throw cause;
+      throw (await this.weights?.takeFailure()) ?? cause;
     }
     this.runtime.check(c.dn_wasm_played(this.core, false, error));
   }

@@ -109,7 +109,7 @@ export class Gpu {
     throw this.lost ?? failure('the GPU failed', cause);
   }
 
-  private destroyFree(): void {
+  destroyFree(): void {
     this.buffers.destroyFree();
     this.staging.destroyFree();
   }

@@ -7,8 +7,11 @@ import { type BeforeEach, SLICE_MS } from '../wasm/slices.js';
 import type { WebGl } from '../webgl/context.js';
 import type { CommandPlayer } from './commands.js';
 import type { Gpu, Read } from './device.js';
+import { WeightStore } from './weights.js';
 
 export type AnyGpu = Gpu | WebGl;
+
+export const webGpuOf = (gpu: AnyGpu | undefined): Gpu | undefined => (gpu && 'device' in gpu ? gpu : undefined);
 
 export const isOnGpu = (tensor: Tensor | null | undefined): tensor is Tensor => tensor?.location === 'gpu-buffer';
 
@@ -45,9 +48,18 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
     return this.gpu.canTime;
   }
 
+  /** Before the first run. Without it, and on WebGL, the session uploads the weights for itself. */
+  shareWeights(model: Pointer): void {
+    const gpu = webGpuOf(this.gpu);
+    if (!gpu) return;
+    this.player.weights = WeightStore.of(this.runtime, model, gpu);
+    this.runtime.c.dn_wasm_share_in_depot(this.core, this.player.weights.id);
+  }
+
   /** After the core's session has been released. */
   dispose(): void {
     this.player.forgetAll();
+    this.player.weights?.release();
     this.gpu.removeSession();
   }
 
@@ -77,6 +89,7 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
       for (; status === PENDING || status === PAUSED; status = resume(status === PAUSED)) {
         if (status === PENDING) {
           await this.player.play();
+          await this.player.weights?.restoreWanted();
         } else if (performance.now() > sliceEnd) {
           await nextTask();
           sliceEnd = performance.now() + SLICE_MS;

@@ -18,8 +18,14 @@ export interface OpenFile {
   discard?(): Promise<void>;
 }
 
-const blobNames = new WeakMap<Blob, string>();
-let blobCount = 0;
+const serials = new WeakMap<object, number>();
+let serialCount = 0;
+
+/** A number that stands for an object, and does not keep it alive. */
+export function serialOf(thing: object): number | undefined {
+  if (!serials.has(thing)) serials.set(thing, serialCount++);
+  return serials.get(thing);
+}
 
 const isBlob = (source: Source): source is Blob => classOf(source) === 'Blob' || classOf(source) === 'File';
 
@@ -32,9 +38,7 @@ export function isLocal(source: Source): boolean {
 /** A name that is the same wherever this source is given again, if it can have one. */
 export function addressOf(source: Source): string | undefined {
   if (source instanceof URL) return source.href;
-  if (!isBlob(source)) return undefined;
-  if (!blobNames.has(source)) blobNames.set(source, `Blob ${blobCount++}`);
-  return blobNames.get(source);
+  return isBlob(source) ? `Blob ${serialOf(source)}` : undefined;
 }
 
 async function openLocalUrl(url: URL, signal: AbortSignal): Promise<OpenFile> {

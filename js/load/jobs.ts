@@ -1,8 +1,9 @@
 // Loads in progress. Calls that ask for the same files at the same time join one, which ends when all have left.
+import type { Gpu } from '../gpu/device.js';
 import { cancellation } from '../platform.js';
 import { listExternal, type Source, toSource } from '../sources.js';
 import type { Home, LoadOptions, LoadProgress } from '../wasm/home.js';
-import { addressOf, isLocal } from './files.js';
+import { addressOf, isLocal, serialOf } from './files.js';
 import { Reading } from './reading.js';
 import { findOrLoad, type SharedModel } from './shelf.js';
 
@@ -56,8 +57,8 @@ class Job {
     });
   }
 
-  async run(home: Home, source: Source, options: LoadOptions): Promise<void> {
-    const reading = new Reading(source, options, this.controller.signal, (progress) => {
+  async run(home: Home, source: Source, options: LoadOptions, gpu?: Gpu): Promise<void> {
+    const reading = new Reading(source, options, gpu, this.controller.signal, (progress) => {
       for (const waiter of this.waiters) waiter.hear(progress);
     });
     try {
@@ -70,20 +71,20 @@ class Job {
   }
 }
 
-/** The caller releases the result. */
-export async function acquireModel(home: Home, source: Source, options: LoadOptions): Promise<SharedModel> {
+/** The caller releases the result. With a `gpu`, it may suit no other. */
+export async function acquireModel(home: Home, source: Source, options: LoadOptions, gpu?: Gpu): Promise<SharedModel> {
   if (options.signal?.aborted) throw cancellation('the load', options.signal);
   const external = listExternal(options.externalData);
   const sources = [source, ...external.map(({ data }) => toSource(data))];
   const addresses = sources.map(addressOf);
-  const request = [home.name, !!options.cache, addresses, external.map(({ path }) => path)];
+  const request = [home.name, gpu && serialOf(gpu), !!options.cache, addresses, external.map(({ path }) => path)];
   const key = addresses.every(Boolean) ? JSON.stringify(request) : undefined;
 
   const running = key && jobs.get(key);
   if (running) return running.wait(options);
   const job = new Job(key);
   const model = job.wait(options);
-  const run = (): Promise<void> => job.run(home, source, options);
+  const run = (): Promise<void> => job.run(home, source, options, gpu);
   if (sources.every(isLocal)) localTurn = localTurn.then(run);
   else run();
   return model;

@@ -1,4 +1,5 @@
 // One attempt to get a model: its files, as they are compared with those of open models and then loaded.
+import type { Gpu } from '../gpu/device.js';
 import { failure, nextTask } from '../platform.js';
 import { externalSource, nameOf, type Source } from '../sources.js';
 import type { Home, LoadOptions, LoadProgress, Model } from '../wasm/home.js';
@@ -31,6 +32,7 @@ export class Reading {
   constructor(
     private readonly source: Source,
     private readonly options: LoadOptions,
+    readonly gpu: Gpu | undefined,
     private readonly signal: AbortSignal,
     private readonly report: (progress: LoadProgress) => void,
   ) {}
@@ -59,7 +61,7 @@ export class Reading {
   async load(home: Home): Promise<[Model, Fingerprint[]]> {
     // The engine starts while the server is asked for the file.
     const opening = this.open('');
-    const starting = home.startLoader();
+    const starting = home.startLoader(this.gpu);
     await Promise.allSettled([opening, starting]);
     const loader = await starting;
     try {

@@ -15,6 +15,10 @@ export class SharedModel {
     shelf.add(this);
   }
 
+  suits(home: Home, { gpu }: Reading): boolean {
+    return home === this.home && (this.model.onlyOn ?? gpu) === gpu;
+  }
+
   retain(): this {
     this.users++;
     return this;
@@ -29,7 +33,7 @@ export class SharedModel {
 
 async function find(home: Home, reading: Reading): Promise<SharedModel | undefined> {
   for (const shared of shelf) {
-    if (shared.home !== home) continue;
+    if (!shared.suits(home, reading)) continue;
     // Its last session may go while the files are being compared.
     shared.retain();
     try {
@@ -52,7 +56,7 @@ export async function findOrLoad(home: Home, reading: Reading): Promise<SharedMo
     const [model, prints] = await reading.load(home);
     // A download shows only now what it holds.
     const loaded = new SharedModel(home, model, prints);
-    const first = [...shelf].find((other) => other.home === home && sameContent(other.prints, prints)) ?? loaded;
+    const first = [...shelf].find((other) => other.suits(home, reading) && sameContent(other.prints, prints)) ?? loaded;
     first.prints.forEach(({ identities }, index) => {
       for (const identity of prints[index]?.identities ?? []) identities.add(identity);
     });

@@ -71,6 +71,12 @@ export interface Exports {
   dn_wasm_observe(session: Pointer, observed: boolean): void;
   dn_wasm_tell_placement(session: Pointer, error: Pointer): Status;
 
+  // src/wasm/depot.c
+  dn_wasm_stream_to_depot(loader: Pointer, id: number): void;
+  dn_wasm_share_in_depot(gpu: Pointer, id: number): void;
+  dn_wasm_wanted_weight(model: Pointer): Pointer;
+  dn_wasm_restore_weight(model: Pointer, name: Pointer, room: Pointer, error: Pointer): Status;
+
   // src/wasm/generation.c
   dn_wasm_generator_create(
     session: Pointer,
@@ -106,10 +112,20 @@ export function stringAt(memory: Uint8Array, address: Pointer): string {
   return new TextDecoder().decode(text.slice(0, text.indexOf(0)));
 }
 
+/** A `dn_depot`. The data lasts only for the call. */
+export interface Depot {
+  holds(name: number): boolean;
+  append(name: number, total: number, data: Uint8Array): void;
+}
+
 export function imports(
   memory: WebAssembly.Memory,
   wake: (worker: number) => void,
   tell: (text: Pointer) => void,
+  depots?: ReadonlyMap<number, Depot>,
 ): WebAssembly.Imports {
-  return { env: { memory }, dunlin: { wake, tell } };
+  const holds = (id: number, name: Pointer) => depots?.get(id)?.holds(name >>> 0);
+  const append = (id: number, name: Pointer, total: number, bytes: Pointer, size: number) =>
+    depots?.get(id)?.append(name >>> 0, total, new Uint8Array(memory.buffer, bytes >>> 0, size));
+  return { env: { memory }, dunlin: { wake, tell, holds, append } };
 }

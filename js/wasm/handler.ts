@@ -84,6 +84,7 @@ export class SessionHandler {
     );
     try {
       this.runner = gpu && attachGpu(runtime, this.session, gpu, preferredOutputLocation);
+      this.runner?.shareWeights(model);
     } catch (error) {
       c.dn_session_release(this.session);
       throw error;

@@ -1,5 +1,6 @@
 // A home is a thread that keeps models and makes their sessions. This file says what one does, and is the caller's own.
 import type { InferenceSession } from 'onnxruntime-common';
+import type { Gpu } from '../gpu/device.js';
 import type { AnyGpu } from '../gpu/runner.js';
 import type { ExternalData } from '../sources.js';
 import type { Pointer } from './abi.js';
@@ -30,6 +31,8 @@ export interface LoadOptions {
 export type SessionOptions = Omit<InferenceSession.SessionOptions, 'externalData'> & LoadOptions;
 
 export interface Model {
+  /** Set if its weights went straight to this GPU. */
+  readonly onlyOn?: Gpu | undefined;
   /** `ended` is called when the session has been freed. */
   createSession(gpu: AnyGpu | undefined, options: SessionOptions, ended: () => Promise<void>): Promise<Handler>;
   /** After its sessions. */
@@ -55,22 +58,25 @@ export interface Loader {
 
 export interface Home {
   readonly name: string;
-  startLoader(): Promise<Loader>;
+  /** With a `gpu`, a very large model's weights go straight there. */
+  startLoader(gpu?: Gpu): Promise<Loader>;
   usage(): Promise<Usage>;
 }
 
 const onOwnThread = (language: Language): Home => ({
   name: language,
-  async startLoader() {
+  async startLoader(streamsTo) {
     await startEngine(language);
     return new WasmLoader(
       language,
-      (runtime, model, release): OwnModel => ({
+      (runtime, model, release, onlyOn): OwnModel => ({
+        onlyOn,
         runtime,
         pointer: model,
         createSession: async (gpu, options, ended) => new SessionHandler(runtime, model, gpu, options, ended),
         release,
       }),
+      streamsTo,
     );
   },
   usage: async () => usage(),

@@ -1,4 +1,6 @@
 // Streams a model's files into a `dn_loader` through a small window, so that no large file is ever held whole.
+import type { Gpu } from '../gpu/device.js';
+import { WeightStore } from '../gpu/weights.js';
 import type { Pointer } from './abi.js';
 import type { Language } from './builds.js';
 import { type Lease, leaseOwnMemory, leasePooledMemory } from './memories.js';
@@ -6,6 +8,8 @@ import type { Runtime } from './runtime.js';
 
 /** A model with more than this gets a memory of its own. */
 const LARGE_BYTES = 16 << 20;
+/** For WebGPU, a model with more than this goes straight there. A smaller one may be repacked, and serves the CPU too. */
+const STREAMED_BYTES = 512 << 20;
 /** Small enough to stay in the cache between the copy in and the copy out. */
 const WINDOW_BYTES = 1 << 18;
 const WORD_BYTES = 8;
@@ -15,6 +19,8 @@ const END_OF_FILE = Symbol();
 class Site {
   private loader: Pointer = 0;
   private window: Pointer = 0;
+  /** Set once the weights go to a GPU. */
+  store: WeightStore | undefined;
 
   constructor(readonly lease: Lease) {
     const { runtime } = lease;
@@ -25,6 +31,12 @@ class Site {
       this.release();
       throw error;
     }
+  }
+
+  streamTo(gpu: Gpu): void {
+    const { runtime } = this.lease;
+    this.store ??= new WeightStore(runtime, gpu);
+    runtime.c.dn_wasm_stream_to_depot(this.loader, this.store.id);
   }
 
   write(chunk: Uint8Array): void {
@@ -50,6 +62,7 @@ class Site {
     const { c } = this.lease.runtime;
     c.free(this.window);
     c.dn_loader_release(this.loader);
+    this.store?.release();
     this.lease.release();
   }
 }
@@ -66,7 +79,8 @@ export class WasmLoader<Model> {
 
   constructor(
     private readonly language: Language,
-    private readonly wrap: (runtime: Runtime, model: Pointer, release: () => Promise<void>) => Model,
+    private readonly wrap: (runtime: Runtime, model: Pointer, release: () => Promise<void>, onlyOn?: Gpu) => Model,
+    private readonly gpu?: Gpu,
   ) {}
 
   async expect(bytes: number): Promise<void> {
@@ -74,21 +88,28 @@ export class WasmLoader<Model> {
   }
 
   async write(chunk: Uint8Array): Promise<void> {
-    (await this.siteFor(chunk.length)).write(chunk);
+    const site = await this.siteFor(chunk.length);
+    site.write(chunk);
     this.journal?.push(new Uint8Array(chunk));
     this.written += chunk.length;
+    await site.store?.keepUp(false);
   }
 
   async endFile(): Promise<string | Model> {
     const site = await this.siteFor(0);
+    await site.store?.keepUp(true);
     const next = site.endFile();
     this.journal?.push(END_OF_FILE);
     if (typeof next === 'string') return next;
     const lease = site.lease.retain();
-    return this.wrap(lease.runtime, next, async () => {
+    const store = site.store?.retain();
+    if (store) store.model = next;
+    const release = async (): Promise<void> => {
+      store?.release();
       lease.runtime.c.dn_model_release(next);
       lease.release();
-    });
+    };
+    return this.wrap(lease.runtime, next, release, store?.gpu);
   }
 
   async release(): Promise<void> {
@@ -97,8 +118,14 @@ export class WasmLoader<Model> {
   }
 
   private async siteFor(moreBytes: number): Promise<Site> {
-    const { journal } = this;
     const bytes = this.written + moreBytes;
+    const site = await this.siteHolding(bytes);
+    if (this.gpu && bytes > STREAMED_BYTES) site.streamTo(this.gpu);
+    return site;
+  }
+
+  private async siteHolding(bytes: number): Promise<Site> {
+    const { journal } = this;
     if (!journal || bytes <= LARGE_BYTES) {
       this.site ??= new Site(await leasePooledMemory(this.language));
       return this.site;

@@ -1,6 +1,6 @@
 // A runtime is one WebAssembly memory, with an instance of the module and a `dn_engine` in it.
 import { env } from '../env.js';
-import { ERROR, type Exports, imports, MAX_RANK, type Pointer, type Status, stringAt } from './abi.js';
+import { type Depot, ERROR, type Exports, imports, MAX_RANK, type Pointer, type Status, stringAt } from './abi.js';
 import { type Build, chooseBuild, type Language, loadBuild, type PlainModule } from './builds.js';
 import { type PoolWorker, startWorkers, wantedThreads } from './pool.js';
 
@@ -68,6 +68,8 @@ export class Runtime {
     readonly host: Host,
     readonly memory: WebAssembly.Memory,
     readonly c: Exports,
+    /** By their ids. */
+    readonly depots: Map<number, Depot>,
   ) {
     c._initialize();
     this.error = this.allocate(ERROR.size);
@@ -83,9 +85,10 @@ export class Runtime {
     const memory = isPlain ? plainMemory() : createMemory(workers.length > 0);
     const wake = (worker: number): void => workers[worker - 1]?.post(id);
     const tell = (text: Pointer): void => runtime.listener?.(runtime.string(text));
-    const given = imports(memory, wake, tell);
+    const depots = new Map<number, Depot>();
+    const given = imports(memory, wake, tell, depots);
     const exports = isPlain ? module(given) : (await WebAssembly.instantiate(module, given)).exports;
-    const runtime: Runtime = new Runtime(id, host, memory, exports as unknown as Exports);
+    const runtime: Runtime = new Runtime(id, host, memory, exports as unknown as Exports, depots);
     // Nothing waits for a worker to take this in, since it may be busy for as long as another run lasts.
     workers.forEach((worker, index) => {
       const stackTop = runtime.allocate(STACK_BYTES) + STACK_BYTES;

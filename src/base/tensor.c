@@ -61,10 +61,12 @@ void dn_tensor_release(dn_tensor *tensor) {
         dn_free(form);
     }
     dn_free(tensor->data);
+    dn_free(tensor->ticket);
     dn_free(tensor);
 }
 
 bool dn_tensor_hold_data(dn_tensor *tensor, dn_error *error) {
+    if (!tensor->stand_in && !dn_tensor_at_hand(tensor, error)) return false;
     if (!tensor->data) {
         tensor->data = dn_alloc(tensor->heap, (int64_t)dn_tensor_bytes(tensor), error);
         if (!tensor->data) return false;

@@ -32,6 +32,9 @@ struct dn_tensor {
     const dn_form *stand_in;
     bool wanted; // on the host
 
+    bool is_weight; // a model's own, which never changes
+    void *ticket;   // for a weight that went from the file to a depot, and so has no data: its name there
+
     // Set for a prefix: a stack of matrices that are the first rows of those in `store`, which has
     // dn_dim_room of them each. It has no data or forms itself.
     dn_tensor *store;
@@ -61,7 +64,8 @@ static inline dn_tensor **dn_sequence_items(const dn_tensor *sequence) {
     return (dn_tensor **)sequence->data;
 }
 
-// A weight's `data` may be read only between these two. Holding restores it if a form stands in for it.
+// A weight's `data` may be read only between these two. Holding restores it if a form stands in for it, and
+// if only a depot has it, fails as dn_tensor_at_hand does.
 bool dn_tensor_hold_data(dn_tensor *tensor, dn_error *error);
 void dn_tensor_let_go_data(dn_tensor *tensor);
 

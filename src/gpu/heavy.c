@@ -21,7 +21,8 @@ static bool is_fixed(const dn_view *view) {
 // If the view is of a weight, turns it into one of a copy in which the columns are innermost.
 static const dn_packing *pack(dn_shader *s, dn_view *view, const dn_mapping *mapping) {
     static const dn_variable ORDER[] = {DN_COLUMN, DN_DEPTH, DN_TAP, DN_BATCH}; // from the inside out
-    if (dn_buffer_of(s->shop->plan, view)->kind != DN_BUFFER_CONSTANT || !is_fixed(view)) return NULL;
+    const dn_buffer *buffer = dn_buffer_of(s->shop->plan, view);
+    if (buffer->kind != DN_BUFFER_CONSTANT || buffer->tensor->ticket || !is_fixed(view)) return NULL;
     dn_packing *packing = dn_new(s->shop->lasting, dn_packing, 1);
     if (!packing) return NULL;
     int axes[DN_MAX_RANK], count = 0;

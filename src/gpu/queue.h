@@ -34,6 +34,7 @@ struct dn_gpu {
     dn_gpu_limits limits;
     dn_arena arena; // of `copier`
     dn_step copier;
+    dn_depot depot;
 
     // There is always room to forget every name and to read the fault, so that those cannot fail.
     dn_word *words;

@@ -18,6 +18,7 @@ static void release_resident(dn_form *form) {
 // Reading back takes time, so a resident never stands in for a weight's data.
 static const dn_form_kind RESIDENT = {.release = release_resident};
 
+// With no `gpu`, the form only names the weight in a depot.
 static dn_resident *resident_of(dn_gpu *gpu, dn_tensor *tensor, const dn_packing *packing, dn_error *error) {
     for (dn_form *form = tensor->forms; form; form = form->next) {
         dn_resident *resident = (dn_resident *)form;
@@ -25,10 +26,10 @@ static dn_resident *resident_of(dn_gpu *gpu, dn_tensor *tensor, const dn_packing
             (packing ? !memcmp(&resident->packing, packing, sizeof *packing) : !resident->packing.rank))
             return resident;
     }
-    dn_resident *resident = dn_alloc(gpu->heap, sizeof *resident, error);
+    dn_resident *resident = dn_alloc(tensor->heap, sizeof *resident, error);
     if (!resident) return NULL;
     *resident = (dn_resident){{.kind = &RESIDENT}, gpu, packing ? *packing : (dn_packing){0}};
-    gpu->references++;
+    if (gpu) gpu->references++;
     dn_tensor_add_form(tensor, &resident->form, false);
     return resident;
 }
@@ -70,7 +71,28 @@ static void upload(dn_gpu *gpu, dn_resident *resident, dn_tensor *source, dn_err
     if (dn_failed(error)) dn_evict(resident);
 }
 
+void dn_gpu_use_depot(dn_gpu *gpu, dn_depot depot) {
+    gpu->depot = depot;
+}
+
+// The depot, and not the form, knows whether it has the weight: a model may be on several GPUs.
+static dn_word deposit(dn_gpu *gpu, dn_tensor *weight, const dn_packing *packing, dn_error *error) {
+    if (weight->ticket) return (dn_word)weight->ticket;
+    const dn_depot *depot = &gpu->depot;
+    dn_resident *name = resident_of(NULL, weight, packing, error);
+    if (name && !depot->holds(depot->id, name) && dn_tensor_hold_data(weight, error)) {
+        dn_tensor *source = packing ? packed(weight, packing, error) : dn_tensor_retain(weight);
+        if (source)
+            depot->append(depot->id, name, dn_tensor_bytes(source), source->data, dn_tensor_bytes(source));
+        dn_tensor_release(source);
+        dn_tensor_let_go_data(weight);
+    }
+    return dn_failed(error) ? 0 : (dn_word)name;
+}
+
 dn_word dn_packed_buffer(dn_gpu *gpu, dn_tensor *tensor, const dn_packing *packing, dn_error *error) {
+    if (tensor && tensor->is_weight && gpu->depot.id && !dn_failed(error))
+        return deposit(gpu, tensor, packing, error);
     dn_resident *resident = dn_failed(error) ? NULL : resident_of(gpu, tensor, packing, error);
     if (resident && !resident->piece_count && dn_keep(gpu, tensor, error)) {
         dn_tensor *copy = packing ? packed(tensor, packing, error) : NULL;
@@ -146,6 +168,7 @@ dn_tensor *dn_gpu_clone(dn_gpu *gpu, dn_tensor *tensor, int rank, dn_error *erro
 }
 
 dn_tensor *dn_gpu_own(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
+    if (tensor->is_weight) return dn_tensor_retain(tensor);
     const dn_resident *resident = resident_of(gpu, tensor, NULL, error);
     if (!resident) return NULL;
     return resident->borrowed ? dn_gpu_clone(gpu, tensor, tensor->rank, error) : dn_tensor_retain(tensor);

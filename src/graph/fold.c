@@ -8,6 +8,7 @@ enum { FREE_BYTES = 256 * 1024 };
 typedef struct mark {
     int64_t source_bytes; // of the constants that it comes from
     bool needed;
+    bool is_remote; // one of those constants is only on a GPU
 } mark;
 
 static int64_t bytes_of(dn_value node) {
@@ -45,14 +46,18 @@ bool dn_fold(dn_graph *graph, int count, const dn_value *roots) {
     for (int i = 0; i < nodes.count; i++) {
         dn_value node = nodes.items[i];
         int64_t sum = node->kind == DN_CONSTANT ? bytes_of(node) : 0;
-        for (int k = 0; k < node->input_count; k++) sum += marks[node->inputs[k]->position].source_bytes;
+        marks[i].is_remote = node->kind == DN_CONSTANT && node->tensor->ticket;
+        for (int k = 0; k < node->input_count; k++) {
+            sum += marks[node->inputs[k]->position].source_bytes;
+            marks[i].is_remote |= marks[node->inputs[k]->position].is_remote;
+        }
         marks[i].source_bytes = DN_LEAST(sum, bytes_of(node));
     }
     for (int i = 0; i < count; i++) marks[roots[i]->position].needed = true;
     for (int i = nodes.count - 1; i >= 0; i--) {
         dn_value node = nodes.items[i];
         if (!marks[i].needed) continue;
-        if (is_worth_folding(node, marks[i].source_bytes)) {
+        if (!marks[i].is_remote && is_worth_folding(node, marks[i].source_bytes)) {
             if (!dn_push(&graph->arena, &folded, node)) return false;
         } else if (node->origin == DN_FROM_SHAPES && !dn_is_view(node) && node->input_count &&
                    dn_known_dims(node)) {

@@ -25,7 +25,7 @@ static int by_place(const void *a, const void *b) {
 }
 
 bool dn_external_begin(dn_external_reader *reader, dn_onnx_model *model, dn_error *error) {
-    *reader = (dn_external_reader){.model = model};
+    *reader = (dn_external_reader){.model = model, .depot = reader->depot};
     for (int i = 0; i < model->externals.count; i++) {
         const dn_external *e = &model->externals.items[i];
         if (!stays_in_folder(e->file))
@@ -54,15 +54,29 @@ static int64_t end_of(const dn_external *e) {
     return e->offset + (int64_t)dn_packed_bytes(e->tensor);
 }
 
+static bool find_room(const dn_depot *depot, dn_tensor *tensor, dn_error *error) {
+    size_t bytes = dn_tensor_bytes(tensor);
+    if (tensor->data || tensor->ticket) return true;
+    if (tensor->is_weight && dn_depot_takes(depot, tensor->type, bytes))
+        tensor->ticket = dn_alloc(tensor->heap, 0, error);
+    else
+        tensor->data = dn_alloc(tensor->heap, (int64_t)bytes, error);
+    return !dn_failed(error);
+}
+
 bool dn_external_write(dn_external_reader *reader, const uint8_t *bytes, size_t size, dn_error *error) {
     const dn_external *all = reader->model->externals.items;
     int64_t start = reader->position, end = start + (int64_t)size;
     for (const dn_external *e = all + reader->next; e < all + reader->end && e->offset <= end; e++) {
         dn_tensor *tensor = e->tensor;
-        if (!tensor->data) tensor->data = dn_alloc(tensor->heap, (int64_t)dn_tensor_bytes(tensor), error);
-        if (!tensor->data) return false;
+        if (!find_room(&reader->depot, tensor, error)) return false;
         int64_t from = DN_MOST(start, e->offset), to = DN_LEAST(end, end_of(e));
         if (from >= to) continue;
+        if (tensor->ticket) {
+            reader->depot.append(reader->depot.id, tensor->ticket, dn_tensor_bytes(tensor),
+                                 bytes + (from - start), (size_t)(to - from));
+            continue;
+        }
         memcpy((uint8_t *)tensor->data + (from - e->offset), bytes + (from - start), (size_t)(to - from));
         if (to == end_of(e)) dn_unpack_elements(tensor);
     }

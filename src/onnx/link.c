@@ -199,6 +199,7 @@ static bool link_inputs(scope *s, const dn_onnx_graph *parsed) {
     for (int i = 0; i < parsed->initializers.count; i++) {
         if (!define(s, parsed->initializers.items[i].name, &slot)) return false;
         model->slots.items[slot].initializer = parsed->initializers.items[i].tensor;
+        parsed->initializers.items[i].tensor->is_weight = true;
     }
     for (int i = 0; i < parsed->inputs.count; i++) {
         dn_port port = parsed->inputs.items[i];

@@ -5,7 +5,7 @@
 #include "onnx/protobuf.h"
 #include "onnx/sniff.h"
 
-enum { FLOAT_DATA = 4, RAW_DATA = 9, SMALLEST_PAYLOAD = 1024, VARINT_BYTES = 5 };
+enum { DATA_TYPE = 2, FLOAT_DATA = 4, RAW_DATA = 9, SMALLEST_PAYLOAD = 1024, VARINT_BYTES = 5 };
 
 dn_message_kind dn_inner_message(dn_message_kind outer, uint64_t field) {
     static const struct {
@@ -57,7 +57,10 @@ static void end_field(dn_stream *s) {
 
 static bool start_payload(dn_stream *s, uint64_t length, dn_error *error) {
     uint64_t number = s->payloads.size / sizeof(dn_payload);
-    dn_payload payload = {dn_alloc(s->heap, (int64_t)length, error), (size_t)length};
+    bool is_initializer = s->open[s->depth - 1].kind == DN_GRAPH_MESSAGE,
+         is_deposited = is_initializer && dn_depot_takes(&s->depot, s->tensor_type, length);
+    dn_payload payload = {dn_alloc(s->heap, is_deposited ? 0 : (int64_t)length, error), (size_t)length,
+                          is_deposited};
     if (!payload.data || !dn_bytes_append(s->heap, &s->payloads, &payload, sizeof payload, error)) {
         dn_free(payload.data);
         return false;
@@ -81,6 +84,7 @@ static bool on_length(dn_stream *s, uint64_t length, dn_error *error) {
     if (length && inner != DN_OTHER_MESSAGE) {
         if (s->depth + 1 == DN_COUNT(s->open))
             return dn_fail(error, DN_UNSUPPORTED, "graphs nest more than %d deep", DN_MAX_NESTING);
+        s->tensor_type = DN_UNDEFINED;
         s->open[++s->depth] =
             (struct dn_open_message){inner, s->position + length, s->outline.size - VARINT_BYTES};
         s->state = DN_AT_TAG;
@@ -117,6 +121,7 @@ static bool on_varint_byte(dn_stream *s, uint8_t byte, dn_error *error) {
     s->shift = 0;
     if (s->state == DN_AT_TAG) return on_tag(s, value, error);
     if (s->state == DN_AT_LENGTH) return on_length(s, value, error);
+    if (s->tag >> 3 == DATA_TYPE) s->tensor_type = value;
     end_field(s);
     return true;
 }
@@ -124,7 +129,10 @@ static bool on_varint_byte(dn_stream *s, uint8_t byte, dn_error *error) {
 static bool on_field_bytes(dn_stream *s, const uint8_t *bytes, size_t size, dn_error *error) {
     if (s->state == DN_IN_PAYLOAD) {
         const dn_payload *payload = (dn_payload *)(s->payloads.data + s->payloads.size) - 1;
-        memcpy((uint8_t *)payload->data + payload->size - s->remaining, bytes, size);
+        if (payload->is_deposited)
+            s->depot.append(s->depot.id, payload->data, payload->size, bytes, size);
+        else
+            memcpy((uint8_t *)payload->data + payload->size - s->remaining, bytes, size);
     } else if (!dn_bytes_append(s->heap, &s->outline, bytes, size, error)) {
         return false;
     }

@@ -3,6 +3,7 @@
 #ifndef DN_ONNX_STREAM_H
 #define DN_ONNX_STREAM_H
 
+#include "base/depot.h"
 #include "base/heap.h"
 
 // In the outline, this field of a TensorProto takes the place of its elements and holds a payload's number.
@@ -25,11 +26,13 @@ dn_message_kind dn_inner_message(dn_message_kind outer, uint64_t field);
 typedef struct dn_payload {
     void *data; // a heap block; whoever takes it leaves NULL
     size_t size;
+    bool is_deposited; // so the block is only its ticket
 } dn_payload;
 
 // Make one with `{.heap = ...}`.
 typedef struct dn_stream {
     dn_heap *heap;
+    dn_depot depot; // may be set between writes
     dn_bytes outline;
     dn_bytes payloads; // an array of dn_payload
 
@@ -40,6 +43,7 @@ typedef struct dn_stream {
 
     enum { DN_AT_TAG, DN_AT_NUMBER, DN_AT_LENGTH, DN_IN_FIELD, DN_IN_PAYLOAD } state;
     uint64_t varint, tag, remaining;
+    uint64_t tensor_type; // as far as the present message has said
     int shift, depth;
     struct dn_open_message {
         dn_message_kind kind;

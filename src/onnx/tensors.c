@@ -100,6 +100,13 @@ static bool fill(dn_parser *p, dn_tensor *tensor, const header *h, dn_message me
         return dn_fail(p->arena->error, DN_INVALID_MODEL, "%s %s takes %zu bytes, but the file has %zu",
                        dn_type_name(tensor->type), dn_dims_text(tensor->rank, tensor->dims).text, needed,
                        given);
+    if (payload && payload->is_deposited) {
+        // One that is left behind fails the load.
+        if (!dn_depot_takes(&p->stream->depot, tensor->type, given)) return false;
+        tensor->ticket = payload->data;
+        payload->data = NULL;
+        return true;
+    }
     if (payload && given == dn_tensor_bytes(tensor)) {
         tensor->data = payload->data;
         payload->data = NULL;

@@ -6,8 +6,10 @@
 static dn_value constant_value(dn_op *op) {
     dn_graph *g = op->g;
     const dn_attribute *a;
-    if (((a = dn_attr(op, "value")) || (a = dn_attr(op, "sparse_value"))) && a->tensor)
+    if (((a = dn_attr(op, "value")) || (a = dn_attr(op, "sparse_value"))) && a->tensor) {
+        a->tensor->is_weight = true;
         return dn_constant(g, a->tensor);
+    }
     if ((a = dn_attr(op, "value_floats"))) return dn_array(g, DN_FLOAT32, a->floats.count, a->floats.items);
     if ((a = dn_attr(op, "value_ints"))) return dn_array(g, DN_INT64, a->ints.count, a->ints.items);
     if (dn_attr(op, "value_float")) return dn_real(g, DN_FLOAT32, dn_attr_real(op, "value_float", 0));

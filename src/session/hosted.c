@@ -15,7 +15,8 @@ static void fetch_wanted(dn_gpu *gpu, dn_tensor *const *tensors, size_t count, d
         dn_tensor *tensor = dn_tensor_whole(tensors[i]);
         if (tensor && tensor->type == DN_SEQUENCE)
             fetch_wanted(gpu, dn_sequence_items(tensor), tensor->count, error);
-        if (tensor && !tensor->data && (tensor->wanted || dn_tensor_bytes(tensor) <= SMALL_BYTES))
+        if (tensor && !tensor->data && !tensor->ticket &&
+            (tensor->wanted || dn_tensor_bytes(tensor) <= SMALL_BYTES))
             dn_gpu_fetch(gpu, tensor, error);
     }
 }

@@ -5,6 +5,9 @@
 #include "base/text.h"
 #include "gpu/gpu.h"
 
+// From here on the large weights go straight to the depot, so the model suits only that GPU.
+void dn_loader_use_depot(dn_loader *loader, dn_depot depot);
+
 // Before the first run. The back end lasts as long as the session. NULL on failure.
 dn_gpu *dn_session_use_gpu(dn_session *session, dn_gpu_limits limits, dn_error *error);
 

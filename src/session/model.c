@@ -32,6 +32,10 @@ void dn_loader_release(dn_loader *loader) {
     dn_free(loader);
 }
 
+void dn_loader_use_depot(dn_loader *loader, dn_depot depot) {
+    loader->stream.depot = loader->external.depot = depot;
+}
+
 static dn_status conclude(dn_loader *loader, dn_error *error) {
     if (loader->state == OVER) dn_fail(error, DN_INVALID_ARGUMENT, "the loader has finished or failed");
     if (dn_failed(error)) loader->state = OVER;
@@ -46,10 +50,20 @@ dn_status dn_loader_write(dn_loader *loader, const void *bytes, size_t size, dn_
     return conclude(loader, error);
 }
 
+// A ticket that no tensor took would be freed, and its address could come to name another weight.
+static bool check_tickets(const dn_stream *stream, dn_error *error) {
+    const dn_payload *payload;
+    for (uint64_t i = 0; (payload = dn_stream_payload(stream, i)); i++)
+        if (payload->is_deposited && payload->data)
+            return dn_fail(error, DN_INVALID_MODEL, "a tensor gives its type or its elements twice");
+    return true;
+}
+
 static void end_model_file(dn_loader *loader, dn_error *error) {
     dn_onnx_model *onnx = &loader->model->onnx;
     onnx->arena.error = error;
-    bool parsed = dn_stream_end(&loader->stream, error) && dn_onnx_parse(onnx, &loader->stream);
+    bool parsed = dn_stream_end(&loader->stream, error) && dn_onnx_parse(onnx, &loader->stream) &&
+                  check_tickets(&loader->stream, error);
     onnx->outline = loader->stream.outline;
     loader->stream.outline = (dn_bytes){0};
     dn_stream_free(&loader->stream);

@@ -80,6 +80,7 @@ static dn_tensor *take_input(dn_session *session, const dn_port *port, int slot,
 
     // A scalar given as [1] is copied to drop the axis, and a default because a weight's data may be packed.
     dn_tensor *source = given ? given : session->model->onnx.slots.items[slot].initializer;
+    if (source->ticket) return dn_tensor_retain(source);
     if (!dn_tensor_hold_data(source, error)) return NULL;
     dn_tensor *copy =
         dn_tensor_new(session->heap, source->type, given ? 0 : source->rank, source->dims, error);
