@@ -8,6 +8,7 @@ $(WORKLOADS): $(wildcard bench/workloads/*.py) tests/cases/layout.py .cache/pyth
 
 bench: build browser $(WORKLOADS) ## time Dunlin beside onnxruntime-web; ARGS=--help lists the options
 	@node bench/run.mjs $(ARGS)
+	@$(if $(ARGS),,node bench/first-answer.mjs)
 
 bench-gpu: build $(WORKLOADS) ## the same on WebGPU, in Node; needs a real GPU
 	@$(NEED) vulkan

@@ -7,10 +7,8 @@ import { parseArgs } from 'node:util';
 import { gzipSync } from 'node:zlib';
 import { findCases } from '../tests/conformance/suite.mjs';
 import { launchChromium, openPage, ROOT, serve } from '../tests/support/browser.mjs';
+import { ENGINES, PEER } from './engines.mjs';
 import { report } from './report.mjs';
-
-const PEER = 'node_modules/onnxruntime-web';
-const ENGINES = { peer: `/${PEER}/dist/ort.wasm.min.mjs`, dunlin: '/dist/dunlin.mjs' };
 
 const DEFAULTS = {
   workloads: 'mobilenet-v1,mobilenet-v2,resnet-50,clip,minilm,unet-300,t5-step',
