@@ -1,6 +1,6 @@
 WORKLOADS := .cache/workloads/.made
 
-.PHONY: bench bench-site bench-gpu
+.PHONY: bench bench-scaling bench-site bench-gpu
 
 $(WORKLOADS): $(wildcard bench/workloads/*.py) tests/cases/layout.py .cache/python-torch/.made
 	@.cache/python-torch/bin/python -m bench.workloads $(@D)
@@ -16,3 +16,6 @@ bench-gpu: build $(WORKLOADS) ## the same on WebGPU, in Node; needs a real GPU
 
 bench-site: build browser $(WORKLOADS) ## time a compiled site's first answer over a slow link
 	@node bench/site.mjs $(ARGS)
+
+bench-scaling: build ## how time and memory grow with a model's nodes and an input's size
+	@node bench/scaling.mjs

@@ -30,6 +30,7 @@ async function script(outfile, { define, ...options }) {
     outfile: `dist/${outfile}`,
     bundle: true,
     minify: true,
+    lineLimit: 500, // Node prints the whole line of an uncaught error
     target: 'es2021',
     banner: { js: NOTICE },
     define: { DUNLIN_VERSION: JSON.stringify(version), ...define },

@@ -1,9 +1,10 @@
 // Constant folding.
 #include "graph/known.h"
 
-// A folded value may outgrow the constants that it comes from only up to this size. So the cast or
-// dequantisation of a large weight is never folded, and a short file cannot ask for a huge constant.
-enum { FREE_BYTES = 256 * 1024 };
+// A folded value may outgrow the constants that it comes from only up to the first size, and all such values
+// together up to the second. So the cast or dequantisation of a large weight is never folded, and a short
+// file cannot ask for huge constants.
+enum { FREE_BYTES = 256 << 10, FREE_BYTES_IN_ALL = 64 << 20 };
 
 typedef struct mark {
     int64_t source_bytes; // of the constants that it comes from
@@ -15,7 +16,7 @@ static int64_t bytes_of(dn_value node) {
     return dn_size_product(dn_shape_count_now(&node->shape), (int64_t)dn_type_size(node->type));
 }
 
-static bool is_worth_folding(dn_value node, int64_t source_bytes) {
+static bool is_worth_folding(dn_value node, int64_t source_bytes, int64_t room) {
     if (node->origin != DN_FROM_CONSTANTS || !node->input_count) return false;
     // Storing a half would round what the kernels keep in float32.
     if (dn_is_half(node->type) && (node->kind == DN_MAP || node->kind == DN_REDUCE)) return false;
@@ -25,7 +26,7 @@ static bool is_worth_folding(dn_value node, int64_t source_bytes) {
         if (node->kind != DN_RESHAPE || (input != DN_PERMUTE && input != DN_SLICE) || dn_is_relabeling(node))
             return false;
     }
-    return bytes_of(node) <= DN_MOST(source_bytes, FREE_BYTES);
+    return bytes_of(node) <= DN_MOST(source_bytes, DN_LEAST(room, FREE_BYTES));
 }
 
 static void become_constant(dn_value node, dn_tensor *tensor) {
@@ -54,10 +55,12 @@ bool dn_fold(dn_graph *graph, int count, const dn_value *roots) {
         marks[i].source_bytes = DN_LEAST(sum, bytes_of(node));
     }
     for (int i = 0; i < count; i++) marks[roots[i]->position].needed = true;
+    int64_t room = FREE_BYTES_IN_ALL;
     for (int i = nodes.count - 1; i >= 0; i--) {
         dn_value node = nodes.items[i];
         if (!marks[i].needed) continue;
-        if (!marks[i].is_remote && is_worth_folding(node, marks[i].source_bytes)) {
+        if (!marks[i].is_remote && is_worth_folding(node, marks[i].source_bytes, room)) {
+            room -= bytes_of(node) - marks[i].source_bytes;
             if (!dn_push(&graph->arena, &folded, node)) return false;
         } else if (node->origin == DN_FROM_SHAPES && !dn_is_view(node) && node->input_count &&
                    dn_known_dims(node)) {

@@ -16,6 +16,7 @@ typedef struct binding {
 typedef struct scope {
     dn_onnx_model *model;
     dn_arena *scratch;
+    const dn_set *functions;
     const struct scope *outer;
     dn_set names;
     dn_onnx_graph *graph; // that takes the nodes
@@ -135,18 +136,23 @@ static bool link_attributes(const scope *s, const dn_attributes *parsed, dn_onnx
     return true;
 }
 
-static const dn_function *function_of(const dn_onnx_model *model, const dn_onnx_node *node) {
-    for (int i = 0; i < model->functions.count; i++) {
-        const dn_function *f = &model->functions.items[i];
-        if (!strcmp(f->name, node->operator_name) && !strcmp(f->domain, node->domain) &&
-            !strcmp(f->overload, node->overload))
-            return f;
-    }
-    return NULL;
+static uint32_t hash_function(const dn_function *f) {
+    return dn_hash(hash_name(f->name) ^ hash_name(f->domain), f->overload, strlen(f->overload));
+}
+
+static bool is_function(const void *member, const void *key) {
+    const dn_function *a = member, *b = key;
+    return !strcmp(a->name, b->name) && !strcmp(a->domain, b->domain) && !strcmp(a->overload, b->overload);
+}
+
+static const dn_function *function_of(const scope *s, const dn_onnx_node *node) {
+    dn_function wanted = {node->operator_name, node->domain, node->overload};
+    return s->model->functions.count ? dn_set_find(s->functions, hash_function(&wanted), is_function, &wanted)
+                                     : NULL;
 }
 
 static bool inline_call(scope *caller, const dn_onnx_node *call, const dn_function *function) {
-    scope s = {caller->model, caller->scratch,   .graph = caller->graph,
+    scope s = {caller->model, caller->scratch,   caller->functions, .graph = caller->graph,
                function,      &call->attributes, caller->depth + 1};
     if (call->inputs.count > function->input_names.count ||
         call->outputs.count > function->output_names.count)
@@ -181,7 +187,7 @@ static bool link_nodes(scope *s, const dn_onnx_graph *parsed) {
         if (++s->model->linked_count > MAX_NODES)
             return dn_fail(error_of(s), DN_UNSUPPORTED, "the model has more than %d nodes", MAX_NODES);
         const dn_onnx_node *from = parsed->nodes.items[i];
-        const dn_function *function = function_of(s->model, from);
+        const dn_function *function = function_of(s, from);
         dn_onnx_node node = {from->name, from->operator_name, from->domain};
         if (!resolve_all(s, node.name, &from->input_names, &node.inputs) ||
             !resolve_all(s, node.name, &from->output_names, &node.outputs) ||
@@ -247,7 +253,15 @@ static dn_onnx_graph *link_graph(const scope *outer, const dn_onnx_graph *parsed
 
 bool dn_onnx_link(dn_onnx_model *model) {
     dn_arena scratch = {.heap = model->arena.heap, .error = model->arena.error};
-    model->graph = link_graph(&(scope){model, &scratch}, model->graph);
+    dn_set functions = {0};
+    for (int i = 0; i < model->functions.count; i++) {
+        dn_function *f = &model->functions.items[i];
+        if (dn_set_find(&functions, hash_function(f), is_function, f))
+            dn_fail(scratch.error, DN_INVALID_MODEL, "the function %s is defined twice", f->name);
+        (void)dn_set_add(&scratch, &functions, hash_function(f), f);
+    }
+    model->graph =
+        dn_failed(scratch.error) ? NULL : link_graph(&(scope){model, &scratch, &functions}, model->graph);
     dn_arena_free(&scratch);
     return model->graph != NULL;
 }

@@ -1,0 +1,67 @@
+// How time and memory grow: with the nodes of a model, up to its first answer, and with the size of an input.
+import { InferenceSession, memoryUsage, Tensor } from '../dist/dunlin.mjs';
+import { noise } from '../tests/api/models.mjs';
+import { model, node } from '../tests/support/onnx.mjs';
+import { table, times } from './report.mjs';
+import { median, repeat } from './timing.mjs';
+
+const OPERATORS = ['MatMul', 'Tanh', 'Add', 'Transpose', 'Softmax'];
+const ARITY = { MatMul: 2, Add: 2 };
+
+function chain(length) {
+  const nodes = Array.from({ length }, (_, i) => {
+    const operator = OPERATORS[i % OPERATORS.length];
+    return node(operator, [`v${i}`, 'w'].slice(0, ARITY[operator] ?? 1), [`v${i + 1}`]);
+  });
+  const ports = { inputs: { v0: ['float32', [4, 4]] }, outputs: { [`v${length}`]: ['float32'] } };
+  return model({ ...ports, weights: { w: noise([4, 4], 1) }, nodes });
+}
+
+async function firstAnswer(length) {
+  const bytes = chain(length);
+  const start = performance.now();
+  const session = await InferenceSession.create(bytes);
+  await session.run({ v0: noise([4, 4], 2) });
+  const result = { ms: performance.now() - start, bytes: (await memoryUsage()).cpuBytes };
+  await session.release();
+  return result;
+}
+
+function convolutions() {
+  const widths = [3, 32, 32, 64, 64];
+  const layers = widths.slice(1).map((width, i) => [`w${i}`, noise([width, widths[i], 3, 3], i)]);
+  return model({
+    inputs: { v0: ['float32', ['batch', 3, 'height', 'width']] },
+    outputs: { [`v${layers.length}`]: ['float32'] },
+    weights: Object.fromEntries(layers),
+    nodes: layers.flatMap(([weights], i) => [
+      node('Conv', [`v${i}`, weights], [`sum${i}`], { pads: [1, 1, 1, 1] }),
+      node('Relu', [`sum${i}`], [`v${i + 1}`]),
+    ]),
+  });
+}
+
+async function warmRun(dims) {
+  const session = await InferenceSession.create(convolutions());
+  const feeds = { v0: new Tensor(noise(dims, 3).data, dims) };
+  await repeat(() => session.run(feeds), { runs: 2, milliseconds: 300 });
+  const ms = median((await repeat(() => session.run(feeds), { runs: 5, milliseconds: 500 })).times);
+  const { cpuBytes } = await memoryUsage();
+  await session.release();
+  return { ms, bytes: cpuBytes };
+}
+
+await firstAnswer(10_000); // lets the compiler reach its top tier
+const pairs = {
+  '10,000 and 100,000 nodes': [await firstAnswer(10_000), await firstAnswer(100_000)],
+  'batches of 1 and 10': [await warmRun([1, 3, 97, 101]), await warmRun([10, 3, 97, 101])],
+  'images of 97x101 and 307x319': [await warmRun([1, 3, 97, 101]), await warmRun([1, 3, 307, 319])],
+};
+const rows = Object.entries(pairs).map(([name, [small, large]]) => [
+  name,
+  small.ms.toFixed(1),
+  large.ms.toFixed(1),
+  times(large.ms / small.ms),
+  times(large.bytes / small.bytes),
+]);
+console.log(table([['Ten times the work', 'Smaller, ms', 'Larger, ms', 'Time', 'Memory'], ...rows]));

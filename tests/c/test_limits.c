@@ -1,0 +1,116 @@
+// A short file cannot ask for endless work or memory: each limit in docs/limits.md gives a clear refusal.
+#include <stdio.h>
+
+#include "support/check.h"
+#include "support/host.h"
+
+enum { BUDGET = 256 << 20 };
+
+// Loads and runs a model from x [1] to y, and says how that ended.
+static dn_error attempt(message file, size_t budget) {
+    host h;
+    host_begin(&h);
+    h.most_bytes = budget;
+    dn_model *model;
+    dn_session *session = NULL;
+    dn_tensor *x = host_ramp(&h, "1"), *y = NULL;
+    if (!dn_model_load(h.engine, file.data, file.size, &model, &h.error) &&
+        !dn_session_create(model, NULL, &session, &h.error))
+        dn_session_run(session, &x, &y, &h.error);
+    dn_tensor_release(x);
+    dn_tensor_release(y);
+    dn_session_release(session);
+    dn_model_release(model);
+    host_end(&h);
+    return h.error;
+}
+
+static message file_of(message graph) {
+    add_input(&graph, "x", DN_FLOAT32, "1");
+    add_output(&graph, "y", DN_FLOAT32);
+    return model_of(graph);
+}
+
+static void assert_expansion_fails(const char *rank, const char *sizes, dn_status status, const char *words) {
+    message g = {0};
+    add_integers(&g, "shape", rank, sizes);
+    add_node(&g, "Expand", "x,shape", "y");
+    dn_error error = attempt(file_of(g), BUDGET);
+    assert_error(&error, status, words);
+}
+
+TEST(rank_and_size) {
+    assert_expansion_fails("11", "1,1,1,1,1,1,1,1,1,1,1", DN_UNSUPPORTED, "10 axes");
+    assert_expansion_fails("1", "2147483648", DN_UNSUPPORTED, "is too large");
+    assert_expansion_fails("3", "1048576,1048576,1048576", DN_UNSUPPORTED, "is too large");
+    assert_expansion_fails("2", "16777216,16777216", DN_OUT_OF_MEMORY, "is too large");
+    assert_expansion_fails("2", "16384,16384", DN_OUT_OF_MEMORY, "cannot allocate");
+}
+
+// A function with no inputs or outputs, which calls another `count` times.
+static void add_function(message *file, const char *name, const char *callee, int count) {
+    message function = {0}, call = {0};
+    put_text(&function, 1, name);
+    put_text(&call, 4, callee);
+    for (int i = 0; i < count; i++) put_message(&function, 7, call);
+    put_message(file, 25, function);
+}
+
+static message calling(const char *function) {
+    message g = {0};
+    add_node(&g, function, "", "");
+    add_node(&g, "Neg", "x", "y");
+    return file_of(g);
+}
+
+TEST(functions_that_multiply) {
+    message file = calling("a");
+    for (char name[] = "a"; *name < 'z'; ++*name)
+        add_function(&file, name, (char[]){(char)(*name + 1), 0}, 8);
+    add_function(&file, "z", "", 0);
+    dn_error error = attempt(file, BUDGET);
+    assert_error(&error, DN_UNSUPPORTED, "more than 2097152 nodes");
+}
+
+TEST(functions_that_recur_or_clash) {
+    message recurring = calling("f"), clashing = calling("f");
+    add_function(&recurring, "f", "f", 1);
+    dn_error error = attempt(recurring, BUDGET);
+    assert_error(&error, DN_UNSUPPORTED, "nest more than 64 deep");
+
+    for (int i = 0; i < 2; i++) add_function(&clashing, "f", "", 0);
+    error = attempt(clashing, BUDGET);
+    assert_error(&error, DN_INVALID_MODEL, "the function f is defined twice");
+}
+
+// Each step adds a constant of 256 kB, from a few bytes of the file. Folding them all would take 150 MB.
+TEST(folding_stops_growing) {
+    message g = {0};
+    add_integers(&g, "shape", "1", "65536");
+    add_node(&g, "Expand", "x,shape", "sum0");
+    add_float(&g, "one", 1);
+    add_node(&g, "Expand", "one,shape", "ones");
+    for (int i = 0; i < 600; i++) {
+        char name[16], factors[32], constant[16], terms[32], sum[16];
+        snprintf(name, sizeof name, "k%d", i);
+        snprintf(factors, sizeof factors, "ones,k%d", i);
+        snprintf(constant, sizeof constant, "c%d", i);
+        snprintf(terms, sizeof terms, "sum%d,c%d", i, i);
+        snprintf(sum, sizeof sum, "sum%d", i + 1);
+        add_float(&g, name, (float)i + 2);
+        add_node(&g, "Add", factors, constant);
+        add_node(&g, "Add", terms, i == 599 ? "y" : sum);
+    }
+    dn_error error = attempt(file_of(g), 100 << 20);
+    assert_no_error(&error);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(rank_and_size),
+        cmocka_unit_test(functions_that_multiply),
+        cmocka_unit_test(functions_that_recur_or_clash),
+        cmocka_unit_test(folding_stops_growing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
