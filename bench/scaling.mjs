@@ -51,7 +51,7 @@ async function warmRun(dims) {
   return { ms, bytes: cpuBytes };
 }
 
-await firstAnswer(10_000); // lets the compiler reach its top tier
+await firstAnswer(100_000); // lets the compiler reach its top tier, and the memory its full size
 const pairs = {
   '10,000 and 100,000 nodes': [await firstAnswer(10_000), await firstAnswer(100_000)],
   'batches of 1 and 10': [await warmRun([1, 3, 97, 101]), await warmRun([10, 3, 97, 101])],
