@@ -43,7 +43,15 @@ export async function countCalls(action) {
   return counts;
 }
 
-async function loadPeer() {
+/** Exits unless there is one. */
+export async function realAdapter() {
+  const adapter = await navigator.gpu.requestAdapter();
+  if (adapter && !adapter.info.isFallbackAdapter) return adapter;
+  console.error('There is no real GPU here, and the times of a software one say nothing.');
+  process.exit(1);
+}
+
+export async function loadPeer() {
   const ort = await import(pathToFileURL(join(PEER, 'dist/ort.min.mjs')));
   ort.env.logLevel = 'error';
   ort.env.wasm.numThreads = 1;

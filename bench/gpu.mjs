@@ -9,7 +9,7 @@ import { Tensor } from '../dist/dunlin.mjs';
 import { ROOT } from '../scripts/server.mjs';
 import { readTensors } from '../tests/conformance/case.mjs';
 import { findCases } from '../tests/conformance/suite.mjs';
-import { countCalls, ENGINES, PEER } from './gpu-engines.mjs';
+import { countCalls, ENGINES, PEER, realAdapter } from './gpu-engines.mjs';
 import { geometricMean, table, times } from './report.mjs';
 import { check, DECODED_TOKENS, decode, median, repeat } from './timing.mjs';
 
@@ -117,11 +117,7 @@ function report(rows) {
   ]);
 }
 
-const adapter = await navigator.gpu.requestAdapter();
-if (!adapter || adapter.info.isFallbackAdapter) {
-  console.error('There is no real GPU here, and the times of a software one say nothing.');
-  process.exit(1);
-}
+const adapter = await realAdapter();
 const results = {
   card: `${adapter.info.device} (${adapter.info.description})`,
   node: process.version,

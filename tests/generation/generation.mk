@@ -3,7 +3,7 @@ GENERATORS := .cache/generators
 EXPORT_GENERATORS = HF_HOME="$${HF_HOME:-.cache/huggingface}" PYTHONPATH=.cache/optimum \
 	.cache/python-torch/bin/python -m tests.generation.export
 
-.PHONY: translate tiny-generators
+.PHONY: bench-generation translate tiny-generators
 
 .cache/optimum/.made: requirements/optimum.txt .cache/python-torch/.made
 	rm -rf $(@D)
@@ -17,6 +17,9 @@ test-models: $(GENERATORS)/t5-small/expected.json $(GENERATORS)/distilgpt2/expec
 
 translate: build $(GENERATORS)/t5-small/expected.json ## serve the T5 example; needs PyTorch and Hugging Face
 	@node scripts/demo.mjs $(PORT) translate
+
+bench-generation: build browser $(GENERATORS)/t5-small/expected.json ## time T5's steps; ARGS="--provider webgpu" on a GPU
+	@node bench/generation.mjs $(ARGS)
 
 tiny-generators: .cache/optimum/.made
 	@$(EXPORT_GENERATORS) tests/generation/tiny-t5 tests/generation/tiny-gpt2
