@@ -45,11 +45,11 @@ function sizeTable(rows) {
   ]);
 }
 
-export function report({ processor, cores, chromium, peer, rows }) {
+export function report({ processor, cores, card, chromium, peer, rows }) {
   const timed = rows.filter((row) => !row.error);
   const withThreads = (threads) => rows.filter((row) => row.threads === threads);
   return [
-    `${processor}, ${cores} cores; Chromium ${chromium}; ${NAMES.peer} ${peer}`,
+    `${processor}, ${cores} cores; ${card ? `${card}; ` : ''}Chromium ${chromium}; ${NAMES.peer} ${peer}`,
     ...[...new Set(rows.map((row) => row.threads))].map((threads) => speedTable(withThreads(threads), threads)),
     ...(timed.length ? [sizeTable(timed)] : []),
     ...rows.filter((row) => row.error).map((row) => `FAIL ${row.workload}, threads: ${row.threads}: ${row.error}`),

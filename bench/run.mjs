@@ -9,12 +9,14 @@ import { findCases } from '../tests/conformance/suite.mjs';
 import { launchChromium, openPage, ROOT, serve } from '../tests/support/browser.mjs';
 import { ENGINES, PEER } from './engines.mjs';
 import { report } from './report.mjs';
+import { WEBGL_ON_HARDWARE, webGlRenderer } from './webgl.mjs';
 
 const DEFAULTS = {
   workloads: 'mobilenet-v1,mobilenet-v2,resnet-50,clip,minilm,unet-300,t5-step',
   threads: '1,2',
   rounds: '3',
   engines: 'peer,dunlin',
+  provider: 'wasm',
   json: 'build/bench.json',
 };
 
@@ -42,6 +44,7 @@ function readOptions() {
     engines: pick('engines', ENGINES),
     threadCounts: values.threads.split(',').map(count),
     rounds: count(values.rounds),
+    provider: pick('provider', { wasm: true, webgl: true })[0],
     json: values.json,
   };
 }
@@ -52,11 +55,11 @@ function gzippedBytes(path) {
   return gzipped.get(path);
 }
 
-async function runRound(browser, server, engine, workload, threads) {
+async function runRound(browser, server, engine, workload, threads, provider) {
   const firstRequest = server.requests.length;
   const page = await openPage(browser, server.url);
   try {
-    const job = { engine: ENGINES[engine], workload, threads, provider: 'wasm' };
+    const job = { engine: ENGINES[engine].replace('ort.wasm.', `ort.${provider}.`), workload, threads, provider };
     const round = await page.evaluate(async (job) => (await import('/bench/page.mjs')).measure(job), job);
     const files = [...new Set(server.requests.slice(firstRequest))].filter((p) => p.startsWith(dirname(job.engine)));
     return { ...round, downloadBytes: files.reduce((sum, path) => sum + gzippedBytes(path), 0) };
@@ -66,7 +69,7 @@ async function runRound(browser, server, engine, workload, threads) {
 }
 
 /** One row of the results: each engine's best round, or an `error` and no time at all. */
-async function compare(browser, server, workload, threads, { engines, rounds }) {
+async function compare(browser, server, workload, threads, { engines, rounds, provider }) {
   const row = {
     workload: basename(workload.name),
     threads,
@@ -74,11 +77,15 @@ async function compare(browser, server, workload, threads, { engines, rounds }) 
   };
   const results = Object.fromEntries(engines.map((engine) => [engine, []]));
   for (let round = 0; round < rounds; round++) {
-    for (const engine of engines) {
+    for (const engine of Object.keys(results)) {
       try {
-        results[engine].push(await runRound(browser, server, engine, workload, threads));
+        results[engine].push(await runRound(browser, server, engine, workload, threads, provider));
       } catch (error) {
-        return { ...row, error: `${engine}: ${error.message.split('\n')[0]}` };
+        const why = `${engine}: ${error.message.split('\n')[0]}`;
+        if (provider !== 'webgl' || engine !== 'peer') return { ...row, error: why };
+        // The peer's WebGL lacks many operators, which is no reason to leave Dunlin untimed.
+        console.error(why);
+        delete results.peer;
       }
     }
   }
@@ -92,12 +99,13 @@ async function compare(browser, server, workload, threads, { engines, rounds }) 
 }
 
 const options = readOptions();
-const browser = await launchChromium();
+const browser = await launchChromium(options.provider === 'webgl' ? WEBGL_ON_HARDWARE : []);
 const server = await serve();
 try {
   const results = {
     processor: cpus()[0].model,
     cores: cpus().length,
+    card: options.provider === 'webgl' ? await webGlRenderer(browser, server) : undefined,
     chromium: browser.version(),
     peer: JSON.parse(readFileSync(join(ROOT, PEER, 'package.json'))).version,
     rows: [],

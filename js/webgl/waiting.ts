@@ -3,6 +3,8 @@ import { nextTask } from '../platform.js';
 
 /** For this long it does not sleep between questions. */
 const EAGER_MS = 2;
+/** After that it sleeps for this share of the time so far. */
+const SLEEP_SHARE = 1 / 16;
 
 /** It also ends when the context is lost. */
 export async function until(gl: WebGL2RenderingContext, isDone: () => boolean): Promise<void> {
@@ -10,6 +12,7 @@ export async function until(gl: WebGL2RenderingContext, isDone: () => boolean): 
   do {
     // The task also keeps the timers from nesting, which would stretch each to 4 ms.
     await nextTask();
-    if (performance.now() - start > EAGER_MS) await new Promise((resume) => setTimeout(resume, 1));
+    const waited = performance.now() - start;
+    if (waited > EAGER_MS) await new Promise((resume) => setTimeout(resume, Math.ceil(waited * SLEEP_SHARE)));
   } while (!gl.isContextLost() && !isDone());
 }

@@ -1,4 +1,4 @@
-// The API's checks on each of the WebAssembly builds with SIMD.
+// The API's checks on each of the WebAssembly builds.
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
 import { checks } from '../api/index.mjs';
@@ -11,11 +11,16 @@ const BUILDS = {
   'simd-threads': { simd: 'fixed', numThreads: 2 },
   relaxed: { numThreads: 1 },
   'relaxed-threads': { numThreads: 2 },
+  scalar: { numThreads: 2 },
 };
 
 for (const [build, settings] of Object.entries(BUILDS)) {
   test(`the ${build} build`, async (t) => {
     const { page, server } = await visit(t);
+    if (build === 'scalar')
+      await page.evaluate(() => {
+        WebAssembly.validate = () => false;
+      });
     await page.evaluate(async (settings) => {
       globalThis.dunlin = await import('/dist/dunlin.mjs');
       globalThis.checks = (await import('/tests/api/index.mjs')).checks;
@@ -26,7 +31,7 @@ for (const [build, settings] of Object.entries(BUILDS)) {
     }
     const binaries = server.requests.filter((path) => path.endsWith('.wasm'));
     assert.deepEqual(binaries, [`/dist/dunlin-${build}.wasm`]);
-    assert.equal(page.workers().length, settings.numThreads - 1);
+    assert.equal(page.workers().length, build.endsWith('threads') ? 1 : 0);
     assert.deepEqual(page.problems, []);
   });
 }
