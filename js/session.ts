@@ -167,5 +167,7 @@ function toFetches(argument: unknown, outputNames: readonly string[]): Fetches |
     if (outputNames.includes(name)) continue;
     throw new RangeError(`the model has no output "${name}"; its outputs are ${JSON.stringify(outputNames)}`);
   }
+  // The result has a list's order, but the model's for a map, as in onnxruntime-web.
+  if (!isList) entries.sort(([a], [b]) => outputNames.indexOf(a) - outputNames.indexOf(b));
   return entries.length ? new Map(entries) : undefined;
 }

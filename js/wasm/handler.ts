@@ -266,8 +266,11 @@ export class SessionHandler {
 
   private wanted(slots: Pointer, fetches?: Fetches): Wanted[] {
     const first = slots + 4 * this.inputs.length;
-    return this.outputs
-      .map(({ name }, index) => ({ name, tensor: this.runtime.word(first + 4 * index), target: fetches?.get(name) }))
-      .filter(({ name }) => !fetches || fetches.has(name));
+    const all = this.outputs.map(({ name }, index) => ({ name, tensor: this.runtime.word(first + 4 * index) }));
+    if (!fetches) return all;
+    return Array.from(fetches, ([name, target]) => ({
+      ...(all.find((output) => output.name === name) as Wanted),
+      target,
+    }));
   }
 }

@@ -36,8 +36,6 @@ dn_word dn_gpu_buffer(dn_gpu *gpu, dn_tensor *tensor, dn_error *error);
 // A tensor in a buffer that the host lends, unless it is empty.
 dn_tensor *dn_gpu_borrow(dn_gpu *gpu, dn_type type, int rank, const int64_t *dims, dn_error *error);
 
-// A copy on the GPU that has only the first `rank` axes; the rest must have size 1.
-dn_tensor *dn_gpu_clone(dn_gpu *gpu, dn_tensor *tensor, int rank, dn_error *error);
 bool dn_gpu_copy(dn_gpu *gpu, dn_tensor *from, dn_tensor *to, dn_error *error);
 
 // A new reference to the tensor, or to a copy if it is borrowed, since the host's buffer may not be readable.

@@ -160,8 +160,8 @@ bool dn_gpu_copy(dn_gpu *gpu, dn_tensor *from, dn_tensor *to, dn_error *error) {
     return !dn_failed(error);
 }
 
-dn_tensor *dn_gpu_clone(dn_gpu *gpu, dn_tensor *tensor, int rank, dn_error *error) {
-    dn_tensor *copy = dn_gpu_tensor(gpu, tensor->type, rank, tensor->dims, error);
+static dn_tensor *duplicate(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
+    dn_tensor *copy = dn_gpu_tensor(gpu, tensor->type, tensor->rank, tensor->dims, error);
     if (!copy || dn_gpu_copy(gpu, tensor, copy, error)) return copy;
     dn_tensor_release(copy);
     return NULL;
@@ -171,7 +171,7 @@ dn_tensor *dn_gpu_own(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
     if (tensor->is_weight) return dn_tensor_retain(tensor);
     const dn_resident *resident = resident_of(gpu, tensor, NULL, error);
     if (!resident) return NULL;
-    return resident->borrowed ? dn_gpu_clone(gpu, tensor, tensor->rank, error) : dn_tensor_retain(tensor);
+    return resident->borrowed ? duplicate(gpu, tensor, error) : dn_tensor_retain(tensor);
 }
 
 bool dn_gpu_fetch(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {

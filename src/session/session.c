@@ -38,8 +38,10 @@ void dn_session_release(dn_session *session) {
     dn_free(session);
 }
 
+// As in onnxruntime, a declared scalar takes any shape: callers give it [1], and some exporters mean
+// "unknown".
 static bool has_declared_shape(const dn_port *port, const dn_tensor *tensor) {
-    if (port->rank < 0 || (port->rank == 0 && tensor->rank == 1 && tensor->count == 1)) return true;
+    if (port->rank <= 0) return true;
     if (tensor->rank != port->rank) return false;
     for (int i = 0; i < port->rank; i++)
         if (port->dims[i] >= 0 && port->dims[i] != tensor->dims[i]) return false;
@@ -71,19 +73,15 @@ static bool check_input(const dn_session *session, const dn_port *port, const dn
 }
 
 // What goes in an input's slot: the caller's tensor as a rule.
-static dn_tensor *take_input(dn_session *session, const dn_port *port, int slot, dn_tensor *given,
-                             dn_error *error) {
-    if (given && (port->rank != 0 || given->rank == 0)) return dn_tensor_retain(given);
-    if (!given && !session->overridden) return NULL;
+static dn_tensor *take_input(dn_session *session, int slot, dn_tensor *given, dn_error *error) {
+    if (given) return dn_tensor_retain(given);
+    if (!session->overridden) return NULL;
 
-    if (given && !given->data) return dn_gpu_clone(session->gpu, given, 0, error);
-
-    // A scalar given as [1] is copied to drop the axis, and a default because a weight's data may be packed.
-    dn_tensor *source = given ? given : session->model->onnx.slots.items[slot].initializer;
+    // A default is copied, because a weight's data may be packed.
+    dn_tensor *source = session->model->onnx.slots.items[slot].initializer;
     if (source->ticket) return dn_tensor_retain(source);
     if (!dn_tensor_hold_data(source, error)) return NULL;
-    dn_tensor *copy =
-        dn_tensor_new(session->heap, source->type, given ? 0 : source->rank, source->dims, error);
+    dn_tensor *copy = dn_tensor_new(session->heap, source->type, source->rank, source->dims, error);
     if (copy) memcpy(copy->data, source->data, dn_tensor_bytes(copy));
     dn_tensor_let_go_data(source);
     return copy;
@@ -128,7 +126,7 @@ dn_status dn_session_start(dn_session *session, dn_tensor *const *inputs, dn_ten
         session->overridden |= inputs[i] && ports[i].has_default;
     for (int i = 0; i < graph->inputs.count && !dn_failed(error); i++) {
         int slot = graph->input_slots.items[i];
-        dn_set_slot(session, slot, take_input(session, &ports[i], slot, inputs[i], error));
+        dn_set_slot(session, slot, take_input(session, slot, inputs[i], error));
     }
     return go_on(session, outputs, error);
 }

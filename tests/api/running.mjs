@@ -70,7 +70,10 @@ export const runningChecks = {
     const session = await InferenceSession.create(
       model({ inputs: { x: ['float32', []] }, outputs: { y: ['float32'] }, nodes }),
     );
-    for (const dims of [[], [1]]) expectEqual((await session.run({ x: floats(dims, [5]) })).y.data, [-5]);
+    for (const dims of [[], [1]]) {
+      const { y } = await session.run({ x: floats(dims, [5]) });
+      expectEqual([y.dims, y.data], [dims, [-5]]);
+    }
   },
 
   async 'treats an input with an initializer as optional'({ InferenceSession }) {
