@@ -67,9 +67,14 @@ export function useClients({ before, after }) {
     }
   }
 
+  const peerResults = new Map();
+
   return {
-    async onPeer(client, task, options) {
-      const { result, requests } = await perform('peer', client, task, { ...options, binaries: peerBinaries(client) });
+    async onPeer(client, task, options = {}) {
+      const key = JSON.stringify([client, task, options]);
+      if (!peerResults.has(key))
+        peerResults.set(key, await perform('peer', client, task, { ...options, binaries: peerBinaries(client) }));
+      const { result, requests } = peerResults.get(key);
       assert.ok(requests.some((url) => /ort-wasm.*\.wasm$/.test(url)));
       return result;
     },

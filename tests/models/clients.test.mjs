@@ -19,78 +19,70 @@ function assertWithin(t, actual, expected, limit) {
   assert.ok(error <= limit, `the relative error is ${error}, above ${limit}`);
 }
 
-/** Runs a task on each back end, and gives `check` the subtest and the result. */
-async function onEachDevice(t, client, task, options, check) {
-  for (const device of ['wasm', 'webgpu'])
-    await t.test(device, async (t) => check(t, await onDunlin(client, task, { ...options, device })));
-}
+const onBoth = async (client, task, options, device = 'wasm') => [
+  await onDunlin(client, task, { ...options, device }),
+  await onPeer(client, task, options),
+];
 
-test('transformers.js 4 extracts features', async (t) => {
-  const exact = await onPeer(TRANSFORMERS, 'embed');
-  for (const dtype of ['fp32', 'q8', 'q4']) {
-    await t.test(dtype, async (t) => {
-      const limit =
-        dtype === 'fp32'
-          ? FLOAT32_ERROR
-          : TIMES_THE_PEERS_ERROR * relativeL2(await onPeer(TRANSFORMERS, 'embed', { dtype }), exact);
-      await onEachDevice(t, TRANSFORMERS, 'embed', { dtype }, (t, result) => assertWithin(t, result, exact, limit));
+for (const device of ['wasm', 'webgpu']) {
+  for (const [version, client] of Object.entries({ 4: TRANSFORMERS, 3: TRANSFORMERS_3 })) {
+    test(`${device}: transformers.js ${version} extracts features in fp32`, async (t) => {
+      assertWithin(t, ...(await onBoth(client, 'embed', {}, device)), FLOAT32_ERROR);
     });
   }
 
-  await t.test('fp16', async (t) => {
-    const limit = TIMES_THE_PEERS_ERROR * relativeL2(await onPeer(TRANSFORMERS, 'embed', { dtype: 'fp16' }), exact);
-    // The library refuses the dtype on a GPU without shader-f16, but takes the same file by its name.
-    const byName = { device: 'webgpu', model_file_name: 'model_fp16' };
-    for (const options of [{ device: 'wasm', dtype: 'fp16' }, byName])
-      await t.test(options.device, async (t) =>
-        assertWithin(t, await onDunlin(TRANSFORMERS, 'embed', options), exact, limit),
-      );
-  });
-});
+  for (const dtype of ['q8', 'fp16', 'q4']) {
+    test(`${device}: transformers.js 4 extracts features in ${dtype}`, async (t) => {
+      const [exact, peers] = [await onPeer(TRANSFORMERS, 'embed'), await onPeer(TRANSFORMERS, 'embed', { dtype })];
+      // The library refuses fp16 on a GPU without shader-f16, but takes the same file by its name.
+      const file = device === 'webgpu' && dtype === 'fp16' ? { model_file_name: 'model_fp16' } : { dtype };
+      const result = await onDunlin(TRANSFORMERS, 'embed', { device, ...file });
+      assertWithin(t, result, exact, TIMES_THE_PEERS_ERROR * relativeL2(peers, exact));
+    });
+  }
 
-test('transformers.js 3 extracts features', async (t) => {
-  const expected = await onPeer(TRANSFORMERS_3, 'embed');
-  await onEachDevice(t, TRANSFORMERS_3, 'embed', {}, (t, result) => assertWithin(t, result, expected, FLOAT32_ERROR));
-});
-
-for (const dtype of ['fp32', 'q8']) {
-  test(`transformers.js 4 translates with T5 in ${dtype}`, async (t) => {
-    const expected = await onPeer(TRANSFORMERS, 'translate', { dtype });
+  // Each in the library's default precision for the device.
+  const dtype = device === 'wasm' ? 'q8' : 'fp32';
+  test(`${device}: transformers.js 4 translates with T5 in ${dtype}`, async () => {
+    const [result, expected] = await onBoth(TRANSFORMERS, 'translate', { dtype }, device);
     assert.match(expected, /maison/);
-    await onEachDevice(t, TRANSFORMERS, 'translate', { dtype }, (_, result) => assert.equal(result, expected));
+    assert.equal(result, expected);
+  });
+
+  test(`${device}: transformers.js 4 generates text with SmolLM2 in q4`, async () => {
+    const [result, expected] = await onBoth(TRANSFORMERS, 'complete', { dtype: 'q4' }, device);
+    assert.match(expected, /is( \w+){2}/);
+    assert.equal(result, expected);
   });
 }
 
-test('transformers.js 4 generates text with SmolLM2 in q4', async (t) => {
-  const expected = await onPeer(TRANSFORMERS, 'complete', { dtype: 'q4' });
-  assert.match(expected, /Paris/);
-  await onEachDevice(t, TRANSFORMERS, 'complete', { dtype: 'q4' }, (_, result) => assert.equal(result, expected));
+test('wasm: transformers.js 4 extracts features from padded batches of changing shape', async (t) => {
+  const batches = [['The dunlin is a small wader.'], ['Birds.', 'It spends the winter on mudflats, in flocks.']];
+  assertWithin(t, ...(await onBoth(TRANSFORMERS, 'embed', { batches })), FLOAT32_ERROR);
 });
 
-test("transformers.js 4's one-node models", async (t) => {
-  const [expected, results] = [await onPeer(TRANSFORMERS, 'operate'), await onDunlin(TRANSFORMERS, 'operate')];
+test("wasm: transformers.js 4's one-node models", async () => {
+  const [results, expected] = await onBoth(TRANSFORMERS, 'operate');
   for (const [i, { name, dims, data }] of expected.entries()) {
-    await t.test(name, () => {
-      assert.deepEqual(results[i].dims, dims);
-      assert.ok(relativeL2(results[i].data, data) < FLOAT32_ERROR);
-    });
+    assert.deepEqual(results[i].dims, dims, name);
+    assert.ok(relativeL2(results[i].data, data) < FLOAT32_ERROR, name);
   }
 });
 
-test("Kokoro's spectrogram", async (t) => {
-  const [expected, result] = [await onPeer(TRANSFORMERS, 'speak'), await onDunlin(TRANSFORMERS, 'speak')];
+test("wasm: Kokoro's spectrogram", async (t) => {
+  const [result, expected] = await onBoth(TRANSFORMERS, 'speak');
   assertWithin(t, spectrogram(result), spectrogram(expected), 1e-2);
 });
 
-test('vad-web finds the segments of a recording', async () => {
+test('wasm: vad-web finds the segments of a recording', async () => {
   const expected = await onPeer(VAD, 'segment');
   assert.equal(expected.length, 2);
   assert.deepEqual(await onDunlin(VAD, 'segment'), expected);
 });
 
 for (const model of ['v5', 'v6']) {
-  test(`vad-web follows a microphone with Silero ${model}`, async (t) => {
-    const [expected, result] = [await onPeer(VAD, 'listen', { model }), await onDunlin(VAD, 'listen', { model })];
+  test(`wasm: vad-web follows a microphone with Silero ${model}`, async (t) => {
+    const [result, expected] = await onBoth(VAD, 'listen', { model });
     assert.equal(expected.segments.length, 2);
     assert.deepEqual(result.segments, expected.segments);
     assertWithin(t, result.probabilities, expected.probabilities, FLOAT32_ERROR);

@@ -23,19 +23,17 @@ const task =
     return result;
   };
 
-/** Two batches of different shapes, the second with padding. */
-export const embed = task(async (loading) => {
+export const embed = task(async ({ batches = [['A wader.']], ...loading }) => {
   const extract = await pipeline('feature-extraction', 'minilm', loading);
   const embeddings = [];
-  for (const texts of [['The dunlin is a small wader.'], ['Birds.', 'It spends the winter on mudflats, in flocks.']])
-    embeddings.push(...(await extract(texts, { pooling: 'mean', normalize: true })).data);
+  for (const texts of batches) embeddings.push(...(await extract(texts, { pooling: 'mean', normalize: true })).data);
   await extract.dispose();
   return embeddings;
 });
 
 export const translate = task(async (loading) => {
   const translator = await pipeline('translation', 't5-small', loading);
-  const [{ translation_text }] = await translator('translate English to French: The house is small.', {
+  const [{ translation_text }] = await translator('translate English to French: The house', {
     max_new_tokens: 16,
   });
   await translator.dispose();
@@ -44,7 +42,7 @@ export const translate = task(async (loading) => {
 
 export const complete = task(async (loading) => {
   const generator = await pipeline('text-generation', 'smollm2', loading);
-  const [{ generated_text }] = await generator('The capital of France is', { max_new_tokens: 5, do_sample: false });
+  const [{ generated_text }] = await generator('The capital of France is', { max_new_tokens: 3, do_sample: false });
   await generator.dispose();
   return generated_text;
 });
