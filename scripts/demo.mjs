@@ -8,6 +8,7 @@ const site = {
     '/examples/': join(ROOT, 'examples'),
     '/dist/': join(ROOT, 'dist'),
     '/node_modules/@huggingface/tokenizers/': join(ROOT, 'node_modules/@huggingface/tokenizers'),
+    '/node_modules/onnxruntime-web/dist/': join(ROOT, 'node_modules/onnxruntime-web/dist'),
     '/examples/translate/model/': join(ROOT, '.cache/generators/t5-small'),
   },
   routes: {
