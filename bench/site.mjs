@@ -20,8 +20,9 @@ const { rounds } = parseArgs({ options: { rounds: { type: 'string', default: '3'
 const sample = (role) => parseSample(new Uint8Array(readFileSync(`${WORKLOAD}/test_data_set_0/${role}_0.pb`)));
 const [input, expected] = [sample('input'), sample('output')];
 
-/** The input comes from the benchmark, so that it does not share the link. */
-const pageThat = (opens) => `<!doctype html><link rel="icon" href="data:,"><script type="module">${opens}
+/** It preloads its modules, as a site's own page does. The input comes from the benchmark, not over the link. */
+const pageThat = (opens, modules) => `<!doctype html><link rel="icon" href="data:,">
+  ${modules.map((name) => `<link rel="modulepreload" href="${name}">`).join('')}<script type="module">${opens}
   const feed = new Tensor('float32', new Float32Array(Uint8Array.fromBase64(INPUT).buffer), [${input.dims}]);
   const outputs = await session.run({ ${JSON.stringify(input.name)}: feed });
   globalThis.answer = { ms: performance.now(), data: [...outputs[${JSON.stringify(expected.name)}].data] };</script>`;
@@ -36,7 +37,7 @@ function peerSite() {
   return {
     ...Object.fromEntries(engine),
     'model.onnx': readFileSync(`${WORKLOAD}/model.onnx`),
-    'first.html': pageThat(opens),
+    'first.html': pageThat(opens, PEER_FILES.slice(0, 2)),
   };
 }
 
@@ -47,7 +48,10 @@ function compiledSite(weights) {
   rmSync(folder, { recursive: true });
   return {
     ...files,
-    'first.html': pageThat("import { load, Tensor } from './model.mjs'; const session = await load();"),
+    'first.html': pageThat(
+      "import { load, Tensor } from './model.mjs'; const session = await load();",
+      Object.keys(files).filter((name) => /(model|dunlin|loader)\.mjs$/.test(name)),
+    ),
   };
 }
 

@@ -33,6 +33,7 @@ typedef struct dn_decoder {
     const char *operator_name, *inputs[2], *output;
     const char *attribute;
     int value;
+    bool is_marked; // for dn_restore_weights
 } dn_decoder;
 
 typedef struct dn_compiler {
@@ -43,6 +44,7 @@ typedef struct dn_compiler {
 
     const char *prefix; // of new names; no name of the model starts with it
     const char *nibble_table;
+    int64_t marked_bytes;
     DN_LIST(dn_stored) stored;
     DN_LIST(dn_decoder) decoders;
 } dn_compiler;

@@ -10,6 +10,7 @@ enum { GRAPH_SPARSE_INITIALIZER = 15 };
 enum {
     NODE_INPUT = 1,
     NODE_OUTPUT = 2,
+    NODE_NAME = 3,
     NODE_OPERATOR = 4,
     NODE_ATTRIBUTE = 5,
     NODE_DOC = 6,

@@ -1,4 +1,6 @@
 // Writes what dn_arrange has chosen. Nodes are copied from the file, less the notes that exporters leave.
+#include <string.h>
+
 #include "compile/compiler.h"
 #include "compile/fields.h"
 #include "onnx/parse.h"
@@ -60,6 +62,12 @@ static void put_decoder(dn_writer *w, const dn_decoder *node) {
     for (int i = 0; i < DN_COUNT(node->inputs) && node->inputs[i]; i++)
         dn_put_string(w, NODE_INPUT, node->inputs[i]);
     dn_put_string(w, NODE_OUTPUT, node->output);
+    if (node->is_marked) {
+        int64_t name = w->size;
+        dn_put(w, DN_RESTORE_MARK, strlen(DN_RESTORE_MARK));
+        dn_put(w, node->output, strlen(node->output));
+        dn_enclose(w, NODE_NAME, name);
+    }
     dn_put_string(w, NODE_OPERATOR, node->operator_name);
     if (node->attribute) {
         int64_t attribute = w->size;

@@ -13,6 +13,9 @@ enum { LEAST_ELEMENTS = 1024 };
 // error is too large, and the weight takes int8.
 enum { BLOCK = 32, LEAST_INT4_CHANNEL = 2 * BLOCK };
 
+// So much is restored to float32 as the model loads. The rest stays small, and is decoded in each run.
+enum { MOST_MARKED_BYTES = 512 << 20 };
+
 enum { NOT_A_WEIGHT = -1, PER_AXIS_OPSET = 13 };
 
 typedef struct weight {
@@ -66,6 +69,10 @@ static void *store(const weight *w, const char *name, dn_type type, int rank, co
 }
 
 static const char *decode(const weight *w, dn_decoder node) {
+    if (node.output == w->name) {
+        w->c->marked_bytes += (int64_t)dn_tensor_bytes(w->tensor);
+        node.is_marked = w->c->marked_bytes <= MOST_MARKED_BYTES;
+    }
     (void)dn_push(&w->c->arena, &w->c->decoders, node);
     return node.output;
 }

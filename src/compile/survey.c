@@ -20,8 +20,13 @@ dn_compiler *dn_compiler_create(dn_model *model, dn_error *error) {
         return NULL;
     }
     for (int i = 0; i < onnx->slots.count; i++) {
-        const dn_tensor *initializer = onnx->slots.items[i].initializer;
-        if (initializer) c->findings[i].source_bytes = (int64_t)dn_tensor_bytes(initializer);
+        dn_tensor *initializer = onnx->slots.items[i].initializer;
+        if (!initializer) continue;
+        // A weight that was restored has a node too, which this makes a folded one.
+        c->findings[i] = (dn_finding){.type = initializer->type,
+                                      .shape = dn_dims_text(initializer->rank, initializer->dims),
+                                      .constant = dn_tensor_retain(initializer),
+                                      .source_bytes = (int64_t)dn_tensor_bytes(initializer)};
     }
     for (int i = 0; i < onnx->nodes.count; i++) {
         const dn_slots *inputs = &onnx->nodes.items[i]->inputs;

@@ -23,6 +23,10 @@ static inline dn_engine *dn_engine_retain(dn_engine *engine) {
     return engine;
 }
 
+// Computes, once, each constant node of the main graph whose name starts with the mark.
+#define DN_RESTORE_MARK "dunlin.restore/"
+void dn_restore_weights(dn_model *model, dn_error *error);
+
 // In WebAssembly the host owns the threads. Each calls this when woken; it returns once there has been no
 // work for a while.
 void dn_engine_serve(dn_engine *engine, int worker);

@@ -83,10 +83,11 @@ dn_status dn_loader_end_file(dn_loader *loader, const char **next_file, dn_model
 
     *next_file = dn_external_next_file(&loader->external);
     loader->state = *next_file ? IN_EXTERNAL_DATA : OVER;
-    if (!*next_file) {
-        *model = loader->model;
-        loader->model = NULL;
-    }
+    if (*next_file) return DN_OK;
+    if (!loader->external.depot.append) dn_restore_weights(loader->model, error);
+    if (dn_failed(error)) return error->status;
+    *model = loader->model;
+    loader->model = NULL;
     return DN_OK;
 }
 

@@ -56,8 +56,8 @@ static void compile_digits(trial *t, dn_weight_format format) {
     dn_tensor *actual = answer(model, image, &t->error);
     if (actual) {
         t->relative_error = relative_error(actual, expected);
-        for (int i = 0; i < model->onnx.tensors.count; i++)
-            t->weight_bytes += dn_tensor_bytes(model->onnx.tensors.items[i]);
+        for (int i = 0; i < model->onnx.places.count; i++)
+            t->weight_bytes += dn_tensor_bytes(model->onnx.places.items[i].tensor);
         assert_int_equal(dn_model_input(model, 0)->dims[0], 1);
         assert_int_equal(dn_model_output(model, 0)->dims[0], 1);
     }

@@ -60,7 +60,7 @@ for (const [weights, opset, bound] of [
   test(`${weights} weights at opset ${opset} give valid ONNX, with the error that is reported`, async (t) => {
     const x = ramp(3);
     const { site, dunlin } = workspace(t, { 'old.onnx': layers(opset), 'x.npy': npy('<f4', '(3, 8, 8)', x.data) });
-    const { errors, graph } = dunlin.json(
+    const { errors, graph, placement } = dunlin.json(
       `compile old.onnx --out site --backend wasm --weights ${weights} --input x.npy`,
     );
     const [actual, expected] = [await (await (await importSite(site)).load()).run({ x }), await original.run({ x })];
@@ -69,6 +69,12 @@ for (const [weights, opset, bound] of [
     assert.ok(relative > bound / 20 && relative < bound, `${relative}`);
     expectClose([errors[0].relative], [relative], 1e-2);
     assert.deepEqual(actual.masked.data, expected.masked.data);
+    const operators = placement.wasm.flatMap(({ nodes }) => nodes.map(({ operator }) => operator));
+    assert.deepEqual(
+      operators.filter((name) => /Cast|Dequantize|^Mul/.test(name)),
+      [],
+      'no run decodes weights',
+    );
     shell(
       `.cache/python/bin/python -c 'import onnx, sys; onnx.checker.check_model(sys.argv[1], True)' "${join(site, graph.file)}"`,
     );
