@@ -64,6 +64,8 @@ static void hold_constant(program *p, const dn_view *view) {
 }
 
 static const dn_method *method_for(const dn_kernel *kernel) {
+    if (kernel->settings.coding)
+        return kernel->settings.coding == DN_AS_BYTES ? &dn_integer_method : &dn_block_method;
     switch (kernel->kind) {
     case DN_KERNEL_MAP:
     case DN_KERNEL_ROW: return &dn_map_method;
@@ -271,7 +273,8 @@ dn_cpu *dn_cpu_create(dn_heap *heap, int threads, dn_error *error) {
         dn_free(cpu);
         return NULL;
     }
-    cpu->backend = (dn_backend){{storage_type, .widest_head = 1024}, compile, run, release};
+    cpu->backend =
+        (dn_backend){{storage_type, .widest_head = 1024, .reads_codes = true}, compile, run, release};
     cpu->heap = heap;
     cpu->run.thread_count = dn_threads_count(cpu->threads);
     return cpu;

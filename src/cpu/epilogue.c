@@ -34,8 +34,13 @@ static bool varies_by_column_only(const dn_view *view, int column_axis) {
 // Takes the instruction into the microkernel if it can come next there.
 static bool absorb(dn_epilogue *e, const dn_step *step, int column_axis, const dn_instruction *instruction,
                    int running) {
-    if (instruction->argument_count != 2) return false;
     dn_scalar_op op = instruction->op;
+    dn_type from = step->kernel->instructions.items[running].type;
+    // Neither of these casts rounds beyond float32, in which the microkernel holds any result that it
+    // adjusts.
+    if (op == DN_CAST && instruction->type == DN_FLOAT32) return true;
+    if (from == DN_INT32) return op == DN_CAST && dn_is_half(instruction->type);
+    if (instruction->argument_count != 2) return false;
     int index = instruction->a == running ? instruction->b : instruction->a;
     const dn_instruction *other = &step->kernel->instructions.items[index];
     const dn_access *operand = other->action == DN_DO_LOAD ? &step->accesses[other->a] : NULL;
@@ -46,11 +51,11 @@ static bool absorb(dn_epilogue *e, const dn_step *step, int column_axis, const d
     if (op == DN_MAX && is_number) e->low = (float)other->number.real;
     if (e->residual || op == DN_MAX) return e->low > -INFINITY;
 
-    // A factor is multiplied into the shift so far, even one of 0, which an infinite factor would turn into
-    // NaN. So it must be a finite number, or one of the model's weights.
+    // A factor after the first term is multiplied into the shift so far, even one of 0, which an infinite
+    // factor would turn into NaN. So it must be a finite number, or one of the model's weights.
     bool by_column = is_number || (operand && varies_by_column_only(operand->view, column_axis));
     bool scales =
-        (op == DN_MUL && by_column && (is_number || operand->is_constant)) ||
+        (op == DN_MUL && by_column && (is_number || operand->is_constant || !e->term_count)) ||
         (op == DN_DIV && instruction->a == running && is_number && fabs(other->number.real) > 0x1p-100);
     bool shifts = by_column && (op == DN_ADD || (op == DN_SUB && instruction->a == running));
     if ((scales || shifts) && e->term_count < DN_COUNT(e->terms)) {
@@ -69,6 +74,7 @@ void dn_epilogue_prepare(dn_epilogue *e, const dn_step *step, int column_axis) {
     while (kernel->instructions.items[running].action != DN_DO_ANCHOR) running++;
     for (int next; (next = only_reader(kernel, running)) >= 0; running = next)
         if (!absorb(e, step, column_axis, &kernel->instructions.items[next], running)) break;
+    e->is_integer = kernel->instructions.items[running].type == DN_INT32;
     e->is_direct = running == kernel->instructions.count - 1 && has_dense_columns(step->output, column_axis);
     dn_formula_prepare(&e->rest, kernel, running);
 }
@@ -86,7 +92,8 @@ size_t dn_epilogue_bind(dn_epilogue *e, const dn_step *step, size_t rows, size_t
            dn_formula_bind(&e->rest, step, DN_LEAST(columns, BLOCK), BLOCK);
 }
 
-static void apply_term(const dn_finisher *f, struct dn_term term, float *scale, float *shift) {
+static void apply_term(const dn_finisher *f, int number, float *scale, float *shift) {
+    struct dn_term term = f->epilogue->terms[number];
     const dn_instruction *other = &f->step->kernel->instructions.items[term.other];
     size_t count = f->region.columns;
     float *values = shift + vector_bytes(count) / sizeof(float);
@@ -99,8 +106,9 @@ static void apply_term(const dn_finisher *f, struct dn_term term, float *scale, 
                       (dn_block){1, count, 0, stride});
     }
     dn_operation operation = {term.op, DN_FLOAT32, DN_FLOAT32};
-    dn_apply(operation, shift, shift, values, NULL, count);
-    if (term.op == DN_MUL || term.op == DN_DIV) dn_apply(operation, scale, scale, values, NULL, count);
+    bool scales = term.op == DN_MUL || term.op == DN_DIV;
+    if (number || !scales) dn_apply(operation, shift, shift, values, NULL, count);
+    if (scales) dn_apply(operation, scale, scale, values, NULL, count);
 }
 
 dn_finisher dn_finisher_begin(const dn_step *step, const dn_epilogue *e, dn_region region, uint8_t *scratch,
@@ -117,9 +125,9 @@ dn_finisher dn_finisher_begin(const dn_step *step, const dn_epilogue *e, dn_regi
         vstore(shift + i, vsplat(0));
         vstore(shift + padded + i, vsplat(1));
     }
-    for (int i = 0; i < e->term_count; i++) apply_term(&f, e->terms[i], scale, shift);
+    for (int i = 0; i < e->term_count; i++) apply_term(&f, i, scale, shift);
     tile->columns = region.columns;
-    tile->scale = scale;
+    tile->scale = e->is_integer ? NULL : scale;
     tile->shift = shift;
     tile->has_residual = e->residual != NULL;
     tile->low = e->low;

@@ -17,7 +17,8 @@ typedef struct dn_epilogue {
     const dn_access *residual;
     float low, high;
 
-    bool is_direct; // the microkernel does it all, and writes the output
+    bool is_integer; // the sums are, and leave the microkernel so
+    bool is_direct;  // the microkernel does it all, and writes the output
     dn_formula rest;
 } dn_epilogue;
 

@@ -10,8 +10,7 @@ enum { SMALLEST_TO_REPLACE = 16 * 1024 };
 // Depths taken together across all the panels, so that neither side of the copy strides through memory.
 enum { BAND = 16 };
 
-// The offset of each run along the last depth axis, which `line` numbers.
-static ptrdiff_t line_offset(const dn_weight_layout *layout, ptrdiff_t line) {
+ptrdiff_t dn_line_offset(const dn_weight_layout *layout, ptrdiff_t line) {
     ptrdiff_t offset = 0;
     for (int i = DN_DEPTH_AXES - 2; line; line /= layout->depth[i--].size)
         offset += line % layout->depth[i].size * layout->depth[i].stride;
@@ -29,7 +28,7 @@ static void move_all(mover *move, const dn_weight_layout *layout, dn_type type, 
     size_t across = stride == 1 ? columns : DN_PANEL, band = stride == 1 ? BAND : (size_t)inner.size;
     for (size_t start = 0; start < columns; start += across) {
         for (size_t line = 0; line < panel_size / line_size; line++) {
-            ptrdiff_t offset = line_offset(layout, (ptrdiff_t)line);
+            ptrdiff_t offset = dn_line_offset(layout, (ptrdiff_t)line);
             for (size_t k = 0; k < (size_t)inner.size; k += band) {
                 for (size_t c = start; c < DN_LEAST(start + across, columns); c += DN_PANEL) {
                     dn_block block = {DN_LEAST(band, (size_t)inner.size - k), DN_LEAST(DN_PANEL, columns - c),
@@ -102,24 +101,31 @@ dn_packed *dn_new_packed(const dn_tensor *tensor, const dn_form_kind *kind, cons
     return packed;
 }
 
-const float *dn_packed_form(dn_tensor *tensor, const dn_weight_layout *layout, dn_error *error) {
-    dn_packed *packed = dn_find_packed(tensor, &PACKED, layout);
+const void *dn_form_with(dn_tensor *tensor, const dn_form_kind *kind, const dn_weight_layout *layout,
+                         int64_t count, void (*fill)(dn_packed *packed, void *data), dn_error *error) {
+    dn_packed *packed = dn_find_packed(tensor, kind, layout);
     if (packed) return packed->panels;
 
     int64_t held = distinct(layout->groups) * distinct(layout->columns);
-    int64_t count =
-        dn_size_product(layout->groups.size, (int64_t)dn_round_up((size_t)layout->columns.size, DN_PANEL));
-    for (int i = 0; i < DN_DEPTH_AXES; i++) {
-        held *= distinct(layout->depth[i]);
-        count = dn_size_product(count, layout->depth[i].size);
-    }
+    for (int i = 0; i < DN_DEPTH_AXES; i++) held *= distinct(layout->depth[i]);
     if (!dn_tensor_hold_data(tensor, error)) return NULL;
-    packed = dn_new_packed(tensor, &PACKED, layout, count, error);
+    packed = dn_new_packed(tensor, kind, layout, count, error);
     if (packed) {
-        move_groups(into_panel, packed, tensor->data);
+        fill(packed, tensor->data);
         dn_tensor_add_form(tensor, &packed->form,
                            held == (int64_t)tensor->count && dn_tensor_bytes(tensor) >= SMALLEST_TO_REPLACE);
     }
     dn_tensor_let_go_data(tensor);
     return packed ? packed->panels : NULL;
+}
+
+static void fill(dn_packed *packed, void *data) {
+    move_groups(into_panel, packed, data);
+}
+
+const float *dn_packed_form(dn_tensor *tensor, const dn_weight_layout *layout, dn_error *error) {
+    int64_t count =
+        dn_size_product(layout->groups.size, (int64_t)dn_round_up((size_t)layout->columns.size, DN_PANEL));
+    for (int i = 0; i < DN_DEPTH_AXES; i++) count = dn_size_product(count, layout->depth[i].size);
+    return dn_form_with(tensor, &PACKED, layout, count, fill, error);
 }

@@ -11,6 +11,9 @@ static inline size_t dn_panel_size(const dn_weight_layout *layout) {
     return size;
 }
 
+// The offset of each run along the last depth axis, which `line` numbers.
+ptrdiff_t dn_line_offset(const dn_weight_layout *layout, ptrdiff_t line);
+
 // Packs `columns` columns of one group. `first` is the address of the first of their elements.
 void dn_pack(const dn_weight_layout *layout, dn_type type, const void *first, size_t columns, float *panels);
 
@@ -29,5 +32,9 @@ dn_packed *dn_new_packed(const dn_tensor *tensor, const dn_form_kind *kind, cons
 
 // All of a constant, packed. The tensor keeps the panels, and frees its own data if they hold all of that.
 const float *dn_packed_form(dn_tensor *tensor, const dn_weight_layout *layout, dn_error *error);
+
+// The same for another kind of panels, which `fill` makes from the data.
+const void *dn_form_with(dn_tensor *tensor, const dn_form_kind *kind, const dn_weight_layout *layout,
+                         int64_t count, void (*fill)(dn_packed *packed, void *data), dn_error *error);
 
 #endif

@@ -86,6 +86,12 @@ DN_INLINE void vstore(void *to, vfloat v) {
     *(vector_anywhere *)to = (vector_anywhere)v;
 }
 
+DN_INLINE vbits vload_bytes(const void *from) { // at any address
+    vbits v;
+    __builtin_memcpy(&v, from, sizeof v);
+    return v;
+}
+
 DN_INLINE vfloat vsplat(float x) {
 #if DN_LANES == 8
     return (vfloat){x, x, x, x, x, x, x, x};

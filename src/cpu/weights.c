@@ -19,7 +19,9 @@ bool dn_has_batched_weights(const dn_kernel *kernel) {
 }
 
 bool dn_packs_input(const dn_plan *plan, const dn_kernel *kernel, int input) {
-    if (input != 1 || (kernel->kind != DN_KERNEL_MATMUL && kernel->kind != DN_KERNEL_CONV)) return false;
+    if (input != 1 || kernel->settings.coding == DN_IN_BLOCKS ||
+        (kernel->kind != DN_KERNEL_MATMUL && kernel->kind != DN_KERNEL_CONV))
+        return false;
     const dn_view *weights = &kernel->inputs[1];
     for (int axis = kernel->kind == DN_KERNEL_MATMUL ? weights->shape.rank - 2 : 0;
          axis < weights->shape.rank; axis++)

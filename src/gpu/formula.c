@@ -95,7 +95,8 @@ void dn_print_finish(dn_shader *s, const dn_view *operands, const dn_view *outpu
     int bits =
         8 * (int)dn_type_size(out.type); // if it is narrow, the output is dense and the lanes fill a word
 
-    dn_print(&s->body, "fn finish(batch: u32, row: u32, first: u32, anchor: vec4f) {\nlet column = first;\n");
+    dn_print(&s->body, "fn finish(batch: u32, row: u32, first: u32, anchor: %s) {\nlet column = first;\n",
+             dn_sum_type(kernel));
     for (int i = 0; i < kernel->operands.count; i++)
         if (s->operands[i].wide) dn_print(&s->body, "let w%d = %s;\n", i, dn_spell_read(s, &s->operands[i]));
     if (out.wide) dn_print(&s->body, "var results = vec4<%s>();\n", dn_wgsl_type(out.type));

@@ -48,6 +48,7 @@ static dn_access print_load_a(dn_shader *s, const dn_view *x, dn_mapping *mappin
     dn_mapping depth = only(mapping, DN_DEPTH);
     inner.mapping = &depth;
     inner.view.offset = inner.view.advance = dn_fixed(0);
+    if (s->kernel->settings.coding == DN_AS_BYTES) inner.zero_point = dn_spell_input_zero(s);
     dn_define(s, "OUTSIDE", -1);
     dn_print(&s->body, "fn load_a(start: u32, k: u32) -> vec4f {\n");
     if (may_be_outside) dn_print(&s->body, "if (start == OUTSIDE) { return vec4f(); }\n");
@@ -123,8 +124,8 @@ static dn_dim print_channel_finish(dn_shader *s, dn_dim groups, dn_dim channels)
     return dn_extent(&output.shape, &mapping, DN_ROW);
 }
 
-// Prints `load_b`, which gives four rows of four columns, and ends the shader.
-static void end_product(dn_shader *s, dn_view b, const dn_mapping *mapping, dn_dim batches, dn_dim rows) {
+// Prints `line_of_b`, and tells whether its four elements lie across the columns, or else along the depth.
+static bool print_lines(dn_shader *s, dn_view b, const dn_mapping *mapping, dn_dim rows) {
     dn_dim columns = dn_extent(&b.shape, mapping, DN_COLUMN), depth = dn_extent(&b.shape, mapping, DN_DEPTH);
     // With few rows, reading along the depth is as good, and spares a second copy of a tied embedding.
     bool suits = dn_is_wide(&b, mapping, DN_COLUMN) ||
@@ -140,12 +141,25 @@ static void end_product(dn_shader *s, dn_view b, const dn_mapping *mapping, dn_d
         dn_print(&s->body, "if (%s >= %s) { return vec4f(); }\n", across ? "k" : "column",
                  dn_spell_dim(s, lines));
     dn_print_four(s, &access, "0u", across ? "column" : "k", across ? columns : depth);
+    return across;
+}
+
+// Prints `load_b`, which gives four rows of four columns, and ends the shader.
+static void end_product(dn_shader *s, dn_view b, const dn_mapping *mapping, dn_dim batches, dn_dim rows) {
+    dn_dim columns = dn_extent(&b.shape, mapping, DN_COLUMN), depth = dn_extent(&b.shape, mapping, DN_DEPTH);
+    dn_coding coding = (dn_coding)s->kernel->settings.coding;
+    if (coding == DN_IN_BLOCKS && dn_end_thin_block_product(s, rows, columns)) return;
+    if (coding == DN_IN_BLOCKS) dn_print_block_lines(s);
+    bool across = coding != DN_IN_BLOCKS && print_lines(s, b, mapping, rows);
     dn_print(&s->body,
              "fn load_b(batch: u32, tap: u32, k: u32, column: u32) -> mat4x4f {\nreturn %s(mat4x4f(",
              across ? "" : "transpose");
     for (int i = 0; i < 4; i++)
         dn_print(&s->body, "line_of_b(batch, tap, k + %du, column + %du), ", across ? i : 0, across ? 0 : i);
-    dn_print(&s->body, "));\n}\n");
+    dn_print(&s->body, "))%s;\n}\n",
+             coding == DN_AS_BYTES ? dn_spell(s, " - %s", dn_spell_weight_zeros(s)) : "");
+    dn_print(&s->head, "alias Sum = %s;\nconst EXACT = %s;\n", dn_sum_type(s->kernel),
+             coding == DN_AS_BYTES ? "true" : "false");
 
     dn_phases phases = dn_print_phases(s, rows);
     rows = phases.rows;
@@ -185,6 +199,8 @@ void dn_write_matmul(dn_shader *s) {
     const dn_kernel *kernel = s->kernel;
     dn_view b = kernel->inputs[1];
     int last = kernel->space.rank - 1;
+    if (kernel->settings.coding == DN_IN_BLOCKS) // only its shape is of use
+        b = (dn_view){.shape = dn_shape_with(kernel->space, last - 1, kernel->inputs[0].shape.dims[last])};
     // Matrices that share their b are one taller matrix.
     dn_mapping out = {0};
     for (int axis = 0; axis < last - 1; axis++) {

@@ -252,7 +252,8 @@ dn_gpu *dn_gpu_create(dn_heap *heap, dn_gpu_limits limits, dn_error *error) {
                         .takes_strided_channels = true,
                         objection,
                         .wants_filters_innermost = true,
-                        .cuts_columns = true};
+                        .cuts_columns = true,
+                        .reads_codes = true};
     if (limits.draws) target = dn_webgl_target(&target);
     *gpu = (dn_gpu){{target, compile, run, release}, 1, heap, limits, {heap}, .pending = {heap}};
     return gpu;

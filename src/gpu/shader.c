@@ -213,30 +213,42 @@ static bool has_vectors(dn_type type) {
     return type == DN_FLOAT32 || type == DN_INT32;
 }
 
+static bool is_byte(dn_type type) {
+    return type == DN_INT8 || type == DN_UINT8;
+}
+
 // What a buffer is an array of.
 static const char *unit_of(dn_shader *s, const dn_access *access) {
+    if (access->wide && is_byte(access->type)) return "u32";
     if (access->wide)
         return has_vectors(access->type) ? dn_spell(s, "vec4<%s>", dn_wgsl_type(access->type)) : "vec2u";
     return has_vectors(access->type) || dn_type_size(access->type) == 8 ? dn_wgsl_type(access->type) : "u32";
 }
 
 // Declares a buffer's pieces, and prints `fn unitN(at)`, which finds a unit among them.
-static void declare_pieces(dn_shader *s, const dn_access *access, const dn_packing *packing) {
+static int declare_pieces(dn_shader *s, int number, const dn_packing *packing, const char *unit,
+                          int64_t unit_bytes) {
     const dn_gpu_limits *limits = s->shop->limits;
-    const dn_buffer *buffer = dn_buffer_of(s->shop->plan, &access->view);
-    int64_t size = (int64_t)dn_type_size(buffer->type), bytes = packing ? size : dn_buffer_bytes(buffer);
+    const dn_buffer *buffer = &s->shop->plan->buffers.items[number];
+    int64_t bytes = packing ? (int64_t)dn_type_size(buffer->type) : dn_buffer_bytes(buffer);
     for (int i = 0; packing && i < packing->rank; i++) bytes *= packing->sizes[i];
     int count = buffer->kind == DN_BUFFER_CONSTANT ? dn_piece_count(limits, bytes) : 1;
-    unsigned each = (unsigned)(dn_piece_bytes(limits) / (access->wide ? 4 * size : DN_MOST(size, 4)));
+    unsigned each = (unsigned)(dn_piece_bytes(limits) / unit_bytes);
 
-    const char *unit = unit_of(s, access);
     dn_text text = {s->shop->passing};
     for (int piece = 0; piece < count; piece++) {
-        int number = dn_declare(s, (dn_binding){access->view.buffer, piece, packing}, unit, false);
+        int binding = dn_declare(s, (dn_binding){number, piece, packing}, unit, false);
         if (piece + 1 < count) dn_print(&text, "if (at < %uu) ", ((unsigned)piece + 1) * each);
-        dn_print(&text, "{ return b%d[at - %uu]; } ", number, (unsigned)piece * each);
+        dn_print(&text, "{ return b%d[at - %uu]; } ", binding, (unsigned)piece * each);
     }
-    dn_print(&s->head, "fn unit%d(at: u32) -> %s { %s}\n", access->number, unit, dn_string(&text));
+    dn_print(&s->head, "fn unit%d(at: u32) -> %s { %s}\n", DN_MOST_BINDINGS + s->access_count, unit,
+             dn_string(&text));
+    return DN_MOST_BINDINGS + s->access_count;
+}
+
+int dn_bind_units(dn_shader *s, int buffer, const char *unit, int unit_bytes) {
+    s->access_count++;
+    return declare_pieces(s, buffer, NULL, unit, unit_bytes);
 }
 
 dn_access dn_bind(dn_shader *s, const dn_view *view, const dn_mapping *mapping, dn_variable along,
@@ -244,16 +256,21 @@ dn_access dn_bind(dn_shader *s, const dn_view *view, const dn_mapping *mapping, 
     const dn_buffer *buffer = dn_buffer_of(s->shop->plan, view);
     dn_type type = buffer->type;
     bool stored = buffer->kind != DN_BUFFER_POSITIONS;
-    bool wide = stored && (has_vectors(type) || type == DN_FLOAT16) && dn_is_wide(view, mapping, along);
-    dn_access access = {*view, mapping, type, DN_MOST_BINDINGS + s->access_count++, wide, along};
+    bool wide = stored &&
+                (has_vectors(type) || type == DN_FLOAT16 || (is_byte(type) && !s->shop->limits->draws)) &&
+                dn_is_wide(view, mapping, along);
+    dn_access access = {*view, mapping, type, DN_MOST_BINDINGS + ++s->access_count, wide, along};
 
     int bits = 8 * (int)dn_type_size(type);
     const char *value = dn_spell(s, "unit%d(at)", access.number);
-    if (stored) declare_pieces(s, &access, packing);
+    if (stored)
+        declare_pieces(s, view->buffer, packing, unit_of(s, &access), DN_MOST(wide ? bits / 2 : bits / 8, 4));
     if (!stored)
         value = "i32(at)";
     else if (wide && type == DN_FLOAT16)
         value = dn_spell(s, "four_halves(%s)", value);
+    else if (wide && is_byte(type))
+        value = dn_spell(s, "four_%s(%s)", type == DN_INT8 ? "signed_bytes" : "bytes", value);
     else if (type == DN_UINT32)
         value = dn_spell_from_bits(s, type, value);
     else if (bits < 32)
@@ -282,6 +299,8 @@ const char *dn_spell_store(dn_shader *s, const dn_access *output, const char *va
 void dn_print_four(dn_shader *s, const dn_access *access, const char *start, const char *variable,
                    dn_dim extent) {
     const char *read = dn_spell(s, "read%d(%s + %s)", access->number, start, dn_spell_offset(s, access));
+    if (!dn_is_float(access->type)) read = dn_spell(s, "%s(%s)", access->wide ? "vec4f" : "f32", read);
+    if (access->zero_point) read = dn_spell(s, "%s - %s", read, access->zero_point);
     if (access->wide) {
         dn_print(&s->body, "return %s;\n}\n", read);
         return;

@@ -11,7 +11,7 @@
 
 extern const char dn_wgsl_integers[], dn_wgsl_reals[], dn_wgsl_conversions[], dn_wgsl_copy[], dn_wgsl_map[],
     dn_wgsl_row[], dn_wgsl_subgroup_row[], dn_wgsl_matmul[], dn_wgsl_window[], dn_wgsl_attention[],
-    dn_wgsl_scan[], dn_wgsl_sort[], dn_wgsl_scatter[], dn_wgsl_correlation[];
+    dn_wgsl_scan[], dn_wgsl_sort[], dn_wgsl_scatter[], dn_wgsl_codes[], dn_wgsl_correlation[];
 
 enum { DN_MOST_THREADS = 256 }; // in a workgroup, at WebGPU's default limit
 
@@ -33,6 +33,7 @@ typedef struct dn_access {
     int number;   // its function is readN, and if it is written, its buffer is bN
     bool wide;
     dn_variable along;
+    const char *zero_point; // if set, dn_print_four takes it off
 } dn_access;
 
 typedef struct dn_shader {
@@ -75,6 +76,9 @@ bool dn_is_wide(const dn_view *view, const dn_mapping *mapping, dn_variable alon
 dn_access dn_bind(dn_shader *s, const dn_view *view, const dn_mapping *mapping, dn_variable along,
                   const dn_packing *packing);
 dn_access dn_bind_output(dn_shader *s, const dn_view *view, const dn_mapping *mapping, dn_variable along);
+
+// Binds a buffer as an array of another type, and returns the N of `fn unitN(at)`.
+int dn_bind_units(dn_shader *s, int buffer, const char *unit, int unit_bytes);
 
 // In terms of the variables `batch`, `row`, `column`, `tap` and `k`. It counts vectors if the access is wide.
 const char *dn_spell_offset(dn_shader *s, const dn_access *access);
@@ -123,6 +127,11 @@ void dn_print_instruction(dn_shader *s, int number);
 // Prints one result of a row kernel, and all that it needs but the rows' own.
 void dn_print_element(dn_shader *s, int result);
 
+// Of four results of a kernel's matmul, convolution or pool.
+static inline const char *dn_sum_type(const dn_kernel *kernel) {
+    return kernel->settings.coding == DN_AS_BYTES ? "vec4i" : "vec4f";
+}
+
 // Prints `fn finish(batch, row, first, anchor)`, which runs the instructions on `lanes` columns from `first`
 // and stores the results.
 void dn_print_finish(dn_shader *s, const dn_view *operands, const dn_view *output, const dn_mapping *mapping,
@@ -137,6 +146,18 @@ typedef struct dn_phases {
 
 // Prints `row_at` and `tap_at` for a product with so many rows in all.
 dn_phases dn_print_phases(dn_shader *s, dn_dim rows);
+
+// ---- codes.c, for products with a `coding`
+
+// As float32: a scalar, and what to take off `load_b`.
+const char *dn_spell_input_zero(dn_shader *s);
+const char *dn_spell_weight_zeros(dn_shader *s);
+
+// Prints `line_of_b`, which decodes four weights along the depth.
+void dn_print_block_lines(dn_shader *s);
+
+// Ends the shader if there are so few rows that wgsl/codes.wgsl is the better skeleton.
+bool dn_end_thin_block_product(dn_shader *s, dn_dim rows, dn_dim columns);
 
 // ---- The kinds of kernel
 

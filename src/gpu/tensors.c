@@ -43,6 +43,8 @@ static uint8_t *pack(uint8_t *to, const uint8_t *from, size_t size, const dn_pac
             to = pack(to, from, size, packing, axis + 1);
         } else if (size == sizeof(float)) {
             to = (uint8_t *)memcpy(to, from, sizeof(float)) + size;
+        } else if (size == 1) {
+            *to++ = *from;
         } else {
             to = (uint8_t *)memcpy(to, from, sizeof(uint16_t)) + size;
         }

@@ -9,7 +9,7 @@
 dn_value dn_centred(dn_value x, dn_value zero_point);
 
 // dn_matmul and dn_conv of centred operands, which for integers is exact. Zero points broadcast to their
-// operands, and padding stands for the zero point.
+// operands, and padding stands for the zero point. A convolution's are a scalar, and one for each filter.
 dn_value dn_integer_matmul(dn_value a, dn_value a_zero, dn_value b, dn_value b_zero);
 dn_value dn_integer_conv(dn_value x, dn_value x_zero, dn_value weights, dn_value weight_zero,
                          const dn_window *window, dn_shape output);

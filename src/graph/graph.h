@@ -71,6 +71,14 @@ typedef struct dn_window {
     int32_t pad[DN_MAX_WINDOW_RANK];
 } dn_window;
 
+// How a matmul or convolution holds its operands; see codes.h.
+typedef enum dn_coding {
+    DN_UNCODED,
+    DN_AS_BYTES,  // inputs: both as 8-bit integers, the first's zero point, and the second's [columns]
+    DN_IN_BLOCKS, // inputs: the first as usual, then the members of a dn_blocks. Those are dense, in any
+                  // shape.
+} dn_coding;
+
 // A primitive's settings. Those that it does not use are zero, and there is no padding, so that they compare
 // as bytes.
 typedef struct dn_settings {
@@ -82,6 +90,8 @@ typedef struct dn_settings {
     int32_t index;   // for a loop, how many states it has
     int32_t checked; // indices come from the model: negative ones count from the end, and bad ones fail
     int32_t descending;
+    int16_t coding, code_bits;
+    int32_t block_size;
     dn_window window;
     uint8_t order[16];
 } dn_settings;
@@ -135,6 +145,7 @@ struct dn_graph {
     DN_LIST(dn_tensor *) tensors; // retained
     int node_count, loop_count, visit;
     bool in_loop, unrolls_loops;
+    bool keeps_codes; // products may have a `coding`
 };
 
 // The graph must stay where it is until it is freed.

@@ -164,6 +164,7 @@ bool dn_lower_segment(dn_segment *segment, const dn_catalog *catalog, dn_tensor 
     l.values = dn_new(&g->arena, dn_value, catalog->model->slots.count);
     g->reader = (dn_input_reader){read_input, &l};
     g->unrolls_loops = catalog->unrolls_loops;
+    g->keeps_codes &= !catalog->unrolls_loops; // gradients need the formulas too
 
     const dn_onnx_graph *graph = segment->start.graph;
     dn_position *at = &segment->next;

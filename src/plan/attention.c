@@ -39,6 +39,10 @@ static bool is_map(dn_value node, dn_scalar_op op) {
     return node->kind == DN_MAP && node->settings.op == op;
 }
 
+static bool is_plain_matmul(dn_value node) {
+    return node->kind == DN_MATMUL && !node->settings.coding;
+}
+
 static bool is_single_precision(dn_value node) {
     return node->type == DN_FLOAT32 || dn_is_half(node->type);
 }
@@ -96,7 +100,7 @@ static dn_value take_softmax(matcher *m, dn_value node) {
 static bool take_scores(matcher *m, dn_value node, int uses, int room) {
     int count = m->found.count;
     bool passes = node->kind == DN_MAP || regroups(node);
-    if (room < 0 || count - m->found.scores > MOST_MAPS || !(passes || node->kind == DN_MATMUL) ||
+    if (room < 0 || count - m->found.scores > MOST_MAPS || !(passes || is_plain_matmul(node)) ||
         !take(m, node, uses))
         return false;
     if (!passes) return true;
@@ -160,7 +164,7 @@ static bool match(matcher *m) {
 }
 
 bool dn_fuse_attention(dn_planner *p, dn_value node) {
-    if (node->kind != DN_MATMUL) return false;
+    if (!is_plain_matmul(node)) return false;
     matcher m = {p, node, {.scale = 1, .members = {node}, .count = 1}};
     dn_group *group = match(&m) ? dn_new(&p->arena, dn_group, 1) : NULL;
     if (!group) return false;

@@ -12,7 +12,8 @@ dn_kernel *dn_new_kernel(dn_planner *p, dn_kernel_kind kind, dn_value node) {
     if (!kernel) return NULL;
     *kernel = (dn_kernel){.kind = kind, .type = node->type, .space = node->shape, .settings = node->settings};
     dn_add_source(p, kernel, node->source);
-    if (kind != DN_KERNEL_MAP && kind != DN_KERNEL_ROW) kernel->inputs = dn_new(&p->plan->arena, dn_view, 3);
+    if (kind == DN_KERNEL_MAP) kernel->settings.coding = DN_UNCODED; // as for a copy of a product
+    if (kind != DN_KERNEL_MAP && kind != DN_KERNEL_ROW) kernel->inputs = dn_new(&p->plan->arena, dn_view, 4);
     return dn_failed(p->error) ? NULL : kernel;
 }
 
@@ -194,6 +195,14 @@ static dn_view place_weights(dn_planner *p, dn_value anchor) {
     return dn_contiguous(p, weights, order);
 }
 
+// Blocks are read as the model has them, and a zero point may be a number.
+static dn_view later_input(dn_planner *p, dn_value anchor, int input) {
+    dn_value node = anchor->inputs[input];
+    if (anchor->settings.coding == DN_IN_BLOCKS)
+        return dn_source_view(p, node, node->kind == DN_INPUT ? DN_BUFFER_INPUT : DN_BUFFER_CONSTANT);
+    return input > 1 ? *dn_note_of(p, node)->view : place_weights(p, anchor);
+}
+
 void dn_emit_group(dn_planner *p, const dn_group *group) {
     dn_value root = group->root, anchor = group->anchor;
     dn_kernel *kernel = dn_new_kernel(p, kind_of(group), anchor ? anchor : root);
@@ -205,7 +214,7 @@ void dn_emit_group(dn_planner *p, const dn_group *group) {
     if (anchor) {
         kernel->input_count = anchor->input_count;
         kernel->inputs[0] = dn_contiguous(p, anchor->inputs[0], order);
-        if (anchor->input_count > 1) kernel->inputs[1] = place_weights(p, anchor);
+        for (int i = 1; i < anchor->input_count; i++) kernel->inputs[i] = later_input(p, anchor, i);
     }
     instruction_for(p, kernel, group, root);
     if (dn_failed(p->error)) return;

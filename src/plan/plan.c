@@ -6,7 +6,7 @@ static const dn_view *view_of(const dn_planner *p, dn_value node) {
     return dn_note_of(p, node)->view;
 }
 
-static void plan_source(dn_planner *p, dn_value node, dn_buffer_kind kind) {
+dn_view dn_source_view(dn_planner *p, dn_value node, dn_buffer_kind kind) {
     dn_buffer buffer = {.kind = kind,
                         .type = node->type,
                         .shape = node->shape,
@@ -18,6 +18,11 @@ static void plan_source(dn_planner *p, dn_value node, dn_buffer_kind kind) {
             dn_arena_copy(&p->plan->arena, node->elements, dn_shape_count_now(&node->shape), sizeof(dn_dim));
     dn_view view = dn_view_dense(dn_add_buffer(p, buffer), &node->shape, dn_row_major());
     if (buffer.tensor && !dn_failed(p->error)) dn_tensor_retain(buffer.tensor);
+    return view;
+}
+
+static void plan_source(dn_planner *p, dn_value node, dn_buffer_kind kind) {
+    dn_view view = dn_source_view(p, node, kind);
     dn_set_view(p, node, &view);
 }
 

@@ -134,6 +134,8 @@ typedef struct dn_target {
 
     // The output of its plain matmul may have one axis more than the space: the columns, cut in two.
     bool cuts_columns;
+
+    bool reads_codes; // it has matmuls and convolutions with a `coding`
 } dn_target;
 
 // On failure the plan must still be freed.

@@ -48,6 +48,11 @@ static inline dn_note *dn_note_of(const dn_planner *p, dn_value node) {
     return &p->notes[node->position];
 }
 
+// ---- plan.c
+
+// A new buffer for a node that has no inputs.
+dn_view dn_source_view(dn_planner *p, dn_value node, dn_buffer_kind kind);
+
 // ---- fuse.c
 
 bool dn_fuse(dn_planner *p);

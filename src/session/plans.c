@@ -86,6 +86,7 @@ static dn_stage *make_stage(dn_session *session, dn_position at, dn_stage *older
     dn_graph graph;
     dn_node_list outputs = {0};
     dn_graph_init(&graph, session->heap, &segment->dims, (dn_evaluator){evaluate, session->cpu}, error);
+    graph.keeps_codes = session->backend->target.reads_codes;
     if (dn_lower_segment(segment, &session->model->catalog, session->environment, &graph, &outputs) &&
         dn_fold(&graph, outputs.count, outputs.items))
         add_parts(session, stage, &graph, &outputs);

@@ -1,6 +1,7 @@
 // Moving blocks between memory and strips.
+#include "base/error.h"
 #include "base/minifloat.h"
-#include "cpu/simd.h"
+#include "cpu/kernels/halves.h"
 #include "cpu/strips.h"
 
 // A float's bits, moved without being looked at.
@@ -46,7 +47,48 @@ static dn_block dense(dn_block block) {
 
 #define IN(T, pointer) ((const T *)(pointer))
 
+typedef uint8_t vnarrow_bytes __attribute__((vector_size(DN_LANES), aligned(1), may_alias));
+typedef uint16_t vnarrow_halves __attribute__((vector_size(2 * DN_LANES), aligned(2), may_alias));
+
+static bool has_narrow_vectors(dn_type type, dn_block block) {
+    return (type == DN_UINT8 || type == DN_INT8 || type == DN_FLOAT16) && block.column_stride == 1 &&
+           block.columns >= DN_LANES;
+}
+
+// The last vector of a row overlaps the one before, so that nothing is touched past its end.
+#define EACH_VECTOR(statement)                                                                               \
+    for (ptrdiff_t row = 0, columns = (ptrdiff_t)block.columns; row < (ptrdiff_t)block.rows; row++)          \
+        for (ptrdiff_t next = 0; next < columns; next += DN_LANES) {                                         \
+            ptrdiff_t column = DN_LEAST(next, columns - DN_LANES), i = row * columns + column,               \
+                      at = row * block.row_stride + column;                                                  \
+            statement;                                                                                       \
+        }
+
+static void load_narrow(dn_type stored, word *strip, const uint8_t *memory, dn_block block) {
+    vint sign = (vint){0} + (stored == DN_INT8 ? 0x80 : 0);
+    if (stored == DN_FLOAT16)
+        EACH_VECTOR(vstore(strip + i,
+                           vfrom_half(__builtin_convertvector(*IN(vnarrow_halves, memory + 2 * at), vint))))
+    else
+        EACH_VECTOR(
+            vstore(strip + i,
+                   (vfloat)((__builtin_convertvector(*IN(vnarrow_bytes, memory + at), vint) ^ sign) - sign)))
+}
+
+static void store_narrow(dn_type stored, uint8_t *memory, const word *strip, dn_block block) {
+    if (stored == DN_FLOAT16)
+        EACH_VECTOR(*(vnarrow_halves *)(memory + 2 * at) =
+                        __builtin_convertvector(vto_half(vload(strip + i)), vnarrow_halves))
+    else
+        EACH_VECTOR(*(vnarrow_bytes *)(memory + at) =
+                        __builtin_convertvector((vint)vload(strip + i), vnarrow_bytes))
+}
+
 void dn_load_block(dn_type stored, void *strip, const void *memory, dn_block block) {
+    if (has_narrow_vectors(stored, block)) {
+        load_narrow(stored, strip, memory, block);
+        return;
+    }
     int32_t *integers = strip;
     float *floats = strip;
     switch (stored) {
@@ -70,6 +112,10 @@ void dn_load_block(dn_type stored, void *strip, const void *memory, dn_block blo
 }
 
 void dn_store_block(dn_type stored, void *memory, const void *strip, dn_block block) {
+    if (has_narrow_vectors(stored, block)) {
+        store_narrow(stored, memory, strip, block);
+        return;
+    }
     ptrdiff_t size = (ptrdiff_t)dn_type_size(stored);
     switch (stored) {
     case DN_FLOAT32:

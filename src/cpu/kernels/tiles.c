@@ -1,57 +1,8 @@
 #include "cpu/tiles.h"
 
+#include "cpu/kernels/finish.h"
+
 #define ROWS DN_TILE_ROWS
-
-typedef struct pair {
-    vfloat low, high;
-} pair;
-
-DN_INLINE pair load_pair(const float *from) {
-    return (pair){vload(from), vload(from + DN_LANES)};
-}
-
-DN_INLINE void store_pair(float *to, pair p) {
-    vstore(to, p.low);
-    vstore(to + DN_LANES, p.high);
-}
-
-static __attribute__((noinline)) void store_ragged(const dn_tile *tile, size_t column, const float *sums) {
-    for (size_t r = 0; r < tile->rows; r++)
-        for (size_t c = 0; c < DN_PANEL && column + c < tile->columns; c++)
-            tile->out[r][column + c] = sums[r * DN_PANEL + c];
-}
-
-// Each stage takes one vector at a time, as the sums leave only two or three registers free.
-DN_INLINE void adjust(const dn_tile *tile, size_t rows, size_t column, pair *sums) {
-    vfloat scale = vload(tile->scale + column), shift = vload(tile->shift + column);
-    EACH_ROW (r, rows) sums[r].low = vmadd(sums[r].low, scale, shift);
-    scale = vload(tile->scale + column + DN_LANES), shift = vload(tile->shift + column + DN_LANES);
-    EACH_ROW (r, rows) sums[r].high = vmadd(sums[r].high, scale, shift);
-    if (tile->has_residual) {
-        EACH_ROW (r, rows) {
-            sums[r].low += vload(tile->residual[r] + column);
-            sums[r].high += vload(tile->residual[r] + column + DN_LANES);
-        }
-    }
-    if (tile->low > -INFINITY || tile->high < INFINITY) {
-        vfloat low = vsplat(tile->low), high = vsplat(tile->high);
-        EACH_ROW (r, rows) {
-            sums[r].low = vat_most(vat_least(sums[r].low, low), high);
-            sums[r].high = vat_most(vat_least(sums[r].high, low), high);
-        }
-    }
-}
-
-DN_INLINE void finish(const dn_tile *tile, size_t rows, size_t column, pair *sums, bool is_full) {
-    if (tile->scale) adjust(tile, rows, column, sums);
-    if (is_full && column + DN_PANEL <= tile->columns) {
-        EACH_ROW (r, rows) store_pair(tile->out[r] + column, sums[r]);
-    } else {
-        float spilled[ROWS * DN_PANEL];
-        EACH_ROW (r, rows) store_pair(spilled + r * DN_PANEL, sums[r]);
-        store_ragged(tile, column, spilled);
-    }
-}
 
 // Adds one tap to the sums of `rows` by `width` panels, which lie `gap` floats apart. Both counts are
 // constants. The pointers move once in several steps, and leaving after any step also stops the compiler from

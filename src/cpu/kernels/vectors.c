@@ -1,5 +1,6 @@
 // Strips of 32-bit elements, a vector at a time.
 #include "cpu/kernels/functions.h"
+#include "cpu/kernels/halves.h"
 #include "cpu/strips.h"
 
 // In the formula, A, B and C are the operands' next vectors as floats, and P and Q as integers.
@@ -96,6 +97,9 @@ static bool cast(dn_type from, dn_type to, void *out, const void *a, size_t coun
     }
     if (!dn_is_float(to)) {
         EACH(vwrap((vbits)(from_float ? vtruncate(A) : P), spare, is_signed));
+    }
+    if (to == DN_FLOAT16 && from_float) {
+        EACH(vround_to_half(A));
     }
     if (to != DN_FLOAT32 && (from_float || !dn_is_half(to))) return false;
     EACH(from_float ? A : __builtin_convertvector(P, vfloat));

@@ -65,3 +65,7 @@ fn encoded(a: f32, mantissa_bits: u32, bias: u32, sign: u32, highest: u32, endle
 }
 
 fn four_halves(words: vec2u) -> vec4f { return vec4f(unpack2x16float(words.x), unpack2x16float(words.y)); }
+
+fn four_bytes(word: u32) -> vec4i { return vec4i((vec4u(word) << vec4u(24, 16, 8, 0)) >> vec4u(24)); }
+
+fn four_signed_bytes(word: u32) -> vec4i { return vec4i(vec4u(word) << vec4u(24, 16, 8, 0)) >> vec4u(24); }

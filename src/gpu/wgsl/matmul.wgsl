@@ -13,12 +13,14 @@ const PLACES = ACROSS * DOWN;
 const THREADS = PLACES * SLICES;
 const TAP_SLICES = SLICES / DEPTH_SLICES;
 const ROUND = min(HEIGHT * WIDTH, 4u); // vectors that a thread can share at once
-var<workgroup> shares: array<vec4f, ROUND * THREADS>;
+var<workgroup> shares: array<Sum, ROUND * THREADS>;
 
 struct Row { number: u32, inside: bool }
 
-fn add_product(sum: vec4f, a: vec4f, b: mat4x4f) -> vec4f {
-    return fma(a.wwww, b[3], fma(a.zzzz, b[2], fma(a.yyyy, b[1], fma(a.xxxx, b[0], sum))));
+// Four products of bytes are exact as floats, and longer sums of them are kept as integers.
+fn add_product(sum: Sum, a: vec4f, b: mat4x4f) -> Sum {
+    if (EXACT) { return sum + Sum(b * a); }
+    return Sum(fma(a.wwww, b[3], fma(a.zzzz, b[2], fma(a.yyyy, b[1], fma(a.xxxx, b[0], vec4f(sum))))));
 }
 
 // The first row and column of one vector of a tile.
@@ -26,7 +28,7 @@ fn corner_of(origin: vec2u, place: u32, vector: u32) -> vec2u {
     return origin + vec2u(place / ACROSS * HEIGHT + vector / WIDTH, 4u * (vector % WIDTH * ACROSS + place % ACROSS));
 }
 
-fn finish_inside(batch: u32, phase: u32, corner: vec2u, sum: vec4f) {
+fn finish_inside(batch: u32, phase: u32, corner: vec2u, sum: Sum) {
     let row = row_at(phase, corner.x);
     if (corner.x < rows() && corner.y < columns() && row.inside) { finish(batch, row.number, corner.y, sum); }
 }
@@ -46,7 +48,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let place = select(thread % ACROSS + thread / (ACROSS * SLICES) * ACROSS, thread / SLICES, SLICES_ADJOIN);
     let row$r = row_at(phase, min(corner_of(origin, place, $r * WIDTH).x, rows() - 1u)).number;
     let column$c = min(corner_of(origin, place, $c).y, (columns() - 1u) & ~3u);
-    var sum$r_$c = vec4f();
+    var sum$r_$c = Sum();
     let quads = (depth() + 3u) / 4u;
     let turns = (quads + DEPTH_SLICES - 1u) / DEPTH_SLICES;
     // A loop that does not count by ones is given a guard against running for ever, and is then not unrolled.
@@ -63,7 +65,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         }
     }
 
-    var sums: array<vec4f, HEIGHT * WIDTH>;
+    var sums: array<Sum, HEIGHT * WIDTH>;
     sums[$r * WIDTH + $c] = sum$r_$c;
     if (SLICES == 1u) {
         for (var i = 0u; i < HEIGHT * WIDTH; i++) { finish_inside(batch, phase, corner_of(origin, place, i), sums[i]); }
@@ -74,7 +76,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         for (var i = 0u; i < ROUND; i++) { shares[(slice * ROUND + i) * PLACES + place] = sums[first + i]; }
         workgroupBarrier();
         for (var i = thread; i < ROUND * PLACES; i += THREADS) {
-            var total = vec4f();
+            var total = Sum();
             for (var other = 0u; other < SLICES; other++) { total += shares[other * ROUND * PLACES + i]; }
             finish_inside(batch, phase, corner_of(origin, i % PLACES, first + i / PLACES), total);
         }
