@@ -7,6 +7,7 @@ $(WORKLOADS): $(wildcard bench/workloads/*.py) tests/cases/layout.py .cache/pyth
 	@touch $@
 
 test-models: $(WORKLOADS)
+bench bench-gpu: .cache/cases/quantised/.made
 
 bench: build browser $(WORKLOADS) ## time Dunlin beside onnxruntime-web; ARGS=--help lists the options
 	@node bench/run.mjs $(ARGS)

@@ -16,7 +16,7 @@ import { check, DECODED_TOKENS, decode, median, repeat } from './timing.mjs';
 const WARM_UP = { runs: 3, milliseconds: 300 };
 const TIMED = { runs: 3, milliseconds: 400 };
 
-const all = findCases('.cache/workloads');
+const all = ['.cache/workloads', 'quantised'].flatMap((suite) => findCases(suite));
 const { values: options } = parseArgs({
   options: {
     workloads: { type: 'string', default: all.map(({ name }) => basename(name)).join() },

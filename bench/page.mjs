@@ -46,7 +46,7 @@ export async function measure({ engine, workload, provider, threads }) {
   if (isDecoder(session)) {
     const run = () => decode(ort, session, feeds[0]);
     await repeat(run, WARM_UP);
-    const { times, last } = await repeat(run, TIMED);
+    const { times, last } = await repeat(run, { ...TIMED, runs: 1 }); // each is many steps
     return { ms: median(times) / DECODED_TOKENS, createMs, wasmBytes: wasmBytes(), tokens: last };
   }
   const run = (count) => session.run(feeds[count % feeds.length]);

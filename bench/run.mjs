@@ -12,7 +12,7 @@ import { report } from './report.mjs';
 import { WEBGL_ON_HARDWARE, webGlRenderer } from './webgl.mjs';
 
 const DEFAULTS = {
-  workloads: 'mobilenet-v1,mobilenet-v2,resnet-50,clip,minilm,unet-300,t5-step',
+  workloads: 'mobilenet-v1,mobilenet-v2,resnet-50,clip,minilm,unet-300,t5-step,minilm-q8,smollm2-q4',
   threads: '1,2',
   rounds: '3',
   engines: 'peer,dunlin',
@@ -23,7 +23,8 @@ const DEFAULTS = {
 function readOptions() {
   const options = Object.entries(DEFAULTS).map(([name, value]) => [name, { type: 'string', default: value }]);
   const { values } = parseArgs({ options: { ...Object.fromEntries(options), help: { type: 'boolean' } } });
-  const workloads = Object.fromEntries(findCases('.cache/workloads').map((found) => [basename(found.name), found]));
+  const cases = ['.cache/workloads', 'quantised'].flatMap((suite) => findCases(suite));
+  const workloads = Object.fromEntries(cases.map((found) => [basename(found.name), found]));
   if (values.help) {
     for (const [name, value] of Object.entries(DEFAULTS)) console.log(`--${name} ${value}`);
     console.log(`Those are the defaults. The workloads are ${Object.keys(workloads).join(', ')}.`);

@@ -20,6 +20,11 @@ export async function decode(ort, session, firstFeeds) {
     const { logits, ...caches } = await session.run(feeds);
     tokens.push(argmax(logits.data));
     feeds.input_ids = new ort.Tensor('int64', [tokens.at(-1)], [1, 1]);
+    if (feeds.position_ids) {
+      const position = feeds.attention_mask.size;
+      feeds.position_ids = new ort.Tensor('int64', [position], [1, 1]);
+      feeds.attention_mask = new ort.Tensor('int64', Array(position + 1).fill(1), [1, position + 1]);
+    }
     for (const [name, cache] of Object.entries(caches)) {
       const past = name.replace('present', 'past_key_values');
       if (feeds[past] !== firstFeeds[past]) feeds[past].dispose();
