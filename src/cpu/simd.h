@@ -198,7 +198,7 @@ DN_INLINE vfloat vround(vfloat x) {
 #endif
 
 DN_INLINE vint vis_nan(vfloat x) {
-    return (vint)vabs(x) > 0x7f800000;
+    return x != x; // NOLINT(misc-redundant-expression)
 }
 DN_INLINE vfloat vmax(vfloat a, vfloat b) {
     return vselect(vis_nan(b), b, vat_least(a, b));

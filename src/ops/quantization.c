@@ -56,8 +56,10 @@ static void dequantize_linear(dn_op *op) {
     op->out[0] = dn_cast(dn_mul(dn_cast(steps, real), dn_cast(scale, real)), type);
 }
 
+// Rows come first, so that threads can share them, and quantising does not join a kernel of one long row.
 static dn_value extreme_or_zero(dn_scalar_op extreme, dn_value x) {
     dn_axes all = dn_axes_between(0, dn_rank(x));
+    if (all) x = dn_reduce(extreme, x, dn_axis_bit(dn_rank(x) - 1));
     return dn_binary(extreme, dn_squeeze(dn_reduce(extreme, x, all), all), dn_like(x, 0));
 }
 

@@ -81,15 +81,21 @@ DN_INLINE void multiply_columns(const dn_code_columns *w, size_t bits, const fou
     int shift = __builtin_ctz((unsigned)units);
 #pragma GCC unroll 1
     for (size_t unit = 0, end = w->blocks * units; unit < end; unit++) {
+        four_words words[TOGETHER];
+        four parts[TOGETHER];
         EACH_ROW (c, TOGETHER) {
-            four_words words = codes[c][unit];
-            four sum = x[each] * zeros[c][unit >> shift];
-            EACH_ROW (i, each) {
-                four_words code = (i < half ? words : words >> 16) & masks[i % half];
-                sum = madd(__builtin_convertvector(code, four), x[i], sum);
+            words[c] = codes[c][unit];
+            parts[c] = x[each] * zeros[c][unit >> shift];
+        }
+        EACH_ROW (i, each) {
+            EACH_ROW (c, TOGETHER) {
+                if (i == half) words[c] >>= 16;
+                parts[c] = madd(__builtin_convertvector(words[c] & masks[i % half], four), x[i], parts[c]);
             }
+        }
+        EACH_ROW (c, TOGETHER) {
             float scale = scales[c][unit >> shift];
-            totals[c] = madd(sum, (four){scale, scale, scale, scale}, totals[c]);
+            totals[c] = madd(parts[c], (four){scale, scale, scale, scale}, totals[c]);
         }
         x = (const four *)dn_advance((const float *)x, 4 * (each + 1));
     }

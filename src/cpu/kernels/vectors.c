@@ -19,9 +19,13 @@ DN_INLINE vfloat vfloor(vfloat x) {
 }
 
 DN_INLINE vint vtruncate(vfloat x) {
+#ifdef DN_WASM_SIMD
+    return (vint)wasm_i32x4_trunc_sat_f32x4((v128_t)x);
+#else
     vint fits = vabs(x) < 0x1p31F;
     vint ends = ((x > 0) & INT32_MAX) | ((x < 0) & INT32_MIN);
     return __builtin_convertvector(vselect(fits, x, vsplat(0)), vint) | (~fits & ends);
+#endif
 }
 
 static bool are_within(const float *values, size_t count, float bound) {
