@@ -38,7 +38,7 @@ async function script(outfile, { define, ...options }) {
   });
   // The minifier drops comments, and bundlers need these to leave the import of dunlin-plain.js to the browser.
   const text = readFileSync(`dist/${outfile}`, 'utf8');
-  const marked = text.replace(/import\((?=[\w$]+\.href\))/, '$&/* webpackIgnore: true *//* @vite-ignore */');
+  const marked = text.replace(/import\((?=\s*[\w$]+\s*\.href)/, '$&/* webpackIgnore: true *//* @vite-ignore */');
   writeFileSync(`dist/${outfile}`, marked);
 }
 

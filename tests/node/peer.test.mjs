@@ -4,8 +4,9 @@ import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import * as dunlin from 'dunlin';
 import * as peer from 'onnxruntime-web';
-import { adder, BIAS, BIAS_FILE, externalAdder } from '../api/models.mjs';
-import { model, node } from '../support/onnx.mjs';
+import { adder, BIAS, BIAS_FILE, externalAdder, noise } from '../api/models.mjs';
+import { expectClose } from '../support/expect.mjs';
+import { model, node, typeCode } from '../support/onnx.mjs';
 
 for (const { env } of [dunlin, peer]) {
   env.wasm.numThreads = 1;
@@ -110,6 +111,37 @@ const PROGRAMS = {
 
 for (const [name, program] of Object.entries(PROGRAMS))
   test(name, async () => assert.deepEqual(await program(dunlin), await program(peer)));
+
+test('a float16 model at 1024 by 1024, through the default export, as background removers run it', async () => {
+  const halves = (...dims) => {
+    const data = Uint16Array.from(noise(dims, 5).data, (x) => (x < 0 ? 0xb000 : 0x3000) + Math.abs(x) * 0x800);
+    return { type: 'float16', dims, data };
+  };
+  const bytes = model({
+    inputs: { image: ['float32', [1, 3, 1024, 1024]] },
+    outputs: { mask: ['float32'] },
+    weights: {
+      w: halves(4, 3, 3, 3),
+      v: halves(1, 7, 1, 1),
+      scales: { type: 'float32', dims: [4], data: Float32Array.of(1, 1, 2, 2) },
+    },
+    nodes: [
+      node('Cast', ['image'], ['x'], { to: typeCode('float16') }),
+      node('Conv', ['x', 'w'], ['small'], { strides: [2, 2], pads: [1, 1, 1, 1] }),
+      node('Resize', ['small', '', 'scales'], ['large'], { mode: 'linear' }),
+      node('Concat', ['large', 'x'], ['joined'], { axis: 1 }),
+      node('Conv', ['joined', 'v'], ['logits']),
+      node('Tanh', ['logits'], ['y']),
+      node('Cast', ['y'], ['mask'], { to: typeCode('float32') }),
+    ],
+  });
+  const { dims, data } = noise([1, 3, 1024, 1024], 2);
+  async function remove({ InferenceSession, Tensor }) {
+    const session = await InferenceSession.create(bytes);
+    return (await session.run({ image: new Tensor('float32', data, dims) })).mask.data;
+  }
+  expectClose(await remove(dunlin.default), await remove(peer.default), 2 ** -10);
+});
 
 test("each of the peer's subpaths resolves", () => {
   const { exports } = JSON.parse(readFileSync('node_modules/onnxruntime-web/package.json', 'utf8'));

@@ -16,15 +16,19 @@ const TOOLS = resolve('tests/apps/node_modules');
 const INSTALL = 'npm install --no-audit --no-fund --prefer-offline';
 const POLICY = { 'Content-Security-Policy': "script-src 'self' 'wasm-unsafe-eval'" };
 
-/** An expression that runs the adder with `ort` on two threads. It resolves to ANSWER. */
+/** An expression that runs the adder with `ort`, in each way that needs a file of its own. It resolves to ANSWER. */
 const ADD = `(async () => {
   ort.env.wasm.numThreads = 2;
-  const session = await ort.InferenceSession.create(Uint8Array.of(${adder()}));
-  const { sum } = await session.run({ x: new ort.Tensor('float32', [1, 2, 3], [1, 3]) });
-  return \`\${sum.data} from Dunlin \${ort.env.versions.dunlin} on \${ort.env.wasm.numThreads} threads\`;
+  const sums = [];
+  for (const [provider, proxy] of [['wasm', false], ['wasm', true], ['js', false]]) {
+    ort.env.wasm.proxy = proxy;
+    const session = await ort.InferenceSession.create(Uint8Array.of(${adder()}), { executionProviders: [provider] });
+    sums.push((await session.run({ x: new ort.Tensor('float32', [1, 2, 3], [1, 3]) })).sum.data);
+  }
+  return \`\${sums.join(' ')} from Dunlin \${ort.env.versions.dunlin} on \${ort.env.wasm.numThreads} threads\`;
 })()`;
 const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
-const ANSWER = `11,22,33 from Dunlin ${version} on 2 threads`;
+const ANSWER = `11,22,33 11,22,33 11,22,33 from Dunlin ${version} on 2 threads`;
 
 const NODE_APP = {
   'package.json': '{}',
@@ -96,7 +100,10 @@ test("its types check, with none of Node's", (t) => {
 });
 
 test("npm's overrides put it under a library", (t) => {
-  const manifest = { overrides: { 'onnxruntime-web': `file:${tarball}` } };
+  const manifest = {
+    dependencies: { 'onnxruntime-web': `file:${tarball}` },
+    overrides: { 'onnxruntime-web': '$onnxruntime-web' },
+  };
   const folder = folderWith(t, { ...LIBRARY, 'package.json': JSON.stringify(manifest) });
   shell(`${INSTALL} --install-links ./library`, folder);
   assert.equal(shell(`node -e "require('library').add().then(console.log)"`, folder).trim(), ANSWER);
@@ -151,6 +158,7 @@ function pageProject(t, alias) {
 }
 
 async function assertAdds(page) {
+  page.on('console', (message) => message.type() === 'warning' && page.problems.push(message.text()));
   await page.waitForFunction(() => globalThis.add);
   assert.equal(await page.evaluate(() => globalThis.add()), ANSWER);
   assert.deepEqual(page.problems, []);
