@@ -73,7 +73,11 @@ port.onmessage = ({ data }: MessageEvent<WorkerMessage>) => {
   if (typeof data === 'number') {
     known?.c.dn_engine_serve(known.engine, known.worker);
   } else if ('memory' in data) {
-    attach(data);
+    try {
+      attach(data);
+    } catch {
+      // Other threads do the share of a worker that has no room for an instance.
+    }
   } else if (!('lanes' in data)) {
     attachments.delete(data.id);
     promptCollection();

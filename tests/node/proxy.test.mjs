@@ -2,12 +2,13 @@
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
 import { test } from 'node:test';
+import { setTimeout } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import * as dunlin from 'dunlin';
 import { COUNTER, countTo } from '../api/cancelling.mjs';
 import { checks } from '../api/index.mjs';
 import { floats, noise, product } from '../api/models.mjs';
-import { expectClose, expectError } from '../support/expect.mjs';
+import { eventually, expectClose, expectError } from '../support/expect.mjs';
 import { model, node } from '../support/onnx.mjs';
 
 const { env, InferenceSession, memoryUsage } = dunlin;
@@ -87,6 +88,28 @@ test('a profile has the kernels that the worker ran', async (t) => {
   const [{ kind, calls, milliseconds }] = session.endProfiling().kernels;
   assert.deepEqual([kind, calls], ['matmul', 1]);
   assert.ok(milliseconds > 0 && milliseconds < performance.now() - start);
+});
+
+test("generate gives the tokens that it gives on the caller's thread", async () => {
+  const tokens = [[], []];
+  for (const proxy of [false, true]) {
+    env.wasm.proxy = proxy;
+    const session = await InferenceSession.create('tests/generation/tiny-gpt2/model.onnx');
+    for await (const token of dunlin.generate(session, [3, 1, 4], { maxTokens: 12 })) tokens[+proxy].push(token);
+    await session.release();
+  }
+  assert.equal(tokens[1].length, 12);
+  assert.deepEqual(tokens[1], tokens[0]);
+});
+
+test('idle workers use no processor time', async () => {
+  const { bytes, expectRight } = product();
+  await expectRight(await InferenceSession.create(bytes));
+  await eventually(async () => {
+    const before = process.cpuUsage();
+    await setTimeout(200);
+    assert.ok(process.cpuUsage(before).user < 2000);
+  });
 });
 
 test('the workers keep Node alive for a run, and no longer', async () => {
