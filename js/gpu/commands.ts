@@ -10,6 +10,14 @@ import type { WeightStore } from './weights.js';
 export const [CREATE, BORROW, FORGET, WRITE, READ, COMPILE, DISPATCH, LABEL, DRAW] = [0, 1, 2, 3, 4, 5, 6, 7, 8];
 const LENGTH_SHIFT = 8;
 
+/** A shader that did not compile. A driver may only have been short of memory, so the next play tries again. */
+class Uncompiled<Shader> {
+  constructor(
+    readonly error: unknown,
+    readonly retry: () => Promise<Shader | Uncompiled<Shader>>,
+  ) {}
+}
+
 export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader extends object = object> {
   /** If set, the work is timed into it. A labelled kernel has a lap of its own. */
   laps: Lap[] | undefined;
@@ -17,8 +25,8 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
   weights: WeightStore | undefined;
 
   protected readonly buffers = new Map<number, Held<Buffer>>();
-  /** One that did not compile is its error. */
-  private readonly shaders = new Map<number, Shader | Error>();
+  private readonly shaders = new Map<number, Shader | Uncompiled<Shader>>();
+  private readonly missed = new Map<number, Uncompiled<Shader>>();
 
   constructor(
     protected readonly runtime: Runtime,
@@ -38,6 +46,7 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
     const words = this.runtime.heap.words.slice(first, first + this.runtime.word(result + 4));
     try {
       const compiling = this.compile(words);
+      if (this.missed.size) await this.retryMissed();
       const shaders = compiling.length ? await Promise.all(compiling) : [];
       await this.perform(() => this.obeyAll(words, shaders), alsoRead);
     } catch (cause) {
@@ -60,8 +69,9 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
 
   protected shader(name: number): Shader {
     const shader = this.shaders.get(name);
-    if (!shader || 'message' in shader) throw shader;
-    return shader;
+    if (!(shader instanceof Uncompiled)) return shader as Shader;
+    this.missed.set(name, shader);
+    throw shader.error;
   }
 
   private forget(name: number): void {
@@ -71,21 +81,28 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
     this.shared.buffers.letGo(held);
   }
 
+  private async retryMissed(): Promise<void> {
+    const missed = [...this.missed].filter(([name, shader]) => this.shaders.get(name) === shader);
+    this.missed.clear();
+    await Promise.all(missed.map(async ([name, { retry }]) => this.shaders.set(name, await retry())));
+  }
+
   /** Starts every new shader at once. */
-  private compile(words: Uint32Array): Promise<Shader | Error>[] {
-    const shaders: Promise<Shader | Error>[] = [];
+  private compile(words: Uint32Array): Promise<Shader | Uncompiled<Shader>>[] {
+    const shaders: Promise<Shader | Uncompiled<Shader>>[] = [];
     for (let at = 0; at < words.length; at += (words[at] as number) >>> LENGTH_SHIFT) {
       if (((words[at] as number) & 0xff) !== COMPILE) continue;
       const [text = 0, count = 0, written = 0, parameterBytes = 0] = words.subarray(at + 2);
-      shaders.push(
-        this.shared.shaders.get(this.runtime.string(text), count, written, parameterBytes).catch((error) => error),
-      );
+      const code = this.runtime.string(text);
+      const attempt = (): Promise<Shader | Uncompiled<Shader>> =>
+        this.shared.shaders.get(code, count, written, parameterBytes).catch((error) => new Uncompiled(error, attempt));
+      shaders.push(attempt());
     }
     return shaders;
   }
 
   /** After a failure it still goes to the end, so that the names stay as the core believes. */
-  private obeyAll(words: Uint32Array, shaders: (Shader | Error)[]): void {
+  private obeyAll(words: Uint32Array, shaders: (Shader | Uncompiled<Shader>)[]): void {
     const errors: unknown[] = [];
     shaders.reverse();
     for (let at = 0, end = 0; at < words.length; at = end) {
@@ -95,7 +112,7 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
       try {
         if (command === CREATE) this.buffers.set(name, this.shared.buffers.take(words[at + 2] as number));
         else if (command === FORGET) this.forget(name);
-        else if (command === COMPILE) this.shaders.set(name, shaders.pop() as Shader | Error);
+        else if (command === COMPILE) this.shaders.set(name, shaders.pop() as Shader | Uncompiled<Shader>);
         else this.obey(command, words, at, end);
       } catch (error) {
         errors.push(error);

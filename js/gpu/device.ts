@@ -22,10 +22,16 @@ export interface Read {
 
 export const wholeWords = (bytes: number): number => 4 * Math.ceil(bytes / 4);
 
+/** WebGPU does not say how many cores there are. The makers of cards are taken to make the large GPUs. */
+function busyThreads({ adapterInfo }: GPUDevice): number {
+  if (adapterInfo?.isFallbackAdapter) return 1 << 6;
+  return /nvidia|amd/.test(adapterInfo?.vendor) ? 1 << 16 : 1 << 14;
+}
+
 export class Gpu {
   readonly bindingBytes: number;
   /** The fields of a `dn_gpu_limits`. */
-  readonly limits: [bindingBytes: number, bindingCount: number, subgroups: number, draws: number];
+  readonly limits: [bindingBytes: number, bindingCount: number, subgroups: number, busyThreads: number, draws: number];
   readonly buffers: BufferPool;
   readonly shaders: ShaderCache<Shader>;
   /** Why the device is gone, if it is. */
@@ -40,7 +46,7 @@ export class Gpu {
     this.bindingBytes = Math.min(maxBufferSize, maxStorageBufferBindingSize, MOST_BINDING_BYTES) & ~15;
     const language = (globalThis.navigator?.gpu ?? dawn)?.wgslLanguageFeatures;
     const subgroups = device.features.has('subgroups') && language?.has('subgroup_id');
-    this.limits = [this.bindingBytes, maxStorageBuffersPerShaderStage, subgroups ? 1 : 0, 0];
+    this.limits = [this.bindingBytes, maxStorageBuffersPerShaderStage, subgroups ? 1 : 0, busyThreads(device), 0];
     const pool = (usage: number) => new BufferPool((size) => device.createBuffer({ size, usage }), this.bindingBytes);
     this.buffers = pool(storage | uniform | copySource | copyTarget);
     this.staging = pool(mapRead | copyTarget);
@@ -81,17 +87,17 @@ export class Gpu {
   }
 
   /**
-   * Calls `record`, which adds to the reads and returns the encoder that it has open, then submits and reads back.
+   * Calls `record`, which adds to the reads and returns the work to do first, then submits and reads back.
    * It rejects if the device refused any of that.
    */
-  async perform(reads: Read[], record?: () => GPUCommandEncoder | undefined): Promise<void> {
+  async perform(reads: Read[], record?: () => GPUCommandBuffer[]): Promise<void> {
     const { device } = this;
     if (this.lost) throw this.lost;
     const waits: Promise<unknown>[] = [];
     device.pushErrorScope('out-of-memory');
     device.pushErrorScope('validation');
     try {
-      waits.push(...this.submit(record?.(), reads));
+      waits.push(...this.submit(record?.() ?? [], reads));
     } catch (error) {
       waits.push(Promise.reject(error));
     }
@@ -115,9 +121,12 @@ export class Gpu {
   }
 
   /** The reads share one mapping, as far as one buffer goes. */
-  private submit(open: GPUCommandEncoder | undefined, reads: readonly Read[]): Promise<void>[] {
-    if (!open && !reads.length) return [];
-    const encoder = open ?? this.device.createCommandEncoder();
+  private submit(work: GPUCommandBuffer[], reads: readonly Read[]): Promise<void>[] {
+    if (!reads.length) {
+      if (work.length) this.device.queue.submit(work);
+      return [];
+    }
+    const encoder = this.device.createCommandEncoder();
     const batches: { parts: [Read, number][]; bytes: number }[] = [];
     for (const read of reads) {
       const size = wholeWords(read.bytes);
@@ -132,7 +141,7 @@ export class Gpu {
         encoder.copyBufferToBuffer(read.buffer, read.offset ?? 0, held.buffer, at, wholeWords(read.bytes));
       return () => this.map(held, bytes, parts);
     });
-    this.device.queue.submit([encoder.finish()]);
+    this.device.queue.submit([...work, encoder.finish()]);
     return mappings.map((map) => map());
   }
 

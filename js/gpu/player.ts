@@ -5,6 +5,7 @@ import type { Runtime } from '../wasm/runtime.js';
 import type { Held } from './buffers.js';
 import { BORROW, CommandPlayer, DISPATCH, LABEL, READ, WRITE } from './commands.js';
 import type { Gpu, Read } from './device.js';
+import { type Dispatch, Recorder } from './recorder.js';
 import type { Shader } from './shaders.js';
 import { Stopwatch } from './stopwatch.js';
 
@@ -15,15 +16,14 @@ let unshared: Uint8Array | undefined;
 
 export class Player extends CommandPlayer<GPUBuffer, Shader> {
   private readonly lent: Held[] = [];
+  private readonly recorder: Recorder;
 
   // While a list is being recorded.
   private reads: Read[] = [];
   private readonly beingRead: Held[] = [];
-  private encoder: GPUCommandEncoder | undefined;
-  private pass: GPUComputePassEncoder | undefined;
+  private dispatches: Dispatch[] = [];
   private stopwatch: Stopwatch | undefined;
-  private label = '';
-  private pipeline: GPUComputePipeline | undefined;
+  private label: string | undefined;
 
   constructor(
     runtime: Runtime,
@@ -31,6 +31,7 @@ export class Player extends CommandPlayer<GPUBuffer, Shader> {
     private readonly gpu: Gpu,
   ) {
     super(runtime, core, gpu);
+    this.recorder = new Recorder(gpu.device);
   }
 
   /** Takes over the holding of a buffer that the core has borrowed. */
@@ -40,6 +41,7 @@ export class Player extends CommandPlayer<GPUBuffer, Shader> {
 
   override forgetAll(): void {
     super.forgetAll();
+    this.recorder.forget();
     for (const held of this.lent.splice(0)) this.gpu.buffers.letGo(held);
   }
 
@@ -47,7 +49,12 @@ export class Player extends CommandPlayer<GPUBuffer, Shader> {
     this.reads = [];
     this.stopwatch = this.laps && new Stopwatch(this.gpu.device, this.laps);
     try {
-      await this.gpu.perform(this.reads, () => this.record(obeyAll, alsoRead));
+      const done = this.gpu.perform(this.reads, () => this.record(obeyAll, alsoRead));
+      this.recorder.recordAhead();
+      await done;
+    } catch (error) {
+      this.recorder.forget();
+      throw error;
     } finally {
       this.stopwatch?.destroy();
       this.reads = [];
@@ -76,50 +83,49 @@ export class Player extends CommandPlayer<GPUBuffer, Shader> {
         break;
       }
       case LABEL:
-        this.endPass();
         this.label = this.runtime.string(name);
     }
   }
 
-  private record(obeyAll: () => void, alsoRead?: () => Read[]): GPUCommandEncoder | undefined {
+  private record(obeyAll: () => void, alsoRead?: () => Read[]): GPUCommandBuffer[] {
     try {
       obeyAll();
-      this.endPass();
-      const { encoder } = this;
-      this.reads.push(...(alsoRead?.() ?? []), ...((encoder && this.stopwatch?.resolve(encoder)) ?? []));
-      return encoder;
+      const work = this.takeWork();
+      this.reads.push(...(alsoRead?.() ?? []));
+      return this.stopwatch ? [...work, this.stopwatch.resolve(this.reads)] : work;
     } finally {
-      this.endPass();
       for (const held of this.beingRead.splice(0)) this.gpu.buffers.letGo(held);
-      this.encoder = undefined;
-      this.label = '';
+      this.dispatches = [];
+      this.label = undefined;
     }
   }
 
-  private endPass(): void {
-    this.pass?.end();
-    this.pass = this.pipeline = undefined;
+  private takeWork(): GPUCommandBuffer[] {
+    const { dispatches } = this;
+    if (!dispatches.length) return [];
+    this.dispatches = [];
+    return [this.recorder.record(dispatches, this.stopwatch)];
   }
 
   private dispatch(words: Uint32Array, at: number, end: number): void {
     const shader = this.shader(words[at + 1] as number);
-    this.encoder ??= this.gpu.device.createCommandEncoder();
-    this.pass ??= this.encoder.beginComputePass(this.stopwatch?.time(this.label) ?? {});
     const buffers: Held[] = [];
     for (let i = at + 5; i < end; i++) buffers.push(this.buffer(words[i] as number));
-    if (this.pipeline !== shader.pipeline) this.pass.setPipeline(shader.pipeline);
-    this.pipeline = shader.pipeline;
-    if (shader.parameterBytes) this.pass.setBindGroup(0, shader.bindGroup(buffers), words, at + 4, 1);
-    else this.pass.setBindGroup(0, shader.bindGroup(buffers));
-    this.pass.dispatchWorkgroups(words[at + 2] as number, words[at + 3] as number);
+    this.dispatches.push({
+      pipeline: shader.pipeline,
+      bindings: shader.bindGroup(buffers),
+      offset: shader.parameterBytes ? words[at + 4] : undefined,
+      x: words[at + 2] as number,
+      y: words[at + 3] as number,
+      label: this.label,
+    });
+    this.label = undefined;
   }
 
   /** A write takes effect before the next submit, so what has been recorded must go first. */
   private write(buffer: GPUBuffer, address: Pointer, bytes: number): void {
     const { queue } = this.gpu.device;
-    this.endPass();
-    if (this.encoder) queue.submit([this.encoder.finish()]);
-    this.encoder = undefined;
+    if (this.dispatches.length) queue.submit(this.takeWork());
 
     const data = this.runtime.heap.bytes.subarray(address, address + bytes);
     if (!node || data.buffer instanceof ArrayBuffer) {

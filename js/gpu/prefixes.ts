@@ -40,10 +40,10 @@ export function readsOf(buffer: GPUBuffer, { count, bytes, stride }: Stretches, 
 
 function denseCopy(gpu: Gpu, from: Held, { count, bytes, stride }: Stretches): Held {
   const copy = gpu.buffers.take(count * bytes);
-  const record = (): GPUCommandEncoder => {
+  const record = (): GPUCommandBuffer[] => {
     const encoder = gpu.device.createCommandEncoder();
     for (let i = 0; i < count; i++) encoder.copyBufferToBuffer(from.buffer, i * stride, copy.buffer, i * bytes, bytes);
-    return encoder;
+    return [encoder.finish()];
   };
   // If it fails the buffer is invalid, which whatever uses it next will report.
   gpu.perform([], record).catch(() => {});

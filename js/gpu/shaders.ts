@@ -46,8 +46,10 @@ export class Shader {
     let node = this.bindings;
     for (const held of buffers) {
       node.next ??= new WeakMap();
-      if (!node.next.has(held)) node.next.set(held, {});
-      node = node.next.get(held) as Bindings;
+      const known = node.next.get(held);
+      const next: Bindings = known ?? {};
+      if (!known) node.next.set(held, next);
+      node = next;
     }
     node.group ??= this.device.createBindGroup({
       layout: this.layout,
@@ -72,6 +74,7 @@ export class ShaderCache<Shader> {
   get(code: string, count: number, written: number, parameterBytes: number): Promise<Shader> {
     const { shaders } = this;
     const shader = shaders.get(code) ?? this.compile(code, count, written, parameterBytes);
+    shader.catch(() => shaders.delete(code));
     shaders.delete(code);
     shaders.set(code, shader);
     if (shaders.size > KEPT_PIPELINES) shaders.delete(shaders.keys().next().value as string);

@@ -35,9 +35,10 @@ export class Stopwatch {
     };
   }
 
-  /** The reads that add the passes to the laps. */
-  resolve(encoder: GPUCommandEncoder): Read[] {
-    return this.sets.map((set) => {
+  /** Gives the commands that gather the times, and adds the reads that turn them into laps. */
+  resolve(reads: Read[]): GPUCommandBuffer {
+    const encoder = this.device.createCommandEncoder();
+    for (const set of this.sets) {
       const bytes = PASS_BYTES * set.labels.length;
       set.results = this.device.createBuffer({ size: bytes, usage: USAGE.queryResolve | USAGE.copySource });
       encoder.resolveQuerySet(set.queries, 0, 2 * set.labels.length, set.results, 0);
@@ -47,8 +48,9 @@ export class Stopwatch {
           this.laps.push({ label, start: times[2 * i] as bigint, end: times[2 * i + 1] as bigint });
         }
       };
-      return { buffer: set.results, bytes, take };
-    });
+      reads.push({ buffer: set.results, bytes, take });
+    }
+    return encoder.finish();
   }
 
   destroy(): void {

@@ -70,7 +70,10 @@ export class WeightStore implements Depot {
 
   /** A weight that the device refuses is removed, so that a later run tries again. */
   append(name: number, bytes: number, data: Uint8Array): void {
-    const writing = this.gpu.perform([], () => void this.write(this.weights.get(name) ?? this.add(name, bytes), data));
+    const writing = this.gpu.perform([], () => {
+      this.write(this.weights.get(name) ?? this.add(name, bytes), data);
+      return [];
+    });
     const weight = this.weights.get(name);
     const checked = writing.catch((error) => {
       this.failure ??= error;

@@ -58,6 +58,7 @@ export interface Exports {
     bindingBytes: number,
     bindingCount: number,
     subgroups: number,
+    busyThreads: number,
     draws: number,
     gpu: Pointer,
     error: Pointer,

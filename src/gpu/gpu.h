@@ -16,6 +16,7 @@ typedef struct dn_gpu_limits {
     int64_t binding_bytes;
     int binding_count; // storage buffers in one shader
     bool subgroups;    // shaders may use them, and their numbers
+    int busy_threads;  // about how many it takes to keep every core at work
     bool draws;        // it is WebGL: see webgl/webgl.h
 } dn_gpu_limits;
 

@@ -169,9 +169,8 @@ static void end_product(dn_shader *s, dn_view b, const dn_mapping *mapping, dn_d
                           dn_likely(depth),
                           phases.taps,
                           across};
-    dn_tiles tiles = dn_choose_tiles(&product);
+    dn_tiles tiles = dn_choose_tiles(&product, s->shop->limits->busy_threads);
     dn_define(s, "HEIGHT", s->height = tiles.height);
-    dn_define(s, "WIDTH", s->width = tiles.width);
     dn_define(s, "ACROSS", tiles.across);
     dn_define(s, "DOWN", tiles.down);
     dn_define(s, "SLICES", tiles.slices);
@@ -181,8 +180,10 @@ static void end_product(dn_shader *s, dn_view b, const dn_mapping *mapping, dn_d
     dn_define_size(s, "rows", rows);
     dn_define_size(s, "depth", depth);
     dn_dim grid = dn_dim_mul(dn_dim_div_up(rows, dn_fixed(tiles.down * tiles.height)),
-                             dn_dim_div_up(columns, dn_fixed(4 * tiles.across * tiles.width)));
-    dn_shader_end(s, dn_wgsl_matmul, dn_dim_mul(batches, dn_dim_times(grid, phases.count)));
+                             dn_dim_div_up(columns, dn_fixed(4 * tiles.across)));
+    const char *skeleton =
+        dn_spell(s, "%s%s", dn_wgsl_matmul, tiles.staged ? dn_wgsl_staged : dn_wgsl_direct);
+    dn_shader_end(s, skeleton, dn_dim_mul(batches, dn_dim_times(grid, phases.count)));
 }
 
 // The output's columns may be cut into heads, and then the operands' are cut alike.

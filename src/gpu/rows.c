@@ -4,7 +4,7 @@
 // the result of each part in scratch memory for the later ones to combine.
 #include "gpu/shader.h"
 
-enum { LONG_ROW = 16384, ENOUGH_GROUPS = 256, ELEMENTS_A_THREAD = 16, BUSY_THREADS = 1 << 16 };
+enum { LONG_ROW = 16384, ENOUGH_GROUPS = 256, ELEMENTS_A_THREAD = 16 };
 
 typedef struct layout {
     dn_mapping mapping;
@@ -52,8 +52,8 @@ static layout choose_layout(const dn_workshop *shop, const dn_kernel *kernel) {
     int64_t rows = dn_likely(l.rows), columns = dn_likely(l.columns);
     int most = DN_MOST_THREADS / (l.rows_adjoin ? dn_power_of_two(rows, 16) : 1);
     // As many threads as keep the GPU busy, and no fewer than read whole cache lines.
-    l.team =
-        dn_power_of_two(DN_LEAST(columns / 2, DN_MOST(BUSY_THREADS / rows, l.rows_adjoin ? 1 : 32)), most);
+    l.team = dn_power_of_two(
+        DN_LEAST(columns / 2, DN_MOST(shop->limits->busy_threads / rows, l.rows_adjoin ? 1 : 32)), most);
     l.group_rows = dn_power_of_two(rows, DN_MOST(64 / l.team, DN_MOST_THREADS / most));
     l.subgroups = shop->limits->subgroups && l.team >= 32 && !l.rows_adjoin && suits_subgroups(kernel);
     if (l.subgroups) l.group_rows = 1;

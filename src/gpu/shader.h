@@ -10,8 +10,9 @@
 #include "graph/primitives.h"
 
 extern const char dn_wgsl_integers[], dn_wgsl_reals[], dn_wgsl_conversions[], dn_wgsl_copy[], dn_wgsl_map[],
-    dn_wgsl_row[], dn_wgsl_subgroup_row[], dn_wgsl_matmul[], dn_wgsl_window[], dn_wgsl_attention[],
-    dn_wgsl_scan[], dn_wgsl_sort[], dn_wgsl_scatter[], dn_wgsl_codes[], dn_wgsl_correlation[];
+    dn_wgsl_row[], dn_wgsl_subgroup_row[], dn_wgsl_matmul[], dn_wgsl_direct[], dn_wgsl_staged[],
+    dn_wgsl_window[], dn_wgsl_attention[], dn_wgsl_scan[], dn_wgsl_sort[], dn_wgsl_scatter[], dn_wgsl_codes[],
+    dn_wgsl_correlation[];
 
 enum { DN_MOST_THREADS = 256 }; // in a workgroup, at WebGPU's default limit
 

@@ -13,9 +13,10 @@ typedef struct dn_product {
 
 // Each is a power of two.
 typedef struct dn_tiles {
-    int height, width, across, down, slices;
+    int height, across, down, slices;
+    bool staged; // through workgroup memory
 } dn_tiles;
 
-dn_tiles dn_choose_tiles(const dn_product *product);
+dn_tiles dn_choose_tiles(const dn_product *product, int64_t busy_threads);
 
 #endif

@@ -9,8 +9,10 @@
 __attribute__((import_module("dunlin"), import_name("tell"))) void tell_host(const char *text);
 
 dn_status EXPORT(dn_wasm_use_gpu)(dn_session *session, int32_t binding_bytes, int binding_count,
-                                  bool subgroups, bool draws, dn_gpu **gpu, dn_error *error) {
-    *gpu = dn_session_use_gpu(session, (dn_gpu_limits){binding_bytes, binding_count, subgroups, draws},
+                                  bool subgroups, int busy_threads, bool draws, dn_gpu **gpu,
+                                  dn_error *error) {
+    *gpu = dn_session_use_gpu(session,
+                              (dn_gpu_limits){binding_bytes, binding_count, subgroups, busy_threads, draws},
                               dn_error_begin(error, NULL));
     return error->status;
 }

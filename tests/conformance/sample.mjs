@@ -86,5 +86,7 @@ export function valueMismatch(actual, expected, tolerance) {
 }
 
 export function argmax(values) {
-  return values.reduce((best, value, i) => (value > values[best] ? i : best), 0);
+  let best = 0;
+  for (let i = 1; i < values.length; i++) if (values[i] > values[best]) best = i;
+  return best;
 }

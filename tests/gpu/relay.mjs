@@ -45,7 +45,7 @@ async function* messagesFrom(socket) {
 export async function runOnGpu(relay, program, { share = '1/1', filter, folder = 'build/sanitize' } = {}) {
   const child = spawn(join(ROOT, folder, program), filter ? [filter] : [], {
     stdio: ['ignore', 'pipe', 'pipe', 'pipe'],
-    env: { ...process.env, DUNLIN_RELAY: relay.limits.join(' '), DUNLIN_SHARE: share },
+    env: { ...process.env, DUNLIN_RELAY: relay.limits.join(' '), DUNLIN_SHARE: share, DUNLIN_EFFORT: '1' },
   });
   const ended = once(child, 'close');
   let log = '';

@@ -1,19 +1,18 @@
 // Matrix products, matrix-vector products, and convolutions as sums of products over their taps.
 //
-// A thread keeps HEIGHT rows by WIDTH vectors of sums in registers, and reads straight through the cache, so the
-// main loop has no barrier. A workgroup is ACROSS by DOWN such tiles, each shared by SLICES threads that take turns
-// along the depth and the taps; that is what lets a small output fill the GPU.
+// A thread keeps HEIGHT rows of four sums in registers. A workgroup is ACROSS by DOWN such tiles, each shared by SLICES
+// threads that take turns along the depth and the taps; that is what lets a small output fill the GPU. The main
+// loop, `multiply`, comes from direct.wgsl or staged.wgsl.
 //
 // A strided transposed convolution is PHASES products, each with the rows and the taps that meet. Otherwise
 // `row_at` and `tap_at` change nothing.
 //
-// The printer repeats a line for each row in place of $r, and for each vector in place of $c. With constant
-// indices the sums stay in registers on every driver.
+// The printer repeats a line for each row in place of $r. With constant indices the sums stay in registers on every
+// driver.
 const PLACES = ACROSS * DOWN;
 const THREADS = PLACES * SLICES;
-const TAP_SLICES = SLICES / DEPTH_SLICES;
-const ROUND = min(HEIGHT * WIDTH, 4u); // vectors that a thread can share at once
-var<workgroup> shares: array<Sum, ROUND * THREADS>;
+const ROUND = min(HEIGHT, 4u); // vectors that a thread can share at once
+var<workgroup> shares: array<Sum, select(ROUND * THREADS, 1u, SLICES == 1u)>;
 
 struct Row { number: u32, inside: bool }
 
@@ -25,8 +24,13 @@ fn add_product(sum: Sum, a: vec4f, b: mat4x4f) -> Sum {
 
 // The first row and column of one vector of a tile.
 fn corner_of(origin: vec2u, place: u32, vector: u32) -> vec2u {
-    return origin + vec2u(place / ACROSS * HEIGHT + vector / WIDTH, 4u * (vector % WIDTH * ACROSS + place % ACROSS));
+    return origin + vec2u(place / ACROSS * HEIGHT + vector, 4u * (place % ACROSS));
 }
+
+// Past the edges these give the last row, and the last vector's column, which are safe to read.
+fn row_to_read(phase: u32, row: u32) -> u32 { return row_at(phase, min(row, rows() - 1u)).number; }
+
+fn column_to_read(column: u32) -> u32 { return min(column, (columns() - 1u) & ~3u); }
 
 fn finish_inside(batch: u32, phase: u32, corner: vec2u, sum: Sum) {
     let row = row_at(phase, corner.x);
@@ -35,7 +39,7 @@ fn finish_inside(batch: u32, phase: u32, corner: vec2u, sum: Sum) {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let size = vec2u(DOWN * HEIGHT, 4u * ACROSS * WIDTH);
+    let size = vec2u(DOWN * HEIGHT, 4u * ACROSS);
     let grid = (vec2u(rows(), columns()) + size - 1u) / size;
     let phase = group_number(id) % PHASES;
     let group = group_number(id) / PHASES;
@@ -43,35 +47,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if (batch >= batches()) { return; }
     let origin = size * vec2u(group % grid.x, group / grid.x % grid.y);
 
-    // Neighbouring threads read neighbouring parts of b.
-    let slice = select(thread / ACROSS % SLICES, thread % SLICES, SLICES_ADJOIN);
-    let place = select(thread % ACROSS + thread / (ACROSS * SLICES) * ACROSS, thread / SLICES, SLICES_ADJOIN);
-    let row$r = row_at(phase, min(corner_of(origin, place, $r * WIDTH).x, rows() - 1u)).number;
-    let column$c = min(corner_of(origin, place, $c).y, (columns() - 1u) & ~3u);
-    var sum$r_$c = Sum();
-    let quads = (depth() + 3u) / 4u;
-    let turns = (quads + DEPTH_SLICES - 1u) / DEPTH_SLICES;
-    // A loop that does not count by ones is given a guard against running for ever, and is then not unrolled.
-    for (var tap_turn = 0u; tap_turn < (PHASE_TAPS + TAP_SLICES - 1u) / TAP_SLICES; tap_turn++) {
-        let tap = tap_at(phase, tap_turn * TAP_SLICES + slice / DEPTH_SLICES % TAP_SLICES);
-        if (tap >= TAPS) { continue; }
-        let start$r = locate(batch, row$r, tap);
-        for (var turn = 0u; turn < turns; turn++) {
-            let quad = turn * DEPTH_SLICES + slice % DEPTH_SLICES;
-            if (quads % DEPTH_SLICES != 0u && quad >= quads) { break; }
-            let b_$c = load_b(batch, tap, 4u * quad, column$c);
-            let a_$r = load_a(start$r, 4u * quad);
-            sum$r_$c = add_product(sum$r_$c, a_$r, b_$c);
-        }
-    }
-
-    var sums: array<Sum, HEIGHT * WIDTH>;
-    sums[$r * WIDTH + $c] = sum$r_$c;
+    let slice = slice_of(thread);
+    let place = place_of(thread);
+    var sums = multiply(batch, phase, origin, thread);
     if (SLICES == 1u) {
-        for (var i = 0u; i < HEIGHT * WIDTH; i++) { finish_inside(batch, phase, corner_of(origin, place, i), sums[i]); }
+        for (var i = 0u; i < HEIGHT; i++) { finish_inside(batch, phase, corner_of(origin, place, i), sums[i]); }
         return;
     }
-    for (var first = 0u; first < HEIGHT * WIDTH; first += ROUND) {
+    for (var first = 0u; first < HEIGHT; first += ROUND) {
         if (first > 0u) { workgroupBarrier(); }
         for (var i = 0u; i < ROUND; i++) { shares[(slice * ROUND + i) * PLACES + place] = sums[first + i]; }
         workgroupBarrier();

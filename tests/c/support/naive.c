@@ -358,6 +358,12 @@ static void evaluate_loop(const recipe *r, array *arrays, int at) {
     }
 }
 
+// WGSL lets any operation read a subnormal number as zero.
+static void doubt_subnormals(array *a) {
+    for (int64_t i = 0; dn_is_float(a->type) && i < a->count; i++)
+        if (fpclassify((float)a->elements[i].value.real) == FP_SUBNORMAL) a->elements[i] = UNDECIDED;
+}
+
 static void evaluate_steps(const recipe *r, array *arrays, int first, int end) {
     for (int i = first; i < end; i++) {
         if (r->steps[i].kind == DN_LOOP) {
@@ -365,6 +371,7 @@ static void evaluate_steps(const recipe *r, array *arrays, int first, int end) {
             i = r->steps[i].end + LOOP_PORTS - 1;
         } else {
             replace(&arrays[i], evaluate_step(&r->steps[i], arrays));
+            if (r->rig->gpu) doubt_subnormals(&arrays[i]);
         }
     }
 }

@@ -3,11 +3,13 @@
 #include "support/check.h"
 #include "support/naive.h"
 #include "support/random.h"
+#include "support/relay.h"
 
 recipe *recipe_create(int seed) {
     recipe *r = calloc(1, sizeof *r);
     assert_non_null(r);
     r->rig = rig_create(seed % 2 ? 3 : 1);
+    r->rig->gpu = relay_open(r->rig->heap, seed, &r->rig->error);
     r->seed = seed;
     r->random = (uint64_t)seed * UINT64_C(0x9e3779b97f4a7c15);
     return r;

@@ -28,7 +28,6 @@ rig *rig_create(int threads) {
     assert_non_null(r);
     r->heap = dn_heap_create((dn_allocator){0}, &r->error);
     r->cpu = dn_cpu_create(r->heap, threads, &r->error);
-    r->gpu = relay_open(r->heap, &r->error);
     assert_no_error(&r->error);
     r->arena = (dn_arena){r->heap, &r->error};
     r->dims.arena = &r->arena;

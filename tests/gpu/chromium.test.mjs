@@ -1,0 +1,32 @@
+// WebGPU in Chromium, at the default limits. tests/slow/webgpu.test.mjs has the whole of what this samples.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { inChromium, runSuites, SUITES, share } from '../conformance/suite.mjs';
+import { launchChromium, openPage, serve } from '../support/browser.mjs';
+import { WEBGPU_ARGS } from '../support/gpu.mjs';
+import { checks } from './checks/index.mjs';
+import { PROGRAMS, relayInChromium, runOnGpu } from './relay.mjs';
+
+test('the API', async (t) => {
+  const [browser, server] = await Promise.all([launchChromium(WEBGPU_ARGS), serve()]);
+  t.after(() => Promise.all([browser.close(), server.close()]));
+  const page = await openPage(browser, server.url);
+  const runInPage = async (name) => {
+    const [ort, { runCheck }] = await Promise.all([import('/dist/dunlin.mjs'), import('/tests/gpu/checks/index.mjs')]);
+    await runCheck(name, ort, navigator.gpu);
+  };
+  for (const name of Object.keys(checks)) await t.test(name, () => page.evaluate(runInPage, name));
+  assert.deepEqual(page.problems, []);
+});
+
+test('a sample of the cases passes, and runs where it should', async (t) => {
+  const host = await inChromium({ provider: 'webgpu' });
+  t.after(host.close);
+  assert.deepEqual(await runSuites(host, SUITES, share(1, 16)), []);
+});
+
+test('a sample of the random graphs matches the naive evaluator', async (t) => {
+  const relay = await relayInChromium();
+  t.after(relay.close);
+  for (const program of PROGRAMS) await t.test(program, () => runOnGpu(relay, program, { share: '1/20' }));
+});
