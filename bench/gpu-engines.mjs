@@ -76,7 +76,10 @@ async function open(ort, model, options) {
   return { ort, session, device, toGpu, run: (feeds) => session.run(feeds) };
 }
 
-/** Graph capture wants fixed sizes, the same input buffers at each run, and outputs that stay on the GPU. */
+/**
+ * Graph capture wants fixed sizes, the same input buffers at each run, and outputs that stay on the GPU. It gives
+ * undefined for a model that the peer will not capture, which is one with a node that it runs on the CPU.
+ */
 async function openCaptured(model, options, example) {
   const ort = await loadPeer();
   const plain = await ort.InferenceSession.create(model, { executionProviders: ['webgpu'], logSeverityLevel: 3 });
@@ -87,7 +90,10 @@ async function openCaptured(model, options, example) {
     enableGraphCapture: true,
     preferredOutputLocation: 'gpu-buffer',
     freeDimensionOverrides: Object.fromEntries(sizes.filter(([name]) => typeof name === 'string')),
+  }).catch((error) => {
+    if (!/cannot use the graph capture/.test(error.message)) throw error;
   });
+  if (!engine) return undefined;
   const bound = Object.fromEntries(Object.entries(example).map(([name, tensor]) => [name, engine.toGpu(tensor)]));
   const run = async (feeds) => {
     for (const name in bound) engine.device.queue.writeBuffer(bound[name].gpuBuffer, 0, feeds[name].data);

@@ -36,6 +36,7 @@ async function prepare(engineName, model, { feeds, expected, tolerance }) {
   if (caches.length && engineName === 'captured') return undefined;
   const preferredOutputLocation = Object.fromEntries(caches.map((name) => [name, 'gpu-buffer']));
   const engine = await ENGINES[engineName](model, { preferredOutputLocation }, feeds[0]);
+  if (!engine) return undefined;
   const { ort, session } = engine;
   const inputs = feeds.map((set) => mapValues(set, ({ type, data, dims }) => new ort.Tensor(type, data, dims)));
   const verify = async () => {

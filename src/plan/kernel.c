@@ -54,11 +54,13 @@ void dn_emit_copy(dn_planner *p, dn_value node, const dn_view *from, const dn_vi
     dn_emit(p, kernel);
 }
 
-// Copies a node. Later readers get the copy, which they are likely to need too.
+// Copies a node. Later readers get the copy, which they are likely to need too, unless fusion has counted on
+// its taking no buffer.
 static dn_view move(dn_planner *p, dn_value node, dn_order order) {
     dn_view view = dn_temporary(p, node->type, &node->shape, order);
     dn_emit_copy(p, node, dn_note_of(p, node)->view, &view);
-    if (node->kind != DN_LOOP_STATE) dn_set_view(p, node, &view);
+    bool is_stored = dn_buffer_of(p->plan, dn_note_of(p, node)->view)->kind < DN_BUFFER_NUMBER;
+    if (is_stored && node->kind != DN_LOOP_STATE) dn_set_view(p, node, &view);
     return view;
 }
 

@@ -7,6 +7,9 @@ var<workgroup> scores: array<array<f32, THREADS>, HEIGHT>;
 var<workgroup> peaks: array<array<vec2f, SLICES>, HEIGHT>; // the largest score, and the sum of the weights
 var<workgroup> shares: array<array<vec4f, THREADS>, HEIGHT>;
 
+// A weight loses digits only as it becomes too small to matter.
+fn quick_exp(a: f32) -> f32 { return select(exp(a), a, real_is_nan(a)); }
+
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let bands = (rows() + HEIGHT - 1u) / HEIGHT;
@@ -41,7 +44,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         sum$r *= exp(before$r - peak$r);
         for (var i = slice; i < count; i += SLICES) {
             let value = load_value(batch, first + i, column);
-            let weight$r = real_exp(scores[$r][i] - peak$r);
+            let weight$r = quick_exp(scores[$r][i] - peak$r);
             total$r += weight$r;
             sum$r += weight$r * value;
         }

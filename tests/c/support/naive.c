@@ -358,10 +358,11 @@ static void evaluate_loop(const recipe *r, array *arrays, int at) {
     }
 }
 
-// WGSL lets any operation read a subnormal number as zero.
+// WGSL lets any operation read a subnormal number as zero. One that was computed allows for that already.
 static void doubt_subnormals(array *a) {
     for (int64_t i = 0; dn_is_float(a->type) && i < a->count; i++)
-        if (fpclassify((float)a->elements[i].value.real) == FP_SUBNORMAL) a->elements[i] = UNDECIDED;
+        if (a->elements[i].slack == 0 && fpclassify((float)a->elements[i].value.real) == FP_SUBNORMAL)
+            a->elements[i] = UNDECIDED;
 }
 
 static void evaluate_steps(const recipe *r, array *arrays, int first, int end) {
