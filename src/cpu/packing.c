@@ -65,6 +65,10 @@ void dn_pack(const dn_weight_layout *layout, dn_type type, const void *first, si
     move_all(into_panel, layout, type, (uint8_t *)first, columns, panels);
 }
 
+void dn_unpack(const dn_weight_layout *layout, dn_type type, void *first, size_t columns, float *panels) {
+    move_all(out_of_panel, layout, type, first, columns, panels);
+}
+
 static void move_groups(mover *move, const dn_packed *packed, uint8_t *data) {
     const dn_weight_layout *layout = &packed->layout;
     size_t columns = (size_t)layout->columns.size,

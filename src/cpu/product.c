@@ -1,7 +1,7 @@
 // Matmul, convolution and pooling. All three make rows (pixels) by columns (channels) from the same tiles;
 // they differ in where a row finds its inputs, and in the microkernel.
 #include "cpu/epilogue.h"
-#include "cpu/packing.h"
+#include "cpu/narrow.h"
 #include "cpu/window.h"
 
 enum {
@@ -22,6 +22,8 @@ typedef struct product_step {
     dn_sweep sweep;
     dn_weight_layout layout;
     const float *packed; // NULL if the weights are not constant, and each task packs its own
+    const float *narrow; // in its place. More than two rows have each task widen its own.
+    bool reads_narrow;
 
     size_t groups, rows, columns; // the last two are of one group
     size_t row_block, column_block, row_blocks, column_blocks;
@@ -73,8 +75,10 @@ static bool prepare(dn_step *step, const dn_plan *plan, dn_arena *arena) {
 
     if (!dn_packs_input(plan, kernel, 1)) return true;
     dn_weight_layout layout = dn_weight_layout_of(kernel);
-    p->packed = dn_packed_form(dn_buffer_of(plan, &kernel->inputs[1])->tensor, &layout, arena->error);
-    return p->packed != NULL;
+    dn_tensor *weights = dn_buffer_of(plan, &kernel->inputs[1])->tensor;
+    if (kernel->kind == DN_KERNEL_MATMUL) p->narrow = dn_narrow_form(weights, &layout, arena->error);
+    if (!p->narrow) p->packed = dn_packed_form(weights, &layout, arena->error);
+    return !dn_failed(arena->error);
 }
 
 // ---- Binding
@@ -88,7 +92,7 @@ static void choose_blocks(product_step *p, size_t depth) {
     size_t most_columns = DN_LEAST(DN_MOST(WEIGHT_BLOCK_BYTES / sizeof(float) / depth, 2 * DN_PANEL), 2048);
     size_t column_unit = p->rows <= 2 ? 4 * DN_PANEL : DN_PANEL; // what the thinnest tiles take at once
     size_t least_columns = DN_MOST(2 * DN_PANEL, column_unit);
-    if (p->rows <= 2 && p->packed) {
+    if (p->rows <= 2 && (p->packed || p->narrow)) {
         most_columns = 2048;
         least_columns = DN_MOST(least_columns, STREAM_BYTES / sizeof(float) / depth);
     }
@@ -140,7 +144,9 @@ static bool bind(dn_step *step) {
     if (p->has_sweep) dn_sweep_bind(&p->sweep, kernel, channels, !p->by_column);
     choose_blocks(p, taps * channels);
 
-    bool packs = kernel->kind != DN_KERNEL_POOL && !p->packed;
+    p->reads_narrow = p->narrow && p->rows <= 2;
+    if (p->narrow) p->microkernel = p->reads_narrow ? dn_multiply_narrow_tile : dn_multiply_tile;
+    bool packs = kernel->kind != DN_KERNEL_POOL && !p->packed && !p->reads_narrow;
     p->taps_at = packs ? dn_round_up(p->column_block * taps * channels * sizeof(float), DN_ALIGNMENT) : 0;
     p->outside_at = p->taps_at + dn_round_up((taps + 1) * sizeof(dn_tap), DN_ALIGNMENT);
     p->epilogue_at = p->outside_at +
@@ -158,9 +164,17 @@ static const float *panels_for(const product_step *p, size_t group, size_t colum
     size_t panel = group * dn_divide_up(p->columns, DN_PANEL) + column / DN_PANEL;
     if (p->packed) return p->packed + panel * dn_panel_size(&p->layout);
 
+    size_t narrow_size = dn_panel_size(&p->layout) / 2;
+    if (p->reads_narrow) return p->narrow + panel * narrow_size;
+
     float *panels = (float *)dn_scratch(step, thread);
     if (step->run->scratch_holds[thread] == panel + 1) return panels;
     step->run->scratch_holds[thread] = panel + 1;
+    if (p->narrow) {
+        dn_widen_panels(panels, p->narrow + panel * narrow_size,
+                        dn_divide_up(columns, DN_PANEL) * narrow_size / DN_LANES);
+        return panels;
+    }
     const dn_access *weights = &step->inputs[1];
     ptrdiff_t offset = p->row_groups ? dn_row_offset(&step->walk, weights, group * p->rows)
                                      : (ptrdiff_t)group * p->layout.groups.stride;
@@ -199,7 +213,7 @@ static void task(const void *context, size_t index, int thread) {
     size_t channels = (size_t)p->layout.depth[DN_DEPTH_AXES - 1].size;
     if (step->kernel->kind != DN_KERNEL_POOL) {
         tile.panels = panels_for(p, group, column, region.columns, thread);
-        tile.panel_size = dn_panel_size(&p->layout);
+        tile.panel_size = dn_panel_size(&p->layout) / (p->reads_narrow ? 2 : 1);
     }
     const float *input = dn_access_at(step->inputs, (ptrdiff_t)(p->by_column    ? column
                                                                 : p->row_groups ? 0

@@ -54,6 +54,12 @@ static inline void dn_look_ahead(dn_tile *tile, const float *next, size_t number
 // sum[r][c] = taps' rows[r][k] * panel[start + k][c], over each tap and its depth
 void dn_multiply_tile(const dn_tile *tile);
 
+// A narrow panel is [depth][DN_LANES] words. Each has the high half of a column of the first vector, and
+// above it that of the second. The tile takes narrow panels, and one or two rows.
+void dn_multiply_narrow_tile(const dn_tile *tile);
+void dn_narrow_panels(float *narrow, const float *panels, size_t depth);
+void dn_widen_panels(float *panels, const float *narrow, size_t depth);
+
 // In these each column has an input of its own, rows[r][c]. Every tap has pointers for all DN_TILE_ROWS rows.
 void dn_depthwise_tile(const dn_tile *tile); // sum[r][c] = rows[r][c] * panel[start][c], over the taps
 void dn_sum_tile(const dn_tile *tile);
