@@ -25,8 +25,8 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
   weights: WeightStore | undefined;
 
   protected readonly buffers = new Map<number, Held<Buffer>>();
-  private readonly shaders = new Map<number, Shader | Uncompiled<Shader>>();
-  private readonly missed = new Map<number, Uncompiled<Shader>>();
+  private readonly shaders = new Map<number, Shader>();
+  private readonly uncompiled = new Map<number, Uncompiled<Shader>>();
 
   constructor(
     protected readonly runtime: Runtime,
@@ -46,7 +46,7 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
     const words = this.runtime.heap.words.slice(first, first + this.runtime.word(result + 4));
     try {
       const compiling = this.compile(words);
-      if (this.missed.size) await this.retryMissed();
+      for (const [name, { retry }] of [...this.uncompiled]) this.name(name, await retry());
       const shaders = compiling.length ? await Promise.all(compiling) : [];
       await this.perform(() => this.obeyAll(words, shaders), alsoRead);
     } catch (cause) {
@@ -59,6 +59,7 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
   forgetAll(): void {
     for (const name of this.buffers.keys()) this.forget(name);
     this.shaders.clear();
+    this.uncompiled.clear();
   }
 
   /** Calls `obeyAll`, and waits for the GPU. */
@@ -69,22 +70,21 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
 
   protected shader(name: number): Shader {
     const shader = this.shaders.get(name);
-    if (!(shader instanceof Uncompiled)) return shader as Shader;
-    this.missed.set(name, shader);
-    throw shader.error;
+    if (!shader) throw this.uncompiled.get(name)?.error;
+    return shader;
   }
 
   private forget(name: number): void {
     const held = this.buffers.get(name);
-    if (!held) return void this.shaders.delete(name);
+    if (!held) return void (this.shaders.delete(name) || this.uncompiled.delete(name));
     this.buffers.delete(name);
     this.shared.buffers.letGo(held);
   }
 
-  private async retryMissed(): Promise<void> {
-    const missed = [...this.missed].filter(([name, shader]) => this.shaders.get(name) === shader);
-    this.missed.clear();
-    await Promise.all(missed.map(async ([name, { retry }]) => this.shaders.set(name, await retry())));
+  private name(name: number, shader: Shader | Uncompiled<Shader>): void {
+    this.uncompiled.delete(name);
+    if (shader instanceof Uncompiled) this.uncompiled.set(name, shader);
+    else this.shaders.set(name, shader);
   }
 
   /** Starts every new shader at once. */
@@ -112,7 +112,7 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
       try {
         if (command === CREATE) this.buffers.set(name, this.shared.buffers.take(words[at + 2] as number));
         else if (command === FORGET) this.forget(name);
-        else if (command === COMPILE) this.shaders.set(name, shaders.pop() as Shader | Uncompiled<Shader>);
+        else if (command === COMPILE) this.name(name, shaders.pop() as Shader | Uncompiled<Shader>);
         else this.obey(command, words, at, end);
       } catch (error) {
         errors.push(error);
