@@ -27,8 +27,11 @@ export async function startHost(language: Language): Promise<Host> {
   if (language === 'js') return { build: 'js', workers: [], module: await loadBuild('js') };
   const extraThreads = chooseBuild(true) === 'scalar' ? 0 : wantedThreads() - 1;
   const hopedFor = chooseBuild(extraThreads > 0);
-  const module = await loadBuild(hopedFor);
-  const workers = await startWorkers(extraThreads);
+  const starting = startWorkers(extraThreads);
+  const [module, workers] = await Promise.all([loadBuild(hopedFor), starting]).catch(async (error) => {
+    for (const worker of await starting.catch(() => [])) worker.end();
+    throw error;
+  });
   const build = chooseBuild(workers.length > 0);
   env.wasm.numThreads = workers.length + 1;
   return { build, workers, module: build === hopedFor ? module : await loadBuild(build) };
