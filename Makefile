@@ -26,7 +26,7 @@ configure = cmake -S . -B build/$1 $(if $(shell command -v ninja),-G Ninja) --lo
 configure_wasm = $(call configure,wasm,--toolchain cmake/wasm-toolchain.cmake)
 compile = MAKEFLAGS=-s cmake --build build/$1 --parallel $(JOBS) $(if $2,--target $2)
 
-.PHONY: help build wasm native docs demo browser test test-c test-node test-browser test-slow test-all lint format clean
+.PHONY: help build wasm native docs demo demo-site browser test test-c test-node test-browser test-slow test-all lint format clean
 
 help:
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /|/' | awk -F'|' '{ printf "  %-14s%s\n", $$1, $$2 }'
@@ -52,7 +52,12 @@ docs: native ## bring the list in docs/operators.md up to date
 	build/native/list-operators < docs/operators.md > build/operators.md
 	mv build/operators.md docs/operators.md
 
-demo: build ## serve the demo page on localhost
+demo-site: build
+	@rm -rf build/site
+	@node dist/cli/main.mjs compile examples/demo/mnist.onnx --out build/site --name 'A compiled site' --weights int8 \
+		--labels examples/demo/labels.txt --softmax --sample examples/demo/seven.svg >/dev/null
+
+demo: demo-site ## serve the gallery of examples on localhost
 	@node scripts/demo.mjs $(PORT)
 
 browser: node_modules/.package-lock.json
@@ -69,7 +74,7 @@ test-c:
 test-node: build native
 	$(NODE_TEST) tests/node/*.test.mjs
 
-test-browser: build browser
+test-browser: demo-site browser
 	$(NODE_TEST) tests/browser/*.test.mjs
 
 test-slow: build browser

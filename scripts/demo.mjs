@@ -1,6 +1,25 @@
 // Serves the examples. Takes a port, for which it picks a free one if that is in use, and the example to open at.
-import { join } from 'node:path';
+import { existsSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { ROOT, serve } from './server.mjs';
+
+const T5_EXPORT = join(ROOT, '.cache/generators/t5-small');
+const T5_PUBLISHED = 'https://huggingface.co/Xenova/t5-small/resolve/main';
+const T5_FILES = [
+  'tokenizer.json',
+  'tokenizer_config.json',
+  'onnx/encoder_model.onnx',
+  'onnx/decoder_model_merged.onnx',
+];
+
+/** @type {(Location: string) => import('./server.mjs').Handler} */
+const redirect = (Location) => (_, response) => response.writeHead(302, { Location }).end();
+
+// Until `make translate` has exported T5, which needs Python, the page gets a published export.
+const published = (existsSync(join(T5_EXPORT, 'expected.json')) ? [] : T5_FILES).map((file) => [
+  `/examples/translate/model/${basename(file)}`,
+  redirect(`${T5_PUBLISHED}/${file}`),
+]);
 
 /** @type {import('./server.mjs').ServerOptions} */
 const site = {
@@ -9,10 +28,12 @@ const site = {
     '/dist/': join(ROOT, 'dist'),
     '/node_modules/@huggingface/tokenizers/': join(ROOT, 'node_modules/@huggingface/tokenizers'),
     '/node_modules/onnxruntime-web/dist/': join(ROOT, 'node_modules/onnxruntime-web/dist'),
-    '/examples/translate/model/': join(ROOT, '.cache/generators/t5-small'),
+    '/examples/translate/model/': T5_EXPORT,
+    '/examples/site/': join(ROOT, 'build/site'),
   },
   routes: {
-    '/': (_, response) => response.writeHead(302, { Location: `/examples/${process.argv[3] ?? 'demo'}/` }).end(),
+    '/': redirect(process.argv[3] ? `/examples/${process.argv[3]}/` : '/examples/'),
+    ...Object.fromEntries(published),
   },
 };
 

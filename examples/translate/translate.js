@@ -38,7 +38,11 @@ async function loadSessions() {
   loaded = undefined;
 
   /** @type {InferenceSession.SessionOptions} */
-  const options = { executionProviders: [provider.value], ...(binds && { preferredOutputLocation: 'gpu-buffer' }) };
+  const options = {
+    executionProviders: [provider.value],
+    cache: true,
+    ...(binds && { preferredOutputLocation: 'gpu-buffer' }),
+  };
   const encoder = await InferenceSession.create('model/encoder_model.onnx', options);
   const decoder = await InferenceSession.create('model/decoder_model_merged.onnx', options).catch(async (error) => {
     await encoder.release();

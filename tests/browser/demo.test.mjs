@@ -7,13 +7,16 @@ import { useChromium } from '../support/browser.mjs';
 
 const visit = useChromium({ before, after });
 
-async function openDemo(t) {
+/** Goes to an example by its card in the gallery. */
+async function openDemo(t, card) {
   const server = spawn(process.execPath, ['scripts/demo.mjs'], { stdio: ['ignore', 'pipe', 'inherit'] });
   t.after(() => server.kill());
   const [url] = /http\S+/.exec(await once(server.stdout, 'data'));
   const { page } = await visit(t);
   await page.goto(url);
-  await page.getByText('Draw on the pad').waitFor();
+  await page.getByRole('link', { name: card }).click();
+  await page.getByRole('heading', { level: 1, name: card }).waitFor();
+  await page.waitForLoadState();
   return page;
 }
 
@@ -37,7 +40,7 @@ function drop(page, files) {
 }
 
 test('the demo reads its samples and a drawn digit', async (t) => {
-  const page = await openDemo(t);
+  const page = await openDemo(t, 'Draw a digit');
   for (let digit = 0; digit < 10; digit++) {
     await page.getByLabel(`Sample ${digit}`).click();
     assert.equal(await page.textContent('#answer'), String(digit));
@@ -54,11 +57,11 @@ test('the demo reads its samples and a drawn digit', async (t) => {
 });
 
 test('the demo explains a bad file, then times dropped and chosen models', async (t) => {
-  const page = await openDemo(t);
+  const page = await openDemo(t, 'Drop a model');
   const outputs = (text) => page.locator('#outputs').getByText(text, { exact: true }).first().waitFor();
 
   await drop(page, { 'page.onnx': Buffer.from('<!DOCTYPE html><html></html>') });
-  assert.match(await page.textContent('#drop-status.error'), /page\.onnx.*HTML/);
+  assert.match(await page.textContent('#status.error'), /page\.onnx.*HTML/);
 
   await drop(page, { 'bias.bin': BIAS_FILE, 'adder.onnx': externalAdder('bias.bin') });
   await outputs('1, 3');
@@ -68,6 +71,16 @@ test('the demo explains a bad file, then times dropped and chosen models', async
   await page.getByLabel('Shape of image').fill('4, 1, 28, 28');
   await page.getByText('Run again').click();
   await outputs('4, 10');
-  assert.match(await page.textContent('#median-time'), /^[\d.]+ ms$/);
+  await page.getByText('Done.').waitFor();
+  assert.match(await page.textContent('#backends tr'), /^wasm[\d.]+ ms[\d.]+ ms/);
+  assert.equal(await page.locator('#backends tr').count(), 4);
+  await page.getByLabel('Chart wasm').click();
+  assert.ok((await page.locator('#chart span').allTextContents()).includes('Conv + Relu'));
+  assert.deepEqual(page.problems, []);
+});
+
+test("the gallery's compiled site reads its sample", async (t) => {
+  const page = await openDemo(t, 'A compiled site');
+  assert.equal(await page.textContent('#guesses span'), 'seven');
   assert.deepEqual(page.problems, []);
 });
