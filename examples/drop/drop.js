@@ -6,7 +6,7 @@ import { guessSize, madeUpTensor } from './inputs.js';
 const TIMING_MS = 500;
 const MAX_RUNS = 100;
 const BARS_SHOWN = 7;
-/** Plain JavaScript and software renderers are many times slower, so past this they wait to be asked. */
+/** Plain JavaScript is many times slower, so past this it waits to be asked, as a software renderer always does. */
 const QUICK_RUN_MS = 20;
 
 const form = byId('model', HTMLFormElement);
@@ -124,13 +124,13 @@ async function timeAll() {
   byId('results').hidden = false;
   let best = Infinity;
   for (const { name, available, reason } of backends) {
-    const note = reason ? element('small', { title: reason }, available ? ' (software)' : ' (missing)') : '';
+    const note = reason ? element('small', { title: reason }, available ? ' (passed over)' : ' (missing)') : '';
     const row = element('tr', {}, element('td', {}, name, note), ...cells('–', '–', ''));
     byId('backends').append(row);
     if (!available) continue;
-    if ((name === 'js' || reason) && best > QUICK_RUN_MS && best < Infinity) {
+    if (reason || (name === 'js' && best > QUICK_RUN_MS && best < Infinity)) {
       const onclick = () => enqueue(async () => (await time(row, name)).show());
-      row.cells[3].append(element('button', { type: 'button', onclick }, 'Time it (slow)'));
+      row.cells[3].append(element('button', { type: 'button', onclick }, 'Time it'));
       continue;
     }
     const { median, show } = await time(row, name);
