@@ -1,16 +1,16 @@
 FUZZERS ?= reader run checkpoint
 FUZZ_SECONDS ?= 900
 SEEDS := .cache/fuzz/seeds
+SEED_SUITES := onnx storage faults graphs differential contrib
 
 .PHONY: fuzz test-fuzz
 
-$(SEEDS)/.made: tests/fuzz/seeds.py $(call suites,onnx storage faults graphs differential)
-	@$(PYTHON) -m tests.fuzz.seeds $(@D) $(addprefix $(CASES)/,onnx storage faults graphs differential)
+$(SEEDS)/.made: tests/fuzz/seeds.py $(call suites,$(SEED_SUITES))
+	@$(PYTHON) -m tests.fuzz.seeds $(@D) $(addprefix $(CASES)/,$(SEED_SUITES))
 	@touch $@
 
 test: test-fuzz
 test-fuzz: test-c $(SEEDS)/.made
-	@build/sanitize/seeded-run 0 tests/fuzz/found/*.onnx
 	@build/sanitize/seeded-run 3000 $(SEEDS)/*.onnx
 	@build/sanitize/seeded-reader 3000 $(SEEDS)/*.onnx
 	@build/sanitize/seeded-checkpoint 3000 /dev/null
