@@ -1,6 +1,6 @@
 WORKLOADS := .cache/workloads/.made
 
-.PHONY: bench bench-scaling bench-site bench-gpu bench-webgl
+.PHONY: bench bench-others bench-native bench-scaling bench-site bench-gpu bench-webgl
 
 $(WORKLOADS): $(wildcard bench/workloads/*.py) tests/cases/layout.py .cache/python-torch/.made
 	@.cache/python-torch/bin/python -m bench.workloads $(@D)
@@ -26,3 +26,13 @@ bench-site: build browser $(WORKLOADS) ## time a compiled site's first answer ov
 
 bench-scaling: build ## how time and memory grow with a model's nodes and an input's size
 	@node bench/scaling.mjs
+
+bench-others: build browser $(WORKLOADS) .cache/cases/trained/.made ## a tiny model, and networks that nothing was tuned for
+	@node bench/run.mjs --threads 1 --json build/bench-others.json \
+		--workloads silero-vad,efficientnet-b0,densenet-121,convnext-tiny,minilm-37 $(ARGS)
+
+bench-native: $(WORKLOADS) ## time the C library beside native onnxruntime
+	@$(NEED) native
+	@$(call configure,shared,-DBUILD_SHARED_LIBS=ON)
+	@$(call compile,shared,dunlin)
+	@.cache/python-torch/bin/python -m bench.native build/shared/libdunlin.$(if $(filter Darwin,$(shell uname)),dylib,so) $(ARGS)

@@ -10,7 +10,7 @@ export function table(rows) {
   return [head, rule, ...body].join('\n');
 }
 
-const milliseconds = (result) => result?.ms.toFixed(result.ms < 100 ? 1 : 0) ?? '';
+const milliseconds = (result) => result?.ms.toFixed(result.ms < 1 ? 3 : result.ms < 100 ? 1 : 0) ?? '';
 export const times = (ratio) => (Number.isNaN(ratio) ? '' : `${ratio.toFixed(2)}x`);
 const speedUp = (row) => row.peer?.ms / row.dunlin?.ms;
 
@@ -24,6 +24,19 @@ function speedTable(rows, threads) {
     [`Threads: ${threads}`, `${NAMES.peer}, ms`, `${NAMES.dunlin}, ms`, 'Speed-up'],
     ...rows.map((row) => [row.workload, milliseconds(row.peer), milliseconds(row.dunlin), times(speedUp(row))]),
     ['geometric mean', '', '', times(mean)],
+  ]);
+}
+
+function floorTable(rows, rates) {
+  const cells = ({ workload, floorMs, dunlin }) => [
+    workload,
+    floorMs.toFixed(1),
+    `${Math.round((100 * floorMs) / dunlin.ms)}%`,
+  ];
+
+  return table([
+    [`At ${rates.gflops.toFixed(0)} GFLOP/s and ${rates.gigabytes.toFixed(0)} GB/s`, 'Floor, ms', "Dunlin's share"],
+    ...rows.filter((row) => row.floorMs && row.dunlin).map(cells),
   ]);
 }
 
@@ -45,12 +58,13 @@ function sizeTable(rows) {
   ]);
 }
 
-export function report({ processor, cores, card, chromium, peer, rows }) {
+export function report({ processor, cores, card, chromium, peer, rates, rows }) {
   const timed = rows.filter((row) => !row.error);
   const withThreads = (threads) => rows.filter((row) => row.threads === threads);
   return [
     `${processor}, ${cores} cores; ${card ? `${card}; ` : ''}Chromium ${chromium}; ${NAMES.peer} ${peer}`,
     ...[...new Set(rows.map((row) => row.threads))].map((threads) => speedTable(withThreads(threads), threads)),
+    ...(timed.some((row) => row.floorMs) ? [floorTable(timed, rates)] : []),
     ...(timed.length ? [sizeTable(timed)] : []),
     ...rows.filter((row) => row.error).map((row) => `FAIL ${row.workload}, threads: ${row.threads}: ${row.error}`),
   ]

@@ -1,6 +1,6 @@
 // Times Dunlin beside onnxruntime-web in one Chromium. The engines alternate, each round in a fresh page; a
 // round's time is the median of its runs, and an engine's time is its best round.
-import { mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -8,6 +8,7 @@ import { gzipSync } from 'node:zlib';
 import { findCases } from '../tests/conformance/suite.mjs';
 import { launchChromium, openPage, ROOT, serve } from '../tests/support/browser.mjs';
 import { ENGINES, PEER } from './engines.mjs';
+import { floorMs, measureRates } from './floor.mjs';
 import { report } from './report.mjs';
 import { WEBGL_ON_HARDWARE, webGlRenderer } from './webgl.mjs';
 
@@ -23,8 +24,10 @@ const DEFAULTS = {
 function readOptions() {
   const options = Object.entries(DEFAULTS).map(([name, value]) => [name, { type: 'string', default: value }]);
   const { values } = parseArgs({ options: { ...Object.fromEntries(options), help: { type: 'boolean' } } });
-  const cases = ['.cache/workloads', 'quantised'].flatMap((suite) => findCases(suite));
-  const workloads = Object.fromEntries(cases.map((found) => [basename(found.name), found]));
+  const folders = ['.cache/cases/trained', '.cache/cases/quantised', '.cache/workloads'].filter((folder) =>
+    existsSync(join(ROOT, folder)),
+  );
+  const workloads = Object.fromEntries(folders.flatMap(findCases).map((found) => [basename(found.name), found]));
   if (values.help) {
     for (const [name, value] of Object.entries(DEFAULTS)) console.log(`--${name} ${value}`);
     console.log(`Those are the defaults. The workloads are ${Object.keys(workloads).join(', ')}.`);
@@ -109,12 +112,15 @@ try {
     card: options.provider === 'webgl' ? await webGlRenderer(browser, server) : undefined,
     chromium: browser.version(),
     peer: JSON.parse(readFileSync(join(ROOT, PEER, 'package.json'))).version,
+    rates: options.provider === 'wasm' ? await measureRates(await openPage(browser, server.url)) : undefined,
     rows: [],
   };
   for (const threads of options.threadCounts) {
     for (const workload of options.workloads) {
       console.error(`${basename(workload.name)}, threads: ${threads}`);
-      results.rows.push(await compare(browser, server, workload, threads, options));
+      const row = await compare(browser, server, workload, threads, options);
+      if (results.rates && threads === 1) row.floorMs = floorMs(row.workload, results.rates);
+      results.rows.push(row);
     }
   }
   mkdirSync(dirname(options.json), { recursive: true });

@@ -21,6 +21,10 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "minilm": attention.minilm,
     "clip": attention.clip,
     "t5-step": attention.t5_step,
+    "efficientnet-b0": lambda: vision.untuned("efficientnet_b0", (211, 237)),
+    "densenet-121": lambda: vision.untuned("densenet121", (197, 181)),
+    "convnext-tiny": lambda: vision.untuned("convnext_tiny", (193, 227)),
+    "minilm-37": lambda: attention.minilm(37),
 }
 
 

@@ -53,14 +53,14 @@ class TextEncoder(nn.Module):
         return self.bert(input_ids=ids, attention_mask=mask, token_type_ids=types).last_hidden_state
 
 
-def minilm() -> Workload:
+def minilm(length: int = 128) -> Workload:
     inputs = [
         {
-            "input_ids": torch.randint(30522, (1, 128)),
-            "attention_mask": (torch.arange(128) < unpadded).long()[None],
-            "token_type_ids": torch.zeros(1, 128, dtype=torch.long),
+            "input_ids": torch.randint(30522, (1, length)),
+            "attention_mask": (torch.arange(length) < unpadded).long()[None],
+            "token_type_ids": torch.zeros(1, length, dtype=torch.long),
         }
-        for unpadded in (120, 128)
+        for unpadded in (length - 8, length)
     ]
     return Workload(
         randomized(TextEncoder()),

@@ -22,10 +22,10 @@ def calibrated(network: nn.Module, shape: tuple[int, ...]) -> nn.Module:
     return network
 
 
-def classifier(network: nn.Module) -> Workload:
+def classifier(network: nn.Module, size: tuple[int, int] = (224, 224)) -> Workload:
     return Workload(
         calibrated(network, (4, 3, 224, 224)),
-        inputs=[{"image": torch.randn(1, 3, 224, 224)} for _ in range(2)],
+        inputs=[{"image": torch.randn(1, 3, *size)} for _ in range(2)],
         outputs=["logits"],
         opset=13,
     )
@@ -41,6 +41,11 @@ def mobilenet_v2() -> Workload:
 
 def resnet_50() -> Workload:
     return classifier(torchvision.models.resnet50())
+
+
+def untuned(name: str, size: tuple[int, int]) -> Workload:
+    """A network that no kernel was tuned for, at an odd size."""
+    return classifier(torchvision.models.get_model(name), size)
 
 
 class Planar(nn.Module):

@@ -1,0 +1,48 @@
+// Damaged .npy files are read faithfully or refused with a reason.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { buildSync } from 'esbuild';
+import { npy } from '../site/models.mjs';
+
+const [{ text }] = buildSync({ entryPoints: ['js/cli/npy.ts'], bundle: true, format: 'esm', write: false }).outputFiles;
+const { readNpy, writeNpy } = await import(`data:text/javascript,${encodeURIComponent(text)}`);
+
+const ROUNDS = 20_000 * (process.env.DUNLIN_EFFORT ?? 1);
+const WORDS = ['0', '1', '0, ', '1, ', '99999999999', '9'.repeat(400), '-', '(', ')', 'True', '>', 'f8', 'b1', 'u2'];
+const SEEDS = [
+  npy('<f4', '(2, 3)', new Float32Array(6).fill(1.5)),
+  npy('>i2', '(3, 1, 2)', Int16Array.of(1, 2, 3, 4, 5, 6), 'True'),
+  npy('<i8', '()', BigInt64Array.of(7n)),
+  npy('|b1', '(0, 4)', new Uint8Array()),
+];
+
+let state = 1;
+function below(bound) {
+  state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
+  return Math.floor((state / 2 ** 32) * bound);
+}
+
+function damaged(file) {
+  const at = below(Math.min(file.length, 80));
+  if (!below(8)) return file.subarray(0, below(file.length));
+  const piece = below(2) ? Buffer.of(below(256)) : Buffer.from(WORDS[below(WORDS.length)]);
+  return Buffer.concat([file.subarray(0, at), piece, file.subarray(at + (below(4) ? piece.length : below(2)))]);
+}
+
+test(`${ROUNDS} damaged files`, () => {
+  let accepted = 0;
+  for (let round = 0; round < ROUNDS; round++) {
+    const once = damaged(Buffer.from(SEEDS[round % SEEDS.length]));
+    const file = below(2) ? once : damaged(once);
+    let tensor;
+    try {
+      tensor = readNpy(file);
+    } catch (error) {
+      assert.match(error.message, /header is damaged|its dtype|takes \S+ bytes/, file.toString('latin1'));
+      continue;
+    }
+    accepted++;
+    assert.deepEqual(readNpy(Buffer.from(writeNpy(tensor))), tensor);
+  }
+  assert.ok(accepted > ROUNDS / 20 && accepted < ROUNDS / 2, `${accepted} were accepted`);
+});
