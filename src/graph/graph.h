@@ -179,6 +179,9 @@ bool dn_is_relabeling(const dn_node *node);
 typedef DN_LIST(dn_value) dn_node_list;
 bool dn_collect(dn_graph *graph, dn_arena *arena, int count, const dn_value *roots, dn_node_list *nodes);
 
+// Replaces the roots with equal values that leave out the rows of products that nothing reads.
+bool dn_prune(dn_graph *graph, int count, dn_value *roots);
+
 // Computes ahead of time what the roots need that depends on constants alone, and leaves shape arithmetic to
 // the host. The nodes are changed in place, so nothing may be built afterwards.
 bool dn_fold(dn_graph *graph, int count, const dn_value *roots);

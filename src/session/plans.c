@@ -88,7 +88,7 @@ static dn_stage *make_stage(dn_session *session, dn_position at, dn_stage *older
     dn_graph_init(&graph, session->heap, &segment->dims, (dn_evaluator){evaluate, session->cpu}, error);
     graph.keeps_codes = session->backend->target.reads_codes;
     if (dn_lower_segment(segment, &session->model->catalog, session->environment, &graph, &outputs) &&
-        dn_fold(&graph, outputs.count, outputs.items))
+        dn_prune(&graph, outputs.count, outputs.items) && dn_fold(&graph, outputs.count, outputs.items))
         add_parts(session, stage, &graph, &outputs);
     dn_graph_free(&graph);
     session->lowering_count++;

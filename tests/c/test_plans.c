@@ -129,6 +129,26 @@ TEST(spelled_out_attention_is_one_kernel) {
     assert_kernels(g, "1,2,9,16", "A");
 }
 
+TEST(only_the_row_that_is_read_is_multiplied) {
+    message g = {0};
+    add_input(&g, "x", DN_FLOAT32, "2,9,16");
+    add_random_weight(&g, "w", "16,16");
+    add_integers(&g, "last", "", "-1");
+    add_node(&g, "MatMul", "x,w", "product");
+    add_node(&g, "Softmax", "product", "weights");
+    add_node(&g, "Gather", "weights,last", "y", integers("axis", "1"));
+    add_output(&g, "y", DN_FLOAT32);
+    host h;
+    host_begin(&h);
+    dn_session *session = host_session(&h, g);
+    dn_tensor_release(host_run(&h, session, host_ramp(&h, "2,9,16")));
+    const dn_plan *plan = &session->stages[0]->parts->plan;
+    for (int i = 0; i < plan->kernels.count; i++)
+        assert_int_equal(dn_shape_count_now(&plan->kernels.items[i]->space), 2 * 16);
+    dn_session_release(session);
+    host_end(&h);
+}
+
 // ---- Memory
 
 static void assert_apart(const dn_plan *plan, const int64_t *sizes, const int64_t *offsets, int64_t total) {
@@ -231,6 +251,7 @@ int main(void) {
         cmocka_unit_test(channels_stay_last_through_pools_and_concats),
         cmocka_unit_test(shape_arithmetic_and_views_are_not_kernels),
         cmocka_unit_test(spelled_out_attention_is_one_kernel),
+        cmocka_unit_test(only_the_row_that_is_read_is_multiplied),
         cmocka_unit_test(buffers_in_use_together_never_overlap),
         cmocka_unit_test(a_chain_takes_turns_in_two_buffers),
         cmocka_unit_test(no_kernel_is_empty_or_too_large_or_reads_what_it_writes),

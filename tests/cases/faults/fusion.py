@@ -5,6 +5,7 @@ import numpy as np
 from .. import numpy_ops as ops
 from ..checked import Collection
 from ..graph import Graph
+from ..layout import Array
 from .windows import statistics
 
 case = Collection()
@@ -144,3 +145,26 @@ def casts_that_look_redundant(g: Graph) -> None:
     g.expect(g.Cast(g.Cast(x, to=6), to=1), np.trunc(x))
     g.expect(g.Cast(g.Cast(x, to=9), to=1), x != 0, np.float32)
     g.expect(g.Cast(g.Cast(g.Cast(x, to=6), to=3), to=6), x.astype(np.int32).astype(np.int8), np.int32)
+
+
+def encoder_layer(g: Graph, x: Array) -> tuple[str, Array]:
+    """Self-attention with two heads, a residual, a norm and a projection, on [batch, length, 8]."""
+    weights = [g.weights(8, 8, fan_in=8) for _ in range(4)]
+    batch, length, _ = x.shape
+    heads = [g.Transpose(g.Reshape(g.MatMul(x, w), [0, 0, 2, 4]), perm=[0, 2, 1, 3]) for w in weights[:3]]
+    scores = g.Softmax(g.MatMul(heads[0], g.Transpose(heads[1], perm=[0, 1, 3, 2])), axis=-1)
+    mixed = g.Add(g.Reshape(g.Transpose(g.MatMul(scores, heads[2]), perm=[0, 2, 1, 3]), [0, 0, 8]), x)
+    centred = g.Sub(mixed, g.ReduceMax(mixed, [-1]))
+
+    q, k, v = ((x @ w).reshape(batch, length, 2, 4).transpose(0, 2, 1, 3) for w in weights[:3])
+    sums = (ops.softmax(q @ k.swapaxes(2, 3), -1) @ v).transpose(0, 2, 1, 3).reshape(x.shape) + x
+    return g.Add(g.MatMul(centred, weights[3]), mixed), (sums - sums.max(-1, keepdims=True)) @ weights[
+        3
+    ] + sums
+
+
+@case(first={"tokens": (0,)}, last={"tokens": (-1,)}, both={"tokens": (0, -1)})
+def only_some_tokens_are_read(g: Graph, tokens: tuple[int, ...]) -> None:
+    y, expected = encoder_layer(g, g.data(g.vary(2, 3, 1, 2), g.vary(5, 7, 4, 1), 8))
+    for token in tokens:
+        g.expect(g.Gather(y, token, axis=1), expected[:, token])
