@@ -58,10 +58,12 @@ async function vet(backend: Backend): Promise<void> {
   if (backend.name !== 'js') await checkAnswer(backend);
 }
 
+const inWords = (list: PassedOver[]): string => list.map(({ name, reason }) => `"${name}" (${reason})`).join(', ');
+
 /** The first provider that is available. Passing over one that the caller named gets a warning. */
 export async function chooseBackend({ executionProviders, logSeverityLevel }: SessionOptions): Promise<Choice> {
   const passedOver: PassedOver[] = [];
-  const missed: string[] = [];
+  const missed: PassedOver[] = [];
   for (const entry of executionProviders?.length ? executionProviders : ['wasm']) {
     const provider = (typeof entry === 'string' ? { name: entry } : entry) as Provider;
     const isAuto = provider.name === 'auto';
@@ -69,16 +71,16 @@ export async function chooseBackend({ executionProviders, logSeverityLevel }: Se
       try {
         const backend = await open({ ...provider, name });
         if (isAuto) await vet(backend);
-        if (missed.length) warn(`using "${name}", since ${missed.join(', ')} is not available`, logSeverityLevel);
+        if (missed.length) warn(`using "${name}", since ${inWords(missed)} is not available`, logSeverityLevel);
         return { ...backend, passedOver };
       } catch (error) {
         const reason = (error as Error).message;
         passedOver.push({ name, reason });
-        if (!isAuto) missed.push(`"${name}" (${reason})`);
+        if (!isAuto) missed.push({ name, reason });
       }
     }
   }
-  throw new Error(`no available backend found among the executionProviders ${missed.join(', ')}; try "auto"`);
+  throw new Error(`no available backend found among the executionProviders ${inWords(passedOver)}; try "auto"`);
 }
 
 /** What this browser offers, in the order in which `auto` tries them. */

@@ -76,7 +76,9 @@ async function translate() {
   const [input, raw, output] = ['build/wasm/dunlin-scalar.wasm', 'build/wasm/dunlin-plain.js', 'dist/dunlin-plain.js'];
   if (isFresh(output, input)) return;
   await runTool('wasm2js', input, '--emscripten', '-O1', '-o', raw);
-  const { code } = await transform(`export default ${readFileSync(raw, 'utf8')}`, { minify: true });
+  // A memory that cannot grow must say so as WebAssembly's does, and not throw through the core.
+  const text = readFileSync(raw, 'utf8').replace(/var newBuffer = .*/, 'try { $& } catch { return -1; }');
+  const { code } = await transform(`export default ${text}`, { minify: true });
   writeFileSync(output, code);
 }
 

@@ -6,4 +6,13 @@ import { loadingChecks } from './loading.mjs';
 import { operatorChecks } from './operators.mjs';
 import { runningChecks } from './running.mjs';
 
+/** The checks that hold on every back end, and the package as it would be with that one for its default. */
+export const backendChecks = { ...runningChecks, ...errorChecks, ...operatorChecks };
+export const withDefault = (ort, provider) => ({
+  ...ort,
+  InferenceSession: {
+    create: (model, options) => ort.InferenceSession.create(model, { executionProviders: [provider], ...options }),
+  },
+});
+
 export const checks = { ...loadingChecks, ...runningChecks, ...errorChecks, ...operatorChecks, ...cancellingChecks };
