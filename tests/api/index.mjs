@@ -11,7 +11,12 @@ export const backendChecks = { ...runningChecks, ...errorChecks, ...operatorChec
 export const withDefault = (ort, provider) => ({
   ...ort,
   InferenceSession: {
-    create: (model, options) => ort.InferenceSession.create(model, { executionProviders: [provider], ...options }),
+    create: (model, second = {}, ...rest) =>
+      ort.InferenceSession.create(
+        model,
+        typeof second === 'object' ? { executionProviders: [provider], ...second } : second,
+        ...rest,
+      ),
   },
 });
 
