@@ -83,17 +83,19 @@ void dn_end_draw(dn_shader *s, dn_dim texels, const char *shade) {
     dn_shader_end(s, dn_wgsl_texels, dn_fixed(0));
 }
 
+// The kernel decides, since WebGPU has several skeletons for a product.
+static const char *work_of(const dn_kernel *kernel, const char *skeleton) {
+    if (skeleton == dn_wgsl_map) return "map";
+    if (skeleton == dn_wgsl_window) return "window";
+    if (kernel->kind == DN_KERNEL_MATMUL || kernel->kind == DN_KERNEL_CONV) return "product";
+    return kernel->kind == DN_KERNEL_SCAN ? "scan" : "unknown";
+}
+
 const char *dn_print_fragment_main(dn_shader *s, const char *skeleton) {
     if (skeleton == dn_wgsl_texels) return skeleton;
-    const char *work = skeleton == dn_wgsl_map      ? "map"
-                       : skeleton == dn_wgsl_matmul ? "product"
-                       : skeleton == dn_wgsl_window ? "window"
-                       : skeleton == dn_wgsl_scan   ? "scan"
-                                                    : NULL;
-    if (!work) dn_fail(s->shop->lasting->error, DN_UNSUPPORTED, "WebGL has no kernel of this kind");
-    if (skeleton != dn_wgsl_map) dn_define(s, "LANES", skeleton == dn_wgsl_scan ? 1 : 4);
+    if (skeleton != dn_wgsl_map) dn_define(s, "LANES", s->kernel->kind == DN_KERNEL_SCAN ? 1 : 4);
     dn_print(&s->body, "fn work(batch: u32, row: u32, column: u32) { %s_work(batch, row, column); }\n",
-             work ? work : "");
+             work_of(s->kernel, skeleton));
     print_shade(s, "shade_output(texel, mask);");
     return dn_wgsl_texels;
 }
