@@ -1,6 +1,6 @@
 #include "gpu/shader.h"
 
-enum { THREADS = 128, TALLEST_BAND = 4, ENOUGH_GROUPS = 128 };
+enum { THREADS = 128, TALLEST_BAND = 4, ENOUGH_GROUPS = 128, VALUES_AT_ONCE = 8 };
 
 // Every view is a stack of matrices, so one mapping serves all.
 static void print_loader(dn_shader *s, const char *name, const dn_view *view, const dn_mapping *mapping) {
@@ -34,7 +34,10 @@ void dn_write_attention(dn_shader *s) {
     int64_t queries = dn_dim_now(batches) * dn_likely(rows);
     s->height = dn_power_of_two(DN_LEAST(dn_likely(rows), queries / ENOUGH_GROUPS), TALLEST_BAND);
     dn_define(s, "HEIGHT", s->height);
-    dn_define(s, "THREADS", THREADS);
+    // A decoder's step has a workgroup a head, too few to hide the waits, and ever more keys.
+    bool decodes = queries < ENOUGH_GROUPS && dn_dim_is(rows, 1) && !dn_is_fixed(kernel->space.dims[last]);
+    dn_define(s, "THREADS", decodes ? DN_MOST_THREADS : THREADS);
+    dn_define(s, "AT_ONCE", s->width = decodes ? VALUES_AT_ONCE : 1);
     dn_define(s, "ACROSS", dn_power_of_two((dn_dim_now(columns) + 3) / 4, THREADS));
     dn_define(s, "DEPTH", (int)dn_dim_now(kernel->inputs[0].shape.dims[last]));
     dn_define_size(s, "batches", batches);

@@ -2,6 +2,8 @@
 //
 // First each thread scores one key. Then it weighs four columns of the values, for one of SLICES shares of those
 // keys, against the largest score that it has met so far. At the end the slices are brought to one scale.
+//
+// A thread asks for AT_ONCE values together, in lines repeated for each $c, so that it waits for memory once.
 const SLICES = THREADS / ACROSS;
 var<workgroup> scores: array<array<f32, THREADS>, HEIGHT>;
 var<workgroup> peaks: array<array<vec2f, SLICES>, HEIGHT>; // the largest score, and the sum of the weights
@@ -42,11 +44,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         }
         total$r *= exp(before$r - peak$r);
         sum$r *= exp(before$r - peak$r);
-        for (var i = slice; i < count; i += SLICES) {
-            let value = load_value(batch, first + i, column);
-            let weight$r = quick_exp(scores[$r][i] - peak$r);
-            total$r += weight$r;
-            sum$r += weight$r * value;
+        for (var i = slice; i < count; i += AT_ONCE * SLICES) {
+            let inside$c = AT_ONCE == 1u || i + $c * SLICES < count;
+            let key$c = select(i, i + $c * SLICES, inside$c);
+            let value$c = select(vec4f(), load_value(batch, first + key$c, column), inside$c);
+            let weight$r_$c = select(0.0, quick_exp(scores[$r][key$c] - peak$r), inside$c);
+            total$r += weight$r_$c;
+            sum$r += weight$r_$c * value$c;
         }
     }
 
