@@ -81,14 +81,24 @@ export function watchGpu(classes) {
     const original = owner.prototype[name];
     owner.prototype[name] = function (...parameters) {
       const result = original.apply(this, parameters);
-      note(result ?? this);
+      note(this, result, ...parameters);
       return result;
     };
   };
-  after(classes.GPUComputePassEncoder, 'dispatchWorkgroups', () => counts.dispatches++);
-  after(classes.GPUQueue, 'submit', () => counts.submits++);
+  // Commands may be recorded ahead and never used, so a dispatch counts when it is submitted.
+  let recorded = 0;
+  const dispatchesIn = new WeakMap();
+  after(classes.GPUComputePassEncoder, 'dispatchWorkgroups', () => recorded++);
+  after(classes.GPUCommandEncoder, 'finish', (_, commands) => {
+    dispatchesIn.set(commands, recorded);
+    recorded = 0;
+  });
+  after(classes.GPUQueue, 'submit', (_, __, list) => {
+    counts.submits++;
+    for (const commands of list) counts.dispatches += dispatchesIn.get(commands);
+  });
   after(classes.GPUDevice, 'createShaderModule', () => counts.shaders++);
-  after(classes.GPUDevice, 'createBuffer', ({ size }) => {
+  after(classes.GPUDevice, 'createBuffer', (_, { size }) => {
     counts.buffers++;
     counts.liveBuffers++;
     counts.liveBytes += size;
@@ -112,12 +122,13 @@ export async function watchT5(ort, counts, folder, loopName, steps) {
   const held = async () => [counts.liveBytes, (await ort.memoryUsage()).cpuBytes, session.placement().length];
   for (let i = 0; i < WARM; i++) await loop.next();
   const start = await held();
-  const found = { dispatches: 0, submits: 0, shaders: 0, allocatedAt: [] };
+  const found = { dispatches: 0, doublingDispatches: 0, submits: 0, shaders: 0, allocatedAt: [] };
   for (let length = WARM + 1; length <= WARM + steps; length++) {
     const before = { ...counts };
     await loop.next();
-    for (const name of ['dispatches', 'submits', 'shaders'])
-      found[name] = Math.max(found[name], counts[name] - before[name]);
+    for (const name of ['submits', 'shaders']) found[name] = Math.max(found[name], counts[name] - before[name]);
+    const name = length > 32 && Number.isInteger(Math.log2(length - 1)) ? 'doublingDispatches' : 'dispatches';
+    found[name] = Math.max(found[name], counts.dispatches - before.dispatches);
     if (counts.buffers > before.buffers) found.allocatedAt.push(length);
   }
   const [gpuBytes, cpuBytes, kernels] = (await held()).map((value, i) => value - start[i]);

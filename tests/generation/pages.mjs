@@ -46,9 +46,10 @@ export function testInChromium({ t5, gpt2, steps, heads, rowBytes }) {
         [t5, loop, steps],
       );
       t.diagnostic(JSON.stringify(found));
-      assert.ok(found.dispatches <= 100 && found.submits <= 2);
+      assert.ok(found.dispatches > 0 && found.dispatches <= 100 && found.submits <= 2);
       assert.deepEqual([found.shaders, found.kernels], [0, 0]);
-      const doublesAt = (length) => [1, heads].some((rows) => roomFor(rows * length) > roomFor(rows * (length - 1)));
+      // Some buffers follow the length of the present, and some that of the past.
+      const doublesAt = (length) => [1, heads].some((rows) => roomFor(rows * length) > roomFor(rows * (length - 2)));
       assert.deepEqual(
         found.allocatedAt.filter((length) => !doublesAt(length)),
         [],
