@@ -1,9 +1,10 @@
 // The settings of a classifier's page, from the flags and the model.
 import { extname } from 'node:path';
 import type { Tensor } from '../index.js';
-import type { Classifier, Input } from '../site/manifest.js';
+import type { Classifier } from '../site/manifest.js';
 import { formatShape } from '../site/samples.js';
 import { readLabels } from './labels.js';
+import type { Sample } from './model.js';
 import { readAs } from './terminal.js';
 
 export interface ClassifierFlags {
@@ -17,9 +18,16 @@ export interface ClassifierFlags {
 
 const PICTURE_EXTENSIONS = ['.avif', '.bmp', '.gif', '.jpeg', '.jpg', '.png', '.svg', '.webp'];
 
-function layoutOf(inputs: readonly Input[]) {
+function layoutOf({ inputs, fixed }: Sample) {
   const [input] = inputs;
   if (!input || inputs.length > 1) throw new Error(`--labels needs a model with one input, not ${inputs.length}`);
+  // The sample's sizes are only guesses, and a network gives poor answers at a size that it was not trained for.
+  if (
+    input.shape.some((size, axis) => axis > 0 && typeof size === 'string' && (fixed.get(input.name)?.[axis] ?? -1) < 0)
+  )
+    throw new Error(
+      `--labels needs the picture's size, and "${input.name}" is ${formatShape(input.shape)}: use --shape`,
+    );
   const isChannels = (size?: number): boolean => size === 1 || size === 3;
   const [batch, ...dims] = input.sample;
   const channelsLast = !isChannels(dims[0]);
@@ -42,7 +50,7 @@ function perChannel(flag: string, values: number[], channels: number): number[] 
 /** `scores` is the model's first output. `keep` adds a file to the site, and gives its name. */
 export async function classifierFor(
   flags: ClassifierFlags,
-  inputs: readonly Input[],
+  sample: Sample,
   scores: Tensor,
   keep: (picture: Uint8Array, extension: string) => string,
 ): Promise<Classifier | undefined> {
@@ -51,7 +59,7 @@ export async function classifierFor(
     if (stray) throw new Error(`--${stray} is for a classifier's page, so it needs --labels`);
     return undefined;
   }
-  const { channels, isBytes, ...layout } = layoutOf(inputs);
+  const { channels, isBytes, ...layout } = layoutOf(sample);
   const labels = await readAs(flags.labels, readLabels);
   if (!['float32', 'float64', 'uint8', 'int8'].includes(scores.type))
     throw new Error(`--labels needs scores as the model's first output, and that is ${scores.type}`);

@@ -48,9 +48,7 @@ async function build(place: string, flags: Flags, progress: Progress) {
     return file;
   };
   const scores = expected[original.outputNames[0] as string] as Tensor;
-  const classifier = await classifierFor(flags, sample.inputs, scores, (picture, type) =>
-    keep('sample', picture, type),
-  );
+  const classifier = await classifierFor(flags, sample, scores, (picture, type) => keep('sample', picture, type));
 
   progress('folding constants', 0.25);
   const compiler = await Compiler.open(filesAt(path));

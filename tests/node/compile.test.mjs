@@ -123,14 +123,19 @@ test("compiling again replaces the site's own files, and never another's", (t) =
 
 test('each mistake gets one line that names it, and writes nothing', (t) => {
   const odd = model({ outputs: { y: ['float32'] }, nodes: [node('Frobnicate', [], ['y'])] });
-  const { site, dunlin } = workspace(t, { 'odd.onnx': odd, 'colours.onnx': colours(), 'two.txt': 'red\ngreen\n' });
+  const { site, dunlin } = workspace(t, {
+    'odd.onnx': odd,
+    'colours.onnx': colours(false, 'side'),
+    'two.txt': 'red\ngreen\n',
+  });
   for (const [line, cause] of [
     ['absent.onnx', /cannot read absent\.onnx: no such file/],
     ['odd.onnx', /not supported: Frobnicate/],
     ['layers.onnx --dim bach=1', /no free dimension "bach"; it has "batch"/],
     ['layers.onnx --shape x=1,8,9', /shape \[1,8,9\], but the model takes \[batch,8,8\]/],
     ['layers.onnx --backend wasm,cuda', /some of webgpu, webgl, wasm, js/],
-    ['colours.onnx --labels two.txt', /2 labels, but the model gives 3 scores/],
+    ['colours.onnx --labels two.txt', /needs the picture's size.*--shape/],
+    ['colours.onnx --labels two.txt --dim side=8', /2 labels, but the model gives 3 scores/],
   ])
     dunlin.fails(cause, `compile ${line} --out site`);
   assert.ok(!existsSync(site));

@@ -39,10 +39,10 @@ export const layers = (opset = 17) =>
   });
 
 /** A classifier whose three scores are the means of its input's channels. */
-export const colours = (channelsLast = false) =>
+export const colours = (channelsLast = false, side = 8) =>
   model({
     opset: 17,
-    inputs: { '<i>picture</i>': ['float32', channelsLast ? [1, 8, 8, 3] : [1, 3, 8, 8]] },
+    inputs: { '<i>picture</i>': ['float32', channelsLast ? [1, side, side, 3] : [1, 3, side, side]] },
     outputs: { means: ['float32', [1, 3]] },
     nodes: [node('ReduceMean', ['<i>picture</i>'], ['means'], { axes: channelsLast ? [1, 2] : [2, 3], keepdims: 0 })],
   });
