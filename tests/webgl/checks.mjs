@@ -56,6 +56,19 @@ export const checks = {
     expectEqual(await compare(ort, description, ...feeds), []);
   },
 
+  async 'tells apart shaders that differ only in the buffers that they leave unread'(ort) {
+    const description = {
+      inputs: { a: FLOAT, b: FLOAT, bias: FLOAT },
+      outputs: { plain: FLOAT, biased: FLOAT },
+      nodes: [
+        node('ReduceSum', ['a'], ['plain']),
+        node('ReduceSum', ['b'], ['sum']),
+        node('Add', ['sum', 'bias'], ['biased']),
+      ],
+    };
+    expectEqual(await compare(ort, description, { a: noise([5000], 1), b: noise([5000], 2), bias: noise([1], 3) }), []);
+  },
+
   async 'keeps all of an int64 through a long sum'(ort) {
     const description = {
       inputs: { x: ['int64'] },

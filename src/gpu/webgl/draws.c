@@ -107,6 +107,8 @@ const char *dn_spell_glsl(dn_shader *s) {
     dn_print(&glsl, "#version 300 es%s\f#version 300 es\n#define WIDTH %du%s", dn_glsl_vertex,
              DN_TEXTURE_WIDTH, dn_glsl_fragment);
     dn_translate(&glsl, dn_string(&s->head), "shade");
+    // The host shares programs by their text, which names neither the target nor a buffer that goes unread.
+    dn_print(&glsl, "// buffers: %d, written: %u\n", s->step.bindings.count, s->step.written);
     return dn_string(&glsl);
 }
 
