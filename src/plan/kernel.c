@@ -64,6 +64,7 @@ static dn_view move(dn_planner *p, dn_value node, dn_order order) {
     return view;
 }
 
+// Later readers keep the original, for the same reason.
 dn_view dn_in_memory(dn_planner *p, dn_value node) {
     const dn_view *view = dn_note_of(p, node)->view;
     if (dn_buffer_of(p->plan, view)->kind < DN_BUFFER_NUMBER) return *view;
@@ -73,7 +74,6 @@ dn_view dn_in_memory(dn_planner *p, dn_value node) {
     dn_view stored = dn_temporary(p, node->type, &once.shape, dn_row_major());
     dn_emit_copy(p, node, &once, &stored);
     stored.shape = node->shape;
-    dn_set_view(p, node, &stored);
     return stored;
 }
 
