@@ -10,6 +10,7 @@ import { ROOT } from '../scripts/server.mjs';
 import { readTensors } from '../tests/conformance/case.mjs';
 import { findCases } from '../tests/conformance/suite.mjs';
 import { countCalls, ENGINES, PEER, realAdapter } from './gpu-engines.mjs';
+import { gpuFloorMs, measureGpu } from './gpu-floor.mjs';
 import { geometricMean, table, times } from './report.mjs';
 import { check, DECODED_TOKENS, decode, median, repeat } from './timing.mjs';
 
@@ -91,7 +92,8 @@ async function compare(workload) {
   return row;
 }
 
-function report(rows) {
+function report({ rows, rates }) {
+  const share = ({ workload, dunlin }) => gpuFloorMs(workload, dunlin?.dispatches, rates) / dunlin?.ms;
   const ms = (value) => value?.toFixed(2) ?? '';
   const over = (engine) => rows.map((row) => row[engine]?.ms / row.dunlin?.ms);
   const mean = (engine) => times(geometricMean(over(engine).filter(Boolean)));
@@ -106,6 +108,7 @@ function report(rows) {
       'over capture',
       "Peer's dispatches",
       "Dunlin's",
+      'Of its floor',
     ],
     ...rows.map(({ workload, peer, captured, dunlin }, i) => [
       workload,
@@ -113,8 +116,9 @@ function report(rows) {
       times(over('peer')[i]),
       times(over('captured')[i]),
       ...[peer, dunlin].map((engine) => String(engine?.dispatches ?? '')),
+      share(rows[i]) ? `${Math.round(100 * share(rows[i]))}%` : '',
     ]),
-    ['geometric mean', '', '', '', '', mean('peer'), mean('captured'), '', ''],
+    ['geometric mean', '', '', '', '', mean('peer'), mean('captured'), '', '', ''],
   ]);
 }
 
@@ -123,6 +127,7 @@ const results = {
   card: `${adapter.info.device} (${adapter.info.description})`,
   node: process.version,
   peer: JSON.parse(readFileSync(join(PEER, 'package.json'))).version,
+  rates: await measureGpu(adapter),
   rows: [],
   errors: [],
 };
@@ -138,6 +143,6 @@ for (const name of options.workloads.split(',')) {
 }
 mkdirSync(dirname(options.json), { recursive: true });
 writeFileSync(options.json, `${JSON.stringify(results, null, 2)}\n`);
-console.log(`\n${results.card}; Node ${results.node}; onnxruntime-web ${results.peer}\n\n${report(results.rows)}\n`);
+console.log(`\n${results.card}; Node ${results.node}; onnxruntime-web ${results.peer}\n\n${report(results)}\n`);
 console.log([...results.errors, `Every round is in ${options.json}.`].join('\n'));
 process.exit(results.errors.length ? 1 : 0);

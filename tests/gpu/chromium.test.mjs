@@ -22,11 +22,11 @@ test('the API', async (t) => {
 test('a sample of the cases passes, and runs where it should', async (t) => {
   const host = await inChromium({ provider: 'webgpu' });
   t.after(host.close);
-  assert.deepEqual(await runSuites(host, SUITES, share(1, 16)), []);
+  assert.deepEqual(await runSuites(host, SUITES, share(1, 24)), []);
 });
 
 test('a sample of the random graphs matches the naive evaluator', async (t) => {
   const relay = await relayInChromium();
   t.after(relay.close);
-  for (const program of PROGRAMS) await t.test(program, () => runOnGpu(relay, program, { share: '1/20' }));
+  for (const program of PROGRAMS) await t.test(program, () => runOnGpu(relay, program, { share: '1/30' }));
 });

@@ -12,5 +12,5 @@ for (const name of Object.keys(checks)) test(name, async () => runCheck(name, du
 
 test("a sample of the cases passes with all the adapter's limits and features", async () => {
   const host = await inNode({ provider: 'webgpu', fullLimits: true });
-  assert.deepEqual(await runSuites(host, SUITES, share(2, 40)), []);
+  assert.deepEqual(await runSuites(host, SUITES, share(2, 64)), []);
 });

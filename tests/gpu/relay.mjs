@@ -52,7 +52,9 @@ export async function runOnGpu(relay, program, { share = '1/1', filter, folder =
   for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (log += text));
   let lists = 0;
   for await (const message of messagesFrom(child.stdio[3])) {
-    child.stdio[3].write(await relay.play(message));
+    const answer = await relay.play(message);
+    // The test does not wait for an empty answer, and may have ended.
+    if (answer.length) child.stdio[3].write(answer);
     lists++;
   }
   const [status] = await ended;

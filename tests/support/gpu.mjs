@@ -27,6 +27,6 @@ let dawn;
 /** Node's `navigator.gpu`. */
 export async function nodeGpu() {
   chooseDriver();
-  dawn ??= (await import('webgpu')).create([]);
+  dawn ??= (await import('webgpu')).create(['disable-dawn-features=timestamp_quantization']);
   return dawn;
 }
