@@ -71,7 +71,17 @@ def smollm2(folder: Path) -> None:
 
 
 def kokoro(folder: Path) -> None:
-    download(folder, "onnx-community/Kokoro-82M-v1.0-ONNX", "config.json", *TOKENIZER, *WEIGHTS)
+    """Its decoder reads the phases of an STFT, of which many bins are zero but for rounding.
+
+    model_steady moves each bin a little off zero, so that no phase depends on how an engine rounds.
+    """
+    download(folder, "onnx-community/Kokoro-82M-v1.0-ONNX", "config.json", *TOKENIZER, WEIGHTS[0])
+    model = onnx.load(folder / WEIGHTS[0])
+    place, stft = next((i, node) for i, node in enumerate(model.graph.node) if node.op_type == "STFT")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(1e-3, np.float32), "offset"))
+    model.graph.node.insert(place + 1, onnx.helper.make_node("Add", ["bins", "offset"], stft.output))
+    stft.output[0] = "bins"
+    onnx.save(model, folder / "onnx/model_steady.onnx")
 
 
 def speech(folder: Path) -> None:

@@ -69,10 +69,15 @@ test("wasm: transformers.js 4's one-node models", async () => {
   }
 });
 
-test("wasm: Kokoro's spectrogram", async (t) => {
-  const [result, expected] = await onBoth(TRANSFORMERS, 'speak');
-  assertWithin(t, spectrogram(result), spectrogram(expected), 1e-2);
-});
+// See `kokoro` in tests/apps/hub.py. As published, the model is so sensitive that an exact STFT moves onnxruntime's
+// own spectrogram by 0.34, so there the limit only tells speech from silence or noise.
+for (const [model_file_name, limit] of Object.entries({ model_steady: 0.02, model: 0.5 })) {
+  test(`wasm: Kokoro's spectrogram, from ${model_file_name}.onnx`, async (t) => {
+    const [result, expected] = await onBoth(TRANSFORMERS, 'speak', { model_file_name });
+    assert.equal(result.length, expected.length);
+    assertWithin(t, spectrogram(result), spectrogram(expected), limit);
+  });
+}
 
 test('wasm: vad-web finds the segments of a recording', async () => {
   const expected = await onPeer(VAD, 'segment');

@@ -47,13 +47,15 @@ export const complete = task(async (loading) => {
   return generated_text;
 });
 
-/** As kokoro-js does it. The model's repository is served without its voices, so the style is noise. */
+/** As kokoro-js does it. A voice has a style for each length of text. */
 export const speak = task(async (loading) => {
   const tokenizer = await transformers.AutoTokenizer.from_pretrained('kokoro');
   const model = await transformers.StyleTextToSpeech2Model.from_pretrained('kokoro', loading);
-  const style = new Tensor('float32', noise([256], 1).data, [1, 256]).mul(0.1);
+  const voice = await (await fetch('/tests/apps/node_modules/kokoro-js/voices/af_heart.bin')).arrayBuffer();
+  const phonemes = 'həlˈoʊ';
+  const style = new Tensor('float32', new Float32Array(voice, 4 * 256 * phonemes.length, 256), [1, 256]);
   const speed = new Tensor('float32', [1], [1]);
-  const { waveform } = await model({ input_ids: tokenizer('həlˈoʊ').input_ids, style, speed });
+  const { waveform } = await model({ input_ids: tokenizer(phonemes).input_ids, style, speed });
   return Array.from(waveform.data);
 });
 
