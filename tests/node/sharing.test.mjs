@@ -19,6 +19,8 @@ const LARGE = product(2100, 2100);
 /** What an engine with no model holds. */
 const IDLE_BYTES = 20_000;
 
+const WAITS = { skip: !process.env.DUNLIN_EFFORT && 'it waits for idle memories to go, so only make test-all runs it' };
+
 const sessions = [];
 async function create(...args) {
   const session = await InferenceSession.create(...args);
@@ -135,7 +137,7 @@ test('a large model has its own memory, however its size comes to light', async 
   }
 });
 
-test('a released memory is used again, and dropped when it is not', async () => {
+test('a released memory is used again, and dropped when it is not', WAITS, async () => {
   const first = await create(LARGE.bytes);
   const memory = new WeakRef(memoryOf(first).memory);
   await first.release();
@@ -211,7 +213,7 @@ test('faults end in a clear error, and other sessions go on', async (t) => {
   await expectError(create(new Response('text').body.pipeThrough(new TextDecoderStream())), /Uint8Array/);
 });
 
-test('running out of memory in a load is an error, and other sessions go on', async (t) => {
+test('running out of memory in a load is an error, and other sessions go on', WAITS, async (t) => {
   const bystander = await create(SMALL.bytes);
   const { Memory } = WebAssembly;
   t.mock.method(WebAssembly, 'Memory', function cramped(limits) {
