@@ -41,11 +41,6 @@ typedef struct workspace {
     size_t run_count;
 } workspace;
 
-static bool prepare(dn_step *step, const dn_plan *plan, dn_arena *arena) {
-    (void)step, (void)plan, (void)arena;
-    return true;
-}
-
 static ptrdiff_t now(dn_dim size) {
     return (ptrdiff_t)dn_dim_now(size);
 }
@@ -187,4 +182,4 @@ static void task(const void *context, size_t index, int thread) {
     }
 }
 
-const dn_method dn_correlation_method = {sizeof(correlation_step), prepare, bind, task};
+const dn_method dn_correlation_method = {sizeof(correlation_step), NULL, bind, task};

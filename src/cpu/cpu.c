@@ -73,7 +73,9 @@ static const dn_method *method_for(const dn_kernel *kernel) {
     case DN_KERNEL_SCAN: return &dn_scan_method;
     case DN_KERNEL_SORT: return &dn_sort_method;
     case DN_KERNEL_SCATTER: return &dn_scatter_method;
-    case DN_KERNEL_CORRELATE: return &dn_correlation_method;
+    case DN_KERNEL_CORRELATE:
+        return dn_suits_winograd_correlation(kernel) ? &dn_winograd_correlation_method
+                                                     : &dn_correlation_method;
     default: return dn_suits_winograd(kernel) ? &dn_winograd_method : &dn_product_method;
     }
 }
@@ -128,7 +130,8 @@ static dn_program *compile(dn_backend *backend, const dn_plan *plan, dn_error *e
         if (plan->kernels.items[k]->kind != DN_KERNEL_REPEAT)
             p->steps[k] = make_step(p, plan->kernels.items[k]);
     for (int k = 0; k < plan->kernels.count && !dn_failed(error); k++)
-        if (p->steps[k]) p->steps[k]->method->prepare(p->steps[k], plan, &p->arena);
+        if (p->steps[k] && p->steps[k]->method->prepare)
+            p->steps[k]->method->prepare(p->steps[k], plan, &p->arena);
     if (!dn_failed(error)) return &p->base;
     release(&p->base);
     return NULL;

@@ -5,6 +5,7 @@ enum {
     BLOCK = 768,       // elements; a dozen strips of them fit in the first-level cache
     WHOLE_ROW = 4096,  // a row up to this long is one block, so that nothing in it is computed twice
     ACROSS_ROWS = 128, // columns, where the rows are what is reduced or transposed
+    SHORT_ROW = 8,
 };
 
 typedef struct map_step {
@@ -44,6 +45,13 @@ static bool align_with_transposed(dn_walk *walk) {
     return false;
 }
 
+// A row of a few channels would be too short a loop, so a much longer reduced axis takes its place.
+static void lengthen_rows(dn_walk *walk) {
+    for (int axis = walk->kept, last = walk->rank - 1; axis < last; axis++)
+        if (walk->sizes[last] < SHORT_ROW && walk->sizes[axis] >= 4 * SHORT_ROW)
+            dn_walk_swap_axes(walk, axis, last);
+}
+
 static bool bind(dn_step *step) {
     map_step *map = (map_step *)step;
     const dn_kernel *kernel = step->kernel;
@@ -63,6 +71,7 @@ static bool bind(dn_step *step) {
 
     size_t most_columns = BLOCK;
     if (innermost_is_reduced) {
+        lengthen_rows(walk);
         f->row_axis = walk->kept - 1;
         f->column_axis = walk->rank - 1;
         if (walk->sizes[f->column_axis] <= WHOLE_ROW) most_columns = WHOLE_ROW;

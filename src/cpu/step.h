@@ -30,7 +30,7 @@ typedef struct dn_step dn_step;
 // One for each way of running a kernel.
 typedef struct dn_method {
     size_t step_size; // of its own struct, which starts with a dn_step
-    bool (*prepare)(dn_step *step, const dn_plan *plan, dn_arena *arena);
+    bool (*prepare)(dn_step *step, const dn_plan *plan, dn_arena *arena); // may be NULL
     bool (*bind)(dn_step *step); // sets the walk, task count and scratch; false if the sizes are too large
     dn_task *task;               // its context is the step
     dn_task *setup;              // a round of `setup_count` tasks that comes first
@@ -50,9 +50,12 @@ struct dn_step {
 
 extern const dn_method dn_map_method, dn_product_method, dn_winograd_method, dn_attention_method,
     dn_scan_method, dn_sort_method, dn_scatter_method;
-extern const dn_method dn_integer_method, dn_block_method, dn_correlation_method;
+extern const dn_method dn_integer_method, dn_block_method, dn_correlation_method,
+    dn_winograd_correlation_method;
 
+bool dn_is_winograd_window(const dn_window *window);
 bool dn_suits_winograd(const dn_kernel *kernel);
+bool dn_suits_winograd_correlation(const dn_kernel *kernel);
 
 static inline uint8_t *dn_scratch(const dn_step *step, int thread) {
     return step->run->scratch + (size_t)thread * step->run->scratch_bytes;

@@ -24,4 +24,21 @@ void dn_transform_patch(const float *const *pixels, size_t channels, float *poin
 // Into the first lines of a cell, each finished and stored as a tile of four rows would be.
 void dn_transform_cell(const float *points, size_t point_stride, const dn_tile *lines, size_t line_count);
 
+// ---- For the weights' gradient, which takes the last and the first of those backward
+
+// As dn_transform_patch, with each DN_PANEL of the channels `panel_size` after the last.
+void dn_transform_patch_into_panels(const float *const *pixels, size_t channels, float *points,
+                                    size_t point_stride, size_t panel_size);
+
+// Copies channel c of each of a cell's pixels to to[pixel * pixel_stride + c * channel_stride].
+void dn_spread_cell(const float *const *pixels, size_t channels, float *to, size_t pixel_stride,
+                    size_t channel_stride);
+
+// From the gradients of a cell's 4x4 pixels, which are as far apart as the points.
+void dn_transform_gradients(const float *pixels, size_t count, float *points, size_t stride);
+
+// Into 3x3 taps.
+void dn_transform_sums(const float *points, size_t point_stride, size_t count, float *taps,
+                       size_t tap_stride);
+
 #endif

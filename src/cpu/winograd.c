@@ -32,11 +32,14 @@ static size_t size_of(const dn_shape *shape, int axis) {
     return (size_t)dn_dim_now(shape->dims[axis]);
 }
 
-bool dn_suits_winograd(const dn_kernel *kernel) {
-    const dn_window *w = &kernel->settings.window;
-    if (kernel->kind != DN_KERNEL_CONV || w->rank != 2 || w->transposed) return false;
+bool dn_is_winograd_window(const dn_window *w) {
     for (int i = 0; i < 2; i++)
         if (w->size[i] != 3 || w->stride[i] != 1 || w->dilation[i] != 1) return false;
+    return w->rank == 2 && !w->transposed;
+}
+
+bool dn_suits_winograd(const dn_kernel *kernel) {
+    if (kernel->kind != DN_KERNEL_CONV || !dn_is_winograd_window(&kernel->settings.window)) return false;
     const dn_shape *filters = &kernel->inputs[1].shape, *space = &kernel->space;
     size_t columns = size_of(filters, 1), channels = size_of(filters, 2);
     // The image's size only says whether it pays, so it needs no guard.

@@ -233,6 +233,38 @@ TEST(convolutions) {
     CHECK(1, square_convolution(t, 3, 36, 130)); // several blocks of rows and of columns
 }
 
+// Too large for differences, so every element is checked against the plain sum. x is padded by 1.
+static void check_correlation(int seed, int images, int height, int width, int channels, int filters) {
+    trial t = begin(seed);
+    dn_value x = single(&t, SIZES(images, channels, height, width));
+    dn_value sums =
+        dn_correlate(x, single(&t, SIZES(images, filters, height, width)), &THREE_BY_THREE, dn_fixed(1));
+    dn_tensor *result;
+    rig_compile(t.rig, 1, &sums);
+    rig_run(t.rig, t.tensors, &result);
+    const float *in = t.tensors[0]->data, *g = t.tensors[1]->data, *found = result->data;
+    int pixels = height * width;
+    for (int i = 0; i < filters * channels * 9; i++) {
+        int down = i % 9 / 3 - 1, right = i % 3 - 1;
+        double sum = 0;
+        for (int n = 0; n < images; n++)
+            for (int y = down < 0; y < height - (down > 0); y++)
+                for (int at = y * width + (right < 0); at < (y + 1) * width - (right > 0); at++)
+                    sum += (double)g[(n * filters + i / 9 / channels) * pixels + at] *
+                           in[(n * channels + i / 9 % channels) * pixels + at + down * width + right];
+        if (!(fabs(found[i] - sum) < 1e-5 * sqrt(images * pixels)))
+            fail_msg("element %d is %g, not %g", i, found[i], sum);
+    }
+    dn_tensor_release(result);
+    for (int i = 0; i < t.count; i++) dn_tensor_release(t.tensors[i]);
+    rig_release(t.rig);
+}
+
+TEST(weight_gradients_by_winograd) {
+    check_correlation(0, 2, 15, 13, 80, 67); // several blocks each way, and cells that overhang
+    check_correlation(1, 2, 43, 38, 16, 17); // several parts, each of several chunks
+}
+
 TEST(pools) {
     seed_range seeds = seeds_to_try(30);
     for (int seed = seeds.first; seed < seeds.end; seed++) {
@@ -281,6 +313,7 @@ int main(void) {
                                        cmocka_unit_test(gathers),
                                        cmocka_unit_test(matmuls),
                                        cmocka_unit_test(convolutions),
+                                       cmocka_unit_test(weight_gradients_by_winograd),
                                        cmocka_unit_test(pools),
                                        cmocka_unit_test(loops),
                                        cmocka_unit_test(scales_fold_into_convolutions)};

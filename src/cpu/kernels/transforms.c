@@ -5,17 +5,18 @@
 // rounding than the usual 1 and 2.
 #define A 0.625F
 #define B 1.5F
+#define AT_A (1 / (2 * A * A * (A * A - B * B)))
+#define AT_B (1 / (2 * B * B * (B * B - A * A)))
 
 #define SCALED_SUM(factor, x, y) vmadd(VCONSTANT(factor), x, y)
 
 DN_INLINE void transform_weights(const vfloat *g, vfloat *u) {
-    const float at_a = 1 / (2 * A * A * (A * A - B * B)), at_b = 1 / (2 * B * B * (B * B - A * A));
     vfloat even_a = SCALED_SUM(A * A, g[2], g[0]), even_b = SCALED_SUM(B * B, g[2], g[0]);
     u[0] = g[0] * (1 / (A * A * B * B));
-    u[1] = SCALED_SUM(A, g[1], even_a) * at_a;
-    u[2] = SCALED_SUM(-A, g[1], even_a) * at_a;
-    u[3] = SCALED_SUM(B, g[1], even_b) * at_b;
-    u[4] = SCALED_SUM(-B, g[1], even_b) * at_b;
+    u[1] = SCALED_SUM(A, g[1], even_a) * AT_A;
+    u[2] = SCALED_SUM(-A, g[1], even_a) * AT_A;
+    u[3] = SCALED_SUM(B, g[1], even_b) * AT_B;
+    u[4] = SCALED_SUM(-B, g[1], even_b) * AT_B;
     u[5] = g[2];
 }
 
@@ -69,25 +70,44 @@ static __attribute__((noinline)) void input_line(const float *const *from, size_
     }
 }
 
+DN_INLINE void input_vector(const float *from, float *to, size_t stride) {
+    vfloat in[DN_PATCH], out[DN_PATCH];
+    for (size_t k = 0; k < DN_PATCH; k++) in[k] = vload(from + k * DN_PATCH * CHUNK);
+    transform_inputs(in, out);
+    for (size_t k = 0; k < DN_PATCH; k++) vstore(to + k * stride, out[k]);
+}
+
 static __attribute__((noinline)) void input_column(const float *from, size_t count, float *to,
                                                    size_t stride) {
-    for (size_t i = 0; i < count; i += DN_LANES) {
-        vfloat in[DN_PATCH], out[DN_PATCH];
-        for (size_t k = 0; k < DN_PATCH; k++) in[k] = vload(from + i + k * DN_PATCH * CHUNK);
-        transform_inputs(in, out);
-        for (size_t k = 0; k < DN_PATCH; k++) vstore(to + i + k * stride, out[k]);
+    for (size_t i = 0; i < count; i += DN_LANES) input_vector(from + i, to + i, stride);
+}
+
+static __attribute__((noinline)) void input_panels(const float *from, size_t count, float *to, size_t stride,
+                                                   size_t panel_size) {
+    for (size_t i = 0; i < count; i += DN_LANES)
+        input_vector(from + i, to + i / DN_PANEL * panel_size + i % DN_PANEL, stride);
+}
+
+// With a `panel_size` of 0 the channels adjoin.
+DN_INLINE void transform_patch(const float *const *pixels, size_t channels, float *points,
+                               size_t point_stride, size_t panel_size) {
+    _Alignas(vfloat) float half[DN_POINTS * CHUNK];
+    for (size_t first = 0; first < channels; first += CHUNK) {
+        size_t count = channels - first < CHUNK ? channels - first : CHUNK, stride = DN_PATCH * point_stride;
+        for (size_t y = 0; y < DN_PATCH; y++)
+            input_line(pixels + y * DN_PATCH, first, count, half + y * DN_PATCH * CHUNK);
+        for (size_t x = 0; x < DN_PATCH; x++) {
+            float *to = points + x * point_stride;
+            if (panel_size)
+                input_panels(half + x * CHUNK, count, to + first / DN_PANEL * panel_size, stride, panel_size);
+            else
+                input_column(half + x * CHUNK, count, to + first, stride);
+        }
     }
 }
 
 void dn_transform_patch(const float *const *pixels, size_t channels, float *points, size_t point_stride) {
-    _Alignas(vfloat) float half[DN_POINTS * CHUNK];
-    for (size_t first = 0; first < channels; first += CHUNK) {
-        size_t count = channels - first < CHUNK ? channels - first : CHUNK;
-        for (size_t y = 0; y < DN_PATCH; y++)
-            input_line(pixels + y * DN_PATCH, first, count, half + y * DN_PATCH * CHUNK);
-        for (size_t x = 0; x < DN_PATCH; x++)
-            input_column(half + x * CHUNK, count, points + x * point_stride + first, DN_PATCH * point_stride);
-    }
+    transform_patch(pixels, channels, points, point_stride, 0);
 }
 
 static __attribute__((noinline)) void product_column(const float *from, size_t stride, size_t count,
@@ -121,4 +141,70 @@ void dn_transform_cell(const float *points, size_t point_stride, const dn_tile *
         product_column(points + x * point_stride, DN_PATCH * point_stride, lines->columns,
                        half + x * DN_CELL_COLUMNS);
     for (size_t y = 0; y < line_count; y++) product_line(half + y * DN_PATCH * DN_CELL_COLUMNS, &lines[y]);
+}
+
+// ---- For the weights' gradient
+
+void dn_transform_patch_into_panels(const float *const *pixels, size_t channels, float *points,
+                                    size_t point_stride, size_t panel_size) {
+    transform_patch(pixels, channels, points, point_stride, panel_size);
+}
+
+void dn_spread_cell(const float *const *pixels, size_t channels, float *to, size_t pixel_stride,
+                    size_t channel_stride) {
+    for (size_t y = 0; y < DN_CELL; y++, pixels += DN_CELL, to += DN_CELL * pixel_stride) {
+        const float *const line[] = {pixels[0], pixels[1], pixels[2], pixels[3]};
+        for (size_t c = 0; c < channels; c++)
+            for (size_t x = 0; x < DN_CELL; x++) to[x * pixel_stride + c * channel_stride] = line[x][c];
+    }
+}
+
+// The transpose of transform_products.
+static __attribute__((noinline)) void gradient_pass(const float *from, size_t from_stride, size_t count,
+                                                    float *to, size_t stride) {
+    for (const float *end = from + count; from < end; from += DN_LANES, to += DN_LANES) {
+        vfloat y[DN_CELL];
+        for (size_t k = 0; k < DN_CELL; k++) y[k] = vload(from + k * from_stride);
+        vfloat even_a = SCALED_SUM(A * A, y[2], y[0]), odd_a = SCALED_SUM(A * A, y[3], y[1]) * VCONSTANT(A);
+        vfloat even_b = SCALED_SUM(B * B, y[2], y[0]), odd_b = SCALED_SUM(B * B, y[3], y[1]) * VCONSTANT(B);
+        const vfloat m[] = {y[0], even_a + odd_a, even_a - odd_a, even_b + odd_b, even_b - odd_b, y[3]};
+        for (size_t k = 0; k < DN_PATCH; k++) vstore(to + k * stride, m[k]);
+    }
+}
+
+void dn_transform_gradients(const float *pixels, size_t count, float *points, size_t stride) {
+    const size_t span = (size_t)4 * CHUNK;
+    _Alignas(vfloat) float half[DN_CELL * DN_PATCH * 4 * CHUNK];
+    for (size_t first = 0; first < count; first += span) {
+        size_t length = count - first < span ? count - first : span;
+        for (size_t y = 0; y < DN_CELL; y++)
+            gradient_pass(pixels + y * DN_CELL * stride + first, stride, length, half + y * DN_PATCH * span,
+                          span);
+        for (size_t x = 0; x < DN_PATCH; x++)
+            gradient_pass(half + x * span, DN_PATCH * span, length, points + x * stride + first,
+                          DN_PATCH * stride);
+    }
+}
+
+// The transpose of transform_weights.
+static __attribute__((noinline)) void sum_pass(const float *from, size_t from_stride, float *to,
+                                               size_t stride) {
+    vfloat u[DN_PATCH];
+    for (size_t k = 0; k < DN_PATCH; k++) u[k] = vload(from + k * from_stride);
+    vfloat even_a = (u[1] + u[2]) * VCONSTANT(AT_A), even_b = (u[3] + u[4]) * VCONSTANT(AT_B);
+    vstore(to, SCALED_SUM(1 / (A * A * B * B), u[0], even_a + even_b));
+    vstore(to + stride, SCALED_SUM(A * AT_A, u[1] - u[2], (u[3] - u[4]) * VCONSTANT(B * AT_B)));
+    vstore(to + 2 * stride, SCALED_SUM(A * A, even_a, SCALED_SUM(B * B, even_b, u[5])));
+}
+
+void dn_transform_sums(const float *points, size_t point_stride, size_t count, float *taps,
+                       size_t tap_stride) {
+    _Alignas(vfloat) float half[3 * DN_PATCH * DN_LANES];
+    for (size_t c = 0; c < count; c += DN_LANES) {
+        for (size_t x = 0; x < DN_PATCH; x++)
+            sum_pass(points + x * point_stride + c, DN_PATCH * point_stride, half + x * DN_LANES,
+                     DN_PATCH * DN_LANES);
+        for (size_t y = 0; y < 3; y++)
+            sum_pass(half + y * DN_PATCH * DN_LANES, DN_LANES, taps + 3 * y * tap_stride + c, tap_stride);
+    }
 }
