@@ -6,19 +6,21 @@ from torch.nn import functional
 
 
 class Residual(nn.Module):
+    """It is smooth. With so few pixels, one that rounding takes across a ReLU's corner changes the curve."""
+
     def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
         super().__init__()
         self.body = nn.Sequential(
             nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False),
             nn.InstanceNorm2d(outputs, affine=True),
-            nn.LeakyReLU(),
+            nn.SiLU(),
             nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False),
             nn.InstanceNorm2d(outputs, affine=True),
         )
         self.shortcut = nn.Conv2d(inputs, outputs, 1, stride)
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.leaky_relu(self.body(x) + self.shortcut(x))
+        return functional.silu(self.body(x) + self.shortcut(x))
 
 
 class ResidualUNet(nn.Module):
