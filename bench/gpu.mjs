@@ -14,13 +14,14 @@ import { gpuFloorMs, measureGpu } from './gpu-floor.mjs';
 import { geometricMean, table, times } from './report.mjs';
 import { check, DECODED_TOKENS, decode, median, repeat } from './timing.mjs';
 
+const USUAL = 'mobilenet-v1,mobilenet-v2,resnet-50,clip,minilm,unet-300,unet-556,t5-step,minilm-q8,smollm2-q4';
 const WARM_UP = { runs: 3, milliseconds: 300 };
 const TIMED = { runs: 3, milliseconds: 400 };
 
 const all = ['.cache/workloads', 'quantised'].flatMap((suite) => findCases(suite));
 const { values: options } = parseArgs({
   options: {
-    workloads: { type: 'string', default: all.map(({ name }) => basename(name)).join() },
+    workloads: { type: 'string', default: USUAL },
     engines: { type: 'string', default: Object.keys(ENGINES).join() },
     rounds: { type: 'string', default: '3' },
     json: { type: 'string', default: 'build/bench-gpu.json' },
