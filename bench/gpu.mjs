@@ -18,7 +18,8 @@ const USUAL = 'mobilenet-v1,mobilenet-v2,resnet-50,clip,minilm,unet-300,unet-556
 const WARM_UP = { runs: 3, milliseconds: 300 };
 const TIMED = { runs: 3, milliseconds: 400 };
 
-const all = ['.cache/workloads', 'quantised'].flatMap((suite) => findCases(suite));
+// The peer runs 8-bit products on the CPU, so they make no comparison here.
+const all = [...findCases('.cache/workloads'), ...findCases('quantised').filter(({ name }) => !name.endsWith('q8'))];
 const { values: options } = parseArgs({
   options: {
     workloads: { type: 'string', default: USUAL },
@@ -27,6 +28,9 @@ const { values: options } = parseArgs({
     json: { type: 'string', default: 'build/bench-gpu.json' },
   },
 });
+
+// An idle event loop waits for V8 to finish optimising the peer, which takes most of a minute.
+setInterval(() => {}, 1000);
 
 const read = (path) => readFile(join(ROOT, path));
 const mapValues = (object, change) =>

@@ -4,7 +4,7 @@
 enum { X, WEIGHTS, X_ZERO, WEIGHT_ZEROS, CODES = WEIGHTS, SCALES, ZERO_POINTS };
 enum { MOST_DIRECT_ROWS = 4, MOST_SLICES = 32, THREADS = 128 };
 
-// An input that is one axis, or dense. The result is a float32 in terms of `at`.
+// An element as a float32: for blocks the one `at` a place, and otherwise by the mapping.
 static const char *spell_element(dn_shader *s, int input, dn_mapping *mapping) {
     const dn_view *view = &s->kernel->inputs[input];
     const dn_buffer *buffer = dn_buffer_of(s->shop->plan, view);
@@ -24,9 +24,10 @@ const char *dn_spell_input_zero(dn_shader *s) {
 const char *dn_spell_weight_zeros(dn_shader *s) {
     dn_print(&s->head, "fn weight_zero(column: u32) -> f32 { return %s; }\n",
              spell_element(s, WEIGHT_ZEROS, &(dn_mapping){.of[DN_COLUMN] = {1, {0}}}));
-    dn_print(&s->head, "fn weight_zeros(first: u32) -> mat4x4f {\nlet four = vec4f(weight_zero(first), "
-                       "weight_zero(first + 1u), weight_zero(first + 2u), weight_zero(first + 3u));\nreturn "
-                       "mat4x4f(four, four, four, four);\n}\n");
+    dn_print(&s->head,
+             "fn weight_zeros(c: u32) -> mat4x4f {\nlet four = "
+             "vec4f(weight_zero(c), weight_zero(c + 1u), weight_zero(c + 2u), weight_zero(c + 3u));\n"
+             "return mat4x4f(four, four, four, four);\n}\n");
     return "weight_zeros(batch * columns() + column)";
 }
 

@@ -54,7 +54,7 @@ dn_value dn_integer_matmul(dn_value a, dn_value a_zero, dn_value b, dn_value b_z
 
     if (!dn_dim_less(dn_fixed(EXACT_DEPTH), dn_size(a, -1))) return dn_cast(real, DN_INT32);
     dn_value parts = dn_cast(dn_matmul(in_exact_parts(left, -1), in_exact_parts(right, -2)), DN_INT32);
-    return dn_reshape(dn_sum(parts, dn_axis_bit(dn_rank(parts) - 3)), real->shape);
+    return dn_reshape(dn_sum(parts, dn_axis_bit(dn_rank(real) - 2)), real->shape);
 }
 
 dn_value dn_integer_conv(dn_value x, dn_value x_zero, dn_value weights, dn_value weight_zero,
@@ -78,6 +78,7 @@ dn_value dn_integer_conv(dn_value x, dn_value x_zero, dn_value weights, dn_value
 
 dn_value dn_unpack_codes(dn_value bytes, int bits, dn_dim count) {
     int last = dn_rank(bytes) - 1;
+    if (!dn_check_axis(bytes, last)) return &bytes->graph->poison;
     dn_value shifts = dn_cast(dn_times(dn_iota(bytes->graph, dn_fixed(8 / bits)), bits), DN_UINT8);
     dn_value codes = dn_binary(DN_SHIFT_DOWN, dn_unsqueeze(bytes, dn_axis_bit(last + 1)), shifts);
     codes = dn_flatten(dn_and(codes, dn_like(codes, (1 << bits) - 1)), last, last + 2);

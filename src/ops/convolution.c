@@ -1,6 +1,7 @@
 // Convolutions, and the operator that adds patches back into an image.
 #include "graph/codes.h"
 #include "ops/operands.h"
+#include "ops/quantization.h"
 #include "ops/window.h"
 
 // w [groups * A, B, kernel...] as [groups, A, B, kernel...].
@@ -47,6 +48,13 @@ dn_value dn_convolve_integers(dn_op *op, dn_value x, dn_value x_zero, dn_value w
 
 // The variant tells whether it is transposed.
 static void conv(dn_op *op) {
+    dn_quantity x, w;
+    if (!op->variant && dn_find_quantity(op->in[0], -1, &x) && dn_find_quantity(op->in[1], 0, &w)) {
+        dn_value y =
+            dn_cast(dn_convolve_integers(op, x.codes, x.zero_point, w.codes, w.zero_point, NULL), DN_FLOAT32);
+        op->out[0] = add_bias(dn_mul(y, dn_per_channel(dn_mul(x.scale, w.scale), y)), op->in[2]);
+        return;
+    }
     dn_sliding sliding = {0};
     dn_value weights = read_filters(op, op->in[0], op->in[1], op->variant, &sliding);
     op->out[0] = add_bias(dn_conv(op->in[0], weights, &sliding.window, sliding.output), op->in[2]);

@@ -51,8 +51,12 @@ static void fused_matmul(dn_op *op) {
 
 // ---- Norms, over the last axis
 
+static dn_value row_mean(dn_value x) {
+    return dn_mean(x, dn_axis_bit(DN_MOST(dn_rank(x) - 1, 0)));
+}
+
 static dn_value inverse_deviation(dn_op *op, dn_value centred) {
-    dn_value variance = dn_mean(dn_mul(centred, centred), dn_axis_bit(dn_rank(centred) - 1));
+    dn_value variance = row_mean(dn_mul(centred, centred));
     return dn_div(dn_like(variance, 1), dn_sqrt(dn_plus(variance, dn_attr_real(op, "epsilon", 1e-12F))));
 }
 
@@ -67,7 +71,7 @@ static void skip_layer_normalization(dn_op *op) {
     bool simplified = op->variant;
     // The sum is in the input's type, which lets it join the product before it.
     dn_value sum = op->out[3] = dn_biased(dn_biased(op->in[0], op->in[simplified ? 3 : 4]), op->in[1]);
-    dn_value x = dn_widen(sum), mean = dn_mean(x, dn_axis_bit(dn_rank(x) - 1));
+    dn_value x = dn_widen(sum), mean = row_mean(x);
     if (!simplified) x = dn_sub(x, mean);
     dn_give(op, normalized(op, x, op->in[2], simplified ? NULL : op->in[3]));
     op->out[1] = simplified ? dn_expand(dn_like(mean, 0), mean->shape) : mean;
@@ -91,7 +95,7 @@ static void embed_layer_normalization(dn_op *op) {
     dn_value sum = dn_biased(embed(op, in[WORDS], in[IDS]), embed(op, in[POSITIONS], positions));
     if (in[SEGMENTS]) sum = dn_biased(sum, embed(op, in[SEGMENTS], in[SEGMENT_IDS]));
     if (dn_op_failed(op)) return;
-    dn_value y = normalized(op, dn_sub(sum, dn_mean(sum, dn_axis_bit(2))), in[GAIN], in[SHIFT]);
+    dn_value y = normalized(op, dn_sub(sum, row_mean(sum)), in[GAIN], in[SHIFT]);
     dn_value mask = in[MASK] ? in[MASK] : dn_expand(dn_like(in[IDS], 0), in[IDS]->shape);
     dn_value kept = dn_cast(dn_equal(mask, dn_like(mask, 1)), DN_INT32);
     op->out[0] = dn_cast(y, in[WORDS]->type);

@@ -1,8 +1,20 @@
 // Products and determinants of matrices.
 #include "ops/operands.h"
+#include "ops/quantization.h"
+
+// The product in integers, if both inputs are dequantised and B is a matrix. Otherwise NULL.
+static dn_value quantized_product(dn_op *op, bool transposes_b) {
+    dn_quantity a, b;
+    if (dn_rank(op->in[1]) != 2 || !dn_find_quantity(op->in[0], -1, &a) ||
+        !dn_find_quantity(op->in[1], !transposes_b, &b))
+        return NULL;
+    if (transposes_b) b.codes = dn_transpose(b.codes);
+    return dn_scaled_product(op, a, b);
+}
 
 static void matmul(dn_op *op) {
-    op->out[0] = dn_matrix_product(op, op->in[0], op->in[1]);
+    dn_value y = quantized_product(op, false);
+    op->out[0] = y ? y : dn_matrix_product(op, op->in[0], op->in[1]);
 }
 
 static dn_value gemm_factor(dn_op *op, const char *name, dn_value x, const char *transposed) {
@@ -18,7 +30,11 @@ static dn_value scaled(dn_value x, double factor) {
 
 static void gemm(dn_op *op) {
     dn_value a = gemm_factor(op, "A", op->in[0], "transA"), b = gemm_factor(op, "B", op->in[1], "transB");
-    dn_value y = scaled(dn_matmul(a, b), dn_attr_real(op, "alpha", 1)), c = op->in[2];
+    dn_value y = !dn_attr_int(op, "transA", 0) && dn_rank(op->in[0]) == 2
+                     ? quantized_product(op, dn_attr_int(op, "transB", 0))
+                     : NULL,
+             c = op->in[2];
+    y = scaled(y ? y : dn_matmul(a, b), dn_attr_real(op, "alpha", 1));
     double beta = dn_attr_real(op, "beta", 1);
     op->out[0] = c && beta != 0 ? dn_add(y, dn_expand(scaled(c, beta), y->shape)) : y;
 }

@@ -56,6 +56,46 @@ static void dequantize_linear(dn_op *op) {
     op->out[0] = dn_cast(dn_mul(dn_cast(steps, real), dn_cast(scale, real)), type);
 }
 
+// A vector of parameters runs along an axis that has `after` more behind it. NULL passes through.
+static dn_value align(dn_value parameter, int after) {
+    if (!parameter || dn_rank(parameter) != 1) return parameter;
+    return dn_dim_is(dn_size(parameter, 0), 1) ? dn_squeeze(parameter, dn_axis_bit(0))
+                                               : dn_extend_rank(parameter, 1 + after);
+}
+
+static bool is_map(dn_value x, dn_scalar_op op, dn_type type) {
+    return x->kind == DN_MAP && x->settings.op == op && x->type == type;
+}
+
+static dn_value unexpanded(dn_value x) {
+    return x->kind == DN_EXPAND ? x->inputs[0] : x;
+}
+
+// The parameter that is spread over x as a scalar or along `axis`, or NULL.
+static dn_value parameter_in(dn_value x, int axis) {
+    x = unexpanded(x);
+    dn_dim count = dn_shape_count(&x->shape);
+    if (dn_dim_is(count, 1)) return dn_reshape(x, (dn_shape){0});
+    return axis >= 0 && dn_dim_same(count, dn_size(x, axis)) ? dn_ravel(x) : NULL;
+}
+
+bool dn_find_quantity(dn_value x, int axis, dn_quantity *q) {
+    if (!x->graph->keeps_codes || !is_map(x, DN_MUL, DN_FLOAT32) ||
+        !is_map(x->inputs[0], DN_CAST, DN_FLOAT32))
+        return false;
+    dn_value steps = x->inputs[0]->inputs[0], zero_point = NULL;
+    if (is_map(steps, DN_SUB, DN_INT32)) {
+        zero_point = parameter_in(steps->inputs[1], axis);
+        if (zero_point && zero_point->kind == DN_RESHAPE) zero_point = zero_point->inputs[0];
+        if (!zero_point || !is_map(zero_point, DN_CAST, DN_INT32)) return false;
+        zero_point = align(dn_ravel(zero_point->inputs[0]), 0);
+        steps = steps->inputs[0];
+    }
+    if (!is_map(steps, DN_CAST, DN_INT32)) return false;
+    *q = (dn_quantity){steps->inputs[0], parameter_in(x->inputs[1], axis), zero_point};
+    return q->scale && (q->codes->type == DN_INT8 || q->codes->type == DN_UINT8);
+}
+
 // Rows come first, so that threads can share them, and quantising does not join a kernel of one long row.
 static dn_value extreme_or_zero(dn_scalar_op extreme, dn_value x) {
     dn_axes all = dn_axes_between(0, dn_rank(x));
@@ -81,13 +121,6 @@ static void dynamic_quantize_linear(dn_op *op) {
 // ---- Products. The QLinear operators have three inputs for each factor, then two for the result.
 
 enum { LEFT, LEFT_SCALE, LEFT_ZERO, RIGHT, RIGHT_SCALE, RIGHT_ZERO, RESULT_SCALE, RESULT_ZERO, BIAS };
-
-// A vector of parameters runs along an axis that has `after` more behind it. NULL passes through.
-static dn_value align(dn_value parameter, int after) {
-    if (!parameter || dn_rank(parameter) != 1) return parameter;
-    return dn_dim_is(dn_size(parameter, 0), 1) ? dn_squeeze(parameter, dn_axis_bit(0))
-                                               : dn_extend_rank(parameter, 1 + after);
-}
 
 static dn_value requantized(dn_op *op, dn_value sums, dn_value left_scale, dn_value right_scale) {
     dn_value scale = dn_mul(dn_widen(left_scale), dn_widen(right_scale));

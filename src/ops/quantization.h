@@ -15,6 +15,10 @@ dn_value dn_quantized(dn_value steps, dn_value zero_point, dn_type type);
 // As uint8, over the range of x and zero.
 dn_quantity dn_quantize_dynamically(dn_value x);
 
+// Whether x is a DequantizeLinear of bytes into float32 that a product could take as they are. Its parameters
+// must be scalars, or vectors along `axis` unless that is negative.
+bool dn_find_quantity(dn_value x, int axis, dn_quantity *q);
+
 // The real matrix product, summed exactly. A vector of parameters is by a's rows, or by b's columns.
 dn_value dn_scaled_product(dn_op *op, dn_quantity a, dn_quantity b);
 

@@ -5,18 +5,24 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from .layout import WHOLE_MODEL, DataSet, Reference, write_case
+from .layout import WHOLE_FLOAT16, WHOLE_MODEL, DataSet, Reference, write_case
 from .llama import Config, Weights, llama
 
 
 def write_decoder(
-    case: Path, config: Config, weights: Weights, prompt: Sequence[int], count: int
+    case: Path,
+    config: Config,
+    weights: Weights,
+    prompt: Sequence[int],
+    count: int,
+    dtype: DTypeLike = np.float32,
 ) -> list[int]:
     """The data sets are two single steps, then the prompt. Gives the tokens."""
-    model = llama(config, weights)
+    model = llama(config, weights, dtype)
     reference = Reference(model)
-    empty = np.zeros([1, config.cache_heads, 0, config.head_size], np.float32)
+    empty = np.zeros([1, config.cache_heads, 0, config.head_size], dtype)
     past = {f"past_key_values.{name}": empty for name in config.caches()}
     steps: list[DataSet] = []
     tokens: list[int] = []
@@ -31,6 +37,11 @@ def write_decoder(
         steps.append((inputs | past, outputs))
         tokens.append(int(outputs["logits"][0, -1].argmax()))
         past = {f"past_key_values.{name}": outputs[f"present.{name}"] for name in config.caches()}
-    write_case(case, model, [steps[1], steps[2], steps[0]], WHOLE_MODEL)
+    write_case(
+        case,
+        model,
+        [steps[1], steps[2], steps[0]],
+        WHOLE_MODEL if empty.dtype == np.float32 else WHOLE_FLOAT16,
+    )
     (case / "meaning.json").write_text(json.dumps({"prompt": prompt, "tokens": tokens}))
     return tokens

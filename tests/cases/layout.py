@@ -25,6 +25,7 @@ STRICT = "elementwise 1e-3 1e-5"
 FLOAT16 = "elementwise 4e-3 1e-3"  # a few roundings to 11 bits
 FOURIER = "elementwise 1e-3 1e-3"  # sums of large terms that cancel
 WHOLE_MODEL = "l2 1e-4"
+WHOLE_FLOAT16 = "l2 4e-3"
 
 
 def default_tolerance(model: onnx.ModelProto) -> str:

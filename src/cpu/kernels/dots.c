@@ -16,8 +16,9 @@ DN_INLINE vbits vdot_bytes(vbits weights, vbits x, vbits sum) {
 }
 #else
 #define HAS_BYTE_DOT false
-DN_INLINE vbits vdot_bytes(vbits weights, vbits x, vbits sum) {
-    return sum + 0 * weights * x;
+DN_INLINE vbits vdot_bytes(vbits weights, vbits x, vbits sum) { // fails the trial below
+    (void)weights, (void)x;
+    return sum;
 }
 #endif
 

@@ -74,7 +74,8 @@ def write_sample(folder: Path) -> None:
 def write_contrib(folder: Path) -> None:
     write(folder, cases(CONTRIB, range(3)))
     tiny = Config(vocabulary=99, width=64, inner_width=96, layers=2, heads=4, cache_heads=2, positions=64)
-    write_decoder(folder / "llama-q4", tiny, random_weights(0), prompt=[5, 17, 3, 42, 8], count=24)
+    for name, dtype in (("llama-q4", "float32"), ("llama-q4f16", "float16")):
+        write_decoder(folder / name, tiny, random_weights(0), [5, 17, 3, 42, 8], count=24, dtype=dtype)
 
 
 def write_rest(folder: Path) -> None:

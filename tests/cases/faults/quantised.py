@@ -142,6 +142,36 @@ def wide_block_products(g: Graph, bits: int, block: int, zero_points: bool) -> N
     g.expect(g.Tanh(g.Add(y, skip)), np.tanh(x @ w.T + skip))
 
 
+def dequantised(g: Graph, codes: Array, axis: int | None = None) -> tuple[str, Array]:
+    """With one scale and zero point, or with one of each along the axis."""
+    each = [] if axis is None else [codes.shape[axis]]
+    scale, zero = g.weights(*each, fan_in=10**4), g.weights(*each, dtype=codes.dtype)
+    shape = [-1 if index == axis else 1 for index in range(codes.ndim)]
+    values = (codes.astype(int) - zero.reshape(shape)) * scale.reshape(shape)
+    return g.DequantizeLinear(codes, scale, zero, axis=axis), values
+
+
+@case(whole=dict(axis=None), by_rows=dict(axis=0), by_columns=dict(axis=1))
+def products_of_dequantised_bytes(g: Graph, axis: int | None) -> None:
+    """They are summed as integers, but only where no scale changes along the depth."""
+    (x, a), (w, b) = (
+        dequantised(g, g.data(g.vary(3, 1), 9, dtype=np.uint8)),
+        dequantised(g, g.weights(9, 9, dtype=np.int8), axis),
+    )
+    (image, c), (filters, d) = (
+        dequantised(g, g.data(1, 5, 4, 6, dtype=np.int8)),
+        dequantised(g, g.weights(5, 5, 3, 3, dtype=np.int8), axis),
+    )
+    bias = g.weights(9)
+    g.expect(g.MatMul(x, w), a @ b)
+    g.expect(g.MatMul(w, g.Transpose(x)), b @ a.T)
+    g.expect(g.Gemm(x, w, bias, transB=1, alpha=0.5), a @ b.T / 2 + bias)
+    g.expect(
+        g.Conv(image, filters, g.Slice(bias, [0], [5]), pads=[1] * 4),
+        ops.conv(c, d, pads=[1] * 4) + bias[:5, None, None],
+    )
+
+
 @case(whole_blocks=dict(length=12), short_last_block=dict(length=10))
 def blocked_scales_on_a_vector(g: Graph, length: int) -> None:
     x, scale, zero = g.data(length, dtype=np.int8), g.weight([0.5, 2, 0.25]), g.weight([3, -9, 0], np.int8)
