@@ -1,9 +1,13 @@
 # The tests of WebGPU. They run on SwiftShader, or with DUNLIN_GPU=real on the machine's own GPU.
-.PHONY: gpu-rig test-gpu
+.PHONY: vulkan gpu-rig test-gpu
+
+# Dawn needs it in Node.
+vulkan:
+	@$(NEED) vulkan
 
 # The native tests of random graphs, and the player that takes their kernels to a device.
 gpu-rig: node_modules/.package-lock.json
-	@$(NEED) native cmocka vulkan
+	@$(NEED) native cmocka
 	@$(call configure,sanitize,-DDUNLIN_SIMD=$(SIMD) -DDUNLIN_SANITIZE=ON -DDUNLIN_TESTS=ON)
 	@$(call compile,sanitize,test_random_graphs test_heavy_kernels test_scalar_ops)
 	@$(BIN)/esbuild tests/gpu/relay-player.mjs --bundle --format=esm --define:DUNLIN_VERSION='""' \
@@ -11,6 +15,7 @@ gpu-rig: node_modules/.package-lock.json
 
 test: test-gpu
 test-slow: gpu-rig
+test-node test-gpu test-slow test-models: vulkan
 
 test-gpu: build browser cases gpu-rig ## a sample of the cases and random graphs, and the API, on WebGPU
 	$(NODE_TEST) tests/gpu/*.test.mjs

@@ -1,0 +1,23 @@
+// The benchmark's networks must run wholly on the GPU. Dawn's null back end checks every command and computes
+// nothing, so this is quick.
+import assert from 'node:assert/strict';
+import { readFile } from 'node:fs/promises';
+import { test } from 'node:test';
+import * as dunlin from 'dunlin';
+import { create } from 'webgpu';
+import { readTensors, useLeastDevice } from '../conformance/case.mjs';
+import { findCases } from '../conformance/suite.mjs';
+import { devicesOf } from '../gpu/checks/rig.mjs';
+
+const dawn = create(['backend=null']);
+dunlin.env.wasm.numThreads = 1;
+
+for (const { name, folder, dataSets } of findCases('.cache/workloads')) {
+  test(`${name} leaves nothing to the CPU at WebGPU's default limits`, async () => {
+    await useLeastDevice(dunlin, dawn);
+    const session = await dunlin.InferenceSession.create(`${folder}/model.onnx`, { executionProviders: ['webgpu'] });
+    for (const { inputs } of dataSets) await session.run(await readTensors(dunlin, inputs, readFile));
+    assert.deepEqual(devicesOf(session), ['gpu']);
+    await session.release();
+  });
+}
