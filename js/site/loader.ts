@@ -58,13 +58,20 @@ export async function loadModel(dunlin: typeof Dunlin, info: ModelInfo, folder: 
   ]);
   const externalData = shards[0] && firstShard ? [{ path: shards[0].file, data: firstShard }] : [];
 
-  const ended = new AbortController();
+  // Weights that come from a cache, or over a fast link, leave a rehearsal no time to be of use.
+  const needless = new AbortController();
+  const half = shards.reduce((sum, { bytes }) => sum + bytes, info.graph.bytes) / 2;
+  const arrived = new Map<string, number>();
+  const onProgress: Options['onProgress'] = (progress) => {
+    if ([...arrived.set(progress.file, progress.loaded).values()].reduce((a, b) => a + b) > half) needless.abort();
+    options.onProgress?.(progress);
+  };
   // Whatever stops a rehearsal only costs time: the real session meets it too, or has no need of it.
-  rehearse(dunlin, info, graphUrl, executionProviders, ended.signal).catch(() => {});
+  rehearse(dunlin, info, graphUrl, executionProviders, needless.signal).catch(() => {});
   try {
-    return await dunlin.InferenceSession.create(graph, { ...options, executionProviders, externalData });
+    return await dunlin.InferenceSession.create(graph, { ...options, executionProviders, externalData, onProgress });
   } finally {
-    ended.abort();
+    needless.abort();
     for (const file of [graph, firstShard]) if (file && 'body' in file) file.body?.cancel().catch(() => {});
   }
 }

@@ -1,6 +1,6 @@
 // The script of a site's page. Whatever comes from the model or its labels goes in as text, never as markup.
 import type * as Dunlin from '../index.js';
-import { type Classifier, isGpu, type ModelInfo, type PageSettings } from './manifest.js';
+import { type Classifier, type Input, isGpu, type ModelInfo, type PageSettings } from './manifest.js';
 import { cropCentre, decode, rank, toElements } from './picture.js';
 import { type Feeds, formatBytes, formatShape, formatTime, madeUpFeeds } from './samples.js';
 
@@ -65,14 +65,21 @@ async function open({ info, load, env }: Model): Promise<Session> {
   return session;
 }
 
-/** The first run makes the plan and packs the weights. Plain JavaScript is too slow to spend a run on that. */
-async function warmUp(session: Session, { inputs }: ModelInfo): Promise<void> {
-  say('Warming up…');
-  await new Promise((painted) => setTimeout(painted));
-  if (session.backend !== 'js') await session.run(madeUpFeeds(inputs));
-}
+/** Lets the page draw. */
+const pause = (): Promise<void> => new Promise((resume) => setTimeout(resume));
 
-async function showTimes(session: Session, feeds: Feeds, start: number): Promise<void> {
+let isWarm = false;
+
+/** `answer` runs the model and gives its feeds. The first run also plans, so it shows its answer but is not timed. */
+async function runAndTime(session: Session, answer: () => Promise<Feeds>): Promise<void> {
+  say(isWarm ? 'Running…' : 'Warming up…');
+  await pause();
+  // Plain JavaScript is too slow to spend a run on that.
+  if (!isWarm && session.backend !== 'js') await answer();
+  isWarm = true;
+  await pause();
+  const start = performance.now();
+  const feeds = await answer();
   part('time').textContent = formatTime(performance.now() - start);
   const list = part('gpu-times');
   list.replaceChildren();
@@ -86,11 +93,12 @@ async function showTimes(session: Session, feeds: Feeds, start: number): Promise
   say('Done.');
 }
 
-async function classify(session: Session, { inputs: [input] }: ModelInfo, classifier: Classifier, file: Blob) {
-  if (!input) return;
-  say('Running…');
-  const image = await decode(file);
-  const start = performance.now();
+async function classify(
+  session: Session,
+  input: Input,
+  classifier: Classifier,
+  image: HTMLImageElement,
+): Promise<Feeds> {
   const elements = toElements(cropCentre(image, part('picture')), classifier);
   const data = input.type === 'uint8' ? new Uint8ClampedArray(elements) : elements;
   const feeds = { [input.name]: { type: input.type, dims: input.sample, data } as unknown as Dunlin.Tensor };
@@ -106,7 +114,7 @@ async function classify(session: Session, { inputs: [input] }: ModelInfo, classi
     return row;
   });
   part('guesses').replaceChildren(...rows);
-  await showTimes(session, feeds, start);
+  return feeds;
 }
 
 async function download(url: string): Promise<Blob> {
@@ -120,8 +128,11 @@ async function download(url: string): Promise<Blob> {
 function takePictures(opening: Promise<Session>, info: ModelInfo, classifier: Classifier): Promise<void> {
   const take = (source: Blob | string | undefined): Promise<void> =>
     enqueue(async () => {
-      if (source)
-        await classify(await opening, info, classifier, typeof source === 'string' ? await download(source) : source);
+      const session = await opening;
+      if (!source) return say('Choose a picture.');
+      say('Reading the picture…');
+      const image = await decode(typeof source === 'string' ? await download(source) : source);
+      await runAndTime(session, () => classify(session, info.inputs[0] as Input, classifier, image));
     });
   Object.assign(part('picture'), { width: classifier.width, height: classifier.height });
   part('classifier').hidden = false;
@@ -142,9 +153,7 @@ function runOnSamples(opening: Promise<Session>, { inputs }: ModelInfo): Promise
   const run = (): Promise<void> =>
     enqueue(async () => {
       const [session, feeds] = [await opening, madeUpFeeds(inputs)];
-      const start = performance.now();
-      await session.run(feeds);
-      await showTimes(session, feeds, start);
+      await runAndTime(session, () => session.run(feeds).then(() => feeds));
     });
   Object.assign(part('again'), { hidden: false, onclick: run });
   return run();
@@ -166,10 +175,7 @@ export async function start(model: Model): Promise<void> {
   const { info } = model;
   describe(info, new URLSearchParams(location.search).get('backend'));
   const opening = open(model);
-  enqueue(async () => {
-    await warmUp(await opening, info);
-    say(classifier ? 'Choose a picture.' : 'Running…');
-  });
+
   await (classifier ? takePictures(opening, info, classifier) : runOnSamples(opening, info));
   // Last, so that storing the site takes nothing from the first answer. Only a secure page has service workers.
   if (serviceWorker) await keepOffline(serviceWorker).catch(() => {});

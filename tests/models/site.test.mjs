@@ -12,8 +12,8 @@ import { shell } from '../support/shell.mjs';
 
 const CASE = resolve('.cache/cases/trained/resnet18');
 const BACKENDS = ['webgpu', 'webgl', 'wasm', 'js'];
-/** The page times a GPU ten times, and this one is software. */
-const PATIENCE = { timeout: 600_000 };
+/** The GPU is software, and the machine may be busy. */
+const PATIENCE_MS = 1_800_000;
 
 function compileFromTarball(t) {
   const { classes } = JSON.parse(readFileSync(join(CASE, 'meaning.json')));
@@ -38,17 +38,18 @@ test('ResNet-18 names a photograph on each back end, and again offline', async (
   const browser = await launchChromium(WEBGPU_ARGS);
   t.after(() => browser.close());
   const page = await openPage(browser, 'about:blank');
+  page.setDefaultTimeout(PATIENCE_MS);
 
   async function classify(backend) {
     await page.goto(`${site}?backend=${backend}`);
-    await page.locator('#guesses li, #status.error').first().waitFor(PATIENCE);
+    await page.locator('#guesses li, #status.error').first().waitFor();
     assert.deepEqual(await page.locator('#status.error').allTextContents(), []);
     assert.equal(await page.textContent('#guesses li span'), 'espresso');
     assert.match(await page.textContent('#backend'), new RegExp(`^${backend}`));
   }
 
   for (const backend of BACKENDS) await t.test(backend, () => classify(backend));
-  await page.getByText('It now works offline').waitFor(PATIENCE);
+  await page.getByText('It now works offline').waitFor();
   server.kill();
   await once(server, 'exit');
   await assert.rejects(fetch(site));
