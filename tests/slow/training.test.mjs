@@ -5,4 +5,9 @@ import { CHECKS, isQuickOnGpu } from '../training/checks.mjs';
 
 chooseDriver();
 
-for (const [name, check] of CHECKS) if (!isQuickOnGpu(name)) test(name, (t) => check(t, 'webgpu'));
+// A curve compiles hundreds of shaders, so each network follows only its first.
+const isSecondCurve = (name) => /decoder|soft labels/.test(name);
+
+for (const [name, check] of CHECKS) {
+  if (!isQuickOnGpu(name) && !isSecondCurve(name)) test(name, (t) => check(t, 'webgpu'));
+}
