@@ -48,7 +48,7 @@ function readOptions() {
     engines: pick('engines', ENGINES),
     threadCounts: values.threads.split(',').map(count),
     rounds: count(values.rounds),
-    provider: pick('provider', { wasm: true, webgl: true })[0],
+    provider: pick('provider', { wasm: true, webgl: true, js: true })[0],
     json: values.json,
   };
 }
