@@ -27,8 +27,10 @@ include(cmake/shaders.cmake)
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
   file(GLOB cpu_sources src/cpu/*.c)
   file(GLOB kernel_sources src/cpu/kernels/*.c)
-  set_property(SOURCE ${cpu_sources} PROPERTY COMPILE_OPTIONS -O2)
-  set_property(SOURCE ${kernel_sources} PROPERTY COMPILE_OPTIONS -O3)
+  # Written out lane by lane, the scalar WebAssembly's vectors would pass the limit on the download.
+  set(is_scalar "$<STREQUAL:$<TARGET_PROPERTY:NAME>,dunlin-scalar>")
+  set_property(SOURCE ${cpu_sources} PROPERTY COMPILE_OPTIONS "$<IF:${is_scalar},-Oz,-O2>")
+  set_property(SOURCE ${kernel_sources} PROPERTY COMPILE_OPTIONS "$<IF:${is_scalar},-Os,-O3>")
 endif()
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "wasm32")
