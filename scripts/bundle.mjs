@@ -62,13 +62,21 @@ const isFresh = (output, input) => existsSync(output) && statSync(output).mtimeM
 
 /**
  * Drops the names and the linker's padding. wasm-opt's passes are left off: they save under 1% of the download, and
- * would reorder the kernels' instructions.
+ * would reorder the kernels' instructions. The scalar build, which is the largest, needs that 1%.
  * @param {string} name
  */
 async function shrink(name) {
   const [input, output] = [`build/wasm/dunlin-${name}.wasm`, `dist/dunlin-${name}.wasm`];
   if (isFresh(output, input)) return;
-  await runTool('wasm-opt', input, '--strip-debug', '--strip-producers', '-o', output);
+  await runTool(
+    'wasm-opt',
+    input,
+    ...(name === 'scalar' ? ['-O1'] : []),
+    '--strip-debug',
+    '--strip-producers',
+    '-o',
+    output,
+  );
 }
 
 /** Writes the scalar build as JavaScript: a module whose default export makes an instance. */
@@ -81,6 +89,21 @@ async function translate() {
   const { code } = await transform(`export default ${text}`, { minify: true });
   writeFileSync(output, code);
 }
+
+/**
+ * Empties the modules that the proxy never calls, since it has no GPU and makes no tensor of an image.
+ * @type {import('esbuild').Plugin}
+ */
+const CPU_ONLY = {
+  name: 'cpu-only',
+  setup(build) {
+    build.onResolve({ filter: /\/(attach|weights|tensor-(factory|conversion)-impl)\.js$/ }, () => ({
+      path: 'empty',
+      namespace: 'empty',
+    }));
+    build.onLoad({ filter: /^/, namespace: 'empty' }, () => ({ contents: 'module.exports = {};' }));
+  },
+};
 
 /** An asset's address in js/assets.ts, and its name. */
 const ASSET_ADDRESS = /new URL\('\.\/([\w.-]+)[^']*', import\.meta\.url\)/g;
@@ -123,7 +146,11 @@ await Promise.all([
     close: 'globalThis.dunlin=globalThis.ort=api})();',
   }),
   script('dunlin-worker.js', { entryPoints: ['js/wasm/worker.ts'], format: 'iife', banner: {} }),
-  scriptWithAddress('dunlin-proxy.js', 'undefined', { entryPoints: ['js/proxy/server.ts'], format: 'iife' }),
+  scriptWithAddress('dunlin-proxy.js', 'undefined', {
+    entryPoints: ['js/proxy/server.ts'],
+    format: 'iife',
+    plugins: [CPU_ONLY],
+  }),
   runTool('tsc', '--emitDeclarationOnly'),
   ...process.argv
     .slice(2)

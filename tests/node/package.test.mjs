@@ -8,7 +8,7 @@ import { gzipSync } from 'node:zlib';
 import { adder, expectAdds } from '../api/models.mjs';
 
 const MAX_DOWNLOAD_BYTES = 300_000;
-const WASM_FILES = readdirSync('dist').filter((name) => name.endsWith('.wasm'));
+const WASM_FILES = readdirSync('dist').filter((name) => /^dunlin-.*\.wasm$/.test(name));
 const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 /** Runs a model in a new process, which must end by itself although it releases nothing. */
@@ -68,7 +68,7 @@ test("onnxruntime's binaries are ignored", () => {
 
 test('a page downloads at most 300 kB, gzipped', (t) => {
   const gzipped = (name) => gzipSync(readFileSync(`dist/${name}`)).length;
-  assert.equal(WASM_FILES.length, 4);
+  assert.equal(WASM_FILES.length, 5);
   for (const wasm of WASM_FILES) {
     const workers = gzipped('dunlin-worker.js') + gzipped('dunlin-proxy.js');
     const total = Math.max(gzipped('dunlin.mjs'), gzipped('dunlin.js')) + workers + gzipped(wasm);
