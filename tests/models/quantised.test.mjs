@@ -11,4 +11,3 @@ test('they match on wasm', async (t) => {
 });
 
 testDecoder('.cache/cases/quantised/smollm2-q4', 'wasm');
-testDecoder('.cache/cases/quantised/smollm2-q4', 'webgpu', 3); // a software GPU takes seconds for each

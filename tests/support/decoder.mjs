@@ -13,15 +13,14 @@ async function generateInPage({ folder, provider, prompt, maxTokens }) {
   return tokens;
 }
 
-/** Tests that in Chromium `generate` follows a case's prompt as onnxruntime did, for up to `count` tokens. */
-export function testDecoder(folder, provider, count = Infinity) {
+/** Tests that in Chromium `generate` follows a case's prompt as onnxruntime did. */
+export function testDecoder(folder, provider) {
   test(`${folder} generates onnxruntime's tokens on ${provider}`, async (t) => {
     const { prompt, tokens } = JSON.parse(readFileSync(join(ROOT, folder, 'meaning.json')));
     const [browser, server] = await Promise.all([launchChromium(WEBGPU_ARGS), serve()]);
     t.after(() => Promise.all([browser.close(), server.close()]));
     const page = await openPage(browser, server.url);
-    const expected = tokens.slice(0, count);
-    const job = { folder, provider, prompt, maxTokens: expected.length };
-    assert.deepEqual(await page.evaluate(generateInPage, job), expected);
+    const job = { folder, provider, prompt, maxTokens: tokens.length };
+    assert.deepEqual(await page.evaluate(generateInPage, job), tokens);
   });
 }
