@@ -36,9 +36,11 @@ async function script(outfile, { define, ...options }) {
     define: { DUNLIN_VERSION: JSON.stringify(version), ...define },
     ...options,
   });
-  // The minifier drops comments, and bundlers need these to leave the import of dunlin-plain.js to the browser.
-  const text = readFileSync(`dist/${outfile}`, 'utf8');
-  const marked = text.replace(/import\((?=\s*[\w$]+\s*\.href)/, '$&/* webpackIgnore: true *//* @vite-ignore */');
+  const marked = readFileSync(`dist/${outfile}`, 'utf8')
+    // The line limit splits strings too, and Vite does not follow an address that is split.
+    .replace(/(new\s+URL|import)\(\s*"[^"]*"/g, (address) => address.replaceAll('\\\n', ''))
+    // The minifier drops comments, and bundlers need these to leave the import of dunlin-plain.js to the browser.
+    .replace(/import\((?=\s*[\w$]+\s*\.href)/, '$&/* webpackIgnore: true *//* @vite-ignore */');
   writeFileSync(`dist/${outfile}`, marked);
 }
 

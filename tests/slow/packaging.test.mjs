@@ -160,8 +160,7 @@ function pageProject(t, alias) {
 async function assertAdds(page) {
   page.on('console', (message) => message.type() === 'warning' && page.problems.push(message.text()));
   await page.waitForFunction(() => globalThis.add);
-  assert.equal(await page.evaluate(() => globalThis.add()), ANSWER);
-  assert.deepEqual(page.problems, []);
+  assert.deepEqual([await page.evaluate(() => globalThis.add()), ...page.problems], [ANSWER]);
 }
 
 for (const [name, command] of Object.entries(BUNDLERS)) {
