@@ -27,6 +27,7 @@ async function host(t, files, ...args) {
   const server = await serve({ mounts: { [PATH]: join(folder, 'site') }, isolated: false });
   t.after(server.close);
   const page = await openPage(browser, server.url);
+  page.setDefaultTimeout(300_000); // a software GPU compiles slowly on a busy machine
   t.after(() => page.close());
   return { folder, compile, server, page };
 }
