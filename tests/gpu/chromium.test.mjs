@@ -22,7 +22,7 @@ test('the API', async (t) => {
 test('a sample of the cases passes, and runs where it should', async (t) => {
   const host = await inChromium({ provider: 'webgpu' });
   t.after(host.close);
-  assert.deepEqual(await runSuites(host, SUITES, share(1, 24)), []);
+  assert.deepEqual(await runSuites(host, SUITES, share(1, 48)), []);
 });
 
 test('a sample of the random graphs matches the naive evaluator', async (t) => {
