@@ -144,7 +144,8 @@ static bool add_weights(dn_trainer *t, const note *notes, const char *pattern) {
         const dn_tensor *w = slot->initializer;
         if (!w || !w->count || !dn_is_float(w->type) || slot->graph != model->graph ||
             !notes[i].reaches_loss || !matches(pattern, slot->name) ||
-            (strcmp(pattern, slot->name) && !is_weight(slot, &notes[i])) || !dn_onnx_can_replace(model, w))
+            (strcmp(pattern, slot->name) != 0 && !is_weight(slot, &notes[i])) ||
+            !dn_onnx_can_replace(model, w))
             continue;
         if (w->type != DN_FLOAT32)
             return dn_fail(t->arena.error, DN_UNSUPPORTED,

@@ -69,13 +69,13 @@ test("wasm: transformers.js 4's one-node models", async () => {
   }
 });
 
-// See `kokoro` in tests/apps/hub.py. As published, the model is so sensitive that an exact STFT moves onnxruntime's
-// own spectrogram by 0.34, so there the limit only tells speech from silence or noise.
-for (const [model_file_name, limit] of Object.entries({ model_steady: 0.02, model: 0.5 })) {
-  test(`wasm: Kokoro's spectrogram, from ${model_file_name}.onnx`, async (t) => {
+// See `kokoro` in tests/apps/hub.py. The published file does not match, and is reported as a known miss.
+const KOKORO_FILES = { model_steady: false, model: 'it reads the phases of STFT bins that are only rounding noise' };
+for (const [model_file_name, todo] of Object.entries(KOKORO_FILES)) {
+  test(`wasm: Kokoro's spectrogram, from ${model_file_name}.onnx`, { todo }, async (t) => {
     const [result, expected] = await onBoth(TRANSFORMERS, 'speak', { model_file_name });
     assert.equal(result.length, expected.length);
-    assertWithin(t, spectrogram(result), spectrogram(expected), limit);
+    assertWithin(t, spectrogram(result), spectrogram(expected), 0.02);
   });
 }
 
