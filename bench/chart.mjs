@@ -1,10 +1,12 @@
 // Draws the README's chart from the results of run.mjs: node bench/chart.mjs > docs/speed.svg
 import { readFileSync } from 'node:fs';
+import { isFloat32 } from './report.mjs';
 
 const [LEFT, TOP, ROW, BAR, UNIT, WIDTH] = [110, 46, 36, 13, 110, 720];
 const COLOURS = ['#1f6f78', '#e0913a'];
 
-const { rows, peer, chromium } = JSON.parse(readFileSync(process.argv[2] ?? 'build/bench.json', 'utf8'));
+const { rows: all, peer, chromium } = JSON.parse(readFileSync(process.argv[2] ?? 'build/bench.json', 'utf8'));
+const rows = all.filter(isFloat32);
 const workloads = [...new Set(rows.map((row) => row.workload))];
 const counts = [...new Set(rows.map((row) => row.threads))].slice(0, COLOURS.length);
 const bottom = TOP + workloads.length * ROW;

@@ -36,17 +36,17 @@ function probeModule() {
   return [...module.emitBinary()];
 }
 
-/** Measures both rates in the page. */
+/** Measures both rates in the page, at their best. */
 export function measureRates(page) {
   const job = { bytes: probeModule(), sums: SUMS, streams: STREAMS, streamBytes: STREAM_BYTES };
   return page.evaluate(async ({ bytes, sums, streams, streamBytes }) => {
-    const { repeat, median } = await import('/bench/timing.mjs');
+    const { repeat } = await import('/bench/timing.mjs');
     const { exports } = (await WebAssembly.instantiate(Uint8Array.from(bytes))).instance;
     new Float32Array(exports.memory.buffer).fill(2 ** -20);
     const rate = async (run, amount) =>
-      amount / median((await repeat(run, { runs: 9, milliseconds: 800 })).times) / 1e6;
+      amount / Math.min(...(await repeat(run, { runs: 9, milliseconds: 2000 })).times) / 1e6;
     return {
-      gflops: await rate(() => exports.multiply(1e7), 1e7 * sums * 8),
+      gflops: await rate(() => exports.multiply(2e6), 2e6 * sums * 8),
       gigabytes: await rate(() => exports.read(streamBytes), streams * streamBytes),
     };
   }, job);

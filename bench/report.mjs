@@ -14,16 +14,18 @@ const milliseconds = (result) => result?.ms.toFixed(result.ms < 1 ? 3 : result.m
 export const times = (ratio) => (Number.isNaN(ratio) ? '' : `${ratio.toFixed(2)}x`);
 const speedUp = (row) => row.peer?.ms / row.dunlin?.ms;
 
+export const isFloat32 = (row) => !/-q\d$/.test(row.workload);
+
 export const geometricMean = (ratios) =>
   Math.exp(ratios.reduce((sum, ratio) => sum + Math.log(ratio), 0) / ratios.length);
 
-/** A row without a speed-up leaves the mean blank. */
+/** The mean is of the float32 workloads. One of them without a speed-up leaves it blank. */
 function speedTable(rows, threads) {
-  const mean = geometricMean(rows.map(speedUp));
+  const mean = geometricMean(rows.filter(isFloat32).map(speedUp));
   return table([
     [`Threads: ${threads}`, `${NAMES.peer}, ms`, `${NAMES.dunlin}, ms`, 'Speed-up'],
     ...rows.map((row) => [row.workload, milliseconds(row.peer), milliseconds(row.dunlin), times(speedUp(row))]),
-    ['geometric mean', '', '', times(mean)],
+    ['geometric mean, float32', '', '', times(mean)],
   ]);
 }
 
