@@ -27,6 +27,10 @@ dn_value dn_hard_sigmoid(dn_value x, double alpha, double beta) {
     return dn_clamp(dn_plus(dn_times(x, alpha), beta), dn_like(x, 0), dn_like(x, 1));
 }
 
+dn_value dn_hard_swish(dn_value x) {
+    return dn_mul(x, dn_hard_sigmoid(x, 1.0 / 6, 0.5));
+}
+
 dn_value dn_softsign(dn_value x) {
     return dn_div(x, dn_plus(dn_abs(x), 1));
 }
@@ -91,8 +95,7 @@ static void hard_sigmoid(dn_op *op) {
 }
 
 static void hard_swish(dn_op *op) {
-    dn_value x = input(op);
-    dn_give(op, dn_mul(x, dn_hard_sigmoid(x, 1.0 / 6, 0.5)));
+    dn_give(op, dn_hard_swish(input(op)));
 }
 
 static void softplus(dn_op *op) {

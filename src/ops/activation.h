@@ -9,6 +9,7 @@ dn_value dn_leaky_relu(dn_value x, dn_value slope);
 dn_value dn_thresholded_relu(dn_value x, double alpha);
 dn_value dn_elu(dn_value x, double alpha);
 dn_value dn_hard_sigmoid(dn_value x, double alpha, double beta);
+dn_value dn_hard_swish(dn_value x);
 dn_value dn_softsign(dn_value x);
 dn_value dn_swish(dn_value x, double alpha);
 dn_value dn_gelu(dn_value x, bool tanh_form);

@@ -144,7 +144,7 @@ static void causal_conv_with_state(dn_op *op) {
     dn_window window = {.rank = 1, .size = {(int32_t)dn_dim_pin(taps)}, .stride = {1}, .dilation = {1}};
     dn_value y =
         dn_conv(dn_widen(all), dn_unsqueeze(dn_widen(weights), dn_axis_bit(1)), &window, DN_SHAPE(tokens));
-    if (bias) y = dn_add(y, dn_per_channel(bias, y));
+    y = dn_channel_biased(y, bias);
     if (dn_attr_choice(op, "activation", "none silu swish")) y = dn_swish(y, 1);
     op->out[0] = dn_cast(y, x->type);
     op->out[1] = dn_narrow(all, 2, tokens, carried.dims[2]);

@@ -6,13 +6,7 @@
 
 // w [groups * A, B, kernel...] as [groups, A, B, kernel...].
 static dn_value grouped_weights(dn_op *op, dn_value w) {
-    dn_dim groups = dn_fixed(dn_attr_int(op, "group", 1)), rows = dn_size(w, 0);
-    dn_expect_between(op, "group", groups, 1, INT32_MAX);
-    dn_dim each = dn_dim_div(rows, groups);
-    dn_expect(op, dn_dim_equal(dn_dim_mul(each, groups), rows),
-              "cannot divide the weights %s into %lld groups", dn_shape_text(&w->shape).text,
-              (long long)dn_dim_now(groups));
-    return dn_unflatten(w, 0, DN_SHAPE(groups, each));
+    return dn_unflatten(w, 0, dn_in_groups(op, dn_size(w, 0), "group", 1));
 }
 
 // Reads the window, and gives the weights as the primitive takes them.
@@ -32,10 +26,6 @@ static dn_value read_filters(dn_op *op, dn_value x, dn_value w, bool transposed,
     return weights;
 }
 
-static dn_value add_bias(dn_value y, dn_value bias) {
-    return bias ? dn_add(y, dn_per_channel(bias, y)) : y;
-}
-
 dn_value dn_convolve_integers(dn_op *op, dn_value x, dn_value x_zero, dn_value w, dn_value w_zero,
                               dn_value bias) {
     dn_sliding sliding = {0};
@@ -43,7 +33,8 @@ dn_value dn_convolve_integers(dn_op *op, dn_value x, dn_value x_zero, dn_value w
     if (w_zero)
         w_zero =
             dn_extend_rank(grouped_weights(op, dn_expand(w_zero, DN_SHAPE(dn_size(w, 0)))), dn_rank(weights));
-    return add_bias(dn_integer_conv(x, x_zero, weights, w_zero, &sliding.window, sliding.output), bias);
+    return dn_channel_biased(dn_integer_conv(x, x_zero, weights, w_zero, &sliding.window, sliding.output),
+                             bias);
 }
 
 // The variant tells whether it is transposed.
@@ -52,12 +43,12 @@ static void conv(dn_op *op) {
     if (!op->variant && dn_find_quantity(op->in[0], -1, &x) && dn_find_quantity(op->in[1], 0, &w)) {
         dn_value y =
             dn_cast(dn_convolve_integers(op, x.codes, x.zero_point, w.codes, w.zero_point, NULL), DN_FLOAT32);
-        op->out[0] = add_bias(dn_mul(y, dn_per_channel(dn_mul(x.scale, w.scale), y)), op->in[2]);
+        op->out[0] = dn_channel_biased(dn_mul(y, dn_per_channel(dn_mul(x.scale, w.scale), y)), op->in[2]);
         return;
     }
     dn_sliding sliding = {0};
     dn_value weights = read_filters(op, op->in[0], op->in[1], op->variant, &sliding);
-    op->out[0] = add_bias(dn_conv(op->in[0], weights, &sliding.window, sliding.output), op->in[2]);
+    op->out[0] = dn_channel_biased(dn_conv(op->in[0], weights, &sliding.window, sliding.output), op->in[2]);
 }
 
 // Each element of the columns [N, C * taps, windows] is added to the pixel that its window's tap sees.

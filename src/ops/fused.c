@@ -25,7 +25,7 @@ static dn_value activated(dn_op *op, dn_value x) {
     case RELU: return dn_relu(x);
     case TANH: return dn_unary(DN_TANH, x);
     case SIGMOID: return dn_unary(DN_SIGMOID, x);
-    case HARD_SWISH: return dn_mul(x, dn_hard_sigmoid(x, 1.0 / 6, 0.5));
+    case HARD_SWISH: return dn_hard_swish(x);
     case LEAKY_RELU: return dn_leaky_relu(x, dn_like(x, p.at[0]));
     case CLIP: return dn_clamp(x, dn_like(x, p.at[0]), dn_like(x, p.at[1]));
     case HARD_SIGMOID: return dn_hard_sigmoid(x, p.at[0], p.at[1]);
@@ -56,8 +56,7 @@ static dn_value row_mean(dn_value x) {
 }
 
 static dn_value inverse_deviation(dn_op *op, dn_value centred) {
-    dn_value variance = row_mean(dn_mul(centred, centred));
-    return dn_div(dn_like(variance, 1), dn_sqrt(dn_plus(variance, dn_attr_real(op, "epsilon", 1e-12F))));
+    return dn_inverse_deviation(op, row_mean(dn_mul(centred, centred)), 1e-12F);
 }
 
 static dn_value normalized(dn_op *op, dn_value centred, dn_value gain, dn_value shift) {

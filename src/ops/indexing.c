@@ -5,11 +5,6 @@ static int axis_of_data(dn_op *op, int64_t fallback) {
     return dn_axis(op, dn_attr_int(op, "axis", fallback), dn_rank(op->in[0]));
 }
 
-static bool expect_shape(dn_op *op, const char *what, dn_value x, dn_shape shape) {
-    return dn_expect(op, dn_shapes_match(&x->shape, &shape), "%s has shape %s, but needs %s", what,
-                     dn_shape_text(&x->shape).text, dn_shape_text(&shape).text);
-}
-
 static dn_scalar_op scatter_reduction(dn_op *op) {
     static const uint8_t OPS[] = {DN_REPLACE, DN_ADD, DN_MUL, DN_MAX, DN_MIN};
     return OPS[dn_attr_choice(op, "reduction", "none add mul max min")];
@@ -46,7 +41,7 @@ static void gather_elements(dn_op *op) {
 }
 
 static void scatter_elements(dn_op *op) {
-    expect_shape(op, "updates", op->in[2], op->in[1]->shape);
+    dn_expect_shape(op, "updates", op->in[2], op->in[1]->shape);
     op->out[0] =
         dn_scatter(scatter_reduction(op), op->in[0], op->in[1], op->in[2], axis_of_data(op, 0), DN_CHECKED);
 }
@@ -68,8 +63,8 @@ static bool flatten_tuples(dn_op *op, tuple_indexing *flat) {
         return false;
     int first = (int)batch_dims, end = first + (int)dn_dim_pin(dn_size(indices, last));
     dn_shape batch = dn_shape_part(data->shape, 0, first), tuples = dn_shape_part(indices->shape, 0, last);
-    expect_shape(op, "indices", indices,
-                 dn_shape_join(batch, dn_shape_part(indices->shape, first, last + 1)));
+    dn_expect_shape(op, "indices", indices,
+                    dn_shape_join(batch, dn_shape_part(indices->shape, first, last + 1)));
 
     dn_dim count = dn_shape_product(&data->shape, first, end);
     dn_value positions = dn_expand(dn_integer(op->g, DN_INT32, 0), tuples);
@@ -97,7 +92,7 @@ static void gather_nd(dn_op *op) {
 
 static void scatter_nd(dn_op *op) {
     tuple_indexing flat;
-    if (!flatten_tuples(op, &flat) || !expect_shape(op, "updates", op->in[2], flat.slices)) return;
+    if (!flatten_tuples(op, &flat) || !dn_expect_shape(op, "updates", op->in[2], flat.slices)) return;
     dn_value updates = dn_reshape(op->in[2], dn_shape_with(flat.data->shape, 1, dn_size(flat.positions, 1)));
     dn_value y = dn_scatter(scatter_reduction(op), flat.data, flat.positions, updates, 1, DN_CHECKED);
     op->out[0] = dn_reshape(y, op->in[0]->shape);
@@ -108,10 +103,10 @@ static void tensor_scatter(dn_op *op) {
     int axis = axis_of_data(op, -2);
     dn_expect(op, axis > 0, "the axis cannot be the batch's");
     dn_dim capacity = dn_size(cache, axis), length = dn_dim_min(dn_size(update, axis), capacity);
-    if (!expect_shape(op, "update", update, dn_shape_with(cache->shape, axis, length))) return;
+    if (!dn_expect_shape(op, "update", update, dn_shape_with(cache->shape, axis, length))) return;
 
     dn_value positions = dn_coordinate(op->g, update->shape, axis);
-    if (starts && expect_shape(op, "write_indices", starts, DN_SHAPE(dn_size(cache, 0))))
+    if (starts && dn_expect_shape(op, "write_indices", starts, DN_SHAPE(dn_size(cache, 0))))
         positions = dn_add(dn_cast(positions, starts->type), dn_extend_rank(starts, dn_rank(cache)));
     if (dn_attr_choice(op, "mode", "linear circular"))
         positions = dn_modulo(positions, dn_from_dim(op->g, positions->type, capacity));
@@ -123,7 +118,7 @@ static void reverse_sequence(dn_op *op) {
     int rank = dn_rank(x), batch_axis = dn_axis(op, dn_attr_int(op, "batch_axis", 1), rank);
     int time_axis = dn_axis(op, dn_attr_int(op, "time_axis", 0), rank);
     dn_expect(op, batch_axis != time_axis, "batch_axis and time_axis are the same");
-    if (!expect_shape(op, "sequence_lens", op->in[1], DN_SHAPE(dn_size(x, batch_axis)))) return;
+    if (!dn_expect_shape(op, "sequence_lens", op->in[1], DN_SHAPE(dn_size(x, batch_axis)))) return;
     dn_value length = dn_along_axis(op->in[1], batch_axis, rank);
     dn_value time = dn_cast(dn_coordinate(op->g, x->shape, time_axis), length->type);
     dn_value source = dn_where(dn_less(time, length), dn_sub(dn_plus(length, -1), time), time);
@@ -136,7 +131,7 @@ static void one_hot(dn_op *op) {
     dn_dim depth = dn_read_dim(op, op->in[1]);
     dn_value values = op->in[2];
     if (!dn_expect_between(op, "depth", depth, 1, INT32_MAX) ||
-        !expect_shape(op, "values", values, DN_SHAPE(dn_fixed(2))))
+        !dn_expect_shape(op, "values", values, DN_SHAPE(dn_fixed(2))))
         return;
     dn_value index = dn_unsqueeze(dn_cast(op->in[0], DN_INT64), dn_axis_bit(axis));
     if (op->opset >= 11)

@@ -5,8 +5,7 @@
 static dn_value negative_log_likelihood(dn_op *op, dn_value x) {
     dn_value labels = op->in[1], zero = dn_like(x, 0), ignored = dn_integer(op->g, DN_BOOL, false);
     dn_shape samples = dn_shape_without(x->shape, dn_axis_bit(1));
-    dn_expect(op, dn_shapes_match(&labels->shape, &samples), "the labels %s do not match the scores %s",
-              dn_shape_text(&labels->shape).text, dn_shape_text(&x->shape).text);
+    dn_expect_shape(op, "the target", labels, samples);
     if (dn_attr(op, "ignore_index")) {
         dn_value index = dn_integer(op->g, DN_INT64, dn_attr_int(op, "ignore_index", 0));
         ignored = dn_equal(dn_cast(labels, DN_INT64), index);

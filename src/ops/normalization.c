@@ -14,9 +14,8 @@ static moments moments_of(dn_value x, dn_axes axes) {
     return (moments){mean, centered, mean_square(centered, axes)};
 }
 
-// 1 / sqrt(variance + epsilon)
 static dn_value inverse_deviation(dn_op *op, dn_value variance) {
-    return dn_div(dn_like(variance, 1), dn_sqrt(dn_plus(variance, dn_attr_real(op, "epsilon", 1e-5F))));
+    return dn_inverse_deviation(op, variance, 1e-5F);
 }
 
 static dn_value standardize(dn_op *op, moments m) {
@@ -24,7 +23,7 @@ static dn_value standardize(dn_op *op, moments m) {
 }
 
 static dn_value scale_channels(dn_value x, dn_value scale, dn_value shift) {
-    return dn_add(dn_mul(x, dn_per_channel(scale, x)), dn_per_channel(shift, x));
+    return dn_channel_biased(dn_mul(x, dn_per_channel(scale, x)), shift);
 }
 
 // A parameter in the type and shape of x.
@@ -74,16 +73,10 @@ static void instance_normalization(dn_op *op) {
 
 static void group_normalization(dn_op *op) {
     dn_value x = dn_widen(op->in[0]), scale = op->in[1], shift = op->in[2];
-    dn_dim groups = dn_fixed(dn_attr_int(op, "num_groups", 0)), channels = dn_size(x, 1);
-    if (!dn_expect_rank(op, "the input", x, 2, DN_MAX_RANK) ||
-        !dn_expect_between(op, "num_groups", groups, 1, INT32_MAX))
-        return;
-    dn_shape parts = DN_SHAPE(groups, dn_dim_div(channels, groups));
-    dn_expect(op, dn_dim_equal(dn_shape_count(&parts), channels),
-              "cannot divide %lld channels into %lld groups", (long long)dn_dim_now(channels),
-              (long long)dn_dim_now(groups));
+    if (!dn_expect_rank(op, "the input", x, 2, DN_MAX_RANK)) return;
+    dn_shape parts = dn_in_groups(op, dn_size(x, 1), "num_groups", 0);
     // Before opset 21 there is one scale and shift for each group, and since then one for each channel.
-    if (op->opset >= 21 || !dn_dim_equal(dn_size(scale, 0), groups)) {
+    if (op->opset >= 21 || !dn_dim_equal(dn_size(scale, 0), parts.dims[0])) {
         scale = dn_reshape(scale, parts);
         shift = dn_reshape(shift, parts);
     }
@@ -105,7 +98,7 @@ static void layer_normalization(dn_op *op) {
     moments m = moments_of(dn_widen(op->in[0]), trailing_axes(op));
     dn_value y = standardize(op, m);
     y = dn_mul(y, fitted(op->in[1], y));
-    dn_give(op, op->in[2] ? dn_add(y, fitted(op->in[2], y)) : y);
+    dn_give(op, dn_biased(y, op->in[2]));
     op->out[1] = stashed(op, m.mean);
     op->out[2] = stashed(op, inverse_deviation(op, m.variance));
 }

@@ -16,6 +16,32 @@ bool dn_expect_shape(dn_op *op, const char *what, dn_value x, dn_shape expected)
                      dn_shape_text(&expected).text);
 }
 
+dn_dim dn_divide_exactly(dn_op *op, dn_dim size, const char *what, dn_dim divisor) {
+    dn_dim quotient = dn_dim_div(size, divisor);
+    dn_expect(op, dn_dim_less(dn_fixed(0), divisor) && dn_dim_equal(dn_dim_mul(quotient, divisor), size),
+              "%s is %lld, which does not divide the size %lld", what, (long long)dn_dim_now(divisor),
+              (long long)dn_dim_now(size));
+    return quotient;
+}
+
+dn_shape dn_in_groups(dn_op *op, dn_dim size, const char *name, int64_t fallback) {
+    dn_dim groups = dn_fixed(dn_attr_int(op, name, fallback));
+    return DN_SHAPE(groups, dn_divide_exactly(op, size, name, groups));
+}
+
+dn_axis_list dn_list_axes(dn_op *op, dn_ints listed, int count) {
+    dn_axis_list axes = {0};
+    dn_axes seen = 0;
+    if (listed.count) count = listed.count;
+    for (int i = 0; i < count; i++) {
+        int axis = dn_axis(op, listed.count ? listed.at[i] : i, dn_rank(op->in[0]));
+        if (!dn_expect(op, !dn_has_axis(seen, axis), "axis %d is listed twice", axis)) break;
+        seen |= dn_axis_bit(axis);
+        axes.at[axes.count++] = axis;
+    }
+    return axes;
+}
+
 dn_value dn_single(dn_op *op, const char *what, dn_value x) {
     dn_expect(op, dn_shape_count_now(&x->shape) == 1, "%s must have one element, but has shape %s", what,
               dn_shape_text(&x->shape).text);
@@ -69,4 +95,12 @@ dn_value dn_extend_rank(dn_value x, int rank) {
 
 dn_value dn_per_channel(dn_value vector, dn_value x) {
     return dn_expand(dn_extend_rank(dn_cast(vector, x->type), dn_rank(x) - 1), x->shape);
+}
+
+dn_value dn_channel_biased(dn_value x, dn_value bias) {
+    return bias ? dn_add(x, dn_per_channel(bias, x)) : x;
+}
+
+dn_value dn_inverse_deviation(dn_op *op, dn_value variance, double fallback) {
+    return dn_div(dn_like(variance, 1), dn_sqrt(dn_plus(variance, dn_attr_real(op, "epsilon", fallback))));
 }

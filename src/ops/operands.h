@@ -9,6 +9,19 @@ bool dn_expect_between(dn_op *op, const char *what, dn_dim value, int64_t least,
 bool dn_expect_count(dn_op *op, const char *what, int count, int expected);
 bool dn_expect_shape(dn_op *op, const char *what, dn_value x, dn_shape expected); // NULL passes
 
+// `what` names the divisor, which must be positive and leave no remainder.
+dn_dim dn_divide_exactly(dn_op *op, dn_dim size, const char *what, dn_dim divisor);
+
+// `size` as [the number of groups in an attribute, the size of one].
+dn_shape dn_in_groups(dn_op *op, dn_dim size, const char *name, int64_t fallback);
+
+// The axes of the first input that an operator's other lists refer to: those listed, or else the first
+// `count`.
+typedef struct dn_axis_list {
+    int count, at[DN_MAX_RANK];
+} dn_axis_list;
+dn_axis_list dn_list_axes(dn_op *op, dn_ints listed, int count);
+
 // An input that must have one element, as a scalar. Exporters often give it the shape [1].
 dn_value dn_single(dn_op *op, const char *what, dn_value x);
 
@@ -38,5 +51,9 @@ dn_value dn_extend_rank(dn_value x, int rank);
 
 // A vector [C] in the type and shape of x [N, C, ...].
 dn_value dn_per_channel(dn_value vector, dn_value x);
+dn_value dn_channel_biased(dn_value x, dn_value bias); // x itself for NULL
+
+// 1 / sqrt(variance + epsilon), with the attribute or else the fallback.
+dn_value dn_inverse_deviation(dn_op *op, dn_value variance, double fallback);
 
 #endif

@@ -107,14 +107,11 @@ static void max_unpool(dn_op *op) {
     dn_value x = op->in[0], indices = op->in[1];
     dn_sliding sliding;
     if (!dn_read_transposed_window(op, dn_spatial_shape(x), dn_read_kernel(op), &sliding)) return;
-    dn_expect(op, dn_shapes_match(&x->shape, &indices->shape), "the indices %s do not match the input %s",
-              dn_shape_text(&indices->shape).text, dn_shape_text(&x->shape).text);
+    dn_expect_shape(op, "I", indices, x->shape);
     dn_shape shape = op->in[2] ? dn_shape_of_list(op, dn_read_dims(op, op->in[2]))
                                : dn_shape_join(dn_shape_part(x->shape, 0, 2), sliding.output);
     dn_value zeros = dn_expand(dn_like(x, 0), DN_SHAPE(dn_shape_count(&shape)));
-    int rank = dn_rank(x);
-    dn_value y =
-        dn_scatter(DN_REPLACE, zeros, dn_flatten(indices, 0, rank), dn_flatten(x, 0, rank), 0, DN_CHECKED);
+    dn_value y = dn_scatter(DN_REPLACE, zeros, dn_ravel(indices), dn_ravel(x), 0, DN_CHECKED);
     op->out[0] = dn_reshape(y, shape);
 }
 

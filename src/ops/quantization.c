@@ -3,7 +3,6 @@
 
 #include "graph/codes.h"
 #include "ops/operands.h"
-#include "ops/window.h"
 
 // A scale or zero point, made to broadcast against x: one value, one along `axis`, or one for each block.
 static dn_value spread(dn_op *op, const char *what, dn_value parameter, dn_value x) {
@@ -26,18 +25,14 @@ dn_value dn_quantized(dn_value steps, dn_value zero_point, dn_type type) {
     return dn_saturate(zero_point ? dn_add(whole, dn_cast(zero_point, steps->type)) : whole, type);
 }
 
-static dn_type optional_type(dn_op *op, const char *name, dn_type fallback) {
-    return dn_attr_int(op, name, 0) ? dn_attr_type(op, name, fallback) : fallback;
-}
-
 static void quantize_linear(dn_op *op) {
     dn_value x = op->in[0], scale = spread(op, "y_scale", op->in[1], x);
     dn_value zero_point = spread(op, "y_zero_point", op->in[2], x);
-    dn_type type = optional_type(op, "output_dtype", zero_point ? zero_point->type : DN_UINT8);
+    dn_type type = dn_attr_type(op, "output_dtype", zero_point ? zero_point->type : DN_UINT8);
     dn_expect(op, !zero_point || zero_point->type == type, "output_dtype is not the zero point's type");
 
     // The precision of the division decides the ties, so a half type is honoured.
-    dn_type precision = optional_type(op, "precision", scale->type);
+    dn_type precision = dn_attr_type(op, "precision", scale->type);
     if (!dn_is_half(precision) && precision != DN_FLOAT64) precision = DN_FLOAT32;
     dn_value steps = dn_div(dn_widen(dn_cast(x, precision)), dn_widen(dn_cast(scale, precision)));
     steps = dn_widen(dn_cast(steps, precision));
@@ -52,7 +47,7 @@ static void quantize_linear(dn_op *op) {
 static void dequantize_linear(dn_op *op) {
     dn_value x = op->in[0], scale = spread(op, "x_scale", op->in[1], x);
     dn_value steps = dn_centred(x, spread(op, "x_zero_point", op->in[2], x));
-    dn_type type = optional_type(op, "output_dtype", scale->type), real = dn_compute_type(type);
+    dn_type type = dn_attr_type(op, "output_dtype", scale->type), real = dn_compute_type(type);
     op->out[0] = dn_cast(dn_mul(dn_cast(steps, real), dn_cast(scale, real)), type);
 }
 

@@ -22,4 +22,9 @@ bool dn_find_quantity(dn_value x, int axis, dn_quantity *q);
 // The real matrix product, summed exactly. A vector of parameters is by a's rows, or by b's columns.
 dn_value dn_scaled_product(dn_op *op, dn_quantity a, dn_quantity b);
 
+// The node's convolution of x [N, C, spatial...] by w [M, C / group, kernel...], each less its zero point.
+// x's is a scalar, and w's a scalar or [M]. They and `bias` [M] may be NULL.
+dn_value dn_convolve_integers(dn_op *op, dn_value x, dn_value x_zero, dn_value w, dn_value w_zero,
+                              dn_value bias);
+
 #endif

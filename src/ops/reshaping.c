@@ -52,11 +52,8 @@ static void flatten(dn_op *op) {
 static void squeeze(dn_op *op) {
     dn_value x = op->in[0];
     dn_ints listed = dn_ints_either(op, "axes", 1);
-    dn_axes units = dn_shape_unit_axes(&x->shape);
-    dn_axes axes = listed.count ? dn_axis_set(op, listed, dn_rank(x)) : units;
-    dn_expect(op, !(axes & ~units), "cannot drop an axis of %s whose size is not 1",
-              dn_shape_text(&x->shape).text);
-    op->out[0] = dn_squeeze(x, axes);
+    op->out[0] =
+        dn_squeeze(x, listed.count ? dn_axis_set(op, listed, dn_rank(x)) : dn_shape_unit_axes(&x->shape));
 }
 
 static void unsqueeze(dn_op *op) {
@@ -116,18 +113,10 @@ static dn_dim block_size(dn_op *op) {
     return dn_expect_between(op, "blocksize", block, 1, 1 << 15) ? block : dn_fixed(1);
 }
 
-static dn_dim divide_exactly(dn_op *op, dn_dim size, dn_dim parts) {
-    dn_dim quotient = dn_dim_div(size, parts);
-    dn_expect(op, dn_dim_equal(dn_dim_mul(quotient, parts), size),
-              "blocks of %lld do not divide the size %lld", (long long)dn_dim_now(parts),
-              (long long)dn_dim_now(size));
-    return quotient;
-}
-
 static void depth_to_space(dn_op *op) {
     dn_value x = op->in[0];
     dn_dim b = block_size(op), n = dn_size(x, 0), h = dn_size(x, 2), w = dn_size(x, 3);
-    dn_dim c = divide_exactly(op, dn_size(x, 1), dn_dim_mul(b, b));
+    dn_dim c = dn_divide_exactly(op, dn_size(x, 1), "the square of blocksize", dn_dim_mul(b, b));
     if (dn_attr_choice(op, "mode", "DCR CRD"))
         x = dn_permute(dn_reshape(x, DN_SHAPE(n, c, b, b, h, w)), (int[]){0, 1, 4, 2, 5, 3});
     else
@@ -138,7 +127,8 @@ static void depth_to_space(dn_op *op) {
 static void space_to_depth(dn_op *op) {
     dn_value x = op->in[0];
     dn_dim b = block_size(op), n = dn_size(x, 0), c = dn_size(x, 1);
-    dn_dim h = divide_exactly(op, dn_size(x, 2), b), w = divide_exactly(op, dn_size(x, 3), b);
+    dn_dim h = dn_divide_exactly(op, dn_size(x, 2), "blocksize", b);
+    dn_dim w = dn_divide_exactly(op, dn_size(x, 3), "blocksize", b);
     x = dn_permute(dn_reshape(x, DN_SHAPE(n, c, h, b, w, b)), (int[]){0, 3, 5, 1, 2, 4});
     op->out[0] = dn_flatten(x, 1, 4);
 }

@@ -270,18 +270,10 @@ static dn_value resample(resizing *r, dn_value x) {
 
 static resizing start_resizing(dn_op *op) {
     dn_value x = op->in[0];
-    dn_ints axes = dn_attr_ints(op, "axes");
-    resizing r = {.op = op, .kind = dn_attr_interpolation(op, "nearest")};
-    if (!dn_expect(op, axes.count <= dn_rank(x), "has %d axes for a rank of %d", axes.count, dn_rank(x)))
-        return r;
-    r.count = axes.count ? axes.count : dn_rank(x);
-    dn_axes seen = 0;
-    for (int i = 0; i < r.count; i++) {
-        int axis = axes.count ? dn_axis(op, axes.at[i], dn_rank(x)) : i;
-        dn_expect(op, !dn_has_axis(seen, axis), "axis %d is given twice", axis);
-        seen |= dn_axis_bit(axis);
-        r.axes[i] = (resized_axis){.axis = axis, .from = dn_size(x, axis)};
-    }
+    dn_axis_list axes = dn_list_axes(op, dn_attr_ints(op, "axes"), dn_rank(x));
+    resizing r = {.op = op, .kind = dn_attr_interpolation(op, "nearest"), .count = axes.count};
+    for (int i = 0; i < r.count; i++)
+        r.axes[i] = (resized_axis){.axis = axes.at[i], .from = dn_size(x, axes.at[i])};
     return r;
 }
 

@@ -1,24 +1,6 @@
 // Cutting, joining and padding along axes.
 #include "ops/operands.h"
 
-// The axes that an operator's other lists refer to: those listed, or else the first `count`.
-typedef struct axis_list {
-    int count, at[DN_MAX_RANK];
-} axis_list;
-
-static axis_list read_axes(dn_op *op, dn_ints listed, int count) {
-    axis_list axes = {0};
-    dn_axes seen = 0;
-    if (listed.count) count = listed.count;
-    for (int i = 0; i < count; i++) {
-        int axis = dn_axis(op, listed.count ? listed.at[i] : i, dn_rank(op->in[0]));
-        if (!dn_expect(op, !dn_has_axis(seen, axis), "axis %d is listed twice", axis)) break;
-        seen |= dn_axis_bit(axis);
-        axes.at[axes.count++] = axis;
-    }
-    return axes;
-}
-
 // A negative bound counts from the end.
 static dn_dim clamp_bound(dn_dim bound, dn_dim size, int64_t least, dn_dim most) {
     if (dn_dim_negative(bound)) bound = dn_dim_add(bound, size);
@@ -38,7 +20,7 @@ static void slice(dn_op *op) {
     dn_value x = op->in[0];
     dn_expect(op, op->in[1] || dn_attr(op, "starts"), "the starts are missing");
     dn_dim_list starts = dn_dims_either(op, "starts", 1), ends = dn_dims_either(op, "ends", 2);
-    axis_list axes = read_axes(op, dn_ints_either(op, "axes", 3), starts.count);
+    dn_axis_list axes = dn_list_axes(op, dn_ints_either(op, "axes", 3), starts.count);
     dn_ints steps = dn_read_ints(op, op->in[4]);
     dn_expect_count(op, "starts", starts.count, axes.count);
     dn_expect_count(op, "ends", ends.count, axes.count);
@@ -101,7 +83,7 @@ static void pad(dn_op *op) {
     dn_value x = op->in[0];
     pad_mode mode = dn_attr_choice(op, "mode", "constant reflect edge wrap");
     dn_dim_list pads = dn_dims_either(op, dn_attr(op, "paddings") ? "paddings" : "pads", 1);
-    axis_list axes = read_axes(op, dn_read_ints(op, op->in[3]), dn_rank(x));
+    dn_axis_list axes = dn_list_axes(op, dn_read_ints(op, op->in[3]), dn_rank(x));
     dn_value fill = op->in[2] && !dn_shape_is_empty(&op->in[2]->shape)
                         ? dn_single(op, "constant_value", op->in[2])
                         : dn_like(x, dn_attr_real(op, "value", 0));
@@ -118,7 +100,7 @@ static void pad(dn_op *op) {
 static void center_crop_pad(dn_op *op) {
     dn_value x = op->in[0];
     dn_dim_list sizes = dn_read_dims(op, op->in[1]);
-    axis_list axes = read_axes(op, dn_attr_ints(op, "axes"), dn_rank(x));
+    dn_axis_list axes = dn_list_axes(op, dn_attr_ints(op, "axes"), dn_rank(x));
     if (!dn_expect_count(op, "shape", sizes.count, axes.count)) return;
     for (int i = 0; i < axes.count && dn_expect_between(op, "a size", sizes.at[i], 0, INT32_MAX); i++) {
         // The far end takes the odd element, whether it is added or cut.

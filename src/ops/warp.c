@@ -56,15 +56,6 @@ static void affine_grid(dn_op *op) {
     dn_give(op, grid);
 }
 
-// `count` as [the attribute's number of groups, the size of one].
-static dn_shape in_groups(dn_op *op, const char *name, dn_dim count) {
-    dn_dim groups = dn_fixed(dn_attr_int(op, name, 1)), each = dn_dim_div(count, groups);
-    dn_expect(op, groups.constant > 0 && dn_dim_equal(dn_dim_mul(groups, each), count),
-              "%s is %lld, which does not divide %lld channels", name, (long long)groups.constant,
-              (long long)dn_dim_now(count));
-    return DN_SHAPE(groups, each);
-}
-
 // Where each tap of each window falls along one axis before it is displaced, as [taps, windows].
 static dn_value regular_positions(dn_graph *g, const dn_sliding *sliding, dn_shape kernel, int axis) {
     const dn_window *w = &sliding->window;
@@ -82,8 +73,8 @@ static void deform_conv(dn_op *op) {
     dn_sliding sliding;
     if (!dn_read_window(op, dn_spatial_shape(x), kernel, &sliding)) return;
     int rank = kernel.rank;
-    dn_shape sets = in_groups(op, "offset_group", dn_size(x, 1)),
-             groups = in_groups(op, "group", dn_size(x, 1));
+    dn_shape sets = dn_in_groups(op, dn_size(x, 1), "offset_group", 1),
+             groups = dn_in_groups(op, dn_size(x, 1), "group", 1);
     dn_dim batch = dn_size(x, 0), taps = dn_fixed(sliding.taps), windows = dn_shape_count(&sliding.output);
     dn_shape samples = dn_shape_join(DN_SHAPE(batch, dn_dim_mul(sets.dims[0], taps)), sliding.output);
     dn_expect_shape(op, "W", w, dn_shape_with(w->shape, 1, groups.dims[1]));
@@ -103,10 +94,10 @@ static void deform_conv(dn_op *op) {
     if (mask) seen = dn_mul(seen, dn_reshape(dn_widen(mask), samples));
 
     seen = dn_reshape(seen, DN_SHAPE(batch, groups.dims[0], dn_dim_mul(groups.dims[1], taps), windows));
-    dn_value y =
-        dn_matmul(dn_unflatten(dn_flatten(w, 1, rank + 2), 0, in_groups(op, "group", dn_size(w, 0))), seen);
+    dn_value y = dn_matmul(
+        dn_unflatten(dn_flatten(w, 1, rank + 2), 0, dn_in_groups(op, dn_size(w, 0), "group", 1)), seen);
     y = dn_reshape(y, dn_shape_join(DN_SHAPE(batch, dn_size(w, 0)), sliding.output));
-    dn_give(op, bias ? dn_add(y, dn_per_channel(bias, y)) : y);
+    dn_give(op, dn_channel_biased(y, bias));
 }
 
 DN_FAMILY(warp) = {

@@ -26,9 +26,4 @@ dn_shape dn_read_kernel(dn_op *op);
 bool dn_read_window(dn_op *op, dn_shape input, dn_shape kernel, dn_sliding *sliding);
 bool dn_read_transposed_window(dn_op *op, dn_shape input, dn_shape kernel, dn_sliding *sliding);
 
-// The node's convolution of x [N, C, spatial...] by w [M, C / group, kernel...], each less its zero point.
-// x's is a scalar, and w's a scalar or [M]. They and `bias` [M] may be NULL.
-dn_value dn_convolve_integers(dn_op *op, dn_value x, dn_value x_zero, dn_value w, dn_value w_zero,
-                              dn_value bias);
-
 #endif
