@@ -21,7 +21,8 @@ typedef struct scope {
     dn_set names;
     dn_onnx_graph *graph; // that takes the nodes
     const dn_function *function;
-    const dn_attributes *arguments; // of the call
+    const struct scope *caller;
+    const dn_attributes *arguments; // of the call, as parsed
     int depth;
 } scope;
 
@@ -79,7 +80,7 @@ static int opset_of(const scope *s, const char *domain) {
     for (int k = !s->function; k < 2; k++)
         for (int i = 0; i < lists[k]->count; i++)
             if (!strcmp(lists[k]->items[i].domain, domain)) return lists[k]->items[i].version;
-    return 1;
+    return s->model->opsets.count ? DN_NO_OPSET : 1;
 }
 
 static bool add_node(scope *s, dn_onnx_node draft) {
@@ -100,7 +101,7 @@ static bool add_identity(scope *s, int from, int to) {
            add_node(s, node);
 }
 
-static dn_onnx_graph *link_graph(const scope *outer, const dn_onnx_graph *parsed);
+static dn_onnx_graph *link_graph(const scope *outer, const dn_onnx_graph *parsed, int depth);
 static bool link_nodes(scope *s, const dn_onnx_graph *parsed);
 
 static bool capture(const scope *s, dn_onnx_node *node, const dn_onnx_graph *subgraph, const dn_slots *read) {
@@ -112,19 +113,27 @@ static bool capture(const scope *s, dn_onnx_node *node, const dn_onnx_graph *sub
     return true;
 }
 
-static bool link_attributes(const scope *s, const dn_attributes *parsed, dn_onnx_node *node, bool is_call) {
+// What an attribute stands for, or NULL. `home` moves to the scope in which that was written.
+static const dn_attribute *dereference(const scope **home, const dn_attribute *attribute) {
+    const scope *s = *home;
+    if (!attribute || !attribute->reference) return attribute;
+    if (!s->function) return NULL;
+    *home = s->caller;
+    const dn_attribute *given = dereference(home, dn_find_attribute(s->arguments, attribute->reference));
+    if (given) return given;
+    *home = s;
+    return dn_find_attribute(&s->function->defaults, attribute->reference);
+}
+
+static bool link_attributes(const scope *s, const dn_attributes *parsed, dn_onnx_node *node) {
     for (int i = 0; i < parsed->count; i++) {
-        dn_attribute attribute = parsed->items[i];
-        if (attribute.reference) {
-            const dn_attribute *given =
-                s->function ? dn_find_attribute(s->arguments, attribute.reference) : NULL;
-            if (!given && s->function) given = dn_find_attribute(&s->function->defaults, attribute.reference);
-            if (!given) continue;
-            attribute = *given;
-            attribute.name = parsed->items[i].name;
-        }
-        if (attribute.graph && !is_call) {
-            const dn_onnx_graph *subgraph = attribute.graph = link_graph(s, attribute.graph);
+        const scope *home = s;
+        const dn_attribute *given = dereference(&home, &parsed->items[i]);
+        if (!given) continue;
+        dn_attribute attribute = *given;
+        attribute.name = parsed->items[i].name;
+        if (attribute.graph) {
+            const dn_onnx_graph *subgraph = attribute.graph = link_graph(home, attribute.graph, s->depth + 1);
             if (!subgraph) return false;
             for (int k = 0; k < subgraph->nodes.count; k++)
                 if (!capture(s, node, subgraph, &subgraph->nodes.items[k]->inputs) ||
@@ -151,9 +160,10 @@ static const dn_function *function_of(const scope *s, const dn_onnx_node *node) 
                                      : NULL;
 }
 
-static bool inline_call(scope *caller, const dn_onnx_node *call, const dn_function *function) {
-    scope s = {caller->model, caller->scratch,   caller->functions, .graph = caller->graph,
-               function,      &call->attributes, caller->depth + 1};
+static bool inline_call(scope *caller, const dn_onnx_node *call, const dn_attributes *arguments,
+                        const dn_function *function) {
+    scope s = {caller->model, caller->scratch, caller->functions, .graph = caller->graph,
+               function,      caller,          arguments,         caller->depth + 1};
     if (call->inputs.count > function->input_names.count ||
         call->outputs.count > function->output_names.count)
         return dn_fail(error_of(&s), DN_INVALID_MODEL,
@@ -191,8 +201,8 @@ static bool link_nodes(scope *s, const dn_onnx_graph *parsed) {
         dn_onnx_node node = {from->name, from->operator_name, from->domain};
         if (!resolve_all(s, node.name, &from->input_names, &node.inputs) ||
             !resolve_all(s, node.name, &from->output_names, &node.outputs) ||
-            !link_attributes(s, &from->attributes, &node, function) ||
-            !(function ? inline_call(s, &node, function) : add_node(s, node)))
+            !(function ? inline_call(s, &node, &from->attributes, function)
+                       : link_attributes(s, &from->attributes, &node) && add_node(s, node)))
             return false;
     }
     return true;
@@ -240,11 +250,11 @@ static bool link_outputs(scope *s, const dn_onnx_graph *parsed) {
     return true;
 }
 
-static dn_onnx_graph *link_graph(const scope *outer, const dn_onnx_graph *parsed) {
+static dn_onnx_graph *link_graph(const scope *outer, const dn_onnx_graph *parsed, int depth) {
     scope s = *outer;
     s.outer = outer;
     s.names = (dn_set){0};
-    s.depth++;
+    s.depth = depth;
     s.graph = dn_new(&s.model->arena, dn_onnx_graph, 1);
     bool linked = s.graph && link_inputs(&s, parsed) && link_nodes(&s, parsed) && link_outputs(&s, parsed) &&
                   dn_schedule(s.model, s.graph, s.scratch);
@@ -261,7 +271,7 @@ bool dn_onnx_link(dn_onnx_model *model) {
         (void)dn_set_add(&scratch, &functions, hash_function(f), f);
     }
     model->graph =
-        dn_failed(scratch.error) ? NULL : link_graph(&(scope){model, &scratch, &functions}, model->graph);
+        dn_failed(scratch.error) ? NULL : link_graph(&(scope){model, &scratch, &functions}, model->graph, 1);
     dn_arena_free(&scratch);
     return model->graph != NULL;
 }

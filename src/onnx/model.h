@@ -9,7 +9,8 @@ typedef struct dn_onnx_graph dn_onnx_graph;
 
 typedef DN_LIST(const char *) dn_names;
 typedef DN_LIST(int) dn_slots;
-#define DN_NO_SLOT (-1) // an optional input or output that is left out
+#define DN_NO_SLOT (-1)  // an optional input or output that is left out
+#define DN_NO_OPSET (-1) // the model imports other domains only
 
 // Old files do not say which field is meant, so each is kept, and a single value is a list of one.
 typedef struct dn_attribute {

@@ -15,6 +15,7 @@ typedef struct header {
     dn_payload *payload;
     bool is_external;
     dn_external external;
+    int64_t length; // of the external data; 0 if it is not stated
 } header;
 
 size_t dn_packed_bytes(const dn_tensor *tensor) {
@@ -44,14 +45,15 @@ static int64_t parse_decimal(const char *text) {
     return *text ? -1 : value;
 }
 
-static void parse_external_entry(dn_parser *p, dn_message message, dn_external *external) {
+static void parse_external_entry(dn_parser *p, dn_message message, header *h) {
     const char *key = "", *value = "";
     DN_FOR_FIELDS (f, message) {
         if (f.number == 1) key = dn_parse_string(p, f.bytes);
         if (f.number == 2) value = dn_parse_string(p, f.bytes);
     }
-    if (!strcmp(key, "location")) external->file = value;
-    if (!strcmp(key, "offset")) external->offset = parse_decimal(value);
+    if (!strcmp(key, "location")) h->external.file = value;
+    if (!strcmp(key, "offset")) h->external.offset = parse_decimal(value);
+    if (!strcmp(key, "length")) h->length = parse_decimal(value);
 }
 
 static header parse_header(dn_parser *p, dn_message message) {
@@ -63,7 +65,7 @@ static header parse_header(dn_parser *p, dn_message message) {
         case NAME: h.name = dn_parse_string(p, f.bytes); break;
         case RAW_DATA: h.raw = f.bytes; break;
         case DN_PAYLOAD_FIELD: h.payload = dn_stream_payload(p->stream, f.value); break;
-        case EXTERNAL_DATA: parse_external_entry(p, f.bytes, &h.external); break;
+        case EXTERNAL_DATA: parse_external_entry(p, f.bytes, &h); break;
         case LOCATION: h.is_external = f.value == 1; break;
         default: break;
         }
@@ -92,14 +94,19 @@ static bool allocate_data(dn_parser *p, dn_tensor *tensor) {
     return tensor->data != NULL;
 }
 
+static bool check_size(dn_parser *p, const dn_tensor *tensor, int64_t given) {
+    size_t needed = dn_packed_bytes(tensor);
+    return given == (int64_t)needed ||
+           dn_fail(p->arena->error, DN_INVALID_MODEL, "%s %s takes %zu bytes, but the file has %lld",
+                   dn_type_name(tensor->type), dn_dims_text(tensor->rank, tensor->dims).text, needed,
+                   (long long)given);
+}
+
 static bool fill(dn_parser *p, dn_tensor *tensor, const header *h, dn_message message) {
     dn_payload *payload = h->payload && h->payload->data ? h->payload : NULL;
-    size_t needed = dn_packed_bytes(tensor), raw_size = h->raw.at ? dn_message_size(h->raw) : 0;
+    size_t raw_size = h->raw.at ? dn_message_size(h->raw) : 0;
     size_t given = payload ? payload->size : raw_size ? raw_size : read_list(message, tensor->type, NULL);
-    if (given != needed)
-        return dn_fail(p->arena->error, DN_INVALID_MODEL, "%s %s takes %zu bytes, but the file has %zu",
-                       dn_type_name(tensor->type), dn_dims_text(tensor->rank, tensor->dims).text, needed,
-                       given);
+    if (!check_size(p, tensor, (int64_t)given)) return false;
     if (payload && payload->is_deposited) {
         // One that is left behind fails the load.
         if (!dn_depot_takes(&p->stream->depot, tensor->type, given)) return false;
@@ -145,6 +152,7 @@ dn_initializer dn_parse_tensor(dn_parser *p, dn_message message) {
     dn_tensor *tensor = new_shell(p, (dn_type)h.type, h.rank, h.dims);
     if (tensor) (void)dn_push(p->arena, &p->model->places, (dn_tensor_place){message.at, tensor});
     if (tensor && h.is_external) {
+        if (h.length) check_size(p, tensor, h.length);
         h.external.tensor = tensor;
         h.external.name = h.name;
         (void)dn_push(p->arena, &p->model->externals, h.external);

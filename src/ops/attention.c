@@ -7,6 +7,8 @@
 
 // ---- Softmax attention
 
+enum { ANY_WINDOW = 1 << 30 }; // so wide that it hides nothing
+
 static dn_value scaled_scores(dn_op *op, dn_value q, dn_value k) {
     return dn_scores(q, k, dn_attr_real(op, "scale", dn_default_scale(q)));
 }
@@ -22,14 +24,23 @@ static dn_value apply_mask(dn_op *op, dn_value scores, dn_value mask) {
     return boolean ? dn_keep_where(mask, scores) : dn_add(scores, mask);
 }
 
-static dn_value hide_keys(dn_op *op, dn_value scores, dn_dim past) {
-    dn_value query = dn_coordinate(op->g, scores->shape, 2), key = dn_coordinate(op->g, scores->shape, 3);
-    dn_value mask = op->in[3], lengths = op->in[6];
+// A query's place among the keys follows the past, or else ends where the unpadded keys do.
+static dn_value hide_keys(dn_op *op, dn_value scores) {
+    dn_value place = dn_coordinate(op->g, scores->shape, 2), key = dn_coordinate(op->g, scores->shape, 3);
+    dn_value mask = op->in[3], past = op->in[4], lengths = op->in[6];
     if (mask) scores = apply_mask(op, scores, mask);
-    if (dn_attr_int(op, "is_causal", 0))
-        scores = dn_keep_where(dn_less_equal(key, dn_add(query, dn_from_dim(op->g, DN_INT32, past))), scores);
-    if (lengths && dn_expect_shape(op, "nonpad_kv_seqlen", lengths, DN_SHAPE(dn_size(scores, 0))))
-        scores = dn_keep_where(dn_less(dn_cast(key, lengths->type), dn_along_axis(lengths, 0, 4)), scores);
+    if (past) place = dn_add(place, dn_from_dim(op->g, DN_INT32, dn_size(past, 2)));
+    if (lengths && dn_expect_shape(op, "nonpad_kv_seqlen", lengths, DN_SHAPE(dn_size(scores, 0)))) {
+        lengths = dn_along_axis(dn_as_int32(lengths), 0, 4);
+        scores = dn_keep_where(dn_less(key, lengths), scores);
+        if (!past) place = dn_add(place, dn_sub(lengths, dn_from_dim(op->g, DN_INT32, dn_size(scores, 2))));
+    }
+    int64_t left = dn_attr_int(op, "left_window_size", -1);
+    int64_t right = dn_attr_int(op, "is_causal", 0) ? 0 : dn_attr_int(op, "right_window_size", -1);
+    if (left >= 0 && left < ANY_WINDOW)
+        scores = dn_keep_where(dn_less_equal(place, dn_plus(key, (double)left)), scores);
+    if (right >= 0 && right < ANY_WINDOW)
+        scores = dn_keep_where(dn_less_equal(key, dn_plus(place, (double)right)), scores);
     return scores;
 }
 
@@ -49,8 +60,10 @@ static void attention(dn_op *op) {
     op->out[2] = v = past_v ? dn_join(past_v, v, 2) : v;
 
     dn_value scores = scaled_scores(op, q, k), capped = dn_cap_scores(op, scores);
-    dn_value masked = hide_keys(op, capped, past_k ? dn_size(past_k, 2) : dn_fixed(0));
+    dn_value masked = hide_keys(op, capped);
     dn_value weights = dn_softmax(masked, dn_axis_bit(3));
+    // A query that sees no key gives zeros. The planner knows this spelling.
+    if (masked != capped) weights = dn_where(dn_unary(DN_IS_NAN, weights), dn_like(weights, 0), weights);
     dn_value y = dn_grouped_matmul(weights, dn_cast(v, weights->type));
     op->out[0] = dn_cast(packed ? dn_merge_heads(y) : y, q->type);
     op->out[3] = dn_cast((dn_value[]){scores, capped, masked, weights}[shown], q->type);

@@ -195,10 +195,18 @@ static placing place_tokens(dn_op *op, dn_value q) {
     return p;
 }
 
-// The past up to each sequence's start, then the new rows, then zeros.
+// A first prompt counts on from the first of any position_ids.
+static dn_value token_positions(dn_op *op, const placing *p, dn_dim tokens) {
+    dn_value given = op->in[POSITIONS];
+    if (given && !dn_dim_equal(p->total, tokens)) return given;
+    return count_from(given ? dn_pick(dn_ravel(given), 0, dn_fixed(0)) : p->starts, tokens);
+}
+
+// The past up to each sequence's start, then the new rows, then zeros. A layer that shares another's cache
+// has no new rows, and finds this run's tokens in the past.
 static dn_value update_cache(dn_op *op, const placing *p, dn_value past, dn_value rows) {
     dn_value both = past ? dn_join(past, rows, 2) : rows;
-    if (p->appends) return both;
+    if (p->appends || rows->kind == DN_EMPTY) return both;
     dn_dim held = past ? dn_size(past, 2) : dn_fixed(0);
     dn_value at = dn_along_axis(dn_iota(op->g, dn_dim_max(p->total, held)), 2, 4);
     dn_value row = dn_sub(at, dn_along_axis(p->starts, 0, 4));
@@ -255,11 +263,13 @@ static void group_query_attention(dn_op *op) {
     read_grouped_heads(op, qkv);
     if (dn_op_failed(op) || !dn_check_heads(op, qkv[QUERY], qkv[KEY], qkv[VALUE])) return;
 
-    placing p = place_tokens(op, qkv[QUERY]);
     dn_dim tokens = dn_size(qkv[QUERY], 2);
-    dn_value positions = in[POSITIONS] ? in[POSITIONS] : count_from(p.starts, tokens);
-    for (int i = QUERY; i <= KEY && rotates; i++)
-        qkv[i] = rotate_at(op, qkv[i], positions, in + COSINES, "rotary_interleaved");
+    bool has_keys = qkv[KEY]->kind != DN_EMPTY;
+    dn_support(op, !has_keys || dn_dim_equal(dn_size(qkv[KEY], 2), tokens),
+               "the key must be as long as the query, or empty");
+    placing p = place_tokens(op, qkv[QUERY]);
+    for (int i = QUERY; i <= (has_keys ? KEY : QUERY) && rotates; i++)
+        qkv[i] = rotate_at(op, qkv[i], token_positions(op, &p, tokens), in + COSINES, "rotary_interleaved");
     for (int i = KEY; i <= VALUE; i++) {
         op->out[i] = update_cache(op, &p, in[PAST_KEY + i - KEY], qkv[i]);
         qkv[i] = dn_narrow(op->out[i], 2, dn_fixed(0), p.total);

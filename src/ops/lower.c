@@ -59,8 +59,8 @@ static void lower_node(dn_lowering *l, const dn_onnx_node *node) {
         if (node->inputs.items[i] != DN_NO_SLOT) in[i] = value_of(l, node->inputs.items[i]);
     if (dn_failed(g->error)) return;
 
-    dn_op op = {g,         node, node->opset, row->variant, node->inputs.count, node->outputs.count, in,
-                in + room, l};
+    int opset = node->opset == DN_NO_OPSET ? DN_NEWEST_OPSET : node->opset; // as onnxruntime does
+    dn_op op = {g, node, opset, row->variant, node->inputs.count, node->outputs.count, in, in + room, l};
     const dn_source *outer = g->source;
     g->source = &entry->source;
     check_inputs(&op, row);

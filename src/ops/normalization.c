@@ -111,11 +111,16 @@ static void rms_normalization(dn_op *op) {
     op->out[1] = stashed(op, inverse);
 }
 
+// onnxruntime had it before opset 9, with across_channels and normalize_variance.
 static void mean_variance_normalization(dn_op *op) {
+    static const int64_t USUAL[] = {0, 2, 3, 1};
     dn_value x = dn_widen(op->in[0]);
-    dn_ints axes = dn_attr(op, "axes") ? dn_attr_ints(op, "axes") : (dn_ints){3, (const int64_t[]){0, 2, 3}};
+    dn_ints axes = dn_attr(op, "axes") ? dn_attr_ints(op, "axes")
+                                       : (dn_ints){dn_attr_int(op, "across_channels", 0) ? 4 : 3, USUAL};
     moments m = moments_of(x, dn_axis_set(op, axes, dn_rank(x)));
-    dn_give(op, dn_div(m.centered, dn_plus(dn_sqrt(m.variance), 1e-9)));
+    dn_give(op, dn_attr_int(op, "normalize_variance", 1)
+                    ? dn_div(m.centered, dn_plus(dn_sqrt(m.variance), 1e-9))
+                    : m.centered);
 }
 
 static void lp_normalization(dn_op *op) {
@@ -154,7 +159,7 @@ DN_FAMILY(normalization) = {
     {"LRN", 1, 1, 1, local_response_normalization},
     {"LayerNormalization", 1, 2, 3, layer_normalization}, // onnxruntime had it before opset 17
     {"LpNormalization", 1, 1, 1, lp_normalization},
-    {"MeanVarianceNormalization", 9, 1, 1, mean_variance_normalization},
+    {"MeanVarianceNormalization", 1, 1, 1, mean_variance_normalization},
     {"RMSNormalization", 23, 2, 2, rms_normalization},
     {"SimplifiedLayerNormalization", 1, 2, 2, rms_normalization},
     {0},

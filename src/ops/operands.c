@@ -53,6 +53,11 @@ dn_value dn_as_real(dn_value x) {
     return dn_cast(x, dn_type_bits(x->type) >= 32 ? DN_FLOAT64 : DN_FLOAT32);
 }
 
+dn_value dn_as_int32(dn_value x) {
+    if (x->type == DN_INT32) return x;
+    return dn_cast(dn_clamp(x, dn_like(x, INT32_MIN), dn_like(x, INT32_MAX)), DN_INT32);
+}
+
 dn_value dn_saturate(dn_value x, dn_type type) {
     if (type == dn_compute_type(type)) return dn_cast(x, type); // which saturates an integer itself
     dn_value low = dn_cast(dn_scalar(x->graph, type, dn_type_lowest(type)), x->type);

@@ -28,6 +28,9 @@ dn_value dn_single(dn_op *op, const char *what, dn_value x);
 // x in float32 or float64, for a formula that is more than its type's arithmetic can do.
 dn_value dn_as_real(dn_value x);
 
+// An integer x as int32, with what is beyond that range moved to its ends.
+dn_value dn_as_int32(dn_value x);
+
 // A real x in `type`, with what is beyond that type's range moved to its ends.
 dn_value dn_saturate(dn_value x, dn_type type);
 

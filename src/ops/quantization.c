@@ -140,7 +140,7 @@ static dn_value integer_product(dn_op *op, dn_value a, dn_value a_zero, dn_value
 
 dn_value dn_scaled_product(dn_op *op, dn_quantity a, dn_quantity b) {
     dn_value sums = integer_product(op, a.codes, a.zero_point, b.codes, b.zero_point);
-    dn_value scale = dn_mul(dn_widen(per_row(a.scale)), dn_widen(align(b.scale, 0)));
+    dn_value scale = dn_mul(dn_widen(a.scale), dn_widen(align(b.scale, 0)));
     return dn_mul(dn_cast(sums, scale->type), dn_expand(scale, sums->shape));
 }
 
@@ -165,7 +165,7 @@ static void qgemm(dn_op *op) {
     dn_value scale = dn_times(dn_mul(in[LEFT_SCALE], in[RIGHT_SCALE]), dn_attr_real(op, "alpha", 1));
     if (in[Y_SCALE]) scale = dn_div(scale, in[Y_SCALE]);
     dn_value y = dn_mul(dn_cast(sums, scale->type), dn_expand(scale, sums->shape));
-    op->out[0] = in[Y_SCALE] ? dn_quantized(y, in[Y_ZERO], (in[Y_ZERO] ? in[Y_ZERO] : a)->type) : y;
+    op->out[0] = in[Y_ZERO] ? dn_quantized(y, in[Y_ZERO], in[Y_ZERO]->type) : y;
 }
 
 static void matmul_integer_to_float(dn_op *op) {

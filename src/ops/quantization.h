@@ -19,7 +19,8 @@ dn_quantity dn_quantize_dynamically(dn_value x);
 // must be scalars, or vectors along `axis` unless that is negative.
 bool dn_find_quantity(dn_value x, int axis, dn_quantity *q);
 
-// The real matrix product, summed exactly. A vector of parameters is by a's rows, or by b's columns.
+// The real matrix product, summed exactly. The scales broadcast against it. A vector of zero points is by a's
+// rows, or by b's columns.
 dn_value dn_scaled_product(dn_op *op, dn_quantity a, dn_quantity b);
 
 // The node's convolution of x [N, C, spatial...] by w [M, C / group, kernel...], each less its zero point.

@@ -114,8 +114,7 @@ static void center_crop_pad(dn_op *op) {
 static void trilu(dn_op *op) {
     dn_value x = op->in[0];
     if (!dn_expect_rank(op, "the input", x, 2, DN_MAX_RANK)) return;
-    dn_value k = op->in[1] ? dn_single(op, "k", op->in[1]) : dn_integer(op->g, DN_INT32, 0);
-    if (k->type != DN_INT32) k = dn_cast(dn_clamp(k, dn_like(k, INT32_MIN), dn_like(k, INT32_MAX)), DN_INT32);
+    dn_value k = op->in[1] ? dn_as_int32(dn_single(op, "k", op->in[1])) : dn_integer(op->g, DN_INT32, 0);
     int columns = dn_rank(x) - 1;
     dn_value diagonal =
         dn_sub(dn_coordinate(op->g, x->shape, columns), dn_coordinate(op->g, x->shape, columns - 1));

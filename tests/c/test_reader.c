@@ -160,8 +160,8 @@ TEST(deep_nesting_is_refused) {
 // y = x * a + b, where the two overlap in one file, or lie in two.
 static message external_model(const char *first_file, const char *second_file, const char *offset) {
     message g = {0};
-    add_external_weight(&g, "a", "2", first_file, offset);
-    add_external_weight(&g, "b", "2", second_file, "4");
+    add_external_weight(&g, "a", "2", first_file, offset, "8");
+    add_external_weight(&g, "b", "2", second_file, "4", "8");
     add_node(&g, "Mul", "x,a", "product");
     add_node(&g, "Add", "product,b", "y");
     return with_ends(g);
@@ -191,6 +191,9 @@ TEST(external_data_that_is_short_is_refused) {
     assert_refused(external_model("w", "w", "-8"), DATA, DN_INVALID_MODEL, "offset is not a number");
     assert_refused(external_model("w", "w", "99999999999999999999999"), DATA, DN_INVALID_MODEL,
                    "offset is not a number");
+    message shorter = {0};
+    add_external_weight(&shorter, "y", "3", "w", "0", "8");
+    assert_refused(with_ends(shorter), DATA, DN_INVALID_MODEL, "takes 12 bytes, but the file has 8");
 }
 
 // The loader only names files, so nothing here is opened.

@@ -128,10 +128,10 @@ void add_random_weight(message *graph, const char *name, const char *sizes) {
 }
 
 void add_external_weight(message *graph, const char *name, const char *sizes, const char *file,
-                         const char *offset) {
+                         const char *offset, const char *length) {
     message tensor = tensor_header(name, DN_FLOAT32, sizes);
-    const char *entries[][2] = {{"location", file}, {"offset", offset}};
-    for (int i = 0; i < 2; i++) {
+    const char *entries[][2] = {{"location", file}, {"offset", offset}, {"length", length}};
+    for (int i = 0; i < 3; i++) {
         message entry = {0};
         put_text(&entry, 1, entries[i][0]);
         put_text(&entry, 2, entries[i][1]);

@@ -27,7 +27,7 @@ void add_float(message *graph, const char *name, float value);
 // float32, from 0.25 to 1.25, and the same for the same sizes.
 void add_random_weight(message *graph, const char *name, const char *sizes);
 void add_external_weight(message *graph, const char *name, const char *sizes, const char *file,
-                         const char *offset);
+                         const char *offset, const char *length);
 
 // add_node(&graph, "Concat", "a,b", "c", integers("axis", "0"))
 #define add_node(graph, op, inputs, ...) add_node_with(graph, op, inputs, __VA_ARGS__, (message){0})

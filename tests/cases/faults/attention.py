@@ -1,10 +1,10 @@
-"""Attention as exporters spell it out, and near misses that must not be taken for it."""
+"""Attention as exporters spell it out, near misses that must not be taken for it, and its operators."""
 
 import numpy as np
 
 from .. import numpy_ops as ops
 from ..checked import Collection
-from ..graph import Graph
+from ..graph import Graph, Operand
 from ..layout import Array
 
 case = Collection()
@@ -99,3 +99,85 @@ def attention_over_the_queries(g: Graph) -> None:
     q, k, v = heads(g)
     node, scores = products(g, q, k)
     g.expect(g.MatMul(g.Softmax(node, axis=2), v), ops.softmax(scores, 2) @ v)
+
+
+def attended(q: Array, k: Array, v: Array, visible: Array) -> Array:
+    """A query that sees no key gives zeros."""
+    k, v = (x.repeat(q.shape[1] // x.shape[1], 1) for x in (k, v))
+    scores = q.astype(float) @ k.swapaxes(2, 3) / np.sqrt(q.shape[3])
+    return np.nan_to_num(ops.softmax(np.where(visible, scores, -np.inf), -1)) @ v
+
+
+@case()
+def attention_operator_zeroes_a_masked_row(g: Graph) -> None:
+    g.opset = 23
+    q, k, v = g.data(2, 4, 3, 8), g.data(2, 2, g.vary(5, 9), 8), g.data(2, 2, g.vary(5, 9), 8)
+    mask = g.data(3, k.shape[2], dtype=bool)
+    mask[1] = False
+    g.expect(g.Attention(q, k, v, mask), attended(q, k, v, mask))
+
+
+@case()
+def attention_operator_ends_at_the_unpadded_keys(g: Graph) -> None:
+    g.opset = 24
+    q, k, v = g.data(2, 2, g.vary(3, 1), 8), g.data(2, 2, 7, 8), g.data(2, 2, 7, 8)
+    lengths, queries = g.input([g.vary(2, 7), 5]), q.shape[2]
+    places = lengths.reshape(2, 1, 1, 1) - queries + np.arange(queries)[:, None]
+    y = g.Attention(q, k, v, None, None, None, lengths, is_causal=1)
+    g.expect(y, attended(q, k, v, np.arange(7) <= places))
+
+
+@case(causal=dict(causal=1, right=0), both_sides=dict(causal=0, right=1))
+def attention_operator_in_a_window(g: Graph, causal: int, right: int) -> None:
+    g.opset = 25
+    q, k, v = (g.data(1, 2, 4, 8) for _ in "qkv")
+    past = [g.data(1, 2, g.vary(3, 6), 8) for _ in "kv"]
+    window = {"left_window_size": 2} | ({"is_causal": 1} if causal else {"right_window_size": right})
+    y, *present = g.Attention(q, k, v, None, *past, outputs=3, **window)
+    k, v = (np.concatenate(parts, 2) for parts in zip(past, (k, v), strict=True))
+    ahead = np.arange(k.shape[2]) - np.arange(k.shape[2])[-4:, None]
+    g.expect(y, attended(q, k, v, (ahead >= -2) & (ahead <= right)))
+    g.expect(present[0], k)
+    g.expect(present[1], v)
+
+
+def rotated(x: Array, angles: Array) -> Array:
+    a, b = np.split(x, 2, -1)
+    return np.concatenate(
+        [a * np.cos(angles) - b * np.sin(angles), a * np.sin(angles) + b * np.cos(angles)], -1
+    )
+
+
+def grouped(
+    g: Graph, *inputs: Operand, total: int, angles: Array, positions: Array | None = None
+) -> list[str]:
+    """GroupQueryAttention of one rotated head of 16."""
+    lengths = g.input([total - 1], np.int32), g.input(total, np.int32)
+    options = {"domain": "com.microsoft", "num_heads": 1, "kv_num_heads": 1, "do_rotary": 1}
+    return g.GroupQueryAttention(
+        *inputs, *lengths, np.cos(angles), np.sin(angles), positions, outputs=3, **options
+    )
+
+
+@case()
+def grouped_attention_shares_a_cache(g: Graph) -> None:
+    """A layer with no keys of its own finds this run's in the past."""
+    tokens, total = g.vary((4, 4), (1, 5), (2, 7))
+    q, nothing, angles = g.data(1, tokens, 16), g.data(1, 0, 16), g.model_random.uniform(0, 3, (9, 8))
+    k, v = g.data(1, 1, total, 16), g.data(1, 1, total, 16)
+    y, *present = grouped(g, q, nothing, nothing, k, v, total=total, angles=angles)
+    q = rotated(q, angles[total - tokens : total])
+    g.expect(y, attended(q[None], k, v, np.tri(total, dtype=bool)[-tokens:])[0])
+    g.expect(present[0], k)
+    g.expect(present[1], v)
+
+
+@case()
+def grouped_attention_counts_a_prompt_from_its_first_position(g: Graph) -> None:
+    q, k, v = (g.data(1, 4, 16) for _ in "qkv")
+    positions, angles = g.input([[2, 0, 1, 7]]), g.model_random.uniform(0, 3, (9, 8))
+    y, *present = grouped(g, q, k, v, None, None, total=4, angles=angles, positions=positions)
+    q, k = (rotated(x, angles[2:6])[None] for x in (q, k))
+    g.expect(y, attended(q, k, v[None], np.tri(4, dtype=bool))[0])
+    g.expect(present[0], k)
+    g.expect(present[1], v[None])

@@ -186,3 +186,19 @@ def matmul_by_blocked_4_bit_weights(g: Graph, dtype: type, low: int) -> None:
     w, zero = (g.constant(g.model_random.integers(low, low + 16, (rows, 7)), dtype) for rows in (35, 3))
     expected = x @ ((w.astype(int) - zero.astype(int).repeat(16, 0)[:35]) * scale.repeat(16, 0)[:35])
     g.expect(g.MatMul(x, g.DequantizeLinear(w, scale, zero, axis=0, block_size=16)), expected)
+
+
+@case(by_column=dict(shape=[5]), by_row=dict(shape=[5, 1]))
+def integer_product_with_its_scales_swapped(g: Graph, shape: list[int]) -> None:
+    a, b = g.input(g.data_random.integers(0, 99, (5, 9)), np.uint8), g.weights(9, 5, dtype=np.uint8)
+    scales = g.weights(*shape)
+    y = g.MatMulIntegerToFloat(a, b, scales, 0.5, domain="com.microsoft")
+    g.expect(y, a.astype(int) @ b * scales / 2)
+
+
+@case()
+def qgemm_with_no_zero_point_gives_floats(g: Graph) -> None:
+    a, b = g.data(3, 9, dtype=np.uint8), g.weights(9, 5, dtype=np.uint8)
+    zero = g.constant(0, np.uint8)
+    y = g.QGemm(a, 0.5, zero, b, 0.25, zero, None, 2.0, domain="com.microsoft")
+    g.expect(y, a.astype(int) @ b / 16)

@@ -98,3 +98,27 @@ def first_opset_of_cast_and_tile(g: Graph) -> None:
     x = g.data(2, g.vary(3, 4))
     g.expect(g.Cast(x, to="DOUBLE"), x, np.float64)
     g.expect(g.Tile(x, 3.0, 1.0), np.tile(x, (1, 3)))
+
+
+@case(by_channel=dict(across=0, scaled=0), across_channels=dict(across=1, scaled=1))
+def mean_variance_norm_before_opset_9(g: Graph, across: int, scaled: int) -> None:
+    g.opset = 8
+    x, axes = g.data(2, 3, 4, g.vary(5, 2)), (0, 1, 2, 3) if across else (0, 2, 3)
+    y = (x - x.mean(axes, keepdims=True)) / (x.std(axes, keepdims=True) if scaled else 1)
+    g.expect(g.MeanVarianceNormalization(x, across_channels=across, normalize_variance=scaled), y)
+
+
+@case()
+def default_domain_not_imported(g: Graph) -> None:
+    """Its newest opset is meant, whose Softmax covers the last axis alone."""
+    g.rewrite = lambda model: model.opset_import[0].CopyFrom(onnx.helper.make_opsetid("com.microsoft", 1))
+    x = g.data(2, 3, 4)
+    g.expect(g.Softmax(x), np.exp(x) / np.exp(x).sum(2, keepdims=True))
+
+
+@case()
+def resize_aligns_corners_at_a_fractional_length(g: Graph) -> None:
+    x = g.data(2, g.vary(4, 9))
+    places = np.linspace(0, x.shape[1] - 1, int(0.6 * x.shape[1]))
+    y = g.Resize(x, None, [1.0, 0.6], mode="linear", coordinate_transformation_mode="align_corners")
+    g.expect(y, [np.interp(places, range(len(row)), row) for row in x])

@@ -54,6 +54,17 @@ def functions() -> Iterator[Case]:
         lambda c, x: -(x + 2) if c else 5 - x,
         *((c, [1, 2]) for c in (True, False)),
     )
+    yield parsed(
+        f"""function_given_a_graph (bool c, float[2] x, float[2] other) => (float[2] y) {{
+            y = local.Outer<chosen = t () => (float[2] r) {{ r = Neg(x) }}>(c, other)
+        }}
+        {LOCAL} Outer <chosen> (c, x) => (y) {{ y = local.Inner<branch: graph = @chosen>(c, x) }}
+        {LOCAL} Inner <branch> (c, x) => (y) {{
+            y = If(c) <then_branch: graph = @branch, else_branch = f () => (float[2] r) {{ r = Abs(x) }}>
+        }}""",
+        lambda c, x, other: -x if c else abs(other),  # the graph reads its author's x, not the function's
+        *((c, [1, 2], [-3, 4]) for c in (True, False)),
+    )
 
 
 def defaults() -> Iterator[Case]:
