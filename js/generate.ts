@@ -1,6 +1,7 @@
 // Text generation: checks the caller's options, and takes tokens from the core until one of them says to stop.
 import { type InferenceSession as Common, Tensor } from 'onnxruntime-common';
-import { cancellation, nextTask } from './platform.js';
+import { checkKind, checkNumber, checkReal, checkSignal, checkWhole, refuseRest } from './checks.js';
+import { pacer } from './platform.js';
 import { checkFeeds, InferenceSession } from './session.js';
 import type { Sampling } from './wasm/generator.js';
 
@@ -22,43 +23,30 @@ export interface GenerateOptions {
   signal?: AbortSignal;
 }
 
-const MOST_INT32 = 2 ** 31 - 1;
-
-function check(name: string, value: number, isValid: boolean, rule: string): void {
-  if (typeof value !== 'number' || !isValid) throw new RangeError(`${name} must be ${rule}, not ${String(value)}`);
-}
-
 function toTokens(name: string, list: Iterable<number | bigint>): number[] {
-  if (typeof list !== 'object' || !list?.[Symbol.iterator]) throw new TypeError(`${name} must be a list of tokens`);
-  return Array.from(list, (item) => {
-    const token = typeof item === 'bigint' ? Number(item) : item;
-    check(
-      `each token of ${name}`,
-      token,
-      Number.isInteger(token) && token >= 0 && token <= MOST_INT32,
-      'a whole number from 0',
-    );
-    return token;
-  });
+  checkKind(name, 'a list of tokens', typeof list === 'object' && list?.[Symbol.iterator]);
+  return Array.from(list, (item) =>
+    checkWhole(`each token of ${name}`, typeof item === 'bigint' ? Number(item) : item, 0),
+  );
 }
 
-function toSampling(options: GenerateOptions): Sampling {
+function toSampling(options: Partial<Sampling>): Sampling {
   const draws = options.topK !== undefined || options.topP !== undefined;
   const {
     temperature = Number(draws),
     topK = Infinity,
     topP = 1,
     seed = Math.floor(Math.random() * 2 ** 53),
+    ...rest
   } = options;
-  check('temperature', temperature, temperature >= 0 && Number.isFinite(temperature), 'a finite number from 0');
-  check('topK', topK, topK >= 1 && Math.floor(topK) === topK, 'a whole number from 1');
-  check('topP', topP, topP > 0 && topP <= 1, 'above 0 and at most 1');
-  check('seed', seed, Number.isSafeInteger(seed), 'an integer');
-  return { temperature, topK: topK > MOST_INT32 ? 0 : topK, topP, seed };
+  refuseRest("generate's options object", rest);
+  return {
+    temperature: checkReal('temperature', temperature),
+    topK: checkWhole('topK', topK, 1, Infinity) < 2 ** 31 ? topK : 0,
+    topP: checkNumber('topP', topP, 'above 0 and at most 1', (share) => share > 0 && share <= 1),
+    seed: checkNumber('seed', seed, 'an integer', Number.isSafeInteger),
+  };
 }
-
-/** A step on the CPU never waits, so after this long the page is given a turn, in which it may also abort. */
-const BUSY_MILLISECONDS = 12;
 
 /**
  * The tokens that follow a prompt, from a decoder with Hugging Face's names for its inputs and outputs. For an
@@ -69,28 +57,25 @@ export async function* generate(
   prompt: Iterable<number | bigint>,
   options: GenerateOptions = {},
 ): AsyncGenerator<number, void, undefined> {
-  if (!(session instanceof InferenceSession))
-    throw new TypeError("generate's first argument must be an InferenceSession");
-  const { feeds = {}, maxTokens = Infinity, stopTokens = [], signal } = options;
+  checkKind("generate's first argument", 'an InferenceSession', session instanceof InferenceSession);
+  const { feeds = {}, maxTokens = Infinity, stopTokens = [], signal, ...sampling } = options;
   const tokens = toTokens('the prompt', prompt);
   const stops = new Set(toTokens('stopTokens', stopTokens));
   if (!tokens.length) throw new RangeError('the prompt must have at least one token');
-  check('maxTokens', maxTokens, maxTokens >= 0 && Math.floor(maxTokens) === maxTokens, 'a whole number from 0');
+  checkWhole('maxTokens', maxTokens, 0, Infinity);
 
   // biome-ignore lint/complexity/useLiteralKeys: it is private to callers
   const generation = await session['handler'].generate(
     checkFeeds(feeds),
     new Tensor('int32', tokens),
-    toSampling(options),
+    toSampling(sampling),
   );
   try {
-    let rested = performance.now();
+    // A step on the CPU never waits, so without a rest the signal could not fire.
+    const rest = pacer();
     for (let count = 0; count < maxTokens; count++) {
-      if (performance.now() - rested > BUSY_MILLISECONDS) {
-        await nextTask();
-        rested = performance.now();
-      }
-      if (signal?.aborted) throw cancellation('generating', signal);
+      await rest();
+      checkSignal('generating', signal);
       const token = await generation.next();
       yield token;
       if (stops.has(token)) return;

@@ -8,9 +8,12 @@ import { listBackends } from './providers.js';
 import { InferenceSession } from './session.js';
 import { Trainer } from './train/trainer.js';
 
-export type { Env, OnnxValue, TensorConstructor, TypedTensor } from 'onnxruntime-common';
+export type * from 'onnxruntime-common';
+export type { BackendName } from './backends.js';
 export type { GenerateOptions } from './generate.js';
+export type { CachedFile } from './load/cache.js';
+export type { MemoryUsage } from './open.js';
 export type { Kernel, Placement, Profile } from './profile.js';
-export type { BackendName, BackendStatus, PassedOver } from './providers.js';
+export type { BackendStatus, PassedOver } from './providers.js';
 export { env, generate, InferenceSession, listBackends, memoryUsage, modelCache, Tensor, Trainer };
 export default { env, generate, InferenceSession, listBackends, memoryUsage, modelCache, Tensor, Trainer };

@@ -1,4 +1,5 @@
 // From a source to a session's handler, and what is known of all sessions together.
+import { checkWhole } from './checks.js';
 import { env } from './env.js';
 import { pooledBytes } from './gpu/buffers.js';
 import { webGpuOf } from './gpu/runner.js';
@@ -8,11 +9,11 @@ import { proxyHome, startedProxy } from './proxy/client.js';
 import type { Source } from './sources.js';
 import type { Handler } from './wasm/handler.js';
 import { ownThread, type SessionOptions } from './wasm/home.js';
-import type { Usage } from './wasm/memories.js';
-import { checkOverrides } from './wasm/ports.js';
 
 export async function openHandler(source: Source, options: SessionOptions): Promise<[Handler, Choice]> {
-  checkOverrides(options.freeDimensionOverrides ?? {});
+  for (const [name, size] of Object.entries(options.freeDimensionOverrides ?? {})) {
+    checkWhole(`freeDimensionOverrides: "${name}"`, size, 0);
+  }
   const choice = await chooseBackend(options);
   const home = env.wasm.proxy && choice.name === 'wasm' ? await proxyHome() : choice.home;
   const shared = await acquireModel(home, source, options, webGpuOf(choice.gpu));
@@ -24,8 +25,17 @@ export async function openHandler(source: Source, options: SessionOptions): Prom
   }
 }
 
+export interface MemoryUsage {
+  /** The bytes that models, sessions and runs hold in WebAssembly memory. */
+  cpuBytes: number;
+  /** The size of those memories, free space included. */
+  reservedBytes: number;
+  /** The bytes of Dunlin's GPU buffers and textures, pooled ones included. */
+  gpuBytes: number;
+}
+
 /** The memory that all sessions hold at this moment. */
-export async function memoryUsage(): Promise<Usage & { gpuBytes: number }> {
+export async function memoryUsage(): Promise<MemoryUsage> {
   const homes = new Set([ownThread, (await startedProxy()) ?? ownThread]);
   const total = { cpuBytes: 0, reservedBytes: 0, gpuBytes: pooledBytes() };
   for (const home of homes) {

@@ -43,14 +43,21 @@ export function nextTask(): Promise<unknown> {
   });
 }
 
+const BUSY_MS = 12;
+
+/** For a loop that may never wait. Await the result at each pass, and the page gets a turn about once a frame. */
+export function pacer(): () => Promise<void> {
+  let rested = performance.now();
+  return async () => {
+    if (performance.now() - rested < BUSY_MS) return;
+    await nextTask();
+    rested = performance.now();
+  };
+}
+
 /** An error that says what was being done, then why it failed. */
 export function failure(doing: string, cause: unknown): Error {
   return new Error(`${doing}: ${(cause as Error | undefined)?.message ?? cause}`, { cause });
-}
-
-/** The error for something that an `AbortSignal` has ended. */
-export function cancellation(what: string, signal?: AbortSignal): Error {
-  return Object.assign(new Error(`${what} was cancelled`, { cause: signal?.reason }), { name: 'AbortError' });
 }
 
 /**

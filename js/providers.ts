@@ -1,4 +1,6 @@
 // Picks the back end for a session from the `executionProviders` option.
+import { BACKENDS, type BackendName } from './backends.js';
+import { checkKind } from './checks.js';
 import { warn } from './env.js';
 import { acquireGpu } from './gpu/device.js';
 import type { AnyGpu } from './gpu/runner.js';
@@ -7,11 +9,7 @@ import { wasmObstacle } from './wasm/builds.js';
 import { type Home, ownThread, plainJavaScript, type SessionOptions } from './wasm/home.js';
 import { acquireWebGl } from './webgl/context.js';
 
-/** In the order in which `auto` tries them. */
-const BACKENDS = ['webgpu', 'webgl', 'wasm', 'js'] as const;
 const SOFTWARE_RENDERER = /swiftshader|llvmpipe|lavapipe|softpipe|software|basic render|\bwarp\b/i;
-
-export type BackendName = (typeof BACKENDS)[number];
 
 export interface PassedOver {
   name: string;
@@ -62,6 +60,7 @@ const inWords = (list: PassedOver[]): string => list.map(({ name, reason }) => `
 
 /** The first provider that is available. Passing over one that the caller named gets a warning. */
 export async function chooseBackend({ executionProviders, logSeverityLevel }: SessionOptions): Promise<Choice> {
+  checkKind('executionProviders', 'a list', !executionProviders || Array.isArray(executionProviders));
   const passedOver: PassedOver[] = [];
   const missed: PassedOver[] = [];
   for (const entry of executionProviders?.length ? executionProviders : ['wasm']) {

@@ -1,9 +1,10 @@
 // The public session class: it sorts out the forms of the arguments and leaves the work to a handler.
 import type { InferenceSession as Common, Tensor } from 'onnxruntime-common';
+import type { BackendName } from './backends.js';
+import { cancellation, checkKind, checkSignal } from './checks.js';
 import { openHandler } from './open.js';
-import { cancellation } from './platform.js';
 import { type Placement, type Profile, Profiler } from './profile.js';
-import type { BackendName, Choice, PassedOver } from './providers.js';
+import type { Choice, PassedOver } from './providers.js';
 import { classOf, type Source, toSource } from './sources.js';
 import type { Fetches, Handler } from './wasm/handler.js';
 import type { SessionOptions as Options, LoadProgress as Progress } from './wasm/home.js';
@@ -15,6 +16,14 @@ export declare namespace InferenceSession {
   type LoadProgress = Progress;
   type RunOptions = Cancellable;
   type ExecutionProviderConfig = Common.ExecutionProviderConfig;
+  type ExecutionProviderName = Common.ExecutionProviderName;
+  type ExecutionProviderOption = Common.ExecutionProviderOption;
+  type ExecutionProviderOptionMap = Common.ExecutionProviderOptionMap;
+  type CpuExecutionProviderOption = Common.CpuExecutionProviderOption;
+  type WebAssemblyExecutionProviderOption = Common.WebAssemblyExecutionProviderOption;
+  type WebGLExecutionProviderOption = Common.WebGLExecutionProviderOption;
+  type WebGpuExecutionProviderOption = Common.WebGpuExecutionProviderOption;
+  type WebNNExecutionProviderOption = Common.WebNNExecutionProviderOption;
   type OnnxValueMapType = Common.OnnxValueMapType;
   type NullableOnnxValueMapType = Common.NullableOnnxValueMapType;
   type FeedsType = Common.FeedsType;
@@ -22,6 +31,7 @@ export declare namespace InferenceSession {
   type ReturnType = Common.ReturnType;
   type ValueMetadata = Common.ValueMetadata;
   type TensorValueMetadata = Common.TensorValueMetadata;
+  type NonTensorValueMetadata = Common.NonTensorValueMetadata;
 }
 
 /** Frees the sessions that were dropped without a release. */
@@ -67,7 +77,7 @@ export class InferenceSession implements Common {
     const isRange = typeof rest[0] === 'number';
     const source = isRange ? byteRange(model, rest[0] as number, rest[1] as number | undefined) : toSource(model);
     const options = rest[isRange ? 2 : 0] ?? {};
-    if (typeof options !== 'object') throw new TypeError('the session options must be an object');
+    checkKind('the session options', 'an object', typeof options === 'object');
     return new InferenceSession(...(await openHandler(source, options)));
   }
 
@@ -82,7 +92,8 @@ export class InferenceSession implements Common {
     checkFeeds(feeds);
     const fetches = second === undefined ? undefined : toFetches(second, this.outputNames);
     const { signal, terminate } = third ?? (fetches ? undefined : (second as Cancellable | undefined)) ?? {};
-    if (terminate || signal?.aborted) throw cancellation('the run', signal);
+    checkSignal('the run', signal);
+    if (terminate) throw cancellation('the run');
     const run = { session: this };
     running.add(run);
     try {
@@ -112,8 +123,8 @@ export class InferenceSession implements Common {
   }
 
   /** Runs the model, and gives the milliseconds that the GPU spent computing: no transfers, and no host. */
-  timeGpu(feeds: Common.FeedsType): Promise<number> {
-    return this.handler.timeGpu(feeds);
+  async timeGpu(feeds: Common.FeedsType): Promise<number> {
+    return this.handler.timeGpu(checkFeeds(feeds));
   }
 
   /** Where each kernel runs, for the plans that the runs so far have made. */

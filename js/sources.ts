@@ -1,4 +1,5 @@
 // The places that a model's files come from.
+import { checkKind } from './checks.js';
 import { toUrl } from './platform.js';
 
 export type Source = URL | Blob | Uint8Array | Response | ReadableStream<Uint8Array>;
@@ -6,7 +7,7 @@ export interface ExternalFile {
   path: string;
   data: string | Source | ArrayBufferLike;
 }
-export type ExternalData = readonly (string | ExternalFile)[];
+export type ExternalData = readonly (string | URL | ExternalFile)[];
 
 /** The name of a value's built-in class. Unlike `instanceof`, it holds across frames and test sandboxes. */
 export function classOf(value: unknown): string | undefined {
@@ -34,8 +35,15 @@ export function nameOf(source: Source): string | undefined {
   return url.protocol === 'data:' ? undefined : url.href;
 }
 
-export function listExternal(externalData: ExternalData = []): ExternalFile[] {
-  return externalData.map((file) => (typeof file === 'string' ? { path: file, data: file } : file));
+export function listExternal(externalData?: ExternalData): ExternalFile[] {
+  const kind = 'a list of URLs, paths or { path, data }';
+  checkKind('externalData', kind, !externalData || Array.isArray(externalData));
+  return (externalData ?? []).map((entry) => {
+    const isAddress = typeof entry === 'string' || classOf(entry) === 'URL';
+    const file = (isAddress ? { path: String(entry), data: entry } : entry) as ExternalFile;
+    checkKind('externalData', kind, typeof file?.path === 'string');
+    return file;
+  });
 }
 
 /** Finds a file that the model names: in the `externalData` option, or else beside the model. */

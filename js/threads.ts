@@ -35,7 +35,9 @@ export class Thread {
     let timer: ReturnType<typeof setTimeout> | undefined;
     try {
       await new Promise((resolve, reject) => {
-        timer = setTimeout(reject, env.wasm.initTimeout || DEFAULT_TIMEOUT_MS, new Error('it did not answer'));
+        // Zero means no limit, and a timer too long for 32 bits would fire at once.
+        const limit = env.wasm.initTimeout ?? DEFAULT_TIMEOUT_MS;
+        if (limit > 0 && limit < 2 ** 31) timer = setTimeout(reject, limit, new Error('it did not answer'));
         thread.onMessage = resolve;
         thread.onError = reject;
       });

@@ -1,13 +1,13 @@
 // dunlin bench
 import { writeFile } from 'node:fs/promises';
+import type { BackendName } from '../backends.js';
 import { env, type InferenceSession, type Profile } from '../index.js';
-import type { Backend } from '../site/manifest.js';
 import { type Feeds, formatShape, formatTime, median } from '../site/samples.js';
 import { type ModelFlags, openModel, sampleFor } from './model.js';
 import { type Progress, report, table, withProgress } from './terminal.js';
 
 interface Flags extends ModelFlags {
-  backend: Backend;
+  backend: BackendName;
   runs: number;
   trace?: string;
 }

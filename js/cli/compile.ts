@@ -1,6 +1,8 @@
 // dunlin compile
+
+import { BACKENDS, type BackendName } from '../backends.js';
 import { InferenceSession, type Tensor } from '../index.js';
-import { BACKENDS, type Backend, type ModelInfo } from '../site/manifest.js';
+import type { ModelInfo } from '../site/manifest.js';
 import { formatBytes } from '../site/samples.js';
 import { type ClassifierFlags, classifierFor } from './classifier.js';
 import { Compiler, filesAt, type WeightFormat } from './compiler.js';
@@ -12,7 +14,7 @@ import { type Progress, report, table, withProgress } from './terminal.js';
 
 interface Flags extends ModelFlags, ClassifierFlags {
   out: string;
-  backend: Backend[];
+  backend: BackendName[];
   weights: WeightFormat;
   name?: string;
   serviceWorker: boolean;

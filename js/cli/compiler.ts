@@ -1,13 +1,12 @@
 // The engine with src/compile in it, which only this command loads.
-
 import { open, readFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Tensor } from 'onnxruntime-common';
+import type { BackendName } from '../backends.js';
 import type { Gpu } from '../gpu/device.js';
 import { type Chunks, diskChunks } from '../load/chunks.js';
 import { failure } from '../platform.js';
 import { type Placement, toPlacements, toRecords } from '../profile.js';
-import type { Backend } from '../site/manifest.js';
 import type { Feeds } from '../site/samples.js';
 import type { Exports, Pointer } from '../wasm/abi.js';
 import { readPorts } from '../wasm/ports.js';
@@ -134,7 +133,7 @@ export class Compiler {
   ) {
     const { runtime, c } = core;
     this.compiler = core.checked(c.dn_compiler_create(model, runtime.error));
-    this.inputNames = readPorts(runtime, (index) => c.dn_model_input(model, index), {}).map(({ name }) => name);
+    this.inputNames = readPorts(runtime, (index) => c.dn_model_input(model, index)).map(({ name }) => name);
   }
 
   static async open(files: ModelFiles): Promise<Compiler> {
@@ -166,7 +165,7 @@ export class Compiler {
   }
 
   /** The kernels that a back end would run, at the least limits that it can have. `js` has those of `wasm`. */
-  placement(backend: Backend): Placement[] {
+  placement(backend: BackendName): Placement[] {
     const { core } = this;
     const { runtime, c } = core;
     const { result, error } = runtime;

@@ -1,12 +1,13 @@
 // dunlin inspect
+
+import { BACKENDS, type BackendName, isGpu } from '../backends.js';
 import { operatorsOf, type Placement } from '../profile.js';
-import { BACKENDS, type Backend, isGpu } from '../site/manifest.js';
 import { formatBytes, formatShape } from '../site/samples.js';
 import { Compiler, filesAt } from './compiler.js';
 import { type ModelFlags, openModel, portRows, portsOf, sampleFor } from './model.js';
 import { type Progress, printable, report, table, withProgress } from './terminal.js';
 
-type Placements = Partial<Record<Backend, Placement[]>>;
+type Placements = Partial<Record<BackendName, Placement[]>>;
 
 /** How often each text occurs, the commonest first. */
 function tally(texts: readonly string[]): [string, number][] {
@@ -15,7 +16,7 @@ function tally(texts: readonly string[]): [string, number][] {
   return [...counts].sort((a, b) => b[1] - a[1]);
 }
 
-export function placementsFor(compiler: Compiler, backends: readonly Backend[], progress: Progress): Placements {
+export function placementsFor(compiler: Compiler, backends: readonly BackendName[], progress: Progress): Placements {
   const placements: Placements = {};
   for (const [index, backend] of backends.entries()) {
     progress(`planning for ${backend}`, index / backends.length);
@@ -33,7 +34,7 @@ export function placementRows(placements: Placements): string[][] {
   });
 }
 
-async function examine(place: string, flags: ModelFlags & { backend: Backend[] }, progress: Progress) {
+async function examine(place: string, flags: ModelFlags & { backend: BackendName[] }, progress: Progress) {
   const { path, name, session } = await openModel(place, progress);
   const sample = await sampleFor(session, flags);
   progress('running the model', 0);
@@ -59,7 +60,7 @@ async function examine(place: string, flags: ModelFlags & { backend: Backend[] }
   };
 }
 
-export async function inspect(place: string, flags: ModelFlags & { backend: Backend[]; graph?: boolean }) {
+export async function inspect(place: string, flags: ModelFlags & { backend: BackendName[]; graph?: boolean }) {
   const { failure, ...found } = await withProgress((progress) => examine(place, flags, progress));
   const { name, bytes, inputs, outputs, operators, nodes, placement } = found;
   const samples = inputs.map((input) => `${input.name} ${formatShape(input.sample)}`).join(', ');

@@ -1,7 +1,7 @@
 // The `dunlin` command: its arguments, and its end.
 import { Command, InvalidArgumentError, Option } from 'commander';
+import { BACKENDS } from '../backends.js';
 import { env } from '../index.js';
-import { BACKENDS } from '../site/manifest.js';
 import { bench } from './bench.js';
 import { compile } from './compile.js';
 import { WEIGHT_FORMATS } from './compiler.js';

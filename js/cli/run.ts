@@ -1,7 +1,7 @@
 // dunlin run
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Backend } from '../site/manifest.js';
+import type { BackendName } from '../backends.js';
 import { type Feeds, formatShape } from '../site/samples.js';
 import { writeTensorProto } from './compiler.js';
 import { elementsOf, type ModelFlags, openModel, readInputs } from './model.js';
@@ -9,7 +9,7 @@ import { writeNpy } from './npy.js';
 import { report, table, withProgress } from './terminal.js';
 
 interface Flags extends ModelFlags {
-  backend: Backend;
+  backend: BackendName;
   out?: string;
   format: 'npy' | 'pb';
 }

@@ -1,14 +1,15 @@
 // The files of a site, apart from the model's own.
 import { readFileSync } from 'node:fs';
 import { basename } from 'node:path';
-import type { Backend, Classifier, ModelInfo, PageSettings, Port } from '../site/manifest.js';
+import type { BackendName } from '../backends.js';
+import type { Classifier, ModelInfo, PageSettings, Port } from '../site/manifest.js';
 import { type Files, sha256 } from './folder.js';
 
 const SERVICE_WORKER = 'service-worker.js';
 
 /** A GPU back end makes its plans, and runs what the GPU cannot, in one of these. */
 const CORE = ['dunlin-relaxed.wasm', 'dunlin-simd.wasm', 'dunlin-scalar.wasm'];
-const ENGINE_FILES: Record<Backend | 'all', string[]> = {
+const ENGINE_FILES: Record<BackendName | 'all', string[]> = {
   all: ['dunlin.mjs', 'cli/site/loader.mjs', 'cli/site/page.mjs', 'cli/site/page.css'],
   webgpu: CORE,
   webgl: CORE,
@@ -32,7 +33,7 @@ function fill(template: string, values: Record<string, string>): string {
     .replace(/\{\{(\w+)\}\}/g, (_, key) => values[key] as string);
 }
 
-function addEngine(files: Files, backends: readonly Backend[]): string {
+function addEngine(files: Files, backends: readonly BackendName[]): string {
   const paths = new Set((['all', ...backends] as const).flatMap((key) => ENGINE_FILES[key]));
   const contents = [...paths].map((path) => [basename(path), packaged(path)] as const);
   const folder = hashedName('engine', Buffer.concat(contents.map(([, content]) => content)));

@@ -1,6 +1,6 @@
 // Loads in progress. Calls that ask for the same files at the same time join one, which ends when all have left.
+import { cancellation, checkKind, checkSignal } from '../checks.js';
 import type { Gpu } from '../gpu/device.js';
-import { cancellation } from '../platform.js';
 import { listExternal, type Source, toSource } from '../sources.js';
 import type { Home, LoadOptions, LoadProgress } from '../wasm/home.js';
 import { addressOf, isLocal, serialOf } from './files.js';
@@ -73,7 +73,8 @@ class Job {
 
 /** The caller releases the result. With a `gpu`, it may suit no other. */
 export async function acquireModel(home: Home, source: Source, options: LoadOptions, gpu?: Gpu): Promise<SharedModel> {
-  if (options.signal?.aborted) throw cancellation('the load', options.signal);
+  checkSignal('the load', options.signal);
+  checkKind('onProgress', 'a function', !options.onProgress || typeof options.onProgress === 'function');
   const external = listExternal(options.externalData);
   const sources = [source, ...external.map(({ data }) => toSource(data))];
   const addresses = sources.map(addressOf);

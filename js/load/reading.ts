@@ -1,6 +1,6 @@
 // One attempt to get a model: its files, as they are compared with those of open models and then loaded.
 import type { Gpu } from '../gpu/device.js';
-import { failure, nextTask } from '../platform.js';
+import { failure, pacer } from '../platform.js';
 import { externalSource, nameOf, type Source } from '../sources.js';
 import type { Home, LoadOptions, LoadProgress, Model } from '../wasm/home.js';
 import { startDigest } from './digest.js';
@@ -20,9 +20,6 @@ interface Entry {
   readonly isLocal: boolean;
   print?: Fingerprint;
 }
-
-/** Reading what is already in memory never waits, and would otherwise hold up the page. */
-const PAUSE_AFTER_MS = 12;
 
 export class Reading {
   private readonly entries = new Map<string, Entry>();
@@ -117,15 +114,13 @@ export class Reading {
     const { identity } = entry.file;
     const digest = await startDigest();
     let size = 0;
-    let paused = performance.now();
+    const rest = pacer();
     for await (const chunk of entry.file.chunks()) {
       this.signal.throwIfAborted();
       digest.update(chunk);
       size += chunk.length;
       await take?.(chunk, size);
-      if (performance.now() - paused < PAUSE_AFTER_MS) continue;
-      await nextTask();
-      paused = performance.now();
+      await rest();
     }
     entry.print = { path, size, digest: digest.digest(), identities: new Set(identity ? [identity] : []) };
     return entry.print;

@@ -4,7 +4,15 @@ import { failure } from '../platform.js';
 import { Profiler } from '../profile.js';
 import type { NumericArray } from '../types.js';
 import type { Generation, Sampling } from '../wasm/generator.js';
-import { about, type Fetches, type Handler, RELEASED, RELEASED_IN_RUN, type RunSettings } from '../wasm/handler.js';
+import {
+  about,
+  type Fetches,
+  type Handler,
+  NO_CLOCK,
+  RELEASED,
+  RELEASED_IN_RUN,
+  type RunSettings,
+} from '../wasm/handler.js';
 import { fromStored, typeOf } from '../wasm/tensors.js';
 import type { Channel } from './channel.js';
 import { openParcel, type Parcel, toParcel } from './parcels.js';
@@ -72,7 +80,7 @@ export class ProxyHandler implements Handler {
   }
 
   async timeGpu(): Promise<number> {
-    throw new Error('timing needs a WebGPU session');
+    throw new Error(NO_CLOCK);
   }
 
   placement(): never {

@@ -1,6 +1,8 @@
 // Opens a site's model. `model.mjs` gives it the engine and the list of files.
+
+import { isGpu } from '../backends.js';
 import type * as Dunlin from '../index.js';
-import { isGpu, type ModelInfo } from './manifest.js';
+import type { ModelInfo } from './manifest.js';
 import { madeUpFeeds } from './samples.js';
 
 type Options = Dunlin.InferenceSession.SessionOptions;

@@ -1,10 +1,6 @@
 // What a compiled site says about itself.
 import type { Tensor } from 'onnxruntime-common';
-
-/** In the order in which a site tries them. */
-export const BACKENDS = ['webgpu', 'webgl', 'wasm', 'js'] as const;
-export type Backend = (typeof BACKENDS)[number];
-export const isGpu = (backend: string): boolean => backend === 'webgpu' || backend === 'webgl';
+import type { BackendName } from '../backends.js';
 
 export interface Port {
   name: string;
@@ -21,7 +17,7 @@ export interface Input extends Port {
 /** `model.mjs` exports this. Files are named from the site's folder. */
 export interface ModelInfo {
   name: string;
-  backends: Backend[];
+  backends: BackendName[];
   inputs: Input[];
   outputs: Port[];
   graph: { file: string; bytes: number };

@@ -1,6 +1,8 @@
 // The script of a site's page. Whatever comes from the model or its labels goes in as text, never as markup.
+
+import { isGpu } from '../backends.js';
 import type * as Dunlin from '../index.js';
-import { type Classifier, type Input, isGpu, type ModelInfo, type PageSettings } from './manifest.js';
+import type { Classifier, Input, ModelInfo, PageSettings } from './manifest.js';
 import { cropCentre, decode, rank, toElements } from './picture.js';
 import { type Feeds, formatBytes, formatShape, formatTime, madeUpFeeds } from './samples.js';
 

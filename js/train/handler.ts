@@ -32,6 +32,7 @@ export class TrainerHandler {
   readonly inputs: Port[];
   readonly outputs: Port[];
   readonly weights: Port[];
+  /** What the next step to be asked for will use, as far as that is known. */
   learningRate: number;
 
   private readonly trainer: Pointer;
@@ -39,6 +40,7 @@ export class TrainerHandler {
   private readonly runner: GpuRunner | undefined;
   private queue: Promise<unknown> = Promise.resolve();
   private disposal: Promise<void> | undefined;
+  private rateChanges = 0;
 
   constructor(
     private readonly runtime: Runtime,
@@ -52,9 +54,9 @@ export class TrainerHandler {
       runtime.take(this.c.dn_wasm_trainer_create(model, block, result, error)),
     );
     this.trainer = trainer;
-    this.inputs = readPorts(runtime, (index) => c.dn_model_input(model, index), {});
-    this.outputs = readPorts(runtime, (index) => c.dn_model_output(model, index), {});
-    this.weights = readPorts(runtime, (index) => this.c.dn_trainer_weight(trainer, index), {});
+    this.inputs = readPorts(runtime, (index) => c.dn_model_input(model, index));
+    this.outputs = readPorts(runtime, (index) => c.dn_model_output(model, index));
+    this.weights = readPorts(runtime, (index) => this.c.dn_trainer_weight(trainer, index));
     this.learningRate = this.c.dn_trainer_learning_rate(trainer);
     this.feeder = new Feeder(runtime, this.inputs, 2);
     try {
@@ -104,7 +106,7 @@ export class TrainerHandler {
   }
 
   async restore(checkpoint: Uint8Array): Promise<void> {
-    const { runtime, trainer } = this;
+    const { runtime, trainer, rateChanges } = this;
     this.checkLive();
     const { length } = checkpoint;
     const copy = runtime.allocate(length);
@@ -113,15 +115,13 @@ export class TrainerHandler {
       const status = this.c.dn_trainer_restore(trainer, copy, length, runtime.error);
       runtime.c.free(copy);
       runtime.check(status);
-      this.learningRate = this.c.dn_trainer_learning_rate(trainer);
+      if (rateChanges === this.rateChanges) this.learningRate = this.c.dn_trainer_learning_rate(trainer);
     });
   }
 
   setLearningRate(rate: number): void {
-    this.inTurn(() => {
-      this.c.dn_trainer_set_learning_rate(this.trainer, rate, this.runtime.error);
-      this.learningRate = rate;
-    });
+    this.inTurn(() => this.c.dn_trainer_set_learning_rate(this.trainer, rate, this.runtime.error));
+    this.rateChanges++;
     this.learningRate = rate;
   }
 

@@ -1,4 +1,5 @@
 // A trainer's options, and their form in the core. The defaults and the ranges are the core's.
+import { checkKind, checkReal, checkWhole, refuseRest } from '../checks.js';
 import type { Pointer } from '../wasm/abi.js';
 import type { LoadOptions, SessionOptions } from '../wasm/home.js';
 import type { Runtime } from '../wasm/runtime.js';
@@ -39,42 +40,28 @@ function choice(name: string, value: unknown, choices: readonly unknown[]): numb
   throw new TypeError(`${name} must be one of ${JSON.stringify(choices)}, not ${JSON.stringify(value)}`);
 }
 
-export function checkReal(name: string, value: unknown): number {
-  if (Number.isFinite(value) && (value as number) >= 0) return value as number;
-  throw new RangeError(`${name} must be a finite number that is not negative, not ${value}`);
-}
-
 const real = (name: string, value: unknown): number => (value === undefined ? 0 : checkReal(name, value) || ZERO);
+const whole = (name: string, value: unknown, least: number): number =>
+  value === undefined ? 0 : checkWhole(name, value, least);
 
-function whole(name: string, value: unknown, least: number): number {
-  if (value === undefined) return 0;
-  if (Number.isInteger(value) && (value as number) >= least && (value as number) < 2 ** 31) return value as number;
-  throw new RangeError(`${name} must be a whole number from ${least} up to 2^31, not ${value}`);
-}
-
-function names(name: string, value: unknown): string[] | undefined {
-  if (value === undefined || (Array.isArray(value) && value.every((item) => typeof item === 'string'))) return value;
-  throw new TypeError(`${name} must be a list of names`);
-}
-
-/** A misspelt setting would otherwise train with its default, and nobody would know. */
-export function refuseRest(owner: string, rest: object): void {
-  const [key] = Object.entries(rest).find(([, value]) => value !== undefined) ?? [];
-  if (key) throw new TypeError(`${owner} has no "${key}"`);
+function names(name: string, list?: readonly string[]): readonly string[] | undefined {
+  const isList = Array.isArray(list) && list.every((item) => typeof item === 'string');
+  checkKind(name, 'a list of names', isList || list === undefined);
+  return list;
 }
 
 function optimizerNumbers(optimizer: Optimizer): number[] {
   const { name, learningRate, weightDecay, momentum, betas, epsilon, ...rest } = optimizer as Record<string, unknown>;
   const code = choice("the optimizer's name", name, OPTIMIZERS);
   refuseRest(`the optimizer "${name}"`, name === 'sgd' ? { betas, epsilon, ...rest } : { momentum, ...rest });
-  if (betas !== undefined && (betas as number[])?.length !== 2) throw new TypeError('betas must be two numbers');
+  checkKind('betas', 'two numbers', betas === undefined || (betas as number[])?.length === 2);
   const [beta1, beta2] = (betas ?? []) as number[];
   const reals = { learningRate, momentum, beta1, beta2, epsilon, weightDecay };
   return [code, ...Object.entries(reals).map(([key, value]) => real(key, value))];
 }
 
 export interface Settings {
-  lists: (string[] | undefined)[];
+  lists: (readonly string[] | undefined)[];
   numbers: number[];
 }
 
@@ -87,16 +74,17 @@ export function toSettings(options: TrainerOptions): Settings {
   const { rank, alpha, targets, ...restOfLora } = lora ?? {};
   refuseRest("a trainer's options object", rest);
   refuseRest('lora', restOfLora);
+  checkKind('output', 'a name', output === undefined || typeof output === 'string');
   if (classAxis === 0) throw new RangeError('classAxis cannot be 0; for logits with one axis, use -1');
   return {
-    lists: [names('[output]', output && [output]), names('trainable', trainable), names('lora.targets', targets)],
+    lists: [output === undefined ? undefined : [output], names('trainable', trainable), names('lora.targets', targets)],
     numbers: [
       1 + choice('loss', loss, LOSSES),
       whole('classAxis', classAxis, -10),
       ...optimizerNumbers(optimizer ?? { name: 'adam' }),
       real('maxGradientNorm', maxGradientNorm),
       whole('accumulation', accumulation, 1),
-      lora ? whole('lora.rank', rank ?? null, 1) : 0,
+      lora ? checkWhole('lora.rank', rank, 1) : 0,
       real('lora.alpha', alpha),
       whole('seed', seed, 0),
     ],

@@ -1,12 +1,14 @@
 // The public trainer class: it checks the forms of the arguments and leaves the work to a handler.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
+import type { BackendName } from '../backends.js';
+import { checkKind, checkReal, refuseRest } from '../checks.js';
 import { acquireModel } from '../load/jobs.js';
-import { type BackendName, chooseBackend } from '../providers.js';
+import { chooseBackend } from '../providers.js';
 import { checkFeeds } from '../session.js';
 import { classOf, type Source, toSource } from '../sources.js';
 import type { OwnModel } from '../wasm/home.js';
 import { type Labels as Given, type StepReport as Report, TrainerHandler } from './handler.js';
-import { checkReal, refuseRest, type TrainerOptions, toSettings } from './options.js';
+import { type TrainerOptions, toSettings } from './options.js';
 
 export declare namespace Trainer {
   type Options = TrainerOptions;
@@ -18,9 +20,7 @@ export declare namespace Trainer {
 const forgotten = new FinalizationRegistry<TrainerHandler>((handler) => handler.dispose());
 
 function checkLabels(labels: Given): Given {
-  if (typeof labels !== 'object' || !labels || 'dims' in labels) {
-    throw new TypeError('the labels must be an object: { target, mask }');
-  }
+  checkKind('the labels', 'an object: { target, mask }', typeof labels === 'object' && labels && !('dims' in labels));
   const { target, mask, ...rest } = labels;
   refuseRest('the labels object, { target, mask },', rest);
   return labels;

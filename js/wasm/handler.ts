@@ -35,6 +35,7 @@ export type Handler = Pick<
 
 export const RELEASED = 'the session has been released';
 export const RELEASED_IN_RUN = 'the session was released during the run';
+export const NO_CLOCK = 'timing needs a GPU with a clock: "timestamp-query" on WebGPU, or timer queries on WebGL';
 
 export function about<T>(output: string, action: () => T): T {
   try {
@@ -67,7 +68,7 @@ export class SessionHandler {
     private readonly runtime: Runtime,
     model: Pointer,
     gpu: AnyGpu | undefined,
-    { freeDimensionOverrides = {}, preferredOutputLocation, enableProfiling }: SessionOptions,
+    { freeDimensionOverrides, preferredOutputLocation, enableProfiling }: SessionOptions,
     private readonly ended: () => Promise<void>,
   ) {
     const { c } = runtime;
@@ -138,8 +139,7 @@ export class SessionHandler {
 
   /** In milliseconds. */
   async timeGpu(feeds: InferenceSession.FeedsType): Promise<number> {
-    if (!this.runner?.canTime)
-      throw new Error('timing needs a GPU with a clock: "timestamp-query" on WebGPU, or timer queries on WebGL');
+    if (!this.runner?.canTime) throw new Error(NO_CLOCK);
     const laps: Lap[] = [];
     for (const output of Object.values(await this.run(feeds, undefined, { laps }))) output.dispose();
     return laps.reduce((sum, { start, end }) => sum + Number(end - start) / 1e6, 0);
@@ -147,11 +147,12 @@ export class SessionHandler {
 
   placement(): Placement[] {
     const { runtime } = this;
+    const session = this.live();
     let placements: Placement[] = [];
     runtime.listener = (text) => {
       placements = toPlacements(text);
     };
-    runtime.check(runtime.c.dn_wasm_tell_placement(this.live(), runtime.error));
+    runtime.check(runtime.c.dn_wasm_tell_placement(session, runtime.error));
     return placements;
   }
 

@@ -1,5 +1,6 @@
 // The WebAssembly memories. Small models pool one, and a large model has its own, since a memory never shrinks
 // and holds 4 GiB at most. One that falls out of use waits a little for the next load, and is then dropped.
+import type { MemoryUsage } from '../open.js';
 import { promptCollection } from '../platform.js';
 import type { Language } from './builds.js';
 import { type Host, Runtime, startHost } from './runtime.js';
@@ -8,12 +9,7 @@ const IDLE_MS = 2000;
 /** A spare memory is not used for a model that would leave it more than half empty, give or take this. */
 const SLACK_BYTES = 64 << 20;
 
-export interface Usage {
-  /** The bytes that models, sessions and runs hold in WebAssembly memory. */
-  cpuBytes: number;
-  /** The size of those memories, free space included. */
-  reservedBytes: number;
-}
+export type Usage = Omit<MemoryUsage, 'gpuBytes'>;
 
 const leases = new Set<Lease>();
 const hosts: { [language in Language]?: Promise<Host> } = {};

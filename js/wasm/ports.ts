@@ -15,13 +15,6 @@ export interface Port {
   readonly fixed: readonly { axis: number; name: string; size: number }[];
 }
 
-export function checkOverrides(overrides: Overrides): void {
-  for (const [name, size] of Object.entries(overrides)) {
-    if (Number.isSafeInteger(size) && size >= 0) continue;
-    throw new RangeError(`freeDimensionOverrides: "${name}" must be a whole number that is not negative, not ${size}`);
-  }
-}
-
 function readPort(runtime: Runtime, port: Pointer, overrides: Overrides): Port {
   const field = (offset: number): number => runtime.word(port + offset);
   const fixed: Port['fixed'][number][] = [];
@@ -40,9 +33,9 @@ function readPort(runtime: Runtime, port: Pointer, overrides: Overrides): Port {
 }
 
 /** `portAt` gives each `dn_port`, and null after the last. */
-export function readPorts(runtime: Runtime, portAt: (index: number) => Pointer, overrides: Overrides): Port[] {
+export function readPorts(runtime: Runtime, portAt: (index: number) => Pointer, overrides?: Overrides): Port[] {
   const ports: Port[] = [];
-  for (let port = portAt(0); port; port = portAt(ports.length)) ports.push(readPort(runtime, port, overrides));
+  for (let port = portAt(0); port; port = portAt(ports.length)) ports.push(readPort(runtime, port, overrides ?? {}));
   return ports;
 }
 

@@ -27,6 +27,11 @@ const BAD_MODELS = {
   'a model that is no file': [[42], /URL/, /number/],
   'a range outside the buffer': [[new ArrayBuffer(8), 4, 5], /5 bytes at offset 4/],
   'options that are no object': [[adder(), 'wasm'], /options/],
+  'providers that are no list': [[adder(), { executionProviders: 'wasm' }], /executionProviders must be a list/],
+  'external data that is no list': [[adder(), { externalData: 'bias.bin' }], /externalData must be a list/],
+  'external data with no path': [[adder(), { externalData: [{ data: BIAS_FILE }] }], /externalData must be .* path/],
+  'a progress handler that is no function': [[adder(), { onProgress: true }], /onProgress must be a function/],
+  "a controller in place of a load's signal": [[adder(), { signal: new AbortController() }], /must be an AbortSignal/],
 };
 
 const { x } = ADDER_FEEDS;
@@ -54,6 +59,12 @@ export const errorChecks = {
     await released.release();
     await expectError(released.run(ADDER_FEEDS), /released/);
     await expectAdds(kept);
+  },
+
+  async "refuses a controller in place of a run's signal"({ InferenceSession }) {
+    const session = await InferenceSession.create(adder());
+    await expectError(session.run(ADDER_FEEDS, { signal: new AbortController() }), /must be an AbortSignal/);
+    await expectAdds(session);
   },
 
   async 'refuses a disposed tensor'({ InferenceSession, Tensor }) {

@@ -86,7 +86,8 @@ export const loadingChecks = {
 
   async 'ignores options that mean nothing on the CPU'({ InferenceSession }) {
     const options = { preferredOutputLocation: 'gpu-buffer', enableGraphCapture: true, graphOptimizationLevel: 'all' };
-    const session = await InferenceSession.create(adder(), { ...options, unheardOf: 1 });
+    const unset = { externalData: null, freeDimensionOverrides: null, executionProviders: null, signal: null };
+    const session = await InferenceSession.create(adder(), { ...options, ...unset, unheardOf: 1 });
     const { sum } = await session.run(ADDER_FEEDS, { tag: 'first', logSeverityLevel: 3 });
     expectEqual([sum.location, sum.data], ['cpu', [11, 22, 33]]);
   },

@@ -6,6 +6,7 @@ import { createRequire } from 'node:module';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { adder, expectAdds } from '../api/models.mjs';
+import { shell } from '../support/shell.mjs';
 
 const MAX_DOWNLOAD_BYTES = 300_000;
 const WASM_FILES = readdirSync('dist').filter((name) => /^dunlin-.*\.wasm$/.test(name));
@@ -46,6 +47,10 @@ test('every entry point works by import and by require', async () => {
   }
 });
 
+test('a program that uses the types of onnxruntime-web compiles', () => {
+  shell('node_modules/.bin/tsc --ignoreConfig --noEmit --strict --module nodenext tests/api/types.mts');
+});
+
 test('the package and the C header give one version', async () => {
   assert.equal((await import('dunlin')).env.versions.dunlin, version);
   assert.ok(readFileSync('include/dunlin.h', 'utf8').includes(`#define DN_VERSION "${version}"`));
@@ -54,6 +59,12 @@ test('the package and the C header give one version', async () => {
 test('idle workers let Node end, and the thread count is rounded down', () => {
   assert.equal(runAlone("Object.assign(env.wasm, { numThreads: 2.5, simd: 'fixed' })"), 'simd-threads 2 2');
   assert.equal(runAlone("Object.assign(env.wasm, { numThreads: 0.5, simd: 'fixed' })"), 'simd 1 1');
+});
+
+test('a slow worker is waited for if initTimeout is 0, as in onnxruntime-web, or endless', () => {
+  const hurry = 'const later = setTimeout; globalThis.setTimeout = (call, _, ...rest) => later(call, 0, ...rest)';
+  const within = (limit) => runAlone(`${hurry}; Object.assign(env.wasm, { numThreads: 2, initTimeout: ${limit} })`);
+  for (const limit of [0, Infinity]) assert.match(within(limit), /threads 2 2$/);
 });
 
 test('too many threads are cut down', () => {

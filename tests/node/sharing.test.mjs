@@ -152,6 +152,7 @@ test('a released memory is used again, and dropped when it is not', WAITS, async
     );
   });
   await assert.rejects(LARGE.expectRight(second, 1), /released/);
+  assert.throws(() => second.placement(), /released/);
   await SMALL.expectRight(await create(SMALL.bytes));
 });
 

@@ -23,9 +23,11 @@ test('loads a URL, with the external data beside it', async (t) => {
   await expectAdds(await InferenceSession.create(`${url}/models/${encodeURIComponent('a #1%.onnx')}?version=2`));
 });
 
-test('takes external data as a plain path', async (t) => {
-  const externalData = [join(folderWith(t, { 'bias.bin': BIAS_FILE }), 'bias.bin')];
-  await expectAdds(await InferenceSession.create(externalAdder('bias.bin'), { externalData }));
+test('takes external data as a plain path or URL', async (t) => {
+  const path = join(folderWith(t, { 'bias.bin': BIAS_FILE }), 'bias.bin');
+  for (const file of [path, pathToFileURL(path)]) {
+    await expectAdds(await InferenceSession.create(externalAdder('bias.bin'), { externalData: [file] }));
+  }
 });
 
 test("reads no external data outside the model's folder", async (t) => {

@@ -69,6 +69,7 @@ test('bad options are refused with their names', async (t) => {
     [{ trainable: ['w', 'v*'] }, /"v\*" matches no weight/],
     [{ trainable: [] }, /no weights to train/],
     [{ output: 'z' }, /no output "z"/],
+    [{ output: 0 }, /: output must be a name/],
     [{ lora: {} }, /lora.rank must be/],
     [{ lora: { rank: 1, targets: ['b'] } }, /"b" matches no weight .* LoRA/],
   ];

@@ -103,6 +103,18 @@ export const BEHAVIOUR = {
     await assert.rejects(hasty.step(...lineBatch(0)), /the trainer has been released/);
   },
 
+  async 'the learning rate reads as it was last set, whatever is still waiting'(open) {
+    const trainer = await open(LINE, { loss: 'mse' });
+    const checkpoint = await trainer.save();
+    trainer.learningRate = 0.5;
+    const waiting = [trainer.step(...lineBatch(0)), trainer.restore(checkpoint), trainer.step(...lineBatch(1))];
+    trainer.learningRate = 0.25;
+    for (const call of waiting) {
+      await call;
+      assert.equal(trainer.learningRate, 0.25);
+    }
+  },
+
   async 'sessions and other trainers of the model do not change'(open) {
     const session = await dunlin.InferenceSession.create(LINE);
     const [busy, idle] = [await open(LINE, { loss: 'mse' }), await open(LINE, { loss: 'mse' })];
