@@ -13,7 +13,7 @@
 static const char usage[] =
     "usage: dunlin-run [options] model.onnx\n"
     "  --dim NAME=SIZE       the size of a named free dimension (default 1); may be repeated\n"
-    "  --shape INPUT=AxBxC   the whole shape of an input; may be repeated\n"
+    "  --shape INPUT=A,B,C   the whole shape of an input; may be repeated\n"
     "  --threads N           threads to use (default 1)\n"
     "  --runs N              timed runs after the first (default 10)\n"
     "  --seed N              seed of the inputs (default 0)\n"
@@ -56,7 +56,7 @@ static bool parse_setting(char *text, bool is_shape, options *o) {
     if (!equals || o->setting_count == MAX_SETTINGS) return false;
     setting s = {.name = text, .is_shape = is_shape};
     for (const char *rest = equals + 1; *rest; s.rank++) {
-        if (s.rank == DN_MAX_RANK || (s.rank > 0 && *rest++ != 'x')) return false;
+        if (s.rank == DN_MAX_RANK || (s.rank > 0 && *rest++ != ',')) return false;
         rest = parse_size(rest, &s.dims[s.rank]);
         if (!rest) return false;
     }

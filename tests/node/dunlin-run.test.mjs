@@ -19,7 +19,7 @@ test('dunlin-run prints shapes and times', () => {
 test('dunlin-run computes with external data, on inputs that follow the seed', (t) => {
   const path = join(folderWith(t, { 'model.onnx': externalAdder('bias.bin'), 'bias.bin': BIAS_FILE }), 'model.onnx');
   function values(name, seed) {
-    const { stdout } = run(path, '--shape', 'x=1x3', '--seed', seed);
+    const { stdout } = run(path, '--shape', 'x=1,3', '--seed', seed);
     return new RegExp(` ${name}: float32 \\[1,3\\] (.*)`).exec(stdout)[1].split(' ').map(Number);
   }
   const [x, sum] = [values('x', 1), values('sum', 1)];
@@ -32,7 +32,7 @@ test('dunlin-run names what is wrong', () => {
   const cases = [
     [['absent.onnx'], 1, /absent\.onnx/],
     [[MNIST, '--dim', 'bacth=2'], 1, /"bacth"/],
-    [[MNIST, '--shape', 'image=1x1x5x5'], 1, /\[1,1,5,5\]/],
+    [[MNIST, '--shape', 'image=1,1,5,5'], 1, /\[1,1,5,5\]/],
     [[MNIST, '--threads', 'many'], 2, /--threads many/],
     [[MNIST, '--runs'], 2, /--runs/],
     [[], 2, /usage/],

@@ -23,20 +23,26 @@ function header() {
   return [...code.match(/(?<=#define )DN_\w+/g), ...types, ...functions];
 }
 
-/** The names of the members of each class and interface that a program can reach. */
+/** The exports, and the members of each class and interface that a program can reach. */
 function javaScript() {
   const files = readdirSync('dist/types', { recursive: true }).filter((name) => name.endsWith('.d.ts'));
   const code = files.map((name) => withoutComments(read(`dist/types/${name}`))).join('\n');
   const shapes = read('tests/surface/shapes.txt').match(/^\w+/gm);
   const members = shapes.flatMap((name) => {
-    const body = new RegExp(`(?:class|interface|type|const) ${name}\\b[^\n]*\\{\n(.*?)\n\\}`, 's').exec(code)?.[1];
+    const body = new RegExp(`(?:class|interface|type|const) ${name}\\b[^\n]*\\{\n(.*?)\n\\}\\)?;?\n`, 's').exec(
+      code,
+    )?.[1];
     assert.ok(body, `${name} is not declared`);
-    return [...body.matchAll(/^ {4}(?:(?:static|readonly|get|set) )*(\w+)[?(:<]/gm)].map(
+    return [...body.matchAll(/^ {4,}(?:(?:static|readonly|get|set) )*(\w+)[?(:<]/gm)].map(
       ([, member]) => `${name}.${member}`,
     );
   });
   const paths = Object.keys(JSON.parse(read('package.json')).exports).map((path) => `import ${path}`);
-  return [...paths, ...Object.keys(dunlin), ...members];
+  const exported = read('dist/types/index.d.ts').match(/(?<=export type \{)[^}]+/g);
+  const types = String(exported)
+    .match(/\w+/g)
+    .map((name) => `type ${name}`);
+  return [...paths, ...Object.keys(dunlin), ...types, ...members];
 }
 
 function commandLine() {
