@@ -93,13 +93,14 @@ async function translate() {
 }
 
 /**
- * Empties the modules that the proxy never calls, since it has no GPU and makes no tensor of an image.
+ * Empties the modules that the proxy never calls, since it has no GPU, leaves profiles to the page, and makes no tensor
+ * of an image.
  * @type {import('esbuild').Plugin}
  */
 const CPU_ONLY = {
   name: 'cpu-only',
   setup(build) {
-    build.onResolve({ filter: /\/(attach|weights|tensor-(factory|conversion)-impl)\.js$/ }, () => ({
+    build.onResolve({ filter: /\/(attach|weights|prefixes|profile|tensor-(factory|conversion)-impl)\.js$/ }, () => ({
       path: 'empty',
       namespace: 'empty',
     }));
