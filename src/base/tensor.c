@@ -38,6 +38,12 @@ dn_tensor *dn_tensor_new(dn_heap *heap, dn_type type, int rank, const int64_t *d
     return NULL;
 }
 
+dn_tensor *dn_new_single(dn_heap *heap, dn_type type, int rank, int64_t value, dn_error *error) {
+    dn_tensor *tensor = dn_tensor_new(heap, type, rank, &(int64_t){1}, error);
+    if (tensor) dn_write_element(type, tensor->data, 0, (dn_number){.integer = value});
+    return tensor;
+}
+
 dn_tensor *dn_tensor_new_prefix(dn_tensor *store, int64_t rows, bool may_append, dn_error *error) {
     int64_t dims[DN_MAX_RANK];
     memcpy(dims, store->dims, sizeof dims);

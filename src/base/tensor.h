@@ -47,6 +47,9 @@ dn_tensor *dn_tensor_new(dn_heap *heap, dn_type type, int rank, const int64_t *d
 // The same with no data: the caller supplies a heap block of dn_tensor_bytes, or a stand-in.
 dn_tensor *dn_tensor_new_shell(dn_heap *heap, dn_type type, int rank, const int64_t *dims, dn_error *error);
 
+// One integer or bool, of rank 0 or 1.
+dn_tensor *dn_new_single(dn_heap *heap, dn_type type, int rank, int64_t value, dn_error *error);
+
 // The first `rows` of a store, which it retains.
 dn_tensor *dn_tensor_new_prefix(dn_tensor *store, int64_t rows, bool may_append, dn_error *error);
 

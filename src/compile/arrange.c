@@ -15,7 +15,8 @@ static bool has_name(const void *member, const void *key) {
     return strlen(name) == dn_message_size(*wanted) && !memcmp(name, wanted->at, strlen(name));
 }
 
-int dn_slot_named(const dn_compiler *c, dn_message name) {
+// A value of the main graph, or DN_NO_SLOT.
+static int slot_named(const dn_compiler *c, dn_message name) {
     const dn_slot *slot = dn_set_find(&c->names, dn_hash(0, name.at, dn_message_size(name)), has_name, &name);
     return slot ? (int)(slot - c->model->onnx.slots.items) : DN_NO_SLOT;
 }
@@ -23,7 +24,7 @@ int dn_slot_named(const dn_compiler *c, dn_message name) {
 static int slot_of_port(const dn_compiler *c, dn_message port) {
     int slot = DN_NO_SLOT;
     DN_FOR_FIELDS (f, port)
-        if (f.number == PORT_NAME) slot = dn_slot_named(c, f.bytes);
+        if (f.number == PORT_NAME) slot = slot_named(c, f.bytes);
     return slot;
 }
 
@@ -33,7 +34,7 @@ static void index_names(dn_compiler *c) {
     for (dn_slot *slot = onnx->slots.items; slot < onnx->slots.items + onnx->slots.count; slot++) {
         const uint8_t *name = (const uint8_t *)slot->name;
         size_t size = strlen(slot->name);
-        if (slot->graph == onnx->graph && dn_slot_named(c, (dn_message){name, name + size}) == DN_NO_SLOT)
+        if (slot->graph == onnx->graph && slot_named(c, (dn_message){name, name + size}) == DN_NO_SLOT)
             dn_set_add(&c->arena, &c->names, dn_hash(0, name, size), slot);
     }
 }
@@ -50,7 +51,7 @@ static void choose_prefix(dn_compiler *c) {
 }
 
 static dn_finding *result_in(const dn_compiler *c, dn_field field) {
-    int slot = field.number == NODE_OUTPUT ? dn_slot_named(c, field.bytes) : DN_NO_SLOT;
+    int slot = field.number == NODE_OUTPUT ? slot_named(c, field.bytes) : DN_NO_SLOT;
     return slot == DN_NO_SLOT ? NULL : &c->findings[slot];
 }
 
@@ -96,7 +97,7 @@ static void find_needed(dn_compiler *c, dn_message graph) {
         dn_message node = c->findings[slot].node;
         if (!node.at || c->findings[slot].is_folded) continue;
         DN_FOR_FIELDS (f, node)
-            if (f.number == NODE_INPUT) need(c, &unvisited, dn_slot_named(c, f.bytes));
+            if (f.number == NODE_INPUT) need(c, &unvisited, slot_named(c, f.bytes));
         for (int i = 0; i < producer->captures.count; i++) need(c, &unvisited, producer->captures.items[i]);
     }
 }

@@ -76,9 +76,6 @@ dn_tensor *dn_write_graph(const dn_compiler *c, const char *const *shard_names);
 
 // ---- Between the compiler's files
 
-// A value of the main graph, or DN_NO_SLOT.
-int dn_slot_named(const dn_compiler *c, dn_message name);
-
 // Whether a NodeProto of the main graph stays in the file.
 bool dn_keeps_node(const dn_compiler *c, dn_message node);
 

@@ -1,5 +1,6 @@
 #include "generate/choice.h"
 
+#include "base/random.h"
 #include "graph/formulas.h"
 
 #define LEAST_TEMPERATURE 1e-20 // a GPU may take a smaller one for 0

@@ -13,10 +13,6 @@ dn_value dn_matmul_rule(dn_value y, dn_value g, int i) {
                       shared->shape);
 }
 
-static dn_shape spatial_shape(dn_value x) {
-    return dn_shape_part(x->shape, 2, dn_rank(x));
-}
-
 // Sends g back through the window of y. With no stride that is a plain convolution with mirrored weights,
 // which has the fastest kernels.
 static dn_value convolve_back(dn_value y, dn_value g, dn_value weights) {
@@ -28,7 +24,7 @@ static dn_value convolve_back(dn_value y, dn_value g, dn_value weights) {
         weights = dn_reverse(weights, 3 + i);
         window.pad[i] = window.dilation[i] * (window.size[i] - 1) - window.pad[i];
     }
-    return dn_conv(g, dn_move_axis(weights, 1, 2), &window, spatial_shape(y->inputs[0]));
+    return dn_conv(g, dn_move_axis(weights, 1, 2), &window, dn_spatial_shape(y->inputs[0]));
 }
 
 dn_value dn_conv_rule(dn_value y, dn_value g, int i) {
@@ -81,7 +77,7 @@ static dn_value tiled_max_rule(dn_value y, dn_value g) {
 static dn_value scattered_max_rule(dn_value y, dn_value g) {
     dn_value x = y->inputs[0];
     const dn_window *window = &y->settings.window;
-    dn_shape image = spatial_shape(x), output = spatial_shape(y);
+    dn_shape image = dn_spatial_shape(x), output = dn_spatial_shape(y);
     dn_dim pixels = dn_shape_count(&image);
     dn_value outside = dn_from_dim(y->graph, DN_INT32, pixels);
     dn_value numbers = dn_reshape(dn_iota(y->graph, pixels), dn_shape_join(dn_shape_ones(2), image));

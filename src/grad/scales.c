@@ -40,8 +40,7 @@ static dn_value scaled(const note *notes, dn_value x, dn_value factor) {
     dn_value conv = notes[x->id].rebuilt, weights = conv->inputs[1];
     dn_shape filters = dn_shape_join(dn_shape_part(weights->shape, 0, 2), dn_shape_ones(dn_rank(x) - 1));
     if (!dn_dim_is(dn_size(factor, 1), 1)) factor = dn_reshape(factor, filters);
-    return dn_conv(conv->inputs[0], dn_mul(weights, factor), &x->settings.window,
-                   dn_shape_part(x->shape, 2, dn_rank(x)));
+    return dn_conv(conv->inputs[0], dn_mul(weights, factor), &x->settings.window, dn_spatial_shape(x));
 }
 
 static dn_value rebuild(const note *notes, dn_value x) {

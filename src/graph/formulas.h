@@ -11,6 +11,11 @@ static inline int dn_rank(dn_value x) {
 // A negative axis counts from the end. An axis that x lacks has size 1.
 dn_dim dn_size(dn_value x, int axis);
 
+// The axes of x [N, C, spatial...] after the first two.
+static inline dn_shape dn_spatial_shape(dn_value x) {
+    return dn_shape_part(x->shape, 2, dn_rank(x));
+}
+
 // ---- Numbers
 
 dn_value dn_real(dn_graph *g, dn_type type, double value); // an integer type takes the whole part

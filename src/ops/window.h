@@ -14,11 +14,6 @@ typedef struct dn_sliding {
     bool may_overhang; // the last window may reach past the padding
 } dn_sliding;
 
-// The axes of x [N, C, spatial...] after the first two.
-static inline dn_shape dn_spatial_shape(dn_value x) {
-    return dn_shape_part(x->shape, 2, dn_rank(x));
-}
-
 // The attribute kernel_shape.
 dn_shape dn_read_kernel(dn_op *op);
 

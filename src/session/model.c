@@ -2,6 +2,7 @@
 #include "onnx/external.h"
 #include "onnx/parse.h"
 #include "session/engine.h"
+#include "session/hosted.h"
 
 struct dn_loader {
     dn_model *model;

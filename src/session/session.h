@@ -1,5 +1,5 @@
-// A session: session.c checks a run's inputs, flow.c walks the model's graphs, and plans.c finds or makes the
-// plan for each segment on the way.
+// A session: session.c checks a run's inputs, flow.c walks the model's graphs, plans.c finds or makes the
+// stage for each segment on the way, and stages.c runs it.
 #ifndef DN_SESSION_SESSION_H
 #define DN_SESSION_SESSION_H
 
@@ -101,8 +101,5 @@ void dn_drop_caches(dn_part *part, const dn_share *share);
 // Before and after it runs. The second turns the stores among its outputs into prefixes.
 void dn_claim_stores(const dn_session *session, const dn_stage *stage, const dn_part *part);
 bool dn_wrap_stores(const dn_part *part, dn_tensor **outputs, dn_error *error);
-
-int64_t dn_next_random(uint64_t *state);
-dn_tensor *dn_new_single(dn_heap *heap, dn_type type, int rank, int64_t value, dn_error *error);
 
 #endif

@@ -2,9 +2,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/random.h"
 #include "onnx/write.h"
 #include "ops/operands.h"
-#include "ops/window.h"
 #include "train/trainer.h"
 
 enum { LAYER_INPUTS = 3 };

@@ -22,8 +22,8 @@ static void check_one_segment(dn_op *op, const dn_trainer *t) {
     }
 }
 
-static void add_update(const dn_trainer *t, const dn_value *in, dn_value *gradients, dn_value *state) {
-    dn_value norm = dn_joint_norm(t->weights.count, gradients);
+static void add_update(const dn_trainer *t, const dn_value *in, dn_value *gradients, dn_value norm,
+                       dn_value *state) {
     for (int i = 0; i < t->weights.count; i++) {
         int first = dn_state_index(t, i, 0);
         for (int k = 0; k <= dn_moment_count(&t->options); k++)
@@ -50,7 +50,7 @@ static void add_step(dn_op *op, const dn_trainer *t, dn_training_task task) {
             dn_add(dn_mul(sum, in[DN_CARRY_INPUT]), dn_times(gradients[i], 1.0 / t->options.accumulation));
     }
     out[DN_NORM_RESULT] = dn_joint_norm(count, gradients);
-    if (task == DN_UPDATE) add_update(t, in, gradients, state);
+    if (task == DN_UPDATE) add_update(t, in, gradients, out[DN_NORM_RESULT], state);
     for (int i = 0; i < count && task != DN_UPDATE; i++)
         state[dn_state_index(t, i, task == DN_ACCUMULATE ? t->width - 1 : 0)] = gradients[i];
 }
