@@ -3,11 +3,13 @@
 list(FILTER core_sources EXCLUDE REGEX "/src/(session/load_file\\.c|compile/[^/]*)$")
 file(GLOB glue_sources CONFIGURE_DEPENDS src/wasm/*.c)
 
-# JavaScript sees every function of the public header.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/dunlin.h)
-file(READ include/dunlin.h header)
-string(REGEX MATCHALL "dn_[a-z0-9_]+\\(" exports "${header}")
-list(TRANSFORM exports REPLACE "(.+)\\(" "LINKER:--export-if-defined=\\1")
+# JavaScript sees the functions that it declares. Those of src/wasm export themselves, and only threads are served.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS js/wasm/abi.ts js/train/abi.ts)
+file(READ js/wasm/abi.ts engine_abi)
+file(READ js/train/abi.ts trainer_abi)
+string(REGEX MATCHALL "dn_[a-z0-9_]+\\(" exports "${engine_abi}${trainer_abi}")
+list(FILTER exports EXCLUDE REGEX "^dn_(wasm_|engine_serve)")
+list(TRANSFORM exports REPLACE "(.+)\\(" "LINKER:--export=\\1")
 
 # The scalar build also becomes JavaScript, and wasm2js cannot take the saturating conversions.
 add_compile_options(-Oz -mbulk-memory -mno-nontrapping-fptoint -msign-ext -mmutable-globals)
@@ -23,7 +25,6 @@ add_library(common OBJECT ${core_sources})
 # at the same initial size.
 add_link_options(${WASM_LINK_OPTIONS} -mexec-model=reactor ${exports}
   LINKER:--export=malloc,--export=free,--strip-debug
-  LINKER:--export=dn_session_abandon
   LINKER:--stack-first,-z,stack-size=1048576
   LINKER:--import-memory,--initial-memory=2097152,--max-memory=4294967296)
 

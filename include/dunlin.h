@@ -7,10 +7,15 @@
 //
 // - A call that can fail returns a status and, if `error` is not NULL, describes the failure there. A
 //   failure leaves the engine usable, and leaves each result pointer NULL.
+// - A pointer argument may be NULL only where a comment says so. No call keeps a caller's string, array or
+//   struct after it returns.
 // - In an options struct zero means the default, and a NULL struct means all the defaults.
+// - Later versions may add functions and enum values, add members to the end of dn_port, and make new members
+//   out of `reserved`. That must be zero, as it is with `{0}` or designated initialisers.
 // - Objects keep alive what they were made from, so they may be released in any order. Releasing NULL does
 //   nothing.
-// - One thread at a time may use an engine and everything made from it. Engines share nothing.
+// - One thread at a time may use an engine and everything made from it, tensors included. Engines share
+//   nothing.
 #ifndef DUNLIN_H
 #define DUNLIN_H
 
@@ -42,14 +47,15 @@ typedef enum dn_status {
 
 typedef struct dn_error {
     dn_status status;
-    char message[2044];
+    char message[2044]; // for people, and "" after a success; its wording may change
 } dn_error;
 
 // ---- Engines
 
 typedef struct dn_engine dn_engine;
 
-// Called only on the thread that is using the engine. `allocate` returns NULL when it has no memory.
+// Called only on the thread that is using the engine. `allocate` returns NULL when it has no memory, and
+// aligns as malloc does. Both must work until all that was made from the engine has been released.
 typedef struct dn_allocator {
     void *(*allocate)(void *user, size_t bytes);
     void (*release)(void *user, void *memory);
@@ -59,6 +65,7 @@ typedef struct dn_allocator {
 typedef struct dn_engine_options {
     int threads;            // counting the caller's; default 1, at most 64
     dn_allocator allocator; // default malloc and free
+    uint64_t reserved[8];
 } dn_engine_options;
 
 dn_status dn_engine_create(const dn_engine_options *options, dn_engine **engine, dn_error *error);
@@ -98,19 +105,21 @@ typedef enum dn_type {
 const char *dn_type_name(dn_type type);
 
 // A dense row-major array. Bool and the types narrower than a byte take a whole byte an element, and the
-// signed ones among them are sign-extended.
+// signed ones among them are sign-extended. A bool is 0 or 1. Only the engine that made a tensor takes it.
 typedef struct dn_tensor dn_tensor;
 
-// Copies `data`, or with NULL leaves the elements for the caller to write through dn_tensor_data.
+// Copies `data`, or with NULL leaves the elements for the caller to write through dn_tensor_data. `rank` is
+// from 0 to DN_MAX_RANK, and with 0 `dims` may be NULL. A size may be 0.
 dn_status dn_tensor_create(dn_engine *engine, dn_type type, int rank, const int64_t *dims, const void *data,
                            dn_tensor **tensor, dn_error *error);
 void dn_tensor_release(dn_tensor *tensor);
 
+// The sizes and the data last as long as the tensor. The data may be written between calls.
 dn_type dn_tensor_type(const dn_tensor *tensor);
 int dn_tensor_rank(const dn_tensor *tensor);
 const int64_t *dn_tensor_dims(const dn_tensor *tensor);
 size_t dn_tensor_bytes(const dn_tensor *tensor);
-void *dn_tensor_data(dn_tensor *tensor);
+void *dn_tensor_data(const dn_tensor *tensor);
 
 // ---- Models
 
@@ -119,7 +128,7 @@ typedef struct dn_model dn_model;
 // An input or output, as the file declares it.
 typedef struct dn_port {
     const char *name;
-    dn_type type;
+    dn_type type;                 // DN_UNDEFINED if not declared
     int rank;                     // -1 if not declared
     const int64_t *dims;          // -1 where the size is free
     const char *const *dim_names; // "" where the size has no name
@@ -148,8 +157,8 @@ typedef struct dn_loader dn_loader;
 
 dn_status dn_loader_create(dn_engine *engine, dn_loader **loader, dn_error *error);
 dn_status dn_loader_write(dn_loader *loader, const void *bytes, size_t size, dn_error *error);
-// Sets one of `next_file` and `model`. A file's name is relative, never leaves the model's folder, and lasts
-// until the next call that ends a file.
+// Sets one of `next_file` and `model`, and the other to NULL. A file's name is relative, never leaves the
+// model's folder, and lasts until the next call that ends a file.
 dn_status dn_loader_end_file(dn_loader *loader, const char **next_file, dn_model **model, dn_error *error);
 void dn_loader_release(dn_loader *loader);
 
@@ -159,6 +168,7 @@ typedef struct dn_session dn_session;
 
 typedef struct dn_session_options {
     uint64_t seed; // for the random operators; equal seeds give equal series of runs
+    uint64_t reserved[8];
 } dn_session_options;
 
 dn_status dn_session_create(dn_model *model, const dn_session_options *options, dn_session **session,
@@ -166,7 +176,8 @@ dn_status dn_session_create(dn_model *model, const dn_session_options *options, 
 void dn_session_release(dn_session *session);
 
 // `inputs` and `outputs` have one entry for each of the model's ports, in order. An input with a default may
-// be NULL. Inputs are never written. Each output is a new tensor for the caller to release.
+// be NULL. Inputs are never written. Each output is a new tensor for the caller to release. A session may
+// be run again after a failure.
 dn_status dn_session_run(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error);
 
 // ---- Training
@@ -184,7 +195,11 @@ typedef enum dn_loss {
     DN_LOSS_DICE,
 } dn_loss;
 
-typedef enum dn_optimizer { DN_ADAM, DN_ADAMW, DN_SGD } dn_optimizer;
+typedef enum dn_optimizer {
+    DN_OPTIMIZER_ADAM,
+    DN_OPTIMIZER_ADAMW,
+    DN_OPTIMIZER_SGD,
+} dn_optimizer;
 
 // Asks for 0 in a real option whose default is something else.
 #define DN_ZERO (-1.0)
@@ -193,9 +208,9 @@ typedef enum dn_optimizer { DN_ADAM, DN_ADAMW, DN_SGD } dn_optimizer;
 typedef struct dn_trainer_options {
     dn_loss loss;       // required
     const char *output; // what the loss takes; default the first
-    int class_axis;     // for cross-entropy; default 1, and -1 is the last
+    int class_axis;     // for cross-entropy; default 1. A negative one counts from the end.
 
-    dn_optimizer optimizer;
+    dn_optimizer optimizer;       // default Adam
     double learning_rate;         // default 0.001
     double momentum;              // for SGD
     double beta1, beta2, epsilon; // default 0.9, 0.999 and 1e-8
@@ -209,34 +224,41 @@ typedef struct dn_trainer_options {
     double lora_alpha;               // default the rank
 
     uint64_t seed; // for LoRA's first values and the random operators
+    uint64_t reserved[16];
 } dn_trainer_options;
 
 typedef struct dn_batch {
     dn_tensor *const *inputs; // as for dn_session_run
     dn_tensor *target;        // NULL for DN_LOSS_OUTPUT
-    dn_tensor *mask;          // may be NULL
+    dn_tensor *mask;          // weights the places of the loss; may be NULL
+    uint64_t reserved[4];
 } dn_batch;
 
 typedef struct dn_step_report {
     double loss, gradient_norm; // from before the update and any clipping
-    bool skipped;               // one of them is not finite, so nothing has changed
-    size_t peak_bytes;          // of the whole engine, during the step
+    bool skipped;               // the step failed or one of them is not finite, so no weight has changed
+    size_t peak_bytes;          // all that the engine holds before it frees the step's tensors
+    uint64_t reserved[4];
 } dn_step_report;
 
 dn_status dn_trainer_create(dn_model *model, const dn_trainer_options *options, dn_trainer **trainer,
                             dn_error *error);
 void dn_trainer_release(dn_trainer *trainer);
 
-// The name and shape of a weight that trains. NULL past the last.
+// The weights that train. The ports live as long as the trainer. An index out of range gives NULL.
+int dn_trainer_weight_count(const dn_trainer *trainer);
 const dn_port *dn_trainer_weight(const dn_trainer *trainer, int index);
 
+// A rate is finite and not negative. Here 0 means 0.
 double dn_trainer_learning_rate(const dn_trainer *trainer);
 dn_status dn_trainer_set_learning_rate(dn_trainer *trainer, double rate, dn_error *error);
 
+// Trains on one batch. A step that is skipped for numbers that are not finite still gives DN_OK.
 dn_status dn_trainer_step(dn_trainer *trainer, const dn_batch *batch, dn_step_report *report,
                           dn_error *error);
 
-// These change no weight. They give a new tensor for each weight, and for each output of the model.
+// These change no weight. The first gives a new tensor for each weight that trains, in order. The second is
+// dn_session_run with the present weights.
 dn_status dn_trainer_gradients(dn_trainer *trainer, const dn_batch *batch, dn_tensor **gradients,
                                dn_error *error);
 dn_status dn_trainer_run(dn_trainer *trainer, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error);

@@ -100,6 +100,11 @@ dn_error *dn_error_begin(dn_error *error, dn_error *spare) {
     return error;
 }
 
+void dn_check_zeros(const uint64_t *reserved, int count, dn_error *error) {
+    for (int i = 0; i < count; i++)
+        if (reserved[i]) dn_fail(error, DN_INVALID_ARGUMENT, "a reserved member is not zero");
+}
+
 dn_label dn_dims_text(int rank, const int64_t *dims) {
     dn_label label = {{0}};
     sink s = {label.text, sizeof label.text, 0};

@@ -35,6 +35,10 @@ static inline bool dn_failed(const dn_error *error) {
 // For the start of a public call: the caller's error, or `spare` if there is none, cleared.
 dn_error *dn_error_begin(dn_error *error, dn_error *spare);
 
+// For a public struct. Refusing anything but zeros keeps that room free for later members.
+#define dn_check_reserved(given, error) dn_check_zeros((given)->reserved, DN_COUNT((given)->reserved), error)
+void dn_check_zeros(const uint64_t *reserved, int count, dn_error *error);
+
 // "[1,8,64]". Returned by value so that `dn_dims_text(...).text` can be an argument of dn_fail.
 typedef struct dn_label {
     char text[128];

@@ -118,6 +118,6 @@ const int64_t *dn_tensor_dims(const dn_tensor *tensor) {
 size_t dn_tensor_bytes(const dn_tensor *tensor) {
     return tensor->count * dn_type_size(tensor->type);
 }
-void *dn_tensor_data(dn_tensor *tensor) {
+void *dn_tensor_data(const dn_tensor *tensor) {
     return tensor->data;
 }

@@ -11,7 +11,7 @@ void dn_schedule_update(const dn_trainer_options *o, int64_t update, float *sche
 }
 
 int dn_moment_count(const dn_trainer_options *o) {
-    return o->optimizer == DN_SGD ? o->momentum != 0 : 2;
+    return o->optimizer == DN_OPTIMIZER_SGD ? o->momentum != 0 : 2;
 }
 
 dn_value dn_joint_norm(int count, const dn_value *gradients) {
@@ -28,12 +28,12 @@ void dn_update(const dn_trainer_options *o, dn_value schedule, dn_value g, dn_va
     dn_value weight = state[0], rate = dn_pick(schedule, 0, dn_fixed(DN_RATE));
     if (o->max_gradient_norm != 0)
         g = dn_mul(g, dn_min(dn_div(dn_like(g, o->max_gradient_norm), dn_plus(norm, 1e-6)), dn_like(g, 1)));
-    if (o->weight_decay != 0 && o->optimizer == DN_ADAMW)
+    if (o->weight_decay != 0 && o->optimizer == DN_OPTIMIZER_ADAMW)
         weight = dn_sub(weight, dn_mul(weight, dn_times(rate, o->weight_decay)));
     else if (o->weight_decay != 0)
         g = dn_add(g, dn_times(weight, o->weight_decay));
 
-    if (o->optimizer == DN_SGD) {
+    if (o->optimizer == DN_OPTIMIZER_SGD) {
         if (o->momentum != 0) g = state[1] = dn_add(dn_times(state[1], o->momentum), g);
     } else {
         state[1] = dn_add(dn_times(state[1], o->beta1), dn_times(g, 1 - o->beta1));

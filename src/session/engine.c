@@ -8,6 +8,7 @@ dn_status dn_engine_create(const dn_engine_options *given, dn_engine **result, d
     error = dn_error_begin(error, &spare);
     *result = NULL;
     dn_engine_options options = given ? *given : (dn_engine_options){0};
+    dn_check_reserved(&options, error);
     if (options.threads < 0 || options.threads > DN_MAX_THREADS)
         dn_fail(error, DN_INVALID_ARGUMENT, "threads is %d, and must be from 1 to %d", options.threads,
                 DN_MAX_THREADS);

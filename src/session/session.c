@@ -7,7 +7,8 @@ dn_status dn_session_create(dn_model *model, const dn_session_options *options, 
     dn_error spare;
     error = dn_error_begin(error, &spare);
     dn_heap *heap = model->engine->heap;
-    dn_session *session = *result = dn_alloc_zeroed(heap, sizeof *session, error);
+    if (options) dn_check_reserved(options, error);
+    dn_session *session = *result = dn_failed(error) ? NULL : dn_alloc_zeroed(heap, sizeof *session, error);
     if (!session) return error->status;
     model->references++;
     session->model = model;

@@ -11,7 +11,8 @@
 
 enum { PREFIX_BYTES = 8, UPDATES = 0, ACCUMULATED, RANDOM_STATE, COUNTER_COUNT };
 
-static const char *const OPTIMIZERS[] = {[DN_ADAM] = "adam", [DN_ADAMW] = "adamw", [DN_SGD] = "sgd"};
+static const char *const OPTIMIZERS[] = {
+    [DN_OPTIMIZER_ADAM] = "adam", [DN_OPTIMIZER_ADAMW] = "adamw", [DN_OPTIMIZER_SGD] = "sgd"};
 
 // The tensors of a checkpoint: the counters, the learning rate, then the state. The wide types come first, so
 // that all are aligned.

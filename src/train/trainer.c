@@ -21,9 +21,11 @@ static void settle(const char *name, double *value, double fallback, double limi
 }
 
 static bool settle_options(dn_trainer_options *o, dn_error *error) {
+    dn_check_reserved(o, error);
     if (o->loss < DN_LOSS_OUTPUT || o->loss > DN_LOSS_DICE)
         dn_fail(error, DN_INVALID_ARGUMENT, "no loss is chosen");
-    if ((unsigned)o->optimizer > DN_SGD) dn_fail(error, DN_INVALID_ARGUMENT, "the optimizer is unknown");
+    if ((unsigned)o->optimizer > DN_OPTIMIZER_SGD)
+        dn_fail(error, DN_INVALID_ARGUMENT, "the optimizer is unknown");
     if (o->accumulation < 0 || o->lora_rank < 0)
         dn_fail(error, DN_INVALID_ARGUMENT, "the accumulation and LoRA's rank cannot be negative");
     settle("the learning rate", &o->learning_rate, 1e-3, INFINITY, error);
@@ -31,7 +33,8 @@ static bool settle_options(dn_trainer_options *o, dn_error *error) {
     settle("beta1", &o->beta1, 0.9, 1, error);
     settle("beta2", &o->beta2, 0.999, 1, error);
     settle("epsilon", &o->epsilon, 1e-8, INFINITY, error);
-    settle("the weight decay", &o->weight_decay, o->optimizer == DN_ADAMW ? 0.01 : 0, INFINITY, error);
+    settle("the weight decay", &o->weight_decay, o->optimizer == DN_OPTIMIZER_ADAMW ? 0.01 : 0, INFINITY,
+           error);
     settle("the largest gradient norm", &o->max_gradient_norm, 0, INFINITY, error);
     settle("LoRA's alpha", &o->lora_alpha, o->lora_rank, INFINITY, error);
     o->accumulation = DN_MOST(o->accumulation, 1);
@@ -111,6 +114,10 @@ void dn_trainer_release(dn_trainer *t) {
     dn_free(t);
 }
 
+int dn_trainer_weight_count(const dn_trainer *t) {
+    return t->weights.count;
+}
+
 const dn_port *dn_trainer_weight(const dn_trainer *t, int index) {
     return index >= 0 && index < t->weights.count ? &t->weights.items[index].port : NULL;
 }
@@ -145,6 +152,7 @@ static void check_labels(const dn_tensor *labels, dn_error *error) {
 
 static bool check_batch(const dn_trainer *t, const dn_batch *batch, dn_error *error) {
     const dn_onnx_graph *graph = dn_trained_graph(t);
+    dn_check_reserved(batch, error);
     for (int i = 0; i < graph->inputs.count; i++)
         if (batch->inputs[i] && t->has_gradient[graph->input_slots.items[i]])
             dn_fail(error, DN_INVALID_ARGUMENT, "input \"%s\" is a weight that is training",

@@ -44,6 +44,35 @@ TEST(bad_options_are_refused) {
     dn_engine_release(engine);
 }
 
+TEST(structs_keep_their_sizes_and_their_reserved_room) {
+    const size_t sizes[] = {sizeof(dn_error),           sizeof(dn_engine_options), sizeof(dn_session_options),
+                            sizeof(dn_trainer_options), sizeof(dn_batch),          sizeof(dn_step_report)};
+    const size_t released[] = {2048, 96, 72, 256, 56, 64};
+    for (int i = 0; i < DN_COUNT(sizes) && sizeof(void *) == 8; i++) assert_int_equal(sizes[i], released[i]);
+
+    host h;
+    host_begin(&h);
+    dn_model *model = host_load(&h, sum_graph());
+    dn_engine *engine;
+    dn_session *session;
+    dn_trainer *trainer;
+    dn_engine_create(&(dn_engine_options){.reserved[7] = 1}, &engine, &h.error);
+    assert_error(&h.error, DN_INVALID_ARGUMENT, "reserved");
+    dn_session_create(model, &(dn_session_options){.reserved[0] = 1}, &session, &h.error);
+    assert_error(&h.error, DN_INVALID_ARGUMENT, "reserved");
+    dn_trainer_create(model, &(dn_trainer_options){DN_LOSS_OUTPUT, .reserved[15] = 1}, &trainer, &h.error);
+    assert_error(&h.error, DN_INVALID_ARGUMENT, "reserved");
+    assert_true(!engine && !session && !trainer);
+
+    assert_int_equal(dn_trainer_create(model, &(dn_trainer_options){DN_LOSS_OUTPUT}, &trainer, NULL), DN_OK);
+    dn_trainer_step(trainer, &(dn_batch){(dn_tensor *[2]){0}, .reserved[3] = 1}, &(dn_step_report){0},
+                    &h.error);
+    assert_error(&h.error, DN_INVALID_ARGUMENT, "reserved");
+    dn_trainer_release(trainer);
+    dn_model_release(model);
+    host_end(&h);
+}
+
 TEST(bad_tensors_are_refused) {
     const struct {
         dn_type type;
@@ -224,6 +253,7 @@ TEST(a_finished_loader_and_a_missing_file_are_errors) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_options_are_refused),
+        cmocka_unit_test(structs_keep_their_sizes_and_their_reserved_room),
         cmocka_unit_test(bad_tensors_are_refused),
         cmocka_unit_test(ports_are_as_declared),
         cmocka_unit_test(bad_inputs_are_named_and_the_session_works_afterwards),

@@ -72,11 +72,13 @@ TEST(learns_and_gives_a_gradient_for_each_weight) {
     assert_true(last < first / 2);
 
     dn_tensor *gradients[64];
-    assert_null(dn_trainer_weight(b.trainer, DN_COUNT(gradients)));
+    int count = dn_trainer_weight_count(b.trainer);
+    assert_in_range(count, 1, DN_COUNT(gradients));
+    assert_null(dn_trainer_weight(b.trainer, count));
     assert_int_equal(dn_trainer_gradients(b.trainer, &(dn_batch){&b.tokens, b.tokens}, gradients, NULL),
                      DN_OK);
-    const dn_port *weight;
-    for (int i = 0; (weight = dn_trainer_weight(b.trainer, i)); i++) {
+    for (int i = 0; i < count; i++) {
+        const dn_port *weight = dn_trainer_weight(b.trainer, i);
         assert_int_equal(dn_tensor_rank(gradients[i]), weight->rank);
         assert_memory_equal(dn_tensor_dims(gradients[i]), weight->dims,
                             (size_t)weight->rank * sizeof(int64_t));

@@ -10,13 +10,16 @@ const read = (path) => readFileSync(path, 'utf8');
 const withoutComments = (code) => code.replace(/\/\*.*?\*\/|\/\/[^\n]*/gs, '');
 const tidy = (code) => code.replace(/\s+/g, ' ').trim();
 
-/** Members are numbered, since C programs may initialise a struct or store an enum by position. */
+/**
+ * Members are numbered, since C programs may initialise a struct or store an enum by position. `reserved` shrinks as
+ * members are added, and tests/c/test_api.c holds the structs to their sizes.
+ */
 function header() {
   const code = withoutComments(read('include/dunlin.h'));
   const types = [...code.matchAll(/typedef (struct|enum) (\w+) \{(.*?)\}/gs)].flatMap(([, kind, name, body]) => {
     const members = body.split(kind === 'enum' ? ',' : ';').map(tidy);
     return members
-      .filter(Boolean)
+      .filter((member) => member && !member.includes(' reserved['))
       .map((member, index) => `${name} ${member.includes('=') ? '' : `${index}: `}${member}`);
   });
   const functions = code.match(/^\w[\w *]*\bdn_\w+\([^;]*;/gm).map(tidy);
