@@ -55,8 +55,11 @@ dn_axes dn_shape_unit_axes(const dn_shape *shape) {
 
 dn_dim dn_shape_product(const dn_shape *shape, int first, int end) {
     dn_dim product = dn_fixed(1);
-    for (int i = DN_MOST(first, 0); i < DN_LEAST(end, stored_rank(shape)); i++)
+    for (int i = DN_MOST(first, 0); i < DN_LEAST(end, stored_rank(shape)); i++) {
+        // A value's sizes are below 2^31, so only a larger product could wrap when they change.
+        if (dn_dim_less(dn_fixed(INT32_MAX), product)) dn_dim_pin(product), dn_dim_pin(shape->dims[i]);
         product = dn_dim_mul(product, shape->dims[i]);
+    }
     return product;
 }
 

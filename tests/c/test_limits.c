@@ -47,6 +47,34 @@ TEST(rank_and_size) {
     assert_expansion_fails("2", "16384,16384", DN_OUT_OF_MEMORY, "cannot allocate");
 }
 
+// The last sizes multiply to 64 in 64 bits, so a plan that took them would read far past x.
+TEST(a_replayed_plan_refuses_sizes_whose_product_wraps) {
+    static const int64_t SHAPES[][3] = {{4, 4, 4}, {139223104, 16453, 1159646989}};
+    message g = {0};
+    add_input(&g, "x", DN_FLOAT32, "64");
+    add_input(&g, "shape", DN_INT64, "3");
+    add_integers(&g, "starts", "3", "1,1,1");
+    add_integers(&g, "ends", "3", "2,2,2");
+    add_node(&g, "Reshape", "x,shape", "cube");
+    add_node(&g, "Slice", "cube,starts,ends", "y");
+    add_output(&g, "y", DN_FLOAT32);
+    host h;
+    host_begin(&h);
+    dn_session *session = host_session(&h, g);
+    for (int i = 0; i < DN_COUNT(SHAPES); i++) {
+        assert_no_error(&h.error);
+        dn_tensor *inputs[2] = {host_ramp(&h, "64")}, *y;
+        dn_tensor_create(h.engine, DN_INT64, 1, &(int64_t){3}, SHAPES[i], &inputs[1], NULL);
+        dn_session_run(session, inputs, &y, &h.error);
+        dn_tensor_release(inputs[0]);
+        dn_tensor_release(inputs[1]);
+        dn_tensor_release(y);
+    }
+    assert_error(&h.error, DN_UNSUPPORTED, "is too large");
+    dn_session_release(session);
+    host_end(&h);
+}
+
 // A function with no inputs or outputs, which calls another `count` times.
 static void add_function(message *file, const char *name, const char *callee, int count) {
     message function = {0}, call = {0};
@@ -108,6 +136,7 @@ TEST(folding_stops_growing) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rank_and_size),
+        cmocka_unit_test(a_replayed_plan_refuses_sizes_whose_product_wraps),
         cmocka_unit_test(functions_that_multiply),
         cmocka_unit_test(functions_that_recur_or_clash),
         cmocka_unit_test(folding_stops_growing),
