@@ -16,7 +16,7 @@ static bool is_fixed_input(const dn_onnx_graph *graph, int slot) {
         const dn_port *port = &graph->inputs.items[i];
         for (int axis = 0; axis < port->rank; axis++)
             if (port->dims[axis] < 0) return false;
-        return port->rank >= 0;
+        return port->rank > 0; // a declared scalar takes any shape
     }
     return false;
 }

@@ -3,6 +3,7 @@
 
 #include "support/check.h"
 #include "support/compiled.h"
+#include "support/host.h"
 #include "support/random.h"
 
 typedef struct trial {
@@ -98,10 +99,30 @@ TEST(any_allocation_may_fail) {
     }
 }
 
+TEST(the_shape_of_a_declared_scalar_is_not_folded) {
+    message g = {0};
+    add_input(&g, "x", DN_FLOAT32, "");
+    add_node(&g, "Size", "x", "y");
+    add_output(&g, "y", DN_INT64);
+    host h;
+    host_begin(&h);
+    dn_tensor *scalar = host_ramp(&h, ""), *vector = host_ramp(&h, "3");
+    dn_model *original = host_load(&h, g),
+             *model = compiled(original, &scalar, false, DN_AS_FLOAT32, &h.error);
+    assert_no_error(&h.error);
+    assert_same_tensors(answer(model, vector, &h.error), answer(original, vector, &h.error));
+    dn_tensor_release(scalar);
+    dn_tensor_release(vector);
+    dn_model_release(model);
+    dn_model_release(original);
+    host_end(&h);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_format_is_smaller_and_stays_close),
         cmocka_unit_test(any_allocation_may_fail),
+        cmocka_unit_test(the_shape_of_a_declared_scalar_is_not_folded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
