@@ -46,8 +46,9 @@ bool dn_choice_begin(dn_chooser *c, dn_tensor *logits, dn_error *error) {
         return dn_fail(error, DN_INVALID_MODEL, "output \"logits\" is %s %s, and must be rows of reals",
                        dn_type_name(logits->type), dn_dims_text(logits->rank, logits->dims).text);
     size_t token_count = (size_t)logits->dims[logits->rank - 1];
-    if (logits->count != c->logit_count || token_count != c->token_count) {
+    if (logits->type != c->type || logits->count != c->logit_count || token_count != c->token_count) {
         drop_plan(c);
+        c->type = logits->type;
         c->logit_count = logits->count;
         c->token_count = token_count;
         make_plan(c, logits, error);

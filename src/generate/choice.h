@@ -20,6 +20,7 @@ typedef struct dn_chooser {
     dn_dims dims; // stays empty: the plan is for one size
     dn_plan plan;
     dn_program *program;
+    dn_type type;
     size_t logit_count, token_count;
 
     dn_tensor *result; // the best token, or each token's weight

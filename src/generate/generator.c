@@ -42,7 +42,18 @@ static const dn_onnx_graph *graph_of(const dn_generator *g) {
 
 // ---- Starting
 
-static role role_of(const dn_port *port) {
+static bool has_input(const dn_generator *g, const char *name) {
+    const dn_ports *ports = &graph_of(g)->inputs;
+    for (int i = 0; i < ports->count; i++)
+        if (!strcmp(ports->items[i].name, name)) return true;
+    return false;
+}
+
+static role role_of(const dn_generator *g, const dn_port *port) {
+    // In a graph that holds its encoder too, these two are the encoder's.
+    if ((!strcmp(port->name, "input_ids") || !strcmp(port->name, "attention_mask")) &&
+        has_input(g, "input_ids") && has_input(g, "decoder_input_ids"))
+        return FED;
     for (int i = 0; i < DN_COUNT(ROLES); i++)
         if (!strcmp(port->name, ROLES[i].name)) return ROLES[i].role;
     return strncmp(port->name, PAST_NAME, strlen(PAST_NAME)) ? FED : PAST;
@@ -79,7 +90,7 @@ static void take_inputs(dn_generator *g, dn_tensor *const *feeds, dn_error *erro
     bool has_tokens = false;
     for (int i = 0; i < ports->count && !dn_failed(error); i++) {
         const dn_port *port = &ports->items[i];
-        role role = g->inputs[i].role = role_of(port);
+        role role = g->inputs[i].role = role_of(g, port);
         has_tokens |= role == TOKENS;
         if (feeds[i] && role != FED) {
             dn_fail(error, DN_INVALID_ARGUMENT, "input \"%s\" cannot be fed, since generate fills it",

@@ -33,6 +33,49 @@ test('it ends with a stop token, or at the limit', async () => {
   assert.deepEqual(await take(generate(session, prompt, { maxTokens: 0 })), []);
 });
 
+test("beside decoder_input_ids, input_ids and attention_mask are the encoder's", async () => {
+  const row = ['int32', [1, 'n']];
+  const table = { type: 'float32', dims: [3, 3], data: Float32Array.of(1, 0, 0, 0, 1, 0, 0, 0, 1) };
+  const session = await InferenceSession.create(
+    model({
+      inputs: { input_ids: row, attention_mask: row, decoder_input_ids: ['int32', [1, 'length']] },
+      outputs: { logits: ['float32'] },
+      weights: { table },
+      nodes: [
+        node('Mul', ['input_ids', 'attention_mask'], ['source']),
+        node('Gather', ['table', 'source'], ['logits']),
+      ],
+    }),
+  );
+  const feeds = { input_ids: new Tensor('int32', [2], [1, 1]), attention_mask: new Tensor('int32', [1], [1, 1]) };
+  assert.deepEqual(await take(generate(session, [0], { feeds }), 2), [2, 2]);
+  await assert.rejects(generate(session, [0]).next(), /input "input_ids" is missing/);
+});
+
+test('the logits may change type between steps', async () => {
+  const branch = (type, data) => ({
+    outputs: { row: [type] },
+    weights: { row: { type, dims: [3], data } },
+    nodes: [],
+  });
+  const session = await InferenceSession.create(
+    model({
+      inputs: { input_ids: ['int32', [1, 'length']] },
+      outputs: { logits: ['undefined'] },
+      weights: { one: { type: 'int64', dims: [], data: BigInt64Array.of(1n) } },
+      nodes: [
+        node('Size', ['input_ids'], ['length']),
+        node('Equal', ['length', 'one'], ['first']),
+        node('If', ['first'], ['logits'], {
+          then_branch: branch('float64', Float64Array.of(0, 1, 0)),
+          else_branch: branch('float32', Float32Array.of(0, 0, 1)),
+        }),
+      ],
+    }),
+  );
+  assert.deepEqual(await take(generate(session, [0]), 2), [1, 2]);
+});
+
 test('generations on one session may interleave', async () => {
   const session = await openGpt2();
   const both = [prompt, other.prompt].map((start) => take(generate(session, start), 40));
