@@ -42,7 +42,7 @@ static dn_value cross_entropy(dn_value logits, dn_value target, dn_value mask, i
         picked = dn_sum(dn_mul(log_odds, dn_cast(target, DN_FLOAT32)), classes);
     } else {
         target = fitted_target(target, places, mask);
-        if (target->type != DN_INT64) target = dn_cast(target, DN_INT32);
+        target = dn_cast(target, dn_compute_type(target->type) == DN_INT32 ? DN_INT32 : DN_INT64);
         picked = dn_gather(log_odds, dn_unsqueeze(target, classes), axis, DN_CHECKED);
     }
     return masked_mean(dn_neg(dn_squeeze(picked, classes)), mask);

@@ -34,9 +34,11 @@ dn_value dn_map_rule(dn_value y, dn_value g, int i) {
     case DN_POW: return power_rule(y, g, i);
     case DN_MIN:
     case DN_MAX: return extreme_rule(y, g, y->inputs[i], other);
-    case DN_SQRT: return dn_div(g, dn_times(y, 2));
+    // The slope at 0 counts as 0, as it does for a norm in PyTorch.
+    case DN_SQRT: return dn_unless(dn_is_zero(y), dn_div(g, dn_times(y, 2)));
     case DN_EXP: return dn_mul(g, y);
-    case DN_EXPM1: return dn_mul(g, dn_plus(y, 1));
+    // In the branch of an ELU that is not taken, y may be infinite.
+    case DN_EXPM1: return dn_unless(dn_is_zero(g), dn_mul(g, dn_plus(y, 1)));
     case DN_LOG: return dn_div(g, a);
     case DN_LOG1P: return dn_div(g, dn_plus(a, 1));
     case DN_SIGMOID: return dn_mul(g, dn_mul(y, one_minus(y)));

@@ -129,7 +129,9 @@ static void lp_normalization(dn_op *op) {
     int64_t p = dn_attr_int(op, "p", 2);
     dn_expect_between(op, "p", dn_fixed(p), 1, 2);
     dn_value norm = p == 1 ? dn_sum(dn_abs(x), axis) : dn_sqrt(dn_sum(dn_mul(x, x), axis));
-    dn_give(op, dn_where(dn_equal(norm, zero), zero, dn_div(x, norm)));
+    // Nothing is divided by zero even where the result is dropped, since the gradient would be NaN.
+    dn_value vanishes = dn_equal(norm, zero);
+    dn_give(op, dn_where(vanishes, zero, dn_div(x, dn_where(vanishes, dn_like(x, 1), norm))));
 }
 
 // y = x / (bias + alpha * mean of x^2 over `size` neighbouring channels) ^ beta

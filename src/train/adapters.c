@@ -36,8 +36,7 @@ static void add_factor(dn_trainer *t, const char *layer, char letter, int rank, 
     size_t size = strlen(layer) + sizeof ".lora_A";
     char *name = dn_new(&t->arena, char, (int64_t)size);
     if (name) dn_format(name, size, "%s.lora_%s", layer, (char[]){letter, 0});
-    dn_port port = {name, DN_FLOAT32, rank, dn_arena_copy(&t->arena, dims, rank, sizeof *dims)};
-    (void)dn_push(&t->arena, &t->weights, (dn_weight){port, DN_NO_SLOT});
+    dn_add_weight(t, name, rank, dn_arena_copy(&t->arena, dims, rank, sizeof *dims), DN_NO_SLOT);
 }
 
 bool dn_add_adapter(dn_trainer *t, const dn_onnx_node *node) {

@@ -1,5 +1,6 @@
 // Checkpoints, in the safetensors format: the size of a JSON header in eight bytes, the header, then the
 // tensors. The header gives each tensor's type, shape and place, and a map of strings.
+#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -23,6 +24,8 @@ typedef struct entry {
     int rank;
     const int64_t *dims;
     size_t bytes;
+    int part; // of a weight's state
+    bool is_squares;
 } entry;
 
 static entry entry_at(const dn_trainer *t, int index) {
@@ -38,7 +41,9 @@ static entry entry_at(const dn_trainer *t, int index) {
                    "F32",
                    tensor->rank,
                    tensor->dims,
-                   dn_tensor_bytes(tensor)};
+                   dn_tensor_bytes(tensor),
+                   part,
+                   part == 2 && part <= dn_moment_count(&t->options)};
 }
 
 // ---- Saving
@@ -166,6 +171,16 @@ static bool check_header(const dn_trainer *t, span header, dn_error *error) {
     return true;
 }
 
+// With any other moments, the next update would turn the weights into NaN and report nothing.
+static bool is_possible(entry e, const char *data) {
+    for (size_t at = 0; e.part && at < e.bytes; at += sizeof(float)) {
+        float value;
+        memcpy(&value, data + at, sizeof value);
+        if (isnan(value) || (e.is_squares && value < 0)) return false;
+    }
+    return true;
+}
+
 static const void *find_tensor(dn_arena *arena, span header, span body, entry e) {
     dn_text key = {arena};
     print_key(&key, e);
@@ -177,7 +192,7 @@ static const void *find_tensor(dn_arena *arena, span header, span body, entry e)
         !spells(member(found, "\"shape\""), dn_dims_text(e.rank, e.dims).text))
         dn_fail(arena->error, DN_INVALID_ARGUMENT, "the checkpoint's %s is not %s %s", dn_string(&key),
                 e.type, dn_dims_text(e.rank, e.dims).text);
-    if (end != start + e.bytes || end > (uint64_t)(body.end - body.at))
+    if (end != start + e.bytes || end > (uint64_t)(body.end - body.at) || !is_possible(e, body.at + start))
         dn_fail(arena->error, DN_INVALID_ARGUMENT, "the checkpoint is cut off or damaged at %s",
                 dn_string(&key));
     return dn_failed(arena->error) ? NULL : body.at + start;

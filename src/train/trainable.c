@@ -1,4 +1,5 @@
 // Which weights train, and whether the gradient can reach them.
+#include <math.h>
 #include <string.h>
 
 #include "onnx/schedule.h"
@@ -12,23 +13,24 @@ static const char STEERING[] =
 
 // Operators that carry values, but no gradient: training through one would quietly do nothing.
 static const char BLOCKING[] =
-    "Bernoulli Binarizer BitCast Ceil Compress ConvInteger DynamicQuantizeLinear Floor "
-    "Hardmax Loop MatMulInteger Multinomial QLinearConv QLinearMatMul QuantizeLinear "
-    "Round Sign TreeEnsemble Unique";
+    "Bernoulli Binarizer BitCast Ceil Compress ConvInteger DynamicQuantizeLinear "
+    "DynamicQuantizeLSTM DynamicQuantizeMatMul Floor Hardmax Loop MatMulInteger Multinomial "
+    "QLinearConv QLinearMatMul QuantizeLinear Round Sign TreeEnsemble Unique";
 
 // Operators whose operands are weights even if they have one element.
 static const char LAYERS[] =
     "BatchNormalization Conv ConvTranspose Gemm GroupNormalization InstanceNormalization "
     "LayerNormalization MatMul PRelu RMSNormalization";
 
-// Inputs that are statistics or settings, from the one numbered `first` on.
+// Inputs that are statistics or settings, from number `first` to `last`, or without that to the end.
 static const struct {
     const char *operators;
-    int first;
+    int first, last;
 } SETTINGS[] = {
     {"OneHot Range", 0},
     {"Clip DequantizeLinear Div Dropout Pad Pow Resize RoiAlign RotaryEmbedding Sub Upsample", 1},
     {"Attention BatchNormalization", 3},
+    {"GroupQueryAttention", 7, 10},
 };
 
 static bool is_among(const dn_onnx_node *node, const char *names) {
@@ -47,7 +49,9 @@ static bool steers(const dn_onnx_node *node) {
 
 static bool is_setting(const dn_onnx_node *node, int input) {
     for (int i = 0; i < DN_COUNT(SETTINGS); i++)
-        if (input >= SETTINGS[i].first && is_among(node, SETTINGS[i].operators)) return true;
+        if (input >= SETTINGS[i].first && (!SETTINGS[i].last || input <= SETTINGS[i].last) &&
+            is_among(node, SETTINGS[i].operators))
+            return true;
     return false;
 }
 
@@ -131,8 +135,22 @@ static bool matches(const char *pattern, const char *name) {
     return !*pattern;
 }
 
-static bool is_weight(const dn_slot *slot, const note *n) {
-    return !n->is_setting && (slot->initializer->count > 1 || n->is_in_layer);
+// Weight decay would turn its infinities into NaN.
+static bool is_mask(dn_tensor *w, dn_error *error) {
+    if (w->type != DN_FLOAT32 || !dn_tensor_hold_data(w, error)) return false;
+    bool found = false;
+    for (size_t i = 0; i < w->count; i++) found |= isinf(((const float *)w->data)[i]) != 0;
+    dn_tensor_let_go_data(w);
+    return found;
+}
+
+static bool is_weight(dn_tensor *w, const note *n, dn_error *error) {
+    return !n->is_setting && (w->count > 1 || n->is_in_layer) && !is_mask(w, error);
+}
+
+void dn_add_weight(dn_trainer *t, const char *name, int rank, const int64_t *dims, int slot) {
+    static const char *const UNNAMED[DN_MAX_RANK] = {"", "", "", "", "", "", "", "", "", ""};
+    (void)dn_push(&t->arena, &t->weights, (dn_weight){{name, DN_FLOAT32, rank, dims, UNNAMED}, slot});
 }
 
 // A pattern picks among the weights. A whole name may also pick a setting.
@@ -141,18 +159,17 @@ static bool add_weights(dn_trainer *t, const note *notes, const char *pattern) {
     bool found = false;
     for (int i = 0; i < model->slots.count; i++) {
         const dn_slot *slot = &model->slots.items[i];
-        const dn_tensor *w = slot->initializer;
+        dn_tensor *w = slot->initializer;
         if (!w || !w->count || !dn_is_float(w->type) || slot->graph != model->graph ||
             !notes[i].reaches_loss || !matches(pattern, slot->name) ||
-            (strcmp(pattern, slot->name) != 0 && !is_weight(slot, &notes[i])) ||
+            (strcmp(pattern, slot->name) != 0 && !is_weight(w, &notes[i], t->arena.error)) ||
             !dn_onnx_can_replace(model, w))
             continue;
         if (w->type != DN_FLOAT32)
             return dn_fail(t->arena.error, DN_UNSUPPORTED,
                            "weight \"%s\" is %s, and only float32 weights train", slot->name,
                            dn_type_name(w->type));
-        if (!t->has_gradient[i])
-            (void)dn_push(&t->arena, &t->weights, (dn_weight){{slot->name, w->type, w->rank, w->dims}, i});
+        if (!t->has_gradient[i]) dn_add_weight(t, slot->name, w->rank, w->dims, i);
         found = t->has_gradient[i] = true;
     }
     return found;

@@ -79,6 +79,7 @@ static inline dn_tensor *dn_gradient_result(const dn_trainer *t, int weight) {
 
 // All report to the error of the trainer's arena.
 bool dn_choose_weights(dn_trainer *t, const dn_trainer_options *given);
+void dn_add_weight(dn_trainer *t, const char *name, int rank, const int64_t *dims, int slot);
 dn_model *dn_make_training_model(dn_trainer *t);
 
 // ---- adapters.c

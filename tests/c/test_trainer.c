@@ -1,4 +1,6 @@
 // The trainer through the C API: its whole life, with memory running out, and with damaged checkpoints.
+#include <math.h>
+
 #include "support/check.h"
 #include "support/random.h"
 
@@ -79,6 +81,7 @@ TEST(learns_and_gives_a_gradient_for_each_weight) {
                      DN_OK);
     for (int i = 0; i < count; i++) {
         const dn_port *weight = dn_trainer_weight(b.trainer, i);
+        assert_string_equal(weight->dim_names[weight->rank - 1], "");
         assert_int_equal(dn_tensor_rank(gradients[i]), weight->rank);
         assert_memory_equal(dn_tensor_dims(gradients[i]), weight->dims,
                             (size_t)weight->rank * sizeof(int64_t));
@@ -124,9 +127,26 @@ TEST(a_damaged_checkpoint_changes_nothing) {
     tear_down(&b);
 }
 
+TEST(a_checkpoint_with_impossible_moments_is_refused) {
+    bench b = {0};
+    dn_tensor *file;
+    assert_true(set_up(&b));
+    assert_int_equal(dn_trainer_save(b.trainer, &file, NULL), DN_OK);
+    float *last = (float *)((char *)dn_tensor_data(file) + dn_tensor_bytes(file)) - 1; // a mean of squares
+    const float values[] = {-1, NAN};
+    for (int i = 0; i < DN_COUNT(values); i++) {
+        *last = values[i];
+        dn_trainer_restore(b.trainer, dn_tensor_data(file), dn_tensor_bytes(file), &b.error);
+        assert_error(&b.error, DN_INVALID_ARGUMENT, "damaged at \"second_moments/");
+    }
+    dn_tensor_release(file);
+    tear_down(&b);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(learns_and_gives_a_gradient_for_each_weight),
                                        cmocka_unit_test(running_out_of_memory_is_an_error),
-                                       cmocka_unit_test(a_damaged_checkpoint_changes_nothing)};
+                                       cmocka_unit_test(a_damaged_checkpoint_changes_nothing),
+                                       cmocka_unit_test(a_checkpoint_with_impossible_moments_is_refused)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

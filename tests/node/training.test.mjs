@@ -13,6 +13,7 @@ chooseDriver();
 dunlin.env.wasm.numThreads = 2;
 
 const [UNET] = Object.values(CURVES);
+const reals = (dims, ...values) => ({ type: 'float32', dims, data: Float32Array.from(values) });
 
 for (const [name, check] of CHECKS) {
   test(`wasm: ${name}`, (t) => check(t, 'wasm'));
@@ -43,7 +44,7 @@ test('frozen layers take no memory for gradients, and a release returns it all',
 });
 
 test('an operator with no gradient is refused by name, unless only what follows it trains', async (t) => {
-  const pair = { type: 'float32', dims: [2], data: Float32Array.of(1, 2) };
+  const pair = reals([2], 1, 2);
   const rounding = model({
     inputs: { x: ['float32', [2]] },
     outputs: { y: ['float32', [2]] },
@@ -52,6 +53,56 @@ test('an operator with no gradient is refused by name, unless only what follows 
   });
   await assert.rejects(openTrainer(t, rounding, { loss: 'mse' }), /\(Round\) has no gradient/);
   await openTrainer(t, rounding, { loss: 'mse', trainable: ['late'] });
+});
+
+test('a product that quantises its input is refused too', async (t) => {
+  const quantising = model({
+    domains: ['com.microsoft'],
+    inputs: { x: ['float32', [1, 2]] },
+    outputs: { y: ['float32'] },
+    weights: {
+      w: reals([2], 1, 2),
+      codes: { type: 'int8', dims: [2, 1], data: Int8Array.of(1, 2) },
+      scale: reals([], 1),
+    },
+    nodes: [
+      node('Mul', ['x', 'w'], ['a']),
+      node('com.microsoft.DynamicQuantizeMatMul', ['a', 'codes', 'scale'], ['y']),
+    ],
+  });
+  await assert.rejects(openTrainer(t, quantising, { loss: 'mse' }), /\(DynamicQuantizeMatMul\) has no gradient/);
+});
+
+test('a mask of infinities and the tables of a rotation are not weights', async (t) => {
+  const table = reals([2, 1], 1, 0.5);
+  const attending = model({
+    domains: ['com.microsoft'],
+    inputs: { x: ['float32', [1, 1, 6]], last: ['int32', [1]], total: ['int32', []] },
+    outputs: { y: ['float32'] },
+    weights: { cosines: table, sines: table, w: reals([2], 1, 2), mask: reals([2], 0, -Infinity) },
+    nodes: [
+      node('com.microsoft.GroupQueryAttention', ['x', '', '', '', '', 'last', 'total', 'cosines', 'sines'], ['a'], {
+        num_heads: 1,
+        kv_num_heads: 1,
+        do_rotary: 1,
+      }),
+      node('Mul', ['a', 'w'], ['b']),
+      node('Add', ['b', 'mask'], ['c']),
+      node('Softmax', ['c'], ['y']),
+    ],
+  });
+  const { weightMetadata } = await openTrainer(t, attending, { loss: 'mse' });
+  assert.deepEqual(
+    weightMetadata.map(({ name }) => name),
+    ['w'],
+  );
+});
+
+test('a wide unsigned label is not cut to 32 bits', async (t) => {
+  const trainer = await openTrainer(t, LINE, { loss: 'cross-entropy' });
+  const step = (type, labels) => trainer.step(lineBatch(0)[0], { target: new dunlin.Tensor(type, labels) });
+  await assert.rejects(step('uint32', [0, 1, 2 ** 32 - 1, 0]), /index 4294967295/);
+  await assert.rejects(step('uint64', [0, 1, 2 ** 32, 0]), /index 4294967296/);
 });
 
 test('bad options are refused with their names', async (t) => {

@@ -156,6 +156,22 @@ export const BEHAVIOUR = {
     assert.equal((await labelled(0, 1, 1, 0)).skipped, false);
   },
 
+  async 'a branch that is not taken, and a norm of zero, pass no NaN back'(open) {
+    const gradientOf = async (op, values) => {
+      const w = { type: 'float32', dims: [2, 2], data: Float32Array.from(values) };
+      const attributes = op === 'ReduceL2' ? { axes: [1] } : {};
+      const nodes = [node(op, ['w'], ['y'], attributes)];
+      const trainer = await open(model({ outputs: { y: ['float32'] }, weights: { w }, nodes, opset: 17 }), {
+        loss: 'output',
+      });
+      return (await trainer.gradients({})).w.data;
+    };
+    for (const op of ['Elu', 'Celu'])
+      expectClose(await gradientOf(op, [100, 1, -1, 1]), [0.25, 0.25, 0.25 / Math.E, 0.25]);
+    expectClose(await gradientOf('ReduceL2', [0, 0, 3, 4]), [0, 0, 0.3, 0.4]);
+    expectClose(await gradientOf('LpNormalization', [0, 0, 3, 4]), [0, 0, 0.008, -0.006]);
+  },
+
   async 'memory is flat over 1,000 steps'(open) {
     const trainer = await open(LINE, { loss: 'mse' });
     const peaks = [];
