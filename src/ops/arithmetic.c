@@ -97,10 +97,13 @@ static void where(dn_op *op) {
     op->out[0] = dn_where(op->in[0], op->in[1], op->in[2]);
 }
 
-// A bound is an attribute before opset 11, and an input from then on.
+// A bound is an attribute before opset 11, and an input from then on. Without one, an infinity still becomes
+// the last finite number.
 static dn_value bound(dn_op *op, dn_scalar_op side, dn_value x, const char *name, int input) {
     if (op->in[input]) return dn_binary(side, x, dn_single(op, name, op->in[input]));
-    return dn_attr(op, name) ? dn_binary(side, x, dn_like(x, dn_attr_real(op, name, 0))) : x;
+    if (!dn_attr(op, name) && !dn_is_float(x->type)) return x;
+    dn_number last = (side == DN_MIN ? dn_type_highest : dn_type_lowest)(x->type);
+    return dn_binary(side, x, dn_like(x, dn_attr_real(op, name, last.real)));
 }
 
 static void clip(dn_op *op) {

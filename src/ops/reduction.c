@@ -27,7 +27,8 @@ static dn_value reduced(reduction kind, dn_value x, dn_axes axes) {
     case PRODUCT: return dn_reduce(DN_MUL, x, axes);
     case MIN: return dn_reduce(DN_MIN, x, axes);
     case MAX: return dn_reduce(DN_MAX, x, axes);
-    case MEAN: return dn_mean(x, axes);
+    case MEAN:
+        return dn_mean(dn_is_float(x->type) || dn_type_bits(x->type) == 64 ? x : dn_cast(x, DN_INT64), axes);
     case L1: return dn_sum(dn_abs(x), axes);
     case L2: return dn_sqrt(dn_sum(dn_power(dn_as_real(x), 2), axes));
     case SUM_SQUARE: return dn_sum(dn_power(x, 2), axes);

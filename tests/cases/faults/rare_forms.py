@@ -122,3 +122,16 @@ def resize_aligns_corners_at_a_fractional_length(g: Graph) -> None:
     places = np.linspace(0, x.shape[1] - 1, int(0.6 * x.shape[1]))
     y = g.Resize(x, None, [1.0, 0.6], mode="linear", coordinate_transformation_mode="align_corners")
     g.expect(y, [np.interp(places, range(len(row)), row) for row in x])
+
+
+@case()
+def clip_with_one_bound_leaves_no_infinity(g: Graph) -> None:
+    x, largest = g.input([-np.inf, -2, 3, np.inf]), np.finfo(np.float32).max
+    g.expect(g.Clip(x, 0.0), x.clip(0, largest))
+    g.expect(g.Clip(x, None, 0.0), x.clip(-largest, 0))
+
+
+@case()
+def mean_of_int32_whose_sum_overflows(g: Graph) -> None:
+    x = g.input([[2**31 - 1, 2**31 - 3], [-(2**31), -2], [-7, 2]], np.int32)
+    g.expect(g.ReduceMean(x, [1], keepdims=0), np.trunc(x.mean(1)), np.int32)
