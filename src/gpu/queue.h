@@ -5,7 +5,7 @@
 #include "gpu/gpu.h"
 #include "gpu/step.h"
 
-// js/gpu/player.ts has the same numbers. Above its lowest 8 bits, a command's first word has its length.
+// js/gpu/commands.ts has the same numbers. Above its lowest 8 bits, a command's first word has its length.
 // Buffers and shaders are named by the addresses of their owners here.
 typedef enum dn_command {
     DN_CREATE,   // buffer, bytes

@@ -104,6 +104,12 @@ void dn_add_axis(dn_mapping *mapping, dn_variable variable, int axis) {
     list->axes[list->count++] = (uint8_t)axis;
 }
 
+dn_mapping dn_only(const dn_mapping *mapping, dn_variable variable) {
+    dn_mapping part = {0};
+    part.of[variable] = mapping->of[variable];
+    return part;
+}
+
 void dn_add_axes_in_order(dn_mapping *mapping, dn_variable variable, const dn_view *view, dn_axes axes) {
     dn_order order = dn_view_order(view);
     for (int i = 0; i < view->shape.rank; i++)

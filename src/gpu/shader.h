@@ -64,6 +64,7 @@ void dn_define_size(dn_shader *s, const char *name, dn_dim size);
 int dn_declare(dn_shader *s, dn_binding binding, const char *element, bool written);
 
 void dn_add_axis(dn_mapping *mapping, dn_variable variable, int axis);
+dn_mapping dn_only(const dn_mapping *mapping, dn_variable variable); // without the other variables
 dn_dim dn_extent(const dn_shape *shape, const dn_mapping *mapping, dn_variable variable);
 
 // Gives `variable` those of `axes` that are longer than 1, in the order in which the view lies.
@@ -138,6 +139,17 @@ static inline const char *dn_sum_type(const dn_kernel *kernel) {
 void dn_print_finish(dn_shader *s, const dn_view *operands, const dn_view *output, const dn_mapping *mapping,
                      int lanes);
 
+// ---- taps.c
+
+// Binds x, whose mapping has DN_DEPTH, and prints `load_a`. The result addresses the other variables.
+dn_access dn_print_load_a(dn_shader *s, const dn_view *x, dn_mapping *mapping, bool may_be_outside);
+
+// Prints `load_a` and `locate` for x [N, groups, C, spatial...]. A row is an image and an output position.
+void dn_print_window(dn_shader *s, const dn_view *x);
+
+// [N, groups * C, ...] as [N, groups, C, ...].
+dn_view dn_grouped(const dn_view *view, dn_dim groups, dn_dim channels);
+
 // ---- phases.c
 
 typedef struct dn_phases {
@@ -166,7 +178,7 @@ void dn_add_row_steps(const dn_workshop *shop, const dn_kernel *kernel); // rows
 void dn_write_matmul(dn_shader *s);                                      // heavy.c
 void dn_write_convolution(dn_shader *s);
 void dn_write_window(dn_shader *s);
-void dn_write_correlation(dn_shader *s);
-void dn_write_attention(dn_shader *s); // attention.c
+void dn_write_correlation(dn_shader *s); // correlation.c
+void dn_write_attention(dn_shader *s);   // attention.c
 
 #endif

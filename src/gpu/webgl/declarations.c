@@ -13,12 +13,8 @@ static const char *add_local(dn_translator *t, const char *name, dn_glsl_type ty
 
 // From after the name of a variable or a constant.
 static dn_glsl_value read_initial_value(dn_translator *t) {
-    dn_glsl_type type = dn_glsl_accept(t, ":") ? dn_glsl_read_type(t) : (dn_glsl_type){DN_GLSL_VOID};
-    if (type.scalar && *dn_glsl_peek(t) == ';')
-        return (dn_glsl_value){dn_glsl_spell(t, "%s(0)", dn_glsl_type_name(type)), type};
     dn_glsl_expect(t, "=");
-    dn_glsl_value value = dn_glsl_read_expression(t);
-    return type.scalar ? (dn_glsl_value){dn_glsl_coerce(t, value, type.scalar), type} : value;
+    return dn_glsl_read_expression(t);
 }
 
 static const char *read_store(dn_translator *t, dn_glsl_type element) {
@@ -33,7 +29,7 @@ static const char *read_store(dn_translator *t, dn_glsl_type element) {
 
 // A statement that may head a `for`, without its semicolon.
 static const char *read_simple_statement(dn_translator *t) {
-    if (dn_glsl_accept(t, "let") || dn_glsl_accept(t, "var") || dn_glsl_accept(t, "const")) {
+    if (dn_glsl_accept(t, "let") || dn_glsl_accept(t, "var")) {
         const char *name = dn_glsl_take(t);
         dn_glsl_value value = read_initial_value(t);
         return dn_glsl_spell(t, "%s = %s", add_local(t, name, value.type), value.text);
@@ -43,8 +39,7 @@ static const char *read_simple_statement(dn_translator *t) {
 
     dn_glsl_value target = dn_glsl_read_expression(t);
     const char *sign = dn_glsl_peek(t);
-    if (dn_glsl_accept(t, "++") || dn_glsl_accept(t, "--"))
-        return dn_glsl_spell(t, "%s%s", target.text, sign);
+    if (dn_glsl_accept(t, "++")) return dn_glsl_spell(t, "%s++", target.text);
     if (!strchr(sign, '=')) return target.text;
     t->next++;
     dn_glsl_value value = dn_glsl_read_expression(t);
@@ -59,8 +54,8 @@ static void print_statement(dn_translator *t, dn_text *text, dn_glsl_scalar resu
     const char *token = dn_glsl_peek(t);
     if (*token == '{') {
         print_block(t, text, result);
-    } else if (dn_glsl_accept(t, "if") || dn_glsl_accept(t, "while")) {
-        dn_print(text, "%s (%s) ", token, dn_glsl_read_expression(t).text);
+    } else if (dn_glsl_accept(t, "if")) {
+        dn_print(text, "if (%s) ", dn_glsl_read_expression(t).text);
         print_block(t, text, result);
     } else if (dn_glsl_accept(t, "else")) {
         dn_print(text, "else ");

@@ -108,7 +108,7 @@ static value call_built_in(dn_translator *t, const char *name, const arguments *
     if (!strcmp(name, "extractBits")) return call(t, name, joined(t, list, NULL, DN_GLSL_VOID), v->type);
 
     const char *text = joined(t, list, NULL, type.scalar);
-    if (dn_glsl_is_among(name, "abs ceil clamp countLeadingZeros exp exp2 floor max min sqrt transpose"))
+    if (dn_glsl_is_among(name, "abs ceil clamp countLeadingZeros exp floor max min sqrt transpose"))
         return call(t, name, text, type);
     if (dn_glsl_is_among(name, "all any dot")) return call(t, name, text, (dn_glsl_type){type.scalar, 1});
     if (!strcmp(name, "fma")) return call(t, "multiply_add", text, type);

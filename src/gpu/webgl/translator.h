@@ -1,8 +1,8 @@
 // Turns the printer's WGSL into GLSL ES 3.00, so that both GPUs share one printer and one library.
 //
-// It takes the plain part of the language: scalars, vectors and mat4x4f, constants, functions, `if` and
-// `for`. It trusts the text to be valid, and translates only what is reached, so the rest of a text may use
-// anything.
+// It takes the plain part of the language: scalars, vectors and mat4x4f, constants and variables with
+// inferred types, functions, `if` and `for`. It trusts the text to be valid, and translates only what is
+// reached, so the rest of a text may use anything.
 #ifndef DN_GPU_WEBGL_TRANSLATOR_H
 #define DN_GPU_WEBGL_TRANSLATOR_H
 
