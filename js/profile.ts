@@ -10,7 +10,7 @@ const NODES_SHOWN = 3;
 
 export interface Kernel {
   device: 'cpu' | 'gpu';
-  /** "matmul", "conv", "pool", "attention", "map", "row", "scan", "sort" or "scatter". */
+  /** "matmul", "conv", "pool", "attention", "correlate", "map", "row", "scan", "sort" or "scatter". */
   kind: string;
   /** The sizes that it works over, as "[1,128,384]". */
   shape: string;
@@ -132,9 +132,7 @@ export class Profiler {
 
 /** Whether `env.webgpu` asks for each GPU kernel's time. Callers replace the object, so it is read at each run. */
 export function reportsLaps(): boolean {
-  return (
-    (env.webgpu.profiling?.mode ?? env.webgpu.profilingMode) === 'default' || env.webgpu.profilingMode === 'default'
-  );
+  return env.webgpu.profiling?.mode === 'default' || env.webgpu.profilingMode === 'default';
 }
 
 /** In onnxruntime-web's forms. */

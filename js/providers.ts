@@ -2,7 +2,7 @@
 import { BACKENDS, type BackendName } from './backends.js';
 import { checkKind } from './checks.js';
 import { warn } from './env.js';
-import { acquireGpu } from './gpu/device.js';
+import { acquireGpu } from './gpu/acquire.js';
 import type { AnyGpu } from './gpu/runner.js';
 import { checkAnswer } from './probe.js';
 import { wasmObstacle } from './wasm/builds.js';

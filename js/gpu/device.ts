@@ -1,16 +1,11 @@
-// Finds a GPUDevice, and keeps what all its sessions share.
-import { env } from '../env.js';
-import { failure, node } from '../platform.js';
+// What all the sessions on one GPUDevice share.
+import { failure } from '../platform.js';
 import { BufferPool, type Held, USAGE } from './buffers.js';
 import { Shader, ShaderCache } from './shaders.js';
 
 /** The core counts a buffer's bytes in 31 bits. */
 const MOST_BINDING_BYTES = 1 << 30;
-const WANTED_LIMITS = ['maxBufferSize', 'maxStorageBufferBindingSize', 'maxStorageBuffersPerShaderStage'] as const;
-const WANTED_FEATURES = ['timestamp-query', 'subgroups'] as const;
 const MAP_READ = 1;
-/** Dawn rounds its times to 65 microseconds, which guards a browser's other pages and in Node guards nothing. */
-const DAWN_OPTIONS = ['disable-dawn-features=timestamp_quantization'];
 
 /** A stretch of a buffer, to bring to the CPU. What `take` is given lasts only for the call. */
 export interface Read {
@@ -40,11 +35,13 @@ export class Gpu {
   private readonly staging: BufferPool;
   private sessionCount = 0;
 
-  constructor(readonly device: GPUDevice) {
+  constructor(
+    readonly device: GPUDevice,
+    language: WGSLLanguageFeatures | undefined,
+  ) {
     const { maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage } = device.limits;
     const { storage, uniform, copySource, copyTarget, mapRead } = USAGE;
     this.bindingBytes = Math.min(maxBufferSize, maxStorageBufferBindingSize, MOST_BINDING_BYTES) & ~15;
-    const language = (globalThis.navigator?.gpu ?? dawn)?.wgslLanguageFeatures;
     const subgroups = device.features.has('subgroups') && language?.has('subgroup_id');
     this.limits = [this.bindingBytes, maxStorageBuffersPerShaderStage, subgroups ? 1 : 0, busyThreads(device), 0];
     const pool = (usage: number) => new BufferPool((size) => device.createBuffer({ size, usage }), this.bindingBytes);
@@ -112,7 +109,16 @@ export class Gpu {
     if (!this.sessionCount) this.destroyFree();
     if (!cause && !this.lost) return;
     for (const mark of distrust) mark();
+    // Firefox fails the reads of a destroyed device at once, and tells of the loss only when its work is done.
+    await device.queue.onSubmittedWorkDone().catch(() => {});
+    await this.hearOfLoss();
     throw this.lost ?? failure('the GPU failed', cause);
+  }
+
+  /** Brings `lost` up to date. The news takes a trip to the GPU and back. */
+  async hearOfLoss(): Promise<void> {
+    this.device.pushErrorScope('validation');
+    await this.device.popErrorScope().catch(() => {});
   }
 
   destroyFree(): void {
@@ -155,58 +161,4 @@ export class Gpu {
       this.staging.letGo(held);
     }
   }
-}
-
-const known = new WeakMap<GPUDevice, Gpu>();
-let requested: Promise<GPUDevice> | undefined;
-/** Dawn stops when nothing refers to this. */
-let dawn: GPU | undefined;
-
-function entryPoint(): GPU {
-  if (globalThis.navigator?.gpu) return navigator.gpu;
-  if (!node) throw new Error('this browser or page has no navigator.gpu');
-  try {
-    dawn ??= node
-      .getBuiltinModule('node:module')
-      .createRequire(import.meta.url)('webgpu')
-      .create(DAWN_OPTIONS) as GPU;
-    return dawn;
-  } catch (cause) {
-    throw new Error('in Node it needs the "webgpu" package, and Node 20.19 or later', { cause });
-  }
-}
-
-/** An adapter gives one device only, so the caller's is not used again after a loss. */
-async function requestDevice(given: GPUAdapter | undefined): Promise<GPUDevice> {
-  const { powerPreference, forceFallbackAdapter } = env.webgpu;
-  const adapter = given ?? (await entryPoint().requestAdapter({ powerPreference, forceFallbackAdapter }));
-  if (!adapter) throw new Error('there is no GPU adapter');
-  const device = await adapter.requestDevice({
-    requiredLimits: Object.fromEntries(WANTED_LIMITS.map((name) => [name, adapter.limits[name]])),
-    requiredFeatures: WANTED_FEATURES.filter((name) => adapter.features.has(name)),
-  });
-  Object.assign(env.webgpu, { adapter, device });
-  return device;
-}
-
-/** A device that is lost already says so only a moment after it is first asked. */
-async function gpuOf(device: GPUDevice): Promise<Gpu> {
-  const gpu = known.get(device) ?? new Gpu(device);
-  known.set(device, gpu);
-  device.pushErrorScope('validation');
-  await device.popErrorScope().catch(() => {});
-  return gpu;
-}
-
-/** The session's own device, or else that of `env.webgpu`, which is made on first use and again after a loss. */
-export async function acquireGpu(own?: GPUDevice): Promise<Gpu> {
-  const present = own ?? ((await env.webgpu.device) as GPUDevice | undefined);
-  const gpu = present && (await gpuOf(present));
-  if (gpu && !gpu.lost) return gpu;
-  if (own) throw gpu?.lost;
-  if ((await env.webgpu.device) !== present) return acquireGpu();
-  requested ??= requestDevice(present ? undefined : (env.webgpu.adapter as GPUAdapter | undefined)).finally(() => {
-    requested = undefined;
-  });
-  return gpuOf(await requested);
 }

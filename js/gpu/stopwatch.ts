@@ -45,7 +45,9 @@ export class Stopwatch {
       const take = (data: Uint8Array): void => {
         const times = new BigUint64Array(data.slice().buffer);
         for (const [i, label] of set.labels.entries()) {
-          this.laps.push({ label, start: times[2 * i] as bigint, end: times[2 * i + 1] as bigint });
+          const [start = 0n, end = 0n] = times.subarray(2 * i);
+          const clockWasReset = end < start;
+          this.laps.push({ label, start, end: clockWasReset ? start : end });
         }
       };
       reads.push({ buffer: set.results, bytes, take });

@@ -4,6 +4,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { launchChromium, openPage, ROOT, serve } from '../support/browser.mjs';
+import { openFirefox } from '../support/firefox.mjs';
 import { chooseDriver, nodeGpu, WEBGPU_ARGS } from '../support/gpu.mjs';
 import { runCase, useLeastDevice } from './case.mjs';
 
@@ -42,16 +43,7 @@ export async function inNode({ provider = 'wasm', threads = 1, fullLimits } = {}
   return { provider, fullLimits, run: (testCase) => runCase(ort, testCase, { provider, read }), close() {} };
 }
 
-/** Likewise. `args` are Chromium's. Its `run` also takes more of `runCase`'s options. */
-export async function inChromium({
-  provider = 'wasm',
-  threads = 1,
-  fullLimits,
-  args = provider === 'webgpu' ? WEBGPU_ARGS : [],
-} = {}) {
-  const browser = await launchChromium(args);
-  const server = await serve();
-  const page = await openPage(browser, server.url);
+function inPage(page, close, { provider = 'wasm', threads = 1, fullLimits }) {
   const runInPage = async ([testCase, threads, options]) => {
     const [ort, { runCase, useLeastDevice }] = await Promise.all([
       import('/dist/dunlin.mjs'),
@@ -64,9 +56,24 @@ export async function inChromium({
   return {
     provider,
     fullLimits,
+    page,
     run: (testCase, options) => page.evaluate(runInPage, [testCase, threads, { provider, fullLimits, ...options }]),
-    close: () => Promise.all([browser.close(), server.close()]),
+    close,
   };
+}
+
+/** Like `inNode`, and it has a `page`. `args` are Chromium's. Its `run` also takes more of `runCase`'s options. */
+export async function inChromium(options = {}) {
+  const browser = await launchChromium(options.args ?? (options.provider === 'webgpu' ? WEBGPU_ARGS : []));
+  const server = await serve();
+  return inPage(await openPage(browser, server.url), () => Promise.all([browser.close(), server.close()]), options);
+}
+
+/** Likewise. */
+export async function inFirefox(options = {}) {
+  if (options.provider === 'webgpu') chooseDriver();
+  const page = await openFirefox();
+  return inPage(page, page.close, options);
 }
 
 /** Picks share `k` of `n`, counting from 1, by a hash of the name: a new case does not change the others' shares. */

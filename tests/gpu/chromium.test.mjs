@@ -4,17 +4,13 @@ import { test } from 'node:test';
 import { inChromium, runSuites, SUITES, share } from '../conformance/suite.mjs';
 import { launchChromium, openPage, serve } from '../support/browser.mjs';
 import { WEBGPU_ARGS } from '../support/gpu.mjs';
-import { checks } from './checks/index.mjs';
+import { checks, runInPage } from './checks/index.mjs';
 import { PROGRAMS, relayInChromium, runOnGpu } from './relay.mjs';
 
 test('the API', async (t) => {
   const [browser, server] = await Promise.all([launchChromium(WEBGPU_ARGS), serve()]);
   t.after(() => Promise.all([browser.close(), server.close()]));
   const page = await openPage(browser, server.url);
-  const runInPage = async (name) => {
-    const [ort, { runCheck }] = await Promise.all([import('/dist/dunlin.mjs'), import('/tests/gpu/checks/index.mjs')]);
-    await runCheck(name, ort, navigator.gpu);
-  };
   for (const name of Object.keys(checks)) await t.test(name, () => page.evaluate(runInPage, name));
   assert.deepEqual(page.problems, []);
 });

@@ -1,5 +1,5 @@
 // Plays a native test's commands with the package's own player. `make` bundles it, for Node and for pages.
-import { acquireGpu } from '../../js/gpu/device.ts';
+import { acquireGpu } from '../../js/gpu/acquire.ts';
 import { Player } from '../../js/gpu/player.ts';
 
 /** Gives the device's limits as the core takes them, and `play`, which answers a message of relay.c. */

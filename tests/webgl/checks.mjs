@@ -1,5 +1,6 @@
 // Checks of what is particular to WebGL. Each takes the package, and runs in a page.
 import { ADDER_FEEDS, adder, expectAdds, floats, noise, product } from '../api/models.mjs';
+import { expectQuotients } from '../gpu/checks/quotients.mjs';
 import { expectClose, expectEqual, expectError } from '../support/expect.mjs';
 import { model, node } from '../support/onnx.mjs';
 import { callsOf, drawsOf, reasonsForCpu } from './spy.mjs';
@@ -81,6 +82,8 @@ export const checks = {
     );
     expectEqual(await compare(ort, description, { x }), []);
   },
+
+  'divides extreme and negative numbers': (ort) => expectQuotients((bytes) => open(ort, bytes)),
 
   async 'writes the parts of a concat that share texels'(ort) {
     const description = {
@@ -185,6 +188,24 @@ export const checks = {
     );
     gpu.timer = timer;
     await session.release();
+  },
+
+  async 'leaves to the CPU what is taller than a viewport may be'(ort) {
+    const description = { inputs: { x: FLOAT }, outputs: { y: FLOAT }, nodes: [node('Neg', ['x'], ['y'])] };
+    const dropContext = () => ort.env.webgl.context?.getExtension('WEBGL_lose_context').loseContext();
+    const { prototype } = WebGL2RenderingContext;
+    const { getParameter } = prototype;
+    dropContext();
+    prototype.getParameter = function (name) {
+      return name === this.MAX_VIEWPORT_DIMS ? Int32Array.of(2048, 1) : getParameter.call(this, name);
+    };
+    try {
+      expectEqual(await compare(ort, description, { x: noise([8192], 1) }), []);
+      expectEqual(/can bind/.test(await compare(ort, description, { x: noise([8193], 1) })), true);
+    } finally {
+      prototype.getParameter = getParameter;
+      dropContext();
+    }
   },
 
   async 'says that the context was lost, and gives a new session another'(ort) {

@@ -13,9 +13,14 @@ fn int_sub(a: i32, b: i32) -> i32 { return a - b; }
 
 fn int_mul(a: i32, b: i32) -> i32 { return a * b; }
 
-fn int_div(a: i32, b: i32) -> i32 { return select(a / b, 0, b == 0); }
+// GLSL ES does not say which way a negative quotient rounds, nor what the least int over -1 is.
+fn int_div(a: i32, b: i32) -> i32 {
+    if (b == 0) { return 0; }
+    let quotient = i32(u32(abs(a)) / u32(abs(b)));
+    return select(quotient, -quotient, (a ^ b) < 0);
+}
 
-fn int_rem(a: i32, b: i32) -> i32 { return select(a - a / b * b, 0, b == 0); }
+fn int_rem(a: i32, b: i32) -> i32 { return select(a - int_div(a, b) * b, 0, b == 0); }
 
 fn int_pow(a: i32, b: i32) -> i32 {
     if (b < 0 && abs(a) != 1) { return 0; }

@@ -49,9 +49,10 @@ fn real_sub(a: f32, b: f32) -> f32 { return select(a - b, nan(), cancels(a, b));
 fn real_mul(a: f32, b: f32) -> f32 { return a * b; }
 
 // WGSL's quotient may be 2.5 units out, which a Floor or a Round would show. The remainder, exact in integers,
-// says by how many.
+// says by how many. Nothing is promised for a divisor past 2 ^ 126, whose reciprocal may be read as zero.
 fn real_div(a: f32, b: f32) -> f32 {
-    let q = select(a / b, nan(), cancels(a, b) || (magnitude_bits(a) | magnitude_bits(b)) == 0u);
+    let scale = select(1.0, 0.25, exponent_of(b) > 252u);
+    let q = select(a * scale / (b * scale), nan(), cancels(a, b) || (magnitude_bits(a) | magnitude_bits(b)) == 0u);
     let e = vec3u(exponent_of(a), exponent_of(b), exponent_of(q));
     let rest = (significand_of(a) << (e.x + 150u - e.y - e.z)) - significand_of(q) * significand_of(b);
     let units = i32(round(f32(i32(rest)) / f32(significand_of(b))));

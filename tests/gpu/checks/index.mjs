@@ -4,6 +4,7 @@ import { operatorChecks } from '../../api/operators.mjs';
 import { runningChecks } from '../../api/running.mjs';
 import { failureChecks } from './failures.mjs';
 import { profilingChecks } from './profiling.mjs';
+import { expectQuotients } from './quotients.mjs';
 import { replayChecks } from './replay.mjs';
 import { openRig } from './rig.mjs';
 import { tensorChecks } from './tensors.mjs';
@@ -24,7 +25,14 @@ export const checks = {
   ...replayChecks,
   ...failureChecks,
   ...profilingChecks,
+  'divides extreme and negative numbers': (rig) => expectQuotients(rig.open),
 };
+
+/** Runs one in a browser. It is for a page's `evaluate`, and so refers to nothing here. */
+export async function runInPage(name) {
+  const [ort, { runCheck }] = await Promise.all([import('/dist/dunlin.mjs'), import('/tests/gpu/checks/index.mjs')]);
+  await runCheck(name, ort, navigator.gpu);
+}
 
 /** `entryPoint` is `navigator.gpu`, or Node's stand-in for it. */
 export async function runCheck(name, ort, entryPoint) {

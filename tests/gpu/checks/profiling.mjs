@@ -1,7 +1,7 @@
 import { noise } from '../../api/models.mjs';
 import { expectEqual, expectError } from '../../support/expect.mjs';
 import { LAYERS } from './replay.mjs';
-import { openRig } from './rig.mjs';
+import { intercept, openRig } from './rig.mjs';
 
 const FEEDS = { x: noise([900, 8], 1) };
 const TIMED = ['timestamp-query'];
@@ -78,6 +78,19 @@ export const profilingChecks = {
     const milliseconds = await session.timeGpu(FEEDS);
     expectEqual([milliseconds > 0, milliseconds < performance.now() - start], [true, true]);
     await expectError((await untimed.open(LAYERS)).timeGpu(FEEDS), /timestamp-query/);
+    await rig.close();
+  },
+
+  async 'gives no negative time when the clock goes back'(_, ort, entryPoint) {
+    const rig = await openRig(ort, entryPoint, TIMED);
+    intercept(rig.device, 'createCommandEncoder', (create) => {
+      const encoder = create();
+      intercept(encoder, 'beginComputePass', (begin, { timestampWrites: { querySet } }) =>
+        begin({ timestampWrites: { querySet, beginningOfPassWriteIndex: 1, endOfPassWriteIndex: 0 } }),
+      );
+      return encoder;
+    });
+    expectEqual(await (await rig.open(LAYERS)).timeGpu(FEEDS), 0);
     await rig.close();
   },
 };
