@@ -31,6 +31,14 @@ static bool varies_by_column_only(const dn_view *view, int column_axis) {
     return true;
 }
 
+// A further term would be distributed over the first. Where the result so far is exact and the first term may
+// cancel it, that loses digits which the model keeps.
+static bool must_keep_order(const dn_epilogue *e, const dn_kernel *kernel) {
+    bool is_exact = kernel->settings.coding == DN_AS_BYTES ||
+                    (kernel->kind == DN_KERNEL_POOL && kernel->settings.op == DN_MAX);
+    return is_exact && e->term_count && (e->terms[0].op == DN_ADD || e->terms[0].op == DN_SUB);
+}
+
 // Takes the instruction into the microkernel if it can come next there.
 static bool absorb(dn_epilogue *e, const dn_step *step, int column_axis, const dn_instruction *instruction,
                    int running) {
@@ -58,7 +66,7 @@ static bool absorb(dn_epilogue *e, const dn_step *step, int column_axis, const d
         (op == DN_MUL && by_column && (is_number || operand->is_constant || !e->term_count)) ||
         (op == DN_DIV && instruction->a == running && is_number && fabs(other->number.real) > 0x1p-100);
     bool shifts = by_column && (op == DN_ADD || (op == DN_SUB && instruction->a == running));
-    if ((scales || shifts) && e->term_count < DN_COUNT(e->terms)) {
+    if ((scales || shifts) && e->term_count < DN_COUNT(e->terms) && !must_keep_order(e, step->kernel)) {
         e->terms[e->term_count++] = (struct dn_term){op, index};
         return true;
     }

@@ -168,3 +168,11 @@ def only_some_tokens_are_read(g: Graph, tokens: tuple[int, ...]) -> None:
     y, expected = encoder_layer(g, g.data(g.vary(2, 3, 1, 2), g.vary(5, 7, 4, 1), 8))
     for token in tokens:
         g.expect(g.Gather(y, token, axis=1), expected[:, token])
+
+
+@case()
+def a_difference_of_pooled_values_is_scaled_afterwards(g: Graph) -> None:
+    x, base = g.data(1, 3, 4, 4), np.float32(1e6)
+    largest = (x + base).reshape(1, 3, 2, 2, 2, 2).max((3, 5))
+    pooled = g.MaxPool(g.input(x + base), kernel_shape=[2, 2], strides=[2, 2])
+    g.expect(g.Mul(g.Sub(pooled, g.weight(base)), g.weight(0.7)), (largest - base) * 0.7)
