@@ -123,6 +123,9 @@ static bool is_erratic(dn_scalar_op op, estimate a, estimate b) {
     case DN_SIN:
     case DN_COS: return slack > 0.1;
     case DN_TAN: return fabs(cos(a.value.real)) <= 8 * slack;
+    case DN_ASIN: // both ends may lie outside the domain, on opposite sides of it
+    case DN_ACOS:
+    case DN_ATANH: return slack > fabs(a.value.real) + 1;
     default: return false;
     }
 }
