@@ -23,11 +23,14 @@ DN_INLINE vfloat vexp_slope(vfloat r) {
 // Adding this leaves the nearest whole number in the low bits.
 #define TO_WHOLE 0x1.8p23F
 
-// e^x = 2^n e^r with |r| <= ln 2 / 2
+// The r of e^x = 2^n e^r, where |r| <= ln 2 / 2
+DN_INLINE vfloat vexp_rest(vfloat x, vfloat n) {
+    return vmadd(n, VCONSTANT(2.12194440e-4F), vmadd(n, VCONSTANT(-0.693359375F), x));
+}
+
 DN_INLINE vfloat vexp_in_range(vfloat x) {
-    vfloat to_whole = VCONSTANT(TO_WHOLE), shifted = vmadd(x, VCONSTANT(1.44269504F), to_whole),
-           n = shifted - to_whole;
-    vfloat r = vmadd(n, VCONSTANT(2.12194440e-4F), vmadd(n, VCONSTANT(-0.693359375F), x));
+    vfloat to_whole = VCONSTANT(TO_WHOLE), shifted = vmadd(x, VCONSTANT(1.44269504F), to_whole);
+    vfloat r = vexp_rest(x, shifted - to_whole);
     return (vfloat)((vbits)vmadd(vexp_slope(r), r, VCONSTANT(1)) + ((vbits)shifted << 23));
 }
 
@@ -35,6 +38,15 @@ DN_INLINE vfloat vexp_in_range(vfloat x) {
 DN_INLINE vfloat vexp(vfloat x) {
     vfloat y = (vfloat)((vint)vexp_in_range(x) & (x > VCONSTANT(-87.33F)));
     return vselect(x <= VCONSTANT(88.7228F), y, x + VCONSTANT(INFINITY));
+}
+
+// The same for x <= 0 or NaN, in fewer steps. At the bound the power of two has an exponent of 0, and so is
+// 0.
+DN_INLINE vfloat vexp_below_zero(vfloat x) {
+    x = vat_least(x, VCONSTANT(-88));
+    vfloat to_biased = VCONSTANT(TO_WHOLE + 127), shifted = vmadd(x, VCONSTANT(1.44269504F), to_biased);
+    vfloat r = vexp_rest(x, shifted - to_biased), power = (vfloat)((vbits)shifted << 23);
+    return vmadd(vexp_slope(r), r, VCONSTANT(1)) * power;
 }
 
 DN_INLINE vfloat vsigmoid(vfloat x) {

@@ -55,7 +55,7 @@ float dn_exponentiate(float *scores, size_t count) {
     float peak = peaks[0];
     for (int i = 1; i < DN_LANES; i++) peak = peaks[i] > peak ? peaks[i] : peak;
     for (size_t i = 0; i < count; i += DN_LANES) {
-        vfloat powers = vexp(vload(scores + i) - peak);
+        vfloat powers = vexp_below_zero(vload(scores + i) - peak);
         vstore(scores + i, powers);
         sums += powers;
     }
