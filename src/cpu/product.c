@@ -24,6 +24,7 @@ typedef struct product_step {
     const float *packed; // NULL if the weights are not constant, and each task packs its own
     const float *narrow; // in its place. More than two rows have each task widen its own.
     bool reads_narrow;
+    bool slides; // whole lines take the place of tiles
 
     size_t groups, rows, columns; // the last two are of one group
     size_t row_block, column_block, row_blocks, column_blocks;
@@ -142,6 +143,8 @@ static bool bind(dn_step *step) {
         (double)p->groups * (double)p->rows * (double)p->columns > (double)DN_MAX_BYTES)
         return false;
     if (p->has_sweep) dn_sweep_bind(&p->sweep, kernel, channels, !p->by_column);
+    p->slides = dn_is_depthwise(kernel) && dn_sweep_slides(&p->sweep) && p->columns % DN_LANES == 0 &&
+                !p->epilogue.residual;
     choose_blocks(p, taps * channels);
 
     p->reads_narrow = p->narrow && p->rows <= 2;
@@ -197,6 +200,19 @@ static const float *fill_outside(const product_step *p, uint8_t *scratch) {
     return outside;
 }
 
+static void slide_over(const product_step *p, const dn_finisher *finisher, dn_tile *tile, const float *input,
+                       const float *outside) {
+    dn_region region = finisher->region;
+    for (size_t row = region.row, end = row + region.rows; row < end;) {
+        dn_slide slide = dn_sweep_slide(&p->sweep, input, outside, row, end - row);
+        dn_finisher_aim(finisher, tile, 0, row);
+        dn_finisher_aim(finisher, tile, 1, row + (slide.count > 1));
+        slide.out_step = tile->out[1] - tile->out[0];
+        dn_slide_line(&slide, tile);
+        row += slide.count;
+    }
+}
+
 static void task(const void *context, size_t index, int thread) {
     const product_step *p = context;
     const dn_step *step = &p->step;
@@ -219,6 +235,11 @@ static void task(const void *context, size_t index, int thread) {
                                                                 : p->row_groups ? 0
                                                                                 : group * channels));
     const float *outside = p->has_sweep ? fill_outside(p, scratch) : NULL;
+    if (p->slides) {
+        slide_over(p, &finisher, &tile, input, outside);
+        dn_finisher_end(&finisher);
+        return;
+    }
     *taps = (dn_tap){.depth = channels};
     const float *next = row + region.rows == p->rows ? next_panels(p, group, column, region.columns) : NULL;
     size_t tile_number = 0;

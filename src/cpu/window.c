@@ -2,6 +2,10 @@
 
 enum { Z, Y, X };
 
+// Pixels a multiple of this many floats apart share so few places in the cache that a line does not stay
+// there.
+enum { COLLIDING_STEP = 256 };
+
 void dn_sweep_bind(dn_sweep *sweep, const dn_kernel *kernel, size_t depth, bool may_merge) {
     const dn_window *w = &kernel->settings.window;
     const dn_view *input = &kernel->inputs[0];
@@ -121,4 +125,28 @@ size_t dn_sweep_taps(const dn_sweep *sweep, const float *input, const float *out
         if (places[r].at[X] >= x->output) places[r] = place_of(sweep, row + r * spacing);
     }
     return edge_taps(sweep, input, outside, places, taps);
+}
+
+bool dn_sweep_slides(const dn_sweep *sweep) {
+    const struct dn_sweep_axis *x = &sweep->axes[X];
+    return !sweep->transposed && sweep->axes[Z].size == 1 && sweep->axes[Y].size == DN_SLIDE_SIDE &&
+           x->size == DN_SLIDE_SIDE && x->dilation == 1 && x->stride <= 2 && reach(sweep, X, 0, 1) >= 0 &&
+           reach(sweep, X, x->output - 1, 1) >= 0 && x->step % COLLIDING_STEP;
+}
+
+dn_slide dn_sweep_slide(const dn_sweep *sweep, const float *input, const float *outside, size_t row,
+                        size_t count) {
+    const struct dn_sweep_axis *x = &sweep->axes[X];
+    place first = place_of(sweep, row);
+    ptrdiff_t start = first.at[X] * x->stride - x->pad;
+    dn_slide slide = {.count = DN_LEAST(count, (size_t)(x->output - first.at[X])),
+                      .stride = (size_t)x->stride,
+                      .starts_outside = start < 0};
+    slide.ends_outside = reach(sweep, X, first.at[X] + (ptrdiff_t)slide.count - 1, DN_SLIDE_SIDE - 1) < 0;
+    for (ptrdiff_t y = 0; y < DN_SLIDE_SIDE; y++) {
+        const float *line = line_of(sweep, input, &first, 0, y);
+        slide.lines[y] = line ? line + (start + slide.starts_outside) * x->step : outside;
+        slide.steps[y] = line ? x->step : 0;
+    }
+    return slide;
 }

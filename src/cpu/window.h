@@ -2,7 +2,7 @@
 #ifndef DN_CPU_WINDOW_H
 #define DN_CPU_WINDOW_H
 
-#include "cpu/tiles.h"
+#include "cpu/kernels/slides.h"
 #include "plan/plan.h"
 
 // A window at the present sizes, padded in front to three axes. Output rows are numbered [batch][z][y][x].
@@ -23,5 +23,12 @@ void dn_sweep_bind(dn_sweep *sweep, const dn_kernel *kernel, size_t depth, bool 
 // reads `outside`, and taps where every row would are left out. Pointers past `count` repeat the last row.
 size_t dn_sweep_taps(const dn_sweep *sweep, const float *input, const float *outside, size_t row,
                      size_t spacing, size_t count, dn_tap *taps);
+
+// Whether dn_slide_line takes this window, and is the quicker way.
+bool dn_sweep_slides(const dn_sweep *sweep);
+
+// The inputs of up to `count` rows from `row` on, as far as their line goes. `out_step` is left at 0.
+dn_slide dn_sweep_slide(const dn_sweep *sweep, const float *input, const float *outside, size_t row,
+                        size_t count);
 
 #endif
