@@ -10,6 +10,8 @@ type Providers = NonNullable<Options['executionProviders']>;
 
 /** A rehearsal holds as much memory as the model, for a moment. */
 const MOST_REHEARSED_BYTES = 512 << 20;
+/** On the CPU it saves a tenth of a second or so, which only a small download would notice. */
+const MOST_REHEARSED_ON_CPU = 8 << 20;
 
 /** The part of a list that would run on a GPU. */
 function gpuProviders(providers: Providers): Providers {
@@ -22,17 +24,27 @@ function gpuProviders(providers: Providers): Providers {
 
 /**
  * Runs the graph once on weights of zero, which need no download. That compiles the shaders that the real session
- * will ask for, and the device keeps them.
+ * will ask for, and the device keeps them. On the CPU it has the browser optimise the kernels.
  */
-async function rehearse(dunlin: typeof Dunlin, info: ModelInfo, graph: URL, providers: Providers, signal: AbortSignal) {
-  const executionProviders = gpuProviders(providers);
+async function rehearse(
+  dunlin: typeof Dunlin,
+  info: ModelInfo,
+  graph: Response | URL,
+  providers: Providers,
+  signal: AbortSignal,
+) {
   const bytes = info.shards.reduce((sum, shard) => sum + shard.bytes, 0);
+  const executionProviders = bytes <= MOST_REHEARSED_ON_CPU ? providers : gpuProviders(providers);
   if (!executionProviders.length || !bytes || bytes > MOST_REHEARSED_BYTES) return;
   const zeros = new Uint8Array(Math.max(...info.shards.map((shard) => shard.bytes)));
   const externalData = info.shards.map(({ file, bytes }) => ({ path: file, data: zeros.subarray(0, bytes) }));
-  const session = await dunlin.InferenceSession.create(graph, { executionProviders, externalData, signal });
+  const session = await dunlin.InferenceSession.create(graph instanceof URL ? graph : graph.clone(), {
+    executionProviders,
+    externalData,
+    signal,
+  });
   try {
-    if (!signal.aborted) await session.run(madeUpFeeds(info.inputs));
+    await session.run(madeUpFeeds(info.inputs), { signal });
   } finally {
     await session.release();
   }
@@ -53,9 +65,8 @@ export async function loadModel(dunlin: typeof Dunlin, info: ModelInfo, folder: 
   const judged = backends.some(isGpu) ? [{ name: 'auto', among: backends }] : [];
   const executionProviders = options.executionProviders ?? [...judged, ...backends];
 
-  const graphUrl = new URL(info.graph.file, folder);
   const [graph, firstShard] = await Promise.all([
-    fetchEarly(graphUrl, options),
+    fetchEarly(new URL(info.graph.file, folder), options),
     shards[0] && fetchEarly(new URL(shards[0].file, folder), options),
   ]);
   const externalData = shards[0] && firstShard ? [{ path: shards[0].file, data: firstShard }] : [];
@@ -69,7 +80,7 @@ export async function loadModel(dunlin: typeof Dunlin, info: ModelInfo, folder: 
     options.onProgress?.(progress);
   };
   // Whatever stops a rehearsal only costs time: the real session meets it too, or has no need of it.
-  rehearse(dunlin, info, graphUrl, executionProviders, needless.signal).catch(() => {});
+  rehearse(dunlin, info, graph, executionProviders, needless.signal).catch(() => {});
   try {
     return await dunlin.InferenceSession.create(graph, { ...options, executionProviders, externalData, onProgress });
   } finally {

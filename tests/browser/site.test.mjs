@@ -62,20 +62,53 @@ test("MNIST's site gives PyTorch's answers on each back end", async (t) => {
   assert.deepEqual(page.problems, []);
 });
 
+/** In the page: the weights stay on their way until `letWeightsIn` is called. */
+function holdBackWeights() {
+  const realFetch = fetch;
+  const gate = new Promise((open) => Object.assign(globalThis, { letWeightsIn: open }));
+  globalThis.fetch = async (url, init) => {
+    const response = await realFetch(url, init);
+    if (!String(url).endsWith('.bin')) return response;
+    return new Response(response.body.pipeThrough(new TransformStream({ start: () => gate })));
+  };
+}
+
+test('the kernels run before the weights have arrived, and the answer is from the real ones', async (t) => {
+  const { page } = await host(t, {}, 'compile --backend wasm --dim batch=1', MNIST);
+  await page.evaluate(holdBackWeights);
+  const [rehearsed, first, later] = await page.evaluate(async (path) => {
+    const { load, Tensor } = await import(`${path}model.mjs`);
+    const [, engine] = /from '\.\/(.+dunlin\.mjs)'/.exec(await (await fetch(`${path}model.mjs`)).text());
+    const { prototype } = (await import(path + engine)).InferenceSession;
+    const { run } = prototype;
+    const rehearsal = new Promise((resolve) => {
+      prototype.run = function (...given) {
+        const outputs = run.apply(this, given);
+        resolve(outputs);
+        return outputs;
+      };
+    });
+    const image = new Tensor('float32', new Float32Array(28 * 28).fill(1), [1, 1, 28, 28]);
+    const answer = async () => {
+      const session = await load();
+      return session.run({ image }).finally(() => session.release());
+    };
+    const outputs = await Promise.all([rehearsal.finally(letWeightsIn), answer()]);
+    return [...outputs, await answer()].map(({ logits }) => [...logits.data]);
+  }, PATH);
+  assert.notDeepEqual(first, rehearsed);
+  assert.deepEqual(first, later);
+});
+
 test('every shader compiles before the weights have arrived', async (t) => {
   const { page } = await host(t, {}, 'compile --weights int8 --dim batch=1', MNIST);
+  await page.evaluate(holdBackWeights);
   await page.evaluate(async (path) => {
-    const [{ createShaderModule }, realFetch] = [GPUDevice.prototype, fetch];
+    const { createShaderModule } = GPUDevice.prototype;
     globalThis.shaderCount = 0;
     GPUDevice.prototype.createShaderModule = function (descriptor) {
       shaderCount++;
       return createShaderModule.call(this, descriptor);
-    };
-    const gate = new Promise((open) => Object.assign(globalThis, { letWeightsIn: open }));
-    globalThis.fetch = async (url, init) => {
-      const response = await realFetch(url, init);
-      if (!String(url).endsWith('.bin')) return response;
-      return new Response(response.body.pipeThrough(new TransformStream({ start: () => gate })));
     };
     const { load, Tensor } = await import(`${path}model.mjs`);
     const image = new Tensor('float32', new Float32Array(28 * 28), [1, 1, 28, 28]);
