@@ -38,6 +38,7 @@ export function readNpy(file: Buffer): Tensor {
   if (!type) throw new Error(`its dtype, ${code}, is not a real number, an integer or a bool`);
 
   const dims = (shape.match(/\d+/g) ?? []).map(Number);
+  if (!dims.every(Number.isSafeInteger)) throw new Error('its header is damaged: a size is too large');
   const [count, size] = [dims.reduce((product, each) => product * each, 1), type.array.BYTES_PER_ELEMENT];
   const stored = file.subarray(end);
   if (stored.length !== count * size)

@@ -2,19 +2,20 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { buildSync } from 'esbuild';
+import { SEEDS } from '../fuzz/npy/seeds.mjs';
 import { npy } from '../site/models.mjs';
 
-const [{ text }] = buildSync({ entryPoints: ['js/cli/npy.ts'], bundle: true, format: 'esm', write: false }).outputFiles;
-const { readNpy, writeNpy } = await import(`data:text/javascript,${encodeURIComponent(text)}`);
+const [{ text }] = buildSync({
+  entryPoints: ['tests/fuzz/npy/target.mjs'],
+  platform: 'node',
+  bundle: true,
+  format: 'esm',
+  write: false,
+}).outputFiles;
+const { check } = await import(`data:text/javascript,${encodeURIComponent(text)}`);
 
 const ROUNDS = 20_000 * (process.env.DUNLIN_EFFORT ?? 1);
 const WORDS = ['0', '1', '0, ', '1, ', '99999999999', '9'.repeat(400), '-', '(', ')', 'True', '>', 'f8', 'b1', 'u2'];
-const SEEDS = [
-  npy('<f4', '(2, 3)', new Float32Array(6).fill(1.5)),
-  npy('>i2', '(3, 1, 2)', Int16Array.of(1, 2, 3, 4, 5, 6), 'True'),
-  npy('<i8', '()', BigInt64Array.of(7n)),
-  npy('|b1', '(0, 4)', new Uint8Array()),
-];
 
 let state = 1;
 function below(bound) {
@@ -33,16 +34,11 @@ test(`${ROUNDS} damaged files`, () => {
   let accepted = 0;
   for (let round = 0; round < ROUNDS; round++) {
     const once = damaged(Buffer.from(SEEDS[round % SEEDS.length]));
-    const file = below(2) ? once : damaged(once);
-    let tensor;
-    try {
-      tensor = readNpy(file);
-    } catch (error) {
-      assert.match(error.message, /header is damaged|its dtype|takes \S+ bytes/, file.toString('latin1'));
-      continue;
-    }
-    accepted++;
-    assert.deepEqual(readNpy(Buffer.from(writeNpy(tensor))), tensor);
+    if (check(below(2) ? once : damaged(once))) accepted++;
   }
   assert.ok(accepted > ROUNDS / 20 && accepted < ROUNDS / 2, `${accepted} were accepted`);
+});
+
+test('an empty array with a size that cannot be counted is refused', () => {
+  assert.equal(check(Buffer.from(npy('|b1', `(0, ${'6'.repeat(30)})`, new Uint8Array()))), false);
 });
