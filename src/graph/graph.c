@@ -91,6 +91,10 @@ static void inherit(dn_node *node) {
     if (node->kind == DN_LOOP) node->loop = 0;
 }
 
+dn_value dn_find_node(const dn_graph *graph, const dn_node *draft) {
+    return dn_set_find(&graph->nodes, hash_node(draft), same_node, draft);
+}
+
 dn_value dn_add_node(dn_graph *graph, const dn_node *draft) {
     dn_node node = *draft;
     if (dn_failed(graph->error) || !dn_settle_shape(graph, &node.shape)) return &graph->poison;

@@ -157,6 +157,7 @@ dn_value dn_reject(dn_graph *graph, const char *format, ...) DN_FORMAT(2, 3);
 
 // Adds a node with the draft's kind, type, shape, inputs and settings, or finds its equal.
 dn_value dn_add_node(dn_graph *graph, const dn_node *draft);
+dn_value dn_find_node(const dn_graph *graph, const dn_node *draft); // NULL if it has none
 
 // Turns a shape's symbolic sizes of 0 and 1 into constants, and guards that the rest stay larger.
 bool dn_settle_shape(dn_graph *graph, dn_shape *shape);

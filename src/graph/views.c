@@ -83,6 +83,20 @@ dn_value dn_expand(dn_value x, dn_shape shape) {
     return dn_add_node(g, &(dn_node){DN_EXPAND, x->type, shape, 1, &x});
 }
 
+// A concat that extends an earlier one, as in a DenseNet, copies that whole and not each of its parts again.
+static void reuse_earlier_concats(dn_node *concat) {
+    int axis = concat->settings.axis;
+    for (dn_node pair = *concat; concat->input_count > 2; concat->input_count--) {
+        const dn_shape *first = &concat->inputs[0]->shape, *second = &concat->inputs[1]->shape;
+        pair.inputs = concat->inputs;
+        pair.input_count = 2;
+        pair.shape = dn_shape_with(concat->shape, axis, dn_dim_add(first->dims[axis], second->dims[axis]));
+        dn_value earlier = dn_find_node(concat->inputs[0]->graph, &pair);
+        if (!earlier) return;
+        *++concat->inputs = earlier;
+    }
+}
+
 dn_value dn_concat(int count, const dn_value *parts, int axis) {
     dn_value first = parts[0];
     dn_graph *g = first->graph;
@@ -104,5 +118,6 @@ dn_value dn_concat(int count, const dn_value *parts, int axis) {
     }
     if (node.input_count == 1) return node.inputs[0];
     node.shape = dn_shape_with(first->shape, axis, total);
+    reuse_earlier_concats(&node);
     return dn_add_node(g, &node);
 }

@@ -107,6 +107,17 @@ TEST(channels_stay_last_through_pools_and_concats) {
     assert_kernels(g, "1,4,6,6", "MCPCC");
 }
 
+TEST(a_growing_concat_takes_one_copy_a_layer) {
+    message g = {0};
+    const char *const layers[][3] = {{"x", "a", "x,a"}, {"xa", "b", "x,a,b"}, {"xab", "c", "x,a,b,c"}};
+    const char *const results[] = {"xa", "xab", "y"};
+    for (int i = 0; i < DN_COUNT(layers); i++) {
+        add_node(&g, "Softmax", layers[i][0], layers[i][1]);
+        add_node(&g, "Concat", layers[i][2], results[i], integers("axis", "1"));
+    }
+    assert_kernels(g, "3,4", "RMRMRM");
+}
+
 TEST(shape_arithmetic_and_views_are_not_kernels) {
     message g = {0};
     add_integers(&g, "rest", "1", "-1");
@@ -249,6 +260,7 @@ int main(void) {
         cmocka_unit_test(softmax_is_one_kernel_along_any_axis),
         cmocka_unit_test(batch_norm_and_relu_join_a_convolution_through_axes_of_size_one),
         cmocka_unit_test(channels_stay_last_through_pools_and_concats),
+        cmocka_unit_test(a_growing_concat_takes_one_copy_a_layer),
         cmocka_unit_test(shape_arithmetic_and_views_are_not_kernels),
         cmocka_unit_test(spelled_out_attention_is_one_kernel),
         cmocka_unit_test(only_the_row_that_is_read_is_multiplied),

@@ -176,3 +176,14 @@ def a_difference_of_pooled_values_is_scaled_afterwards(g: Graph) -> None:
     largest = (x + base).reshape(1, 3, 2, 2, 2, 2).max((3, 5))
     pooled = g.MaxPool(g.input(x + base), kernel_shape=[2, 2], strides=[2, 2])
     g.expect(g.Mul(g.Sub(pooled, g.weight(base)), g.weight(0.7)), (largest - base) * 0.7)
+
+
+@case()
+def concats_extend_earlier_ones(g: Graph) -> None:
+    x = g.data(g.vary(2, 3, 5), 3, 4)
+    parts, values = [x, g.Neg(x)], [x, -x]
+    for _ in range(3):
+        parts.append(g.Sin(g.Concat(*parts, axis=1)))
+        values.append(np.sin(np.concatenate(values, 1)))
+    g.expect(g.Concat(*parts, axis=1), np.concatenate(values, 1))
+    g.expect(g.Concat(*parts[:2], x, axis=2), np.concatenate([x, -x, x], 2))
