@@ -1,11 +1,12 @@
-// Times a training step of the U-Net on WebGPU, beside TF.js, in Node. The engines alternate; a round's time is the
-// median of its steps, and an engine's time is its best round. A step includes the upload and the loss's read-back.
+// Times a training step of the U-Net on WebGPU, beside TF.js's and onnxruntime-web's forward pass, in Node. The engines
+// alternate; a round's time is the median of its steps, and an engine's time is its best round. A step includes the
+// upload and the read-back.
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { parseArgs } from 'node:util';
 import * as ort from 'onnxruntime-web';
 import * as dunlin from '../../dist/dunlin.mjs';
-import { countCalls } from '../gpu-engines.mjs';
+import { countCalls, ENGINES, realAdapter } from '../gpu-engines.mjs';
 import { table, times } from '../report.mjs';
 import { median, repeat } from '../timing.mjs';
 import { batches, checkLosses, largestDifference, TRAINING } from './task.mjs';
@@ -94,19 +95,23 @@ async function compare(size) {
     );
   }
   checkLosses(row.dunlin.losses, row.tfjs.losses);
+  const captured = await ENGINES.captured(model, {}, sets[0][0]);
+  const runs = {
+    tfjs: stepper('tfjs'),
+    dunlin: stepper('dunlin'),
+    captured: (n) => captured.run(sets[n % sets.length][0]),
+  };
+  await repeat(runs.captured, CHECKED);
+  row.captured = { rounds: [] };
   for (let round = 0; round < ROUNDS; round++) {
-    for (const name in engines) row[name].rounds.push(median((await repeat(stepper(name), TIMED)).times));
+    for (const name in runs) row[name].rounds.push(median((await repeat(runs[name], TIMED)).times));
   }
-  for (const name in engines) row[name].ms = Math.min(...row[name].rounds);
-  for (const engine of Object.values(engines)) await engine.release();
+  for (const name in runs) row[name].ms = Math.min(...row[name].rounds);
+  for (const engine of [...Object.values(engines), captured.session]) await engine.release();
   return row;
 }
 
-const adapter = await navigator.gpu.requestAdapter();
-if (!adapter || adapter.info.isFallbackAdapter) {
-  console.error('There is no real GPU here, and the times of a software one say nothing.');
-  process.exit(1);
-}
+const adapter = await realAdapter();
 const card = `${adapter.info.device} (${adapter.info.description})`;
 const rows = options.sizes.split(',').map((size) => ({ size: Number(size) }));
 mkdirSync(dirname(options.json), { recursive: true });
@@ -128,6 +133,8 @@ const summary = table([
   line('TF.js, ms a step', ({ tfjs }) => tfjs.ms.toFixed(0)),
   line('Dunlin, ms a step', ({ dunlin }) => dunlin.ms.toFixed(1)),
   line('speed-up', ({ tfjs, dunlin }) => times(tfjs.ms / dunlin.ms)),
+  line("onnxruntime-web's captured forward pass, ms", ({ captured }) => captured.ms.toFixed(1)),
+  line("Dunlin's step, in those passes", ({ captured, dunlin }) => (dunlin.ms / captured.ms).toFixed(1)),
   line('TF.js, peak MB', ({ tfjs }) => megabytes(tfjs.peakBytes)),
   line('Dunlin, peak MB', ({ dunlin }) => megabytes(dunlin.peakBytes)),
   line(`the same over ${LONG_RUN} steps`, (row) => megabytes(row.longPeakBytes)),
