@@ -31,12 +31,13 @@ static bool varies_by_column_only(const dn_view *view, int column_axis) {
     return true;
 }
 
-// A further term would be distributed over the first. Where the result so far is exact and the first term may
+// A term after a shift is folded into that shift. Where the result before it is exact and the shift may
 // cancel it, that loses digits which the model keeps.
 static bool must_keep_order(const dn_epilogue *e, const dn_kernel *kernel) {
     bool is_exact = kernel->settings.coding == DN_AS_BYTES ||
                     (kernel->kind == DN_KERNEL_POOL && kernel->settings.op == DN_MAX);
-    return is_exact && e->term_count && (e->terms[0].op == DN_ADD || e->terms[0].op == DN_SUB);
+    dn_scalar_op last = e->term_count ? e->terms[e->term_count - 1].op : DN_MUL;
+    return is_exact && (last == DN_ADD || last == DN_SUB);
 }
 
 // Takes the instruction into the microkernel if it can come next there.
