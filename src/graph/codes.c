@@ -99,13 +99,13 @@ static dn_value stored(dn_value x) {
 }
 
 static bool is_real(dn_value x) {
-    return dn_compute_type(x->type) == DN_FLOAT32;
+    return x->type == DN_FLOAT32 || dn_is_half(x->type);
 }
 
 dn_value dn_block_matmul(dn_value a, const dn_blocks *b) {
     dn_value given = b->zero_points,
              inputs[] = {a, stored(b->codes), stored(b->scales), given ? stored(given) : NULL};
-    if (a->graph->keeps_codes && inputs[1] && inputs[2] && is_real(b->scales) &&
+    if (a->graph->keeps_codes && inputs[1] && inputs[2] && is_real(a) && is_real(b->scales) &&
         (!given || (inputs[3] && (given->type == DN_UINT8 || is_real(given))))) {
         dn_dim_pin(dn_size(a, -1));
         dn_settings settings = {.coding = DN_IN_BLOCKS, .code_bits = (int16_t)b->bits, .block_size = b->size};

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import numpy_ops as ops
 from ..checked import Collection
-from ..graph import Graph
+from ..graph import Graph, onnx_type
 from ..layout import Array
 
 case = Collection()
@@ -202,3 +202,14 @@ def qgemm_with_no_zero_point_gives_floats(g: Graph) -> None:
     zero = g.constant(0, np.uint8)
     y = g.QGemm(a, 0.5, zero, b, 0.25, zero, None, 2.0, domain="com.microsoft")
     g.expect(y, a.astype(int) @ b / 16)
+
+
+@case()
+def blocks_meet_a_row_of_float8(g: Graph) -> None:
+    """A kernel would read each four of them as a float32."""
+    x = g.input(np.eye(1, 32, g.vary(3, 30)) * 2)
+    codes = g.constant(np.arange(48).reshape(3, 1, 16) * 5, np.uint8)
+    w = (codes[..., None] >> np.array([0, 4]) & 15).reshape(3, 32) - 8
+    small = g.Cast(x, to=onnx_type(ml_dtypes.float8_e4m3fn))
+    y = g.MatMulNBits(small, codes, np.full(3, 0.5), K=32, N=3, bits=4, block_size=32, domain="com.microsoft")
+    g.expect(g.Cast(y, to=onnx_type(np.float32)), x @ w.T / 2)
