@@ -35,13 +35,30 @@ static const char *spell_application(dn_shader *s, const dn_instruction *step) {
     }
 }
 
-// A compiler that sees a NaN, an infinity or a factor of zero may simplify as if all values were finite.
+static bool applies(const dn_instruction *step, dn_scalar_op op, dn_scalar_op inverse, int operand) {
+    return step->action == DN_DO_APPLY && (step->op == op || step->op == inverse) &&
+           (step->a == operand || step->b == operand);
+}
+
+// Whether a result is added to a number, or multiplied by one.
+static bool meets_number(const dn_kernel *kernel, int result) {
+    const dn_instruction *steps = kernel->instructions.items;
+    for (const dn_instruction *step = steps; step < steps + kernel->instructions.count; step++)
+        if ((applies(step, DN_ADD, DN_SUB, result) || applies(step, DN_MUL, DN_DIV, result)) &&
+            steps[step->a == result ? step->b : step->a].action == DN_DO_NUMBER)
+            return true;
+    return false;
+}
+
+// A compiler that sees a NaN, an infinity or a factor of zero may simplify as if all values were finite. One
+// that sees both numbers of (x - a) * b may work out a * b first, and lose the digits that cancel.
 static bool must_be_hidden(const dn_kernel *kernel, const dn_instruction *number) {
     if (!dn_is_float(number->type)) return false;
     const dn_instruction *steps = kernel->instructions.items;
-    for (int i = 0; i < kernel->instructions.count && number->number.real == 0; i++)
-        if (steps[i].action == DN_DO_APPLY && (steps[i].op == DN_MUL || steps[i].op == DN_DIV) &&
-            (steps + steps[i].a == number || steps + steps[i].b == number))
+    int own = (int)(number - steps);
+    for (int i = 0; i < kernel->instructions.count; i++)
+        if (number->number.real == 0 ? applies(steps + i, DN_MUL, DN_DIV, own)
+                                     : applies(steps + i, DN_ADD, DN_SUB, own) && meets_number(kernel, i))
             return true;
     return !isfinite(number->number.real);
 }
