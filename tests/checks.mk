@@ -10,7 +10,7 @@ test-races: cases ## the threads under ThreadSanitizer
 	TSAN_OPTIONS=suppressions=tests/c/races.supp build/races/dunlin-cases -i -t 3 \
 		-k tests/conformance/known-failures.txt $(CASES)/faults $(CASES)/graphs
 
-coverage: cases ## the share of the lines in src/ that the native tests reach
+coverage: cases browser vulkan build/relay-player.mjs ## the share of the lines in src/ that the native tests reach
 	@$(NEED) native cmocka libfuzzer
 	@$(call configure,coverage,-DCMAKE_C_COMPILER=$(call llvm_tool,clang) -DDUNLIN_SIMD=$(SIMD) -DDUNLIN_TESTS=ON \
 		"-DCMAKE_C_FLAGS=-fprofile-instr-generate -fcoverage-mapping")
@@ -18,7 +18,10 @@ coverage: cases ## the share of the lines in src/ that the native tests reach
 	@rm -rf build/coverage/counts
 	@export LLVM_PROFILE_FILE="$(CURDIR)/build/coverage/counts/%m.profraw"; \
 		ctest --test-dir build/coverage --parallel $(JOBS) --output-on-failure >/dev/null && \
-		build/coverage/dunlin-cases -i -k tests/conformance/known-failures.txt $(addprefix $(CASES)/,$(SUITES))
+		build/coverage/dunlin-cases -i -k tests/conformance/known-failures.txt $(addprefix $(CASES)/,$(SUITES)) && \
+		build/coverage/dunlin-cases -i -c -k tests/conformance/known-failures.txt $(CASES)/graphs && \
+		node tests/gpu/run.mjs --folder build/coverage --share 1/15 && \
+		node tests/gpu/run.mjs --folder build/coverage --share 1/30 --webgl
 	@$(call llvm_tool,llvm-profdata) merge build/coverage/counts/*.profraw -o build/coverage/all.profdata
 	@$(call llvm_tool,llvm-cov) report --instr-profile build/coverage/all.profdata --show-region-summary=false \
 		--show-branch-summary=false build/coverage/dunlin-cases $$(printf -- '--object %s ' build/coverage/test_*) --sources src

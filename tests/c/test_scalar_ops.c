@@ -91,8 +91,11 @@ TEST(reductions_scans_and_sorts) {
             for (dn_axes axes = 1; axes <= 3; axes++)
                 recipe_output(r,
                               recipe_add(r, STEP(DN_REDUCE, (0), .settings = {.op = ops[i], .axes = axes})));
-            recipe_output(r, recipe_add(r, STEP(DN_SCAN, (0), .settings = {.op = ops[i], .axis = i % 2})));
-            check(r, recipe_add(r, STEP(DN_SORT, (0), .settings = {.axis = i % 2, .descending = i / 2})));
+            int sorted = recipe_add(r, STEP(DN_SORT, (0), .settings = {.axis = i % 2, .descending = i / 2}));
+            // WebGL leaves a sort to the CPU.
+            if (!r->rig->gpu || !dn_gpu_backend(r->rig->gpu)->target.objection(r->steps[sorted].value))
+                recipe_output(r, sorted);
+            check(r, recipe_add(r, STEP(DN_SCAN, (0), .settings = {.op = ops[i], .axis = i % 2})));
         }
     }
 }

@@ -1,11 +1,11 @@
-// WebGPU in Chromium, at the default limits. tests/slow/webgpu.test.mjs has the whole of what this samples.
+// WebGPU in Chromium, at the default limits, and the relay to WebGL. tests/slow/webgpu.test.mjs has more of each.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { inChromium, runSuites, SUITES, share } from '../conformance/suite.mjs';
 import { launchChromium, openPage, serve } from '../support/browser.mjs';
 import { WEBGPU_ARGS } from '../support/gpu.mjs';
 import { checks, runInPage } from './checks/index.mjs';
-import { PROGRAMS, relayInChromium, runOnGpu } from './relay.mjs';
+import { PROGRAMS, relayInChromium, runOnGpu, WEBGL_PROGRAMS } from './relay.mjs';
 
 test('the API', async (t) => {
   const [browser, server] = await Promise.all([launchChromium(WEBGPU_ARGS), serve()]);
@@ -25,4 +25,10 @@ test('a sample of the random graphs matches the naive evaluator', async (t) => {
   const relay = await relayInChromium();
   t.after(relay.close);
   for (const program of PROGRAMS) await t.test(program, () => runOnGpu(relay, program, { share: '1/30' }));
+});
+
+test('a few heavy kernels and scalar operations match the naive evaluator on WebGL', async (t) => {
+  const relay = await relayInChromium({ webgl: true });
+  t.after(relay.close);
+  for (const program of WEBGL_PROGRAMS) await t.test(program, () => runOnGpu(relay, program, { share: '1/100' }));
 });

@@ -6,12 +6,14 @@ vulkan:
 	@$(NEED) vulkan
 
 # The native tests of random graphs, and the player that takes their kernels to a device.
-gpu-rig: node_modules/.package-lock.json
+gpu-rig: build/relay-player.mjs
 	@$(NEED) native cmocka
 	@$(call configure,sanitize,-DDUNLIN_SIMD=$(SIMD) -DDUNLIN_SANITIZE=ON -DDUNLIN_TESTS=ON)
 	@$(call compile,sanitize,test_random_graphs test_heavy_kernels test_scalar_ops)
+
+build/relay-player.mjs: node_modules/.package-lock.json tests/gpu/relay-player.mjs $(wildcard js/*.ts js/*/*.ts)
 	@$(BIN)/esbuild tests/gpu/relay-player.mjs --bundle --format=esm --define:DUNLIN_VERSION='""' \
-		--log-level=warning --outfile=build/relay-player.mjs
+		--log-level=warning --outfile=$@
 
 test: test-gpu
 test-slow: gpu-rig

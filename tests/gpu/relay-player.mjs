@@ -1,6 +1,8 @@
 // Plays a native test's commands with the package's own player. `make` bundles it, for Node and for pages.
 import { acquireGpu } from '../../js/gpu/acquire.ts';
 import { Player } from '../../js/gpu/player.ts';
+import { acquireWebGl } from '../../js/webgl/context.ts';
+import { WebGlPlayer } from '../../js/webgl/player.ts';
 
 /** Gives the device's limits as the core takes them, and `play`, which answers a message of relay.c. */
 export async function openRelay(entryPoint, fullLimits) {
@@ -8,7 +10,13 @@ export async function openRelay(entryPoint, fullLimits) {
   if (!navigator.gpu) navigator.gpu = entryPoint;
   const gpu = await acquireGpu(fullLimits ? undefined : await (await entryPoint.requestAdapter()).requestDevice());
   gpu.addSession();
+  return relayTo(gpu, Player);
+}
 
+/** Likewise, in a page. */
+export const openWebGlRelay = () => relayTo(acquireWebGl(), WebGlPlayer);
+
+function relayTo(gpu, CommandPlayer) {
   // The player sees a memory that holds the message's bytes, then its words.
   let list;
   const runtime = {
@@ -21,7 +29,7 @@ export async function openRelay(entryPoint, fullLimits) {
       return new TextDecoder().decode(bytes.subarray(address, bytes.indexOf(0, address)));
     },
   };
-  const player = new Player(runtime, 0, gpu);
+  const player = new CommandPlayer(runtime, 0, gpu);
 
   // Names are addresses, which here have 64 bits.
   const names = new Map();

@@ -1,4 +1,4 @@
-// Runs a native test of random graphs with its kernels on WebGPU. tests/c/support/relay.c is the other end.
+// Runs a native test of random graphs with its kernels on a GPU. tests/c/support/relay.c is the other end.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
@@ -6,6 +6,8 @@ import { launchChromium, openPage, ROOT, serve } from '../support/browser.mjs';
 import { nodeGpu, WEBGPU_ARGS } from '../support/gpu.mjs';
 
 export const PROGRAMS = ['test_random_graphs', 'test_heavy_kernels', 'test_scalar_ops'];
+/** The random graphs scatter and sort, which WebGL leaves to the CPU. */
+export const WEBGL_PROGRAMS = PROGRAMS.slice(1);
 
 /** Resolves to a relay: `{ limits, play(message), close() }`. It has the default limits, unless `fullLimits`. */
 export async function relayInNode({ fullLimits } = {}) {
@@ -13,14 +15,18 @@ export async function relayInNode({ fullLimits } = {}) {
   return { ...(await openRelay(await nodeGpu(), fullLimits)), close() {} };
 }
 
-/** Likewise. */
-export async function relayInChromium({ fullLimits } = {}) {
+/** Likewise, or with `webgl` on that. */
+export async function relayInChromium({ fullLimits, webgl } = {}) {
   const [browser, server] = await Promise.all([launchChromium(WEBGPU_ARGS), serve()]);
   const page = await openPage(browser, server.url);
-  const limits = await page.evaluate(async (fullLimits) => {
-    globalThis.relay = await (await import('/build/relay-player.mjs')).openRelay(navigator.gpu, fullLimits);
-    return globalThis.relay.limits;
-  }, fullLimits);
+  const limits = await page.evaluate(
+    async ([fullLimits, webgl]) => {
+      const { openRelay, openWebGlRelay } = await import('/build/relay-player.mjs');
+      globalThis.relay = webgl ? openWebGlRelay() : await openRelay(navigator.gpu, fullLimits);
+      return globalThis.relay.limits;
+    },
+    [fullLimits, webgl],
+  );
   return {
     limits,
     play: (message) => page.evaluate((message) => globalThis.relay.play(message), message),

@@ -13,10 +13,11 @@ enum { SOCKET = 3, LENGTH_SHIFT = 8 };
 dn_gpu *relay_open(dn_heap *heap, int seed, dn_error *error) {
     const char *device = getenv("DUNLIN_RELAY");
     if (!device) return NULL;
-    int bytes, count, subgroups;
-    assert_int_equal(sscanf(device, "%d %d %d", &bytes, &count, &subgroups), 3);
+    int bytes, count, subgroups, draws;
+    assert_int_equal(sscanf(device, "%d %d %d %*d %d", &bytes, &count, &subgroups, &draws), 4);
     static const int BUSY_THREADS[] = {1 << 16, 1 << 2, 1 << 12, 1 << 5, 1 << 8};
-    dn_gpu_limits limits = {bytes, count, subgroups && seed % 2, BUSY_THREADS[seed % DN_COUNT(BUSY_THREADS)]};
+    dn_gpu_limits limits = {bytes, count, subgroups && seed % 2, BUSY_THREADS[seed % DN_COUNT(BUSY_THREADS)],
+                            draws};
     return dn_gpu_create(heap, limits, error);
 }
 

@@ -1,4 +1,4 @@
-// The WebGPU back end for native tests. Its lists of commands go over a socket to the process that started
+// The GPU back end for native tests. Its lists of commands go over a socket to the process that started
 // the test, which plays them on a device. tests/gpu/relay.mjs is the other end.
 #ifndef TEST_SUPPORT_RELAY_H
 #define TEST_SUPPORT_RELAY_H
