@@ -27,7 +27,7 @@ class Dunlin:
         self.api.dn_model_input.restype = c.POINTER(Port)
         self.api.dn_tensor_data.restype = c.c_void_p
         self.api.dn_tensor_bytes.restype = c.c_size_t
-        self.engine = self.make("engine_create", (c.c_int * 16)(threads))
+        self.engine = self.make("engine_create", (c.c_int * 32)(threads))
 
     def call(self, name: str, *arguments: object) -> None:
         error = c.create_string_buffer(2048)
