@@ -13,7 +13,7 @@ PORT ?= 8080
 NEED := scripts/need.sh
 BIN := node_modules/.bin
 NODE_TEST := node --test --test-concurrency=1 --test-reporter=spec
-C_FILES = $(shell find include src tools tests bench examples -name '*.[ch]' 2>/dev/null)
+C_FILES = $(shell find include src tools tests bench examples -name node_modules -prune -o -name '*.[ch]' -print 2>/dev/null)
 llvm_tool = "$$(command -v $1-19 || echo "$$(brew --prefix llvm@19)/bin/$1")"
 TIDY = $(call llvm_tool,clang-tidy) --quiet --extra-arg-before=-fno-caret-diagnostics
 
