@@ -21,6 +21,11 @@ static inline bool dn_is_half(dn_type type) {
     return type == DN_FLOAT16 || type == DN_BFLOAT16;
 }
 
+// The heavy kernels take these alone. A narrower float computes as float32 too, but is not stored as one.
+static inline bool dn_is_float32_or_half(dn_type type) {
+    return type == DN_FLOAT32 || dn_is_half(type);
+}
+
 // The type in which arithmetic on `type` is done: float32, float64, int32, int64 or uint64.
 dn_type dn_compute_type(dn_type type);
 

@@ -98,15 +98,12 @@ static dn_value stored(dn_value x) {
     return x->kind == DN_CONSTANT || x->kind == DN_INPUT ? x : NULL;
 }
 
-static bool is_real(dn_value x) {
-    return x->type == DN_FLOAT32 || dn_is_half(x->type);
-}
-
 dn_value dn_block_matmul(dn_value a, const dn_blocks *b) {
     dn_value given = b->zero_points,
              inputs[] = {a, stored(b->codes), stored(b->scales), given ? stored(given) : NULL};
-    if (a->graph->keeps_codes && inputs[1] && inputs[2] && is_real(a) && is_real(b->scales) &&
-        (!given || (inputs[3] && (given->type == DN_UINT8 || is_real(given))))) {
+    if (a->graph->keeps_codes && inputs[1] && inputs[2] && dn_is_float32_or_half(a->type) &&
+        dn_is_float32_or_half(b->scales->type) &&
+        (!given || (inputs[3] && (given->type == DN_UINT8 || dn_is_float32_or_half(given->type))))) {
         dn_dim_pin(dn_size(a, -1));
         dn_settings settings = {.coding = DN_IN_BLOCKS, .code_bits = (int16_t)b->bits, .block_size = b->size};
         dn_shape shape = dn_shape_with(a->shape, dn_rank(a) - 1, dn_size(b->codes, 0));

@@ -4,10 +4,6 @@
 // Small enough that no position worked out from a window leaves int32.
 enum { WINDOW_LIMIT = 1 << 29 };
 
-static bool has_kernel(dn_type type) {
-    return type == DN_FLOAT32 || dn_is_half(type);
-}
-
 dn_value dn_matmul(dn_value a, dn_value b) {
     dn_graph *g = a->graph;
     dn_shape batch = dn_shape_part(a->shape, 0, dn_rank(a) - 2),
@@ -23,7 +19,7 @@ dn_value dn_matmul(dn_value a, dn_value b) {
     dn_value inputs[] = {dn_expand(a, dn_shape_join(batch, DN_SHAPE(rows, depth))),
                          dn_expand(b, dn_shape_join(batch, DN_SHAPE(depth, columns)))};
     dn_shape shape = dn_shape_join(batch, DN_SHAPE(rows, columns));
-    if (has_kernel(a->type) && !dn_dim_is(depth, 0))
+    if (dn_is_float32_or_half(a->type) && !dn_dim_is(depth, 0))
         return dn_add_node(g, &(dn_node){DN_MATMUL, a->type, shape, 2, inputs});
 
     dn_value products = dn_mul(dn_unsqueeze(inputs[0], dn_axis_bit(batch.rank + 2)), // [..., M, K, N]
@@ -104,7 +100,7 @@ dn_value dn_conv(dn_value x, dn_value weights, const dn_window *window, dn_shape
                          dn_shape_text(&dn_pick(weights, 0, dn_fixed(0))->shape).text);
 
     node.shape = dn_shape_join(DN_SHAPE(batch, dn_dim_mul(groups, dn_size(weights, 1))), output);
-    if (has_kernel(x->type) && x->kind != DN_EMPTY) return dn_add_node(g, &node);
+    if (dn_is_float32_or_half(x->type) && x->kind != DN_EMPTY) return dn_add_node(g, &node);
 
     dn_value filters = dn_flatten(weights, 2, dn_rank(weights)); // [groups, M, C * taps]
     dn_value patches = dn_reshape(dn_patches(x, window, output, dn_like(x, 0)),
@@ -134,7 +130,7 @@ dn_value dn_pool(dn_scalar_op op, dn_value x, const dn_window *window, dn_shape 
     dn_node node = {DN_POOL, x->type, dn_shape_join(dn_shape_part(x->shape, 0, 2), output),
                     1,       &x,      .settings.op = op};
     if (!check_window(x, window, &output, &node.settings.window)) return &g->poison;
-    if (has_kernel(x->type) && x->kind != DN_EMPTY) return dn_add_node(g, &node);
+    if (dn_is_float32_or_half(x->type) && x->kind != DN_EMPTY) return dn_add_node(g, &node);
     dn_value patches = dn_patches(x, window, output, dn_scalar(g, x->type, dn_identity_of(op, x->type)));
     return dn_reshape(dn_reduce(op, patches, dn_axis_bit(2)), node.shape);
 }

@@ -43,10 +43,6 @@ static bool is_plain_matmul(dn_value node) {
     return node->kind == DN_MATMUL && !node->settings.coding;
 }
 
-static bool is_single_precision(dn_value node) {
-    return node->type == DN_FLOAT32 || dn_is_half(node->type);
-}
-
 static dn_value without_views(dn_value node) {
     while (dn_is_view(node)) node = node->inputs[0];
     return node;
@@ -78,7 +74,7 @@ static dn_value take_normalizer(matcher *m, dn_value node, int uses, dn_scalar_o
 
 // Gives the softmax's input.
 static dn_value take_softmax(matcher *m, dn_value node) {
-    while (regroups(node) || (is_map(node, DN_CAST) && is_single_precision(node->inputs[0]))) {
+    while (regroups(node) || (is_map(node, DN_CAST) && dn_is_float32_or_half(node->inputs[0]->type))) {
         if (!take(m, node, 1)) return NULL;
         node = node->inputs[0];
     }
@@ -151,7 +147,7 @@ static bool match(matcher *m) {
     dn_attention *a = &m->found;
     dn_value scores = take_softmax(m, m->root->inputs[0]);
     a->scores = a->count;
-    if (!scores || !is_single_precision(scores) || !take_scores(m, scores, 2, DN_MAX_OPERANDS - 3))
+    if (!scores || !dn_is_float32_or_half(scores->type) || !take_scores(m, scores, 2, DN_MAX_OPERANDS - 3))
         return false;
     a->products = a->count - 1;
     a->queries = take_scale(m, a->members[a->products]->inputs[0]);
