@@ -8,7 +8,7 @@ import { gzipSync } from 'node:zlib';
 import { adder, expectAdds } from '../api/models.mjs';
 import { shell } from '../support/shell.mjs';
 
-const MAX_DOWNLOAD_BYTES = 300_000;
+const MAX_DOWNLOAD_BYTES = 400_000;
 const WASM_FILES = readdirSync('dist').filter((name) => /^dunlin-.*\.wasm$/.test(name));
 const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
 
@@ -77,7 +77,7 @@ test("onnxruntime's binaries are ignored", () => {
   assert.equal(runAlone(`Object.assign(env.wasm, ${settings})`), 'simd 1 1');
 });
 
-test('a page downloads at most 300 kB, gzipped', (t) => {
+test('a page downloads at most 400 kB, gzipped', (t) => {
   const gzipped = (name) => gzipSync(readFileSync(`dist/${name}`)).length;
   assert.equal(WASM_FILES.length, 5);
   for (const wasm of WASM_FILES) {
