@@ -63,21 +63,22 @@ export async function readInputs({ inputNames }: InferenceSession, given: readon
   const nameIn = (entry: string): string | undefined =>
     inputNames.find((name) => entry.startsWith(`${name}=`)) ?? /^([^=/\\]+)=/.exec(entry)?.[1];
   const unnamed = inputNames.filter((name) => !given.some((entry) => nameIn(entry) === name));
-  const feeds = new Map<string, Tensor>();
+  // With no prototype, an input may be called "constructor" or "__proto__".
+  const feeds: Feeds = Object.create(null);
   for (const entry of given) {
     const named = nameIn(entry);
     const name = named ?? unnamed.shift();
     if (name === undefined) throw new Error(`${entry} is one file too many: the inputs are ${inputNames.join(', ')}`);
-    if (feeds.has(name)) throw new Error(`input "${name}" is given twice`);
+    if (feeds[name]) throw new Error(`input "${name}" is given twice`);
     const path = named ? entry.slice(named.length + 1) : entry;
     const parse = (file: Buffer): Tensor | Promise<Tensor> => {
       if (isNpy(file)) return readNpy(file);
       if (extname(path).toLowerCase() === '.pb') return readTensorProto(file);
       throw new Error('it is neither a .npy file nor a .pb file');
     };
-    feeds.set(name, await readAs(path, parse));
+    feeds[name] = await readAs(path, parse);
   }
-  return Object.fromEntries(feeds);
+  return feeds;
 }
 
 function guessSize(name: string, axis: number): number {

@@ -2,7 +2,8 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { BackendName } from '../backends.js';
-import { type Feeds, formatShape } from '../site/samples.js';
+import type { Tensor } from '../index.js';
+import { formatShape } from '../site/samples.js';
 import { writeTensorProto } from './compiler.js';
 import { elementsOf, type ModelFlags, openModel, readInputs } from './model.js';
 import { writeNpy } from './npy.js';
@@ -17,10 +18,10 @@ interface Flags extends ModelFlags {
 const ELEMENTS_SHOWN = 10;
 
 /** Gives each output's path. A name keeps only what every file system takes, and some ignore case. */
-async function save(outputs: Feeds, folder: string, format: Flags['format']): Promise<string[]> {
+async function save(outputs: [string, Tensor][], folder: string, format: Flags['format']): Promise<string[]> {
   const taken = new Set<string>();
   const files = new Map<string, Uint8Array>();
-  for (const [name, tensor] of Object.entries(outputs)) {
+  for (const [name, tensor] of outputs) {
     let stem = name.replace(/[^\p{L}\p{N}_.-]|^\./gu, '_').slice(-60);
     while (taken.has(stem.toLowerCase())) stem += '_';
     taken.add(stem.toLowerCase());
@@ -48,10 +49,12 @@ export async function run(place: string, inputs: string[], flags: Flags): Promis
     const { session } = await openModel(place, progress, flags.backend, flags.threads);
     const feeds = await readInputs(session, inputs);
     progress('running the model', 1);
-    return session.run(feeds).finally(() => session.release());
+    const byName = await session.run(feeds).finally(() => session.release());
+    // An object lists names such as "462" first, whatever the model's order.
+    return session.outputNames.map((name): [string, Tensor] => [name, byName[name] as Tensor]);
   });
   const paths = flags.out === undefined ? [] : await save(results, flags.out, flags.format);
-  const found = Object.entries(results).map(([name, tensor], i) => ({ name, tensor, file: paths[i] }));
+  const found = results.map(([name, tensor], i) => ({ name, tensor, file: paths[i] }));
   const outputs = found.map(({ name, tensor, file }) => ({
     name,
     type: tensor.type,

@@ -215,11 +215,13 @@ export class SessionHandler {
     const slice = { session, inputs: slots, outputs: slots + 4 * this.inputs.length };
     await this.onCpu(session, (beforeEach) => runSlices(runtime, this.lane, slice, beforeEach), settings);
     settings.signal?.throwIfAborted();
-    const results: Results = {};
-    for (const { name, tensor, target } of this.wanted(slots, fetches)) {
-      results[name] = about(name, () => readTensor(runtime, tensor, target));
-    }
-    return results;
+    // Assigning to an object would lose an output named "__proto__".
+    return Object.fromEntries(
+      this.wanted(slots, fetches).map(({ name, tensor, target }) => [
+        name,
+        about(name, () => readTensor(runtime, tensor, target)),
+      ]),
+    );
   }
 
   /** Does some work under whatever times it. */

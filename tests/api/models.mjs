@@ -30,6 +30,14 @@ export async function expectAdds(session) {
 export const caster = (from, to, code) =>
   model({ inputs: { x: [from] }, outputs: { y: [to] }, nodes: [node('Cast', ['x'], ['y'], { to: code })], opset: 25 });
 
+/** Each output is minus its input, whose one dimension has the input's name. */
+export const negator = (inputs, outputs) =>
+  model({
+    inputs: Object.fromEntries(inputs.map((name) => [name, ['float32', [name]]])),
+    outputs: Object.fromEntries(outputs.map((name) => [name, ['float32']])),
+    nodes: inputs.map((name, i) => node('Neg', [name], [outputs[i]])),
+  });
+
 export function noise(dims, seed) {
   let state = seed;
   const next = () => {

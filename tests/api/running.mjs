@@ -1,6 +1,6 @@
 import { expectEqual, expectError } from '../support/expect.mjs';
 import { bytesOf, model, node, typeCode } from '../support/onnx.mjs';
-import { ADDER_FEEDS, adder, caster, expectAdds, floats, noise, product } from './models.mjs';
+import { ADDER_FEEDS, adder, caster, expectAdds, floats, negator, noise, product } from './models.mjs';
 
 /** The numbers 1, 0, 2 (or as near as the type allows), as JavaScript stores each type. */
 const STORED = {
@@ -92,6 +92,23 @@ export const runningChecks = {
     }
     await expectError(session.run(ADDER_FEEDS, ['total']), /no output "total"/, /"sum"/);
     await expectError(session.run(ADDER_FEEDS, []), /empty/);
+  },
+
+  async 'takes names that every JavaScript object has'({ InferenceSession, Tensor }) {
+    const names = ['__proto__', 'constructor', 'then', 'toString'];
+    for (const [i, input] of names.entries()) {
+      const output = names.at(i - 1);
+      const session = await InferenceSession.create(negator([input], [output]), {
+        freeDimensionOverrides: { [output]: 5 },
+      });
+      expectEqual(session.inputMetadata[0].shape, [input]);
+      for (const fetches of [undefined, [output], { [output]: null }, { [output]: new Tensor('float32', [0]) }]) {
+        const outputs = await session.run({ [input]: floats([1], [3]) }, fetches);
+        expectEqual([Object.keys(outputs), outputs[output].data], [[output], [-3]]);
+      }
+      await expectError(session.run({}), new RegExp(`"${input}"`));
+      await session.release();
+    }
   },
 
   async 'fills a preallocated output'({ InferenceSession, Tensor }) {

@@ -6,6 +6,7 @@ import { readFileSync, symlinkSync } from 'node:fs';
 import { get } from 'node:http';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { negator } from '../api/models.mjs';
 import { parseSample } from '../conformance/sample.mjs';
 import { echo, layers, npy } from '../site/models.mjs';
 import { COMMAND, commandIn, contentsOf, MNIST } from '../support/command.mjs';
@@ -56,6 +57,20 @@ test('run reads and writes .npy and .pb', (t) => {
 
   dunlin.fails(/short\.npy: int16 \[2,4\] takes 16 bytes, but the file has 12/, 'run echo.onnx short.npy');
   dunlin.fails(/"x" is float64, but the model takes int16/, 'run echo.onnx reals.npy');
+});
+
+test('the commands take names that every JavaScript object has', (t) => {
+  const folder = folderWith(t, {
+    'in.onnx': negator(['__proto__', 'constructor'], ['a', 'b']),
+    'out.onnx': negator(['x'], ['__proto__']),
+    'x.npy': npy('<f4', '(1,)', Float32Array.of(3)),
+  });
+  const dunlin = commandIn(folder);
+  const { inputs, errors } = dunlin.json('compile in.onnx --out site --backend js --dim __proto__=2');
+  assert.deepEqual([inputs[0].sample, inputs[1].sample, errors[1].largest], [[2], [1], 0]);
+  assert.deepEqual(dunlin.json('run out.onnx x.npy').outputs, [
+    { name: '__proto__', type: 'float32', dims: [1], data: [-3] },
+  ]);
 });
 
 test('bench times the runs asked for, and profiles one', (t) => {
