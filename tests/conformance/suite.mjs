@@ -5,7 +5,7 @@ import { readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { launchChromium, openPage, ROOT, serve } from '../support/browser.mjs';
 import { openFirefox } from '../support/firefox.mjs';
-import { chooseDriver, nodeGpu, WEBGPU_ARGS } from '../support/gpu.mjs';
+import { chooseDriver, nodeGpu, WEBGL_ARGS, WEBGPU_ARGS } from '../support/gpu.mjs';
 import { runCase, useLeastDevice } from './case.mjs';
 
 /** The suites that `make test` runs. */
@@ -64,7 +64,7 @@ function inPage(page, close, { provider = 'wasm', threads = 1, fullLimits }) {
 
 /** Like `inNode`, and it has a `page`. `args` are Chromium's. Its `run` also takes more of `runCase`'s options. */
 export async function inChromium(options = {}) {
-  const browser = await launchChromium(options.args ?? (options.provider === 'webgpu' ? WEBGPU_ARGS : []));
+  const browser = await launchChromium(options.args ?? { webgpu: WEBGPU_ARGS, webgl: WEBGL_ARGS }[options.provider]);
   const server = await serve();
   return inPage(await openPage(browser, server.url), () => Promise.all([browser.close(), server.close()]), options);
 }

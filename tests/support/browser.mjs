@@ -7,6 +7,16 @@ export { ROOT } from '../../scripts/server.mjs';
 
 const OFFLINE = ['--disable-quic', '--disable-background-networking', '--disable-component-update', '--disable-sync'];
 
+/** Headless Chromium leaves the machine's GPU alone without these. CHROMIUM_GPU_FLAGS adds what a driver needs. */
+export const REAL_GPU_ARGS = [
+  '--enable-gpu',
+  '--ignore-gpu-blocklist',
+  ...(process.platform === 'linux'
+    ? ['--enable-features=Vulkan', '--use-angle=vulkan', '--disable-vulkan-surface']
+    : []),
+  ...(process.env.CHROMIUM_GPU_FLAGS?.match(/\S+/g) ?? []),
+];
+
 /** A Playwright browser. `args` are added to Chromium's command line. */
 export const launchChromium = (args = []) =>
   chromium.launch({ executablePath: findChromium(), args: [...OFFLINE, ...args] });

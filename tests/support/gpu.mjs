@@ -2,14 +2,17 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
+import { REAL_GPU_ARGS } from './browser.mjs';
 import { findChromium } from './find-chromium.mjs';
 
 const isReal = process.env.DUNLIN_GPU === 'real';
 
 export const WEBGPU_ARGS = [
   '--enable-unsafe-webgpu',
-  ...(isReal ? ['--enable-gpu'] : ['--use-webgpu-adapter=swiftshader']),
+  ...(isReal ? REAL_GPU_ARGS : ['--use-webgpu-adapter=swiftshader']),
 ];
+
+export const WEBGL_ARGS = isReal ? REAL_GPU_ARGS : [];
 
 /** Points Node's Dawn at SwiftShader's Vulkan driver. Where there is none, Dawn takes what the machine has. */
 export function chooseDriver() {
