@@ -3,14 +3,14 @@ GENERATORS := .cache/generators
 EXPORT_GENERATORS = HF_HOME="$${HF_HOME:-.cache/huggingface}" PYTHONPATH=.cache/optimum \
 	.cache/python-torch/bin/python -m tests.generation.export
 
-.PHONY: bench-generation translate tiny-generators
+.PHONY: bench-generation translate tiny-generators tiny-llamas
 
-.cache/optimum/.made: requirements/optimum.txt .cache/python-torch/.made
+.cache/optimum/.made .cache/builders/.made: .cache/%/.made: requirements/%.txt .cache/python-torch/.made
 	rm -rf $(@D)
 	.cache/python-torch/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --target $(@D) -r $<
 	@touch $@
 
-$(GENERATORS)/%/expected.json: $(wildcard tests/generation/*.py) .cache/optimum/.made
+$(GENERATORS)/%/expected.json: tests/generation/export.py tests/generation/reference.py .cache/optimum/.made
 	@$(EXPORT_GENERATORS) $(@D)
 
 test-models: $(GENERATORS)/t5-small/expected.json $(GENERATORS)/distilgpt2/expected.json
@@ -23,3 +23,6 @@ bench-generation: build browser $(GENERATORS)/t5-small/expected.json ## time T5'
 
 tiny-generators: .cache/optimum/.made
 	@$(EXPORT_GENERATORS) tests/generation/tiny-t5 tests/generation/tiny-gpt2
+
+tiny-llamas: .cache/builders/.made
+	@PYTHONPATH=.cache/builders .cache/python-torch/bin/python -m tests.generation.tiny_llamas

@@ -1,13 +1,22 @@
 """The decoding loop that people write by hand, on onnxruntime."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from onnxruntime import NodeArg
 
-from tests.cases.layout import DataSet, Reference
+from tests.cases.layout import Array, DataSet, Reference
 
 ENCODER, MERGED_DECODER, DECODER = "encoder_model.onnx", "decoder_model_merged.onnx", "model.onnx"
+
+
+def empty_cache(folder: Path, port: NodeArg) -> Array:
+    _, heads, _, head_size = port.shape
+    if isinstance(head_size, str):  # onnxruntime-genai's builder leaves it to the configuration
+        head_size = json.loads((folder / "genai_config.json").read_text())["model"]["decoder"]["head_size"]
+    return np.zeros((1, heads, 0, head_size), np.float16 if "float16" in port.type else np.float32)
 
 
 def steps(folder: Path, prompt: list[int]) -> Iterator[DataSet]:
@@ -15,8 +24,8 @@ def steps(folder: Path, prompt: list[int]) -> Iterator[DataSet]:
     ids = np.array([prompt])
     has_encoder = (folder / ENCODER).exists()
     decoder = Reference(folder / (MERGED_DECODER if has_encoder else DECODER))
-    ports = {port.name: port.shape for port in decoder.session.get_inputs()}
-    feeds = {n: np.zeros((1, s[1], 0, s[3]), np.float32) for n, s in ports.items() if n.startswith("past")}
+    ports = {port.name: port for port in decoder.session.get_inputs()}
+    feeds = {name: empty_cache(folder, port) for name, port in ports.items() if name.startswith("past")}
     if has_encoder:
         encoded = Reference(folder / ENCODER)({"input_ids": ids, "attention_mask": np.ones_like(ids)})
         feeds["encoder_hidden_states"] = encoded["last_hidden_state"]
