@@ -19,6 +19,11 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${DUNLIN_WERROR}>:-Werror> -ffp-contr
 # Zero means "default" in every struct, so initialisers leave fields out on purpose.
 add_compile_options(-Wno-missing-field-initializers)
 
+# Assertions and the plan verifier are for the builds that test.
+if(NOT DUNLIN_TESTS AND NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+  add_compile_definitions(NDEBUG)
+endif()
+
 file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c src/cpu/kernels/*.c src/gpu/webgl/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/src/wasm/[^/]*$")
 include(cmake/shaders.cmake)

@@ -2,6 +2,7 @@
 #ifndef DN_BASE_ERROR_H
 #define DN_BASE_ERROR_H
 
+#include <assert.h> // on in the builds for tests
 #include <stdarg.h>
 
 #include "dunlin.h"

@@ -50,7 +50,7 @@ static void note_constant(dn_compiler *c, dn_finding *finding, const dn_onnx_nod
     dn_evaluator evaluator = value->graph->evaluator;
     dn_tensor *result;
     if (value->kind == DN_CONSTANT)
-        finding->constant = dn_tensor_retain(value->tensor);
+        finding->constant = dn_tensor_retain(value->constant.tensor);
     else if (evaluator.evaluate(evaluator.user, value->graph, 1, &value, &result))
         finding->constant = result;
 }

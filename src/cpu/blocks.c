@@ -24,7 +24,7 @@ static bool prepare(dn_step *step, const dn_plan *plan, dn_arena *arena) {
 static bool bind(dn_step *step) {
     block_step *p = (block_step *)step;
     const dn_kernel *kernel = step->kernel;
-    size_t size = (size_t)kernel->settings.block_size, bits = (size_t)kernel->settings.code_bits;
+    size_t size = (size_t)kernel->quantization.block_size, bits = (size_t)kernel->quantization.bits;
     p->depth = (size_t)dn_dim_now(kernel->inputs[X].shape.dims[kernel->space.rank - 1]);
     p->form = (dn_code_columns){.blocks = dn_divide_up(p->depth, size), .size = size, .bits = bits};
     size_t padded = p->form.blocks * size;

@@ -47,7 +47,7 @@ static ptrdiff_t now(dn_dim size) {
 
 static struct axis axis_of(const dn_kernel *kernel, int axis) {
     const dn_view *x = &kernel->inputs[0], *g = &kernel->inputs[1];
-    const dn_window *w = &kernel->settings.window;
+    const dn_window *w = &kernel->window;
     struct axis a = {now(x->shape.dims[axis]), now(g->shape.dims[axis]), 1, 1, 1, 0,
                      now(x->strides[axis]),    now(g->strides[axis])};
     if (axis == 0) return a;

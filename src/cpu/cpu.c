@@ -64,8 +64,8 @@ static void hold_constant(program *p, const dn_view *view) {
 }
 
 static const dn_method *method_for(const dn_kernel *kernel) {
-    if (kernel->settings.coding)
-        return kernel->settings.coding == DN_AS_BYTES ? &dn_integer_method : &dn_block_method;
+    if (kernel->quantization.format)
+        return kernel->quantization.format == DN_QUANT_INT8 ? &dn_integer_method : &dn_block_method;
     switch (kernel->kind) {
     case DN_KERNEL_MAP:
     case DN_KERNEL_ROW: return &dn_map_method;
@@ -150,7 +150,7 @@ static bool lay_out(program *p, dn_error *error) {
     bool has_grown = !p->is_bound;
     for (int i = 0; i < plan->buffers.count; i++) {
         const dn_buffer *buffer = &plan->buffers.items[i];
-        if (buffer->first_use > buffer->last_use || buffer->kind >= DN_BUFFER_NUMBER) continue;
+        if (!dn_is_used(buffer) || !dn_is_in_memory(buffer)) continue;
         int64_t bytes = dn_buffer_bytes(buffer);
         if (bytes > DN_MAX_BYTES)
             return too_large(plan->kernels.items[buffer->first_use], &buffer->shape, error);

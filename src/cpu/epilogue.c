@@ -34,8 +34,8 @@ static bool varies_by_column_only(const dn_view *view, int column_axis) {
 // A term after a shift is folded into that shift. Where the result before it is exact and the shift may
 // cancel it, that loses digits which the model keeps.
 static bool must_keep_order(const dn_epilogue *e, const dn_kernel *kernel) {
-    bool is_exact = kernel->settings.coding == DN_AS_BYTES ||
-                    (kernel->kind == DN_KERNEL_POOL && kernel->settings.op == DN_MAX);
+    bool is_exact = kernel->quantization.format == DN_QUANT_INT8 ||
+                    (kernel->kind == DN_KERNEL_POOL && kernel->op == DN_MAX);
     dn_scalar_op last = e->term_count ? e->terms[e->term_count - 1].op : DN_MUL;
     return is_exact && (last == DN_ADD || last == DN_SUB);
 }

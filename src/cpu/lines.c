@@ -12,7 +12,7 @@ typedef struct entry {
 } entry;
 
 static size_t line_length(const dn_step *step) {
-    return (size_t)dn_dim_now(step->kernel->inputs[0].shape.dims[step->kernel->settings.axis]);
+    return (size_t)dn_dim_now(step->kernel->inputs[0].shape.dims[step->kernel->axis]);
 }
 
 static size_t line_count(const dn_walk *walk) {
@@ -29,7 +29,7 @@ static bool prepare(dn_step *step, const dn_plan *plan, dn_arena *arena) {
 
 static bool bind(dn_step *step) {
     const dn_kernel *kernel = step->kernel;
-    dn_shape lines = dn_shape_with(kernel->inputs[0].shape, kernel->settings.axis, dn_fixed(1));
+    dn_shape lines = dn_shape_with(kernel->inputs[0].shape, kernel->axis, dn_fixed(1));
     if (!dn_walk_bind(&step->walk, &lines, (dn_walk_order){dn_row_major(), lines.rank}) ||
         (int64_t)line_length(step) > DN_MAX_BYTES / 32)
         return false;
@@ -58,7 +58,7 @@ static void each_line(void (*work)(const lines *), const dn_step *step, size_t t
         l.count = (ptrdiff_t)DN_LEAST(end - line, width - line % width);
         for (int i = 0; i < DN_LEAST(walk->access_count, DN_COUNT(l.start)); i++) {
             const dn_access *access = &walk->accesses[i];
-            l.along[i] = (ptrdiff_t)dn_dim_now(access->view->strides[step->kernel->settings.axis]);
+            l.along[i] = (ptrdiff_t)dn_dim_now(access->view->strides[step->kernel->axis]);
             l.across[i] = access->strides[walk->kept - 1];
             l.start[i] = dn_row_offset(walk, access, line / width) + (ptrdiff_t)(line % width) * l.across[i];
         }
@@ -93,8 +93,7 @@ static void scan_lines(const lines *l) {
         for (ptrdiff_t position = 0; position < l->length; position += BATCH) {
             size_t count = read_batch(l, line, position, totals + 1), skipped = position == 0;
             dn_number *first = totals + skipped;
-            dn_apply_numbers(l->step->kernel->settings.op, type, first + 1, first, first + 1,
-                             count - skipped);
+            dn_apply_numbers(l->step->kernel->op, type, first + 1, first, first + 1, count - skipped);
             totals[0] = totals[count];
             dn_narrow_strip(type, strip, totals + 1, count);
             dn_store_block(type, address_of(l, OUT, line, position), strip,
@@ -128,7 +127,7 @@ static void sort_line(const lines *l, ptrdiff_t line) {
     dn_type type = l->step->inputs->type;
     bool is_real = dn_is_float(type), has_limit = false;
     uint64_t bias = type == DN_UINT64 ? 0 : UINT64_C(1) << 63,
-             flip = l->step->kernel->settings.descending ? UINT64_MAX : 0;
+             flip = l->step->kernel->descending ? UINT64_MAX : 0;
     size_t wanted = (size_t)dn_dim_now(l->step->kernel->wanted), count = 0;
     entry *entries = (entry *)l->scratch, *spare = entries + l->length;
     dn_number numbers[BATCH];
@@ -156,10 +155,9 @@ static void sort_lines(const lines *l) {
 static void scatter_lines(const lines *l) {
     const dn_kernel *kernel = l->step->kernel;
     const dn_access *indices = &l->step->inputs[0], *updates = &l->step->inputs[1], *out = l->step->output;
-    dn_indexed_axis axis = {dn_dim_now(kernel->space.dims[kernel->settings.axis]), kernel->settings.checked,
+    dn_indexed_axis axis = {dn_dim_now(kernel->space.dims[kernel->axis]), kernel->checked,
                             kernel->sources.count ? kernel->sources.items[0] : NULL, l->step->run};
-    bool moves_words =
-        kernel->settings.op == DN_REPLACE && updates->type == out->type && out->element_size == 4;
+    bool moves_words = kernel->op == DN_REPLACE && updates->type == out->type && out->element_size == 4;
     for (ptrdiff_t position = 0; position < l->length; position++) {
         for (ptrdiff_t line = 0; line < l->count; line++) {
             ptrdiff_t place =
@@ -171,7 +169,7 @@ static void scatter_lines(const lines *l) {
             }
             dn_number old = dn_read_element(out->type, to, 0),
                       update = dn_read_element(updates->type, from, 0);
-            dn_apply_numbers(kernel->settings.op, out->type, &update, &old, &update, 1);
+            dn_apply_numbers(kernel->op, out->type, &update, &old, &update, 1);
             dn_write_element(out->type, to, 0, update);
         }
     }

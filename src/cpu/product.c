@@ -38,7 +38,7 @@ static size_t size_of(const dn_view *view, int axis) {
 // ---- Preparing
 
 static bool is_pointwise(const dn_kernel *kernel) {
-    const dn_window *w = &kernel->settings.window;
+    const dn_window *w = &kernel->window;
     for (int i = 0; i < w->rank; i++)
         if (w->size[i] != 1 || w->stride[i] != 1 || w->pad[i] ||
             !dn_dim_match(kernel->inputs[0].shape.dims[i + 2], kernel->space.dims[i + 2]))
@@ -67,7 +67,7 @@ static bool prepare(dn_step *step, const dn_plan *plan, dn_arena *arena) {
     p->has_sweep = p->by_column || !is_pointwise(kernel);
     p->row_groups = dn_has_batched_weights(kernel);
     if (kernel->kind == DN_KERNEL_POOL)
-        p->microkernel = kernel->settings.op == DN_MAX ? dn_max_tile : dn_sum_tile;
+        p->microkernel = kernel->op == DN_MAX ? dn_max_tile : dn_sum_tile;
     else
         p->microkernel = p->by_column ? dn_depthwise_tile : dn_multiply_tile;
     if (!p->has_sweep) add_to_walk(p, 0, dn_axis_bit(column_axis));
@@ -129,7 +129,7 @@ static bool bind(dn_step *step) {
     p->columns = walk->sizes[walk->kept - 1];
 
     size_t taps = 1, channels = 1;
-    for (int i = 0; i < kernel->settings.window.rank; i++) taps *= (size_t)kernel->settings.window.size[i];
+    for (int i = 0; i < kernel->window.rank; i++) taps *= (size_t)kernel->window.size[i];
     p->groups = 1;
     if (kernel->kind != DN_KERNEL_POOL) {
         p->layout = dn_weight_layout_of(kernel);

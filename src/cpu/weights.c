@@ -19,7 +19,7 @@ bool dn_has_batched_weights(const dn_kernel *kernel) {
 }
 
 bool dn_packs_input(const dn_plan *plan, const dn_kernel *kernel, int input) {
-    if (input != 1 || kernel->settings.coding == DN_IN_BLOCKS ||
+    if (input != 1 || kernel->quantization.format == DN_QUANT_BLOCKS ||
         (kernel->kind != DN_KERNEL_MATMUL && kernel->kind != DN_KERNEL_CONV))
         return false;
     const dn_view *weights = &kernel->inputs[1];

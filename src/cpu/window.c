@@ -7,7 +7,7 @@ enum { Z, Y, X };
 enum { COLLIDING_STEP = 256 };
 
 void dn_sweep_bind(dn_sweep *sweep, const dn_kernel *kernel, size_t depth, bool may_merge) {
-    const dn_window *w = &kernel->settings.window;
+    const dn_window *w = &kernel->window;
     const dn_view *input = &kernel->inputs[0];
     *sweep = (dn_sweep){
         .batch_step = (ptrdiff_t)dn_dim_now(input->strides[0]), .transposed = w->transposed, .depth = depth};

@@ -39,7 +39,7 @@ bool dn_is_winograd_window(const dn_window *w) {
 }
 
 bool dn_suits_winograd(const dn_kernel *kernel) {
-    if (kernel->kind != DN_KERNEL_CONV || !dn_is_winograd_window(&kernel->settings.window)) return false;
+    if (kernel->kind != DN_KERNEL_CONV || !dn_is_winograd_window(&kernel->window)) return false;
     const dn_shape *filters = &kernel->inputs[1].shape, *space = &kernel->space;
     size_t columns = size_of(filters, 1), channels = size_of(filters, 2);
     // The image's size only says whether it pays, so it needs no guard.
@@ -174,7 +174,7 @@ static corner corner_of(const winograd_step *w, size_t cell) {
 static void transform_patches(const winograd_step *w, size_t first, size_t count, const float *zeros,
                               float *patches) {
     const dn_view *view = w->step.inputs->view;
-    const int32_t *pad = w->step.kernel->settings.window.pad;
+    const int32_t *pad = w->step.kernel->window.pad;
     ptrdiff_t height = (ptrdiff_t)size_of(&view->shape, 2), width = (ptrdiff_t)size_of(&view->shape, 3),
               strides[4];
     for (int axis = 0; axis < 4; axis++) strides[axis] = (ptrdiff_t)dn_dim_now(view->strides[axis]);

@@ -47,7 +47,7 @@ static size_t size_of(const dn_view *view, int axis) {
 
 bool dn_suits_winograd_correlation(const dn_kernel *kernel) {
     const dn_view *sums = &kernel->output;
-    return dn_is_winograd_window(&kernel->settings.window) && dn_shape_is_fixed(&sums->shape) &&
+    return dn_is_winograd_window(&kernel->window) && dn_shape_is_fixed(&sums->shape) &&
            size_of(sums, 1) == 1 && size_of(sums, 4) % DN_PANEL == 0 &&
            DN_LEAST(size_of(sums, 2), size_of(sums, 4)) >= FEWEST_CHANNELS &&
            dn_shape_count_now(&kernel->space) / (int64_t)(size_of(sums, 2) * DN_CELL * DN_CELL) >=
@@ -81,7 +81,7 @@ static bool bind(dn_step *step) {
 static void find_pixels(const winograd_step *w, int input, size_t cell, size_t channel, const float *outside,
                         const float **pixels) {
     const struct image image = w->images[input];
-    const int32_t *pad = input ? (int32_t[]){0, 0} : w->step.kernel->settings.window.pad;
+    const int32_t *pad = input ? (int32_t[]){0, 0} : w->step.kernel->window.pad;
     size_t line = cell / w->across;
     const float *first = dn_access_at(&w->step.inputs[input],
                                       (ptrdiff_t)(line / w->down) * image.strides[0] + (ptrdiff_t)channel);

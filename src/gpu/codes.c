@@ -12,7 +12,7 @@ static const char *spell_element(dn_shader *s, int input, dn_mapping *mapping) {
         return dn_spell(s, "f32(%s)", dn_spell_number(s, buffer->type, buffer->number));
     dn_access access = dn_bind(s, view, mapping, DN_NARROW, NULL);
     return dn_spell(s, "f32(read%d(%s))", access.number,
-                    s->kernel->settings.coding == DN_IN_BLOCKS ? "at" : dn_spell_offset(s, &access));
+                    s->kernel->quantization.format == DN_QUANT_BLOCKS ? "at" : dn_spell_offset(s, &access));
 }
 
 // ---- Integers
@@ -40,7 +40,7 @@ static int64_t depth_of(const dn_kernel *kernel) {
 // Prints `load_codes`, `four_codes`, `scale_of` and `zero_of`, and gives the count of units in a column.
 static int print_decoding(dn_shader *s, const char *unit, int unit_bytes) {
     const dn_kernel *kernel = s->kernel;
-    int bits = kernel->settings.code_bits, size = kernel->settings.block_size;
+    int bits = kernel->quantization.bits, size = kernel->quantization.block_size;
     int blocks = (int)((depth_of(kernel) + size - 1) / size), units = blocks * (size * bits / 8 / unit_bytes);
     dn_define(s, "BITS", bits);
     dn_define(s, "BLOCK", size);
@@ -77,11 +77,11 @@ void dn_print_block_lines(dn_shader *s) {
 }
 
 bool dn_end_thin_block_product(dn_shader *s, dn_dim rows, dn_dim columns) {
-    const dn_settings *settings = &s->kernel->settings;
-    if (dn_likely(rows) > MOST_DIRECT_ROWS || settings->block_size * settings->code_bits % 128) return false;
+    const dn_quantization *blocks = &s->kernel->quantization;
+    if (dn_likely(rows) > MOST_DIRECT_ROWS || blocks->block_size * blocks->bits % 128) return false;
     int units = print_decoding(s, "vec4u", 16), turns = (units + MOST_SLICES - 1) / MOST_SLICES;
     int slices = (units + turns - 1) / turns, across = THREADS / slices;
-    s->height = 32 / settings->code_bits;
+    s->height = 32 / blocks->bits;
     s->width = 4;
     dn_define(s, "SLICES", slices);
     dn_define(s, "ACROSS", across);

@@ -69,19 +69,19 @@ static bool print_lines(dn_shader *s, dn_view b, const dn_mapping *mapping, dn_d
 // Prints `load_b`, which gives four rows of four columns, and ends the shader.
 static void end_product(dn_shader *s, dn_view b, const dn_mapping *mapping, dn_dim batches, dn_dim rows) {
     dn_dim columns = dn_extent(&b.shape, mapping, DN_COLUMN), depth = dn_extent(&b.shape, mapping, DN_DEPTH);
-    dn_coding coding = (dn_coding)s->kernel->settings.coding;
-    if (coding == DN_IN_BLOCKS && dn_end_thin_block_product(s, rows, columns)) return;
-    if (coding == DN_IN_BLOCKS) dn_print_block_lines(s);
-    bool across = coding != DN_IN_BLOCKS && print_lines(s, b, mapping, rows);
+    enum dn_quant_format format = s->kernel->quantization.format;
+    if (format == DN_QUANT_BLOCKS && dn_end_thin_block_product(s, rows, columns)) return;
+    if (format == DN_QUANT_BLOCKS) dn_print_block_lines(s);
+    bool across = format != DN_QUANT_BLOCKS && print_lines(s, b, mapping, rows);
     dn_print(&s->body,
              "fn load_b(batch: u32, tap: u32, k: u32, column: u32) -> mat4x4f {\nreturn %s(mat4x4f(",
              across ? "" : "transpose");
     for (int i = 0; i < 4; i++)
         dn_print(&s->body, "line_of_b(batch, tap, k + %du, column + %du), ", across ? i : 0, across ? 0 : i);
     dn_print(&s->body, "))%s;\n}\n",
-             coding == DN_AS_BYTES ? dn_spell(s, " - %s", dn_spell_weight_zeros(s)) : "");
+             format == DN_QUANT_INT8 ? dn_spell(s, " - %s", dn_spell_weight_zeros(s)) : "");
     dn_print(&s->head, "alias Sum = %s;\nconst EXACT = %s;\n", dn_sum_type(s->kernel),
-             coding == DN_AS_BYTES ? "true" : "false");
+             format == DN_QUANT_INT8 ? "true" : "false");
 
     dn_phases phases = dn_print_phases(s, rows);
     rows = phases.rows;
@@ -122,7 +122,7 @@ void dn_write_matmul(dn_shader *s) {
     const dn_kernel *kernel = s->kernel;
     dn_view b = kernel->inputs[1];
     int last = kernel->space.rank - 1;
-    if (kernel->settings.coding == DN_IN_BLOCKS) // only its shape is of use
+    if (kernel->quantization.format == DN_QUANT_BLOCKS) // only its shape is of use
         b = (dn_view){.shape = dn_shape_with(kernel->space, last - 1, kernel->inputs[0].shape.dims[last])};
     // Matrices that share their b are one taller matrix.
     dn_mapping out = {0};
@@ -173,7 +173,7 @@ void dn_write_window(dn_shader *s) {
     dn_print_window(s, &x);
     dn_dim rows = print_channel_finish(s, dn_fixed(1), channels);
 
-    dn_scalar_op op = kernel->kind == DN_KERNEL_POOL ? kernel->settings.op : DN_ADD;
+    dn_scalar_op op = kernel->kind == DN_KERNEL_POOL ? kernel->op : DN_ADD;
     const char *taken = "result + x";
     if (op == DN_MAX)
         taken = "vec4f(real_max(result.x, x.x), real_max(result.y, x.y), real_max(result.z, x.z), "

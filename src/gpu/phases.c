@@ -6,7 +6,7 @@ enum { MOST_PHASES = 1024 };
 
 dn_phases dn_print_phases(dn_shader *s, dn_dim rows) {
     const dn_kernel *kernel = s->kernel;
-    const dn_window *w = &kernel->settings.window;
+    const dn_window *w = &kernel->window;
     dn_phases phases = {1, 1, rows};
     dn_text row = {s->shop->passing}, tap = {s->shop->passing};
     dn_dim positions = dn_fixed(1), places = dn_fixed(1); // along the axes so far: in all, and in one phase

@@ -30,14 +30,10 @@ static dn_gpu *gpu_of(const program *p) {
     return (dn_gpu *)p->base.backend;
 }
 
-static bool is_used(const dn_buffer *buffer) {
-    return buffer->first_use <= buffer->last_use;
-}
-
 // ---- Compiling
 
 static void check_size(const dn_gpu *gpu, const dn_buffer *buffer, dn_error *error) {
-    if (!is_used(buffer) || buffer->kind >= DN_BUFFER_CONSTANT) return;
+    if (!dn_is_used(buffer) || !dn_is_in_memory(buffer) || buffer->kind == DN_BUFFER_CONSTANT) return;
     dn_dim most = dn_fixed(gpu->limits.binding_bytes / (int64_t)dn_type_size(buffer->type));
     if (dn_dim_less(most, dn_shape_count(&buffer->shape)))
         dn_fail(error, DN_UNSUPPORTED, "a %s tensor of shape %s is larger than the GPU can bind",
@@ -173,7 +169,7 @@ static dn_word name_buffer(program *p, int number, dn_tensor *const *inputs, dn_
         outputs[number] = store ? dn_tensor_retain(store)
                                 : dn_gpu_tensor(gpu, buffer->type, buffer->shape.rank, dims, error);
     }
-    if (!is_used(buffer) || dn_failed(error)) return 0;
+    if (!dn_is_used(buffer) || dn_failed(error)) return 0;
     switch (buffer->kind) {
     case DN_BUFFER_OUTPUT: return dn_gpu_buffer(gpu, outputs[number], error);
     case DN_BUFFER_INPUT: return dn_gpu_buffer(gpu, inputs[buffer->index], error);
@@ -234,10 +230,10 @@ static dn_type storage_type(dn_type type) {
 
 static const char *objection(dn_value node) {
     if (dn_has_float64(node)) return "WebGPU has no float64";
-    int axis = node->settings.axis;
-    if (node->kind == DN_SORT && dn_dim_less(dn_fixed(LONGEST_SORT), node->shape.dims[axis]))
+    if (node->kind == DN_SORT && dn_dim_less(dn_fixed(LONGEST_SORT), node->shape.dims[node->sort.axis]))
         return "a sort of more than 65,536 elements is quicker on the CPU";
-    if (node->kind == DN_SCATTER && dn_dim_less(dn_fixed(LONGEST_SCATTER), node->inputs[2]->shape.dims[axis]))
+    if (node->kind == DN_SCATTER &&
+        dn_dim_less(dn_fixed(LONGEST_SCATTER), node->inputs[2]->shape.dims[node->scatter.axis]))
         return "a scatter of more than 131,072 updates in order is quicker on the CPU";
     return NULL;
 }

@@ -131,7 +131,7 @@ void dn_print_element(dn_shader *s, int result);
 
 // Of four results of a kernel's matmul, convolution or pool.
 static inline const char *dn_sum_type(const dn_kernel *kernel) {
-    return kernel->settings.coding == DN_AS_BYTES ? "vec4i" : "vec4f";
+    return kernel->quantization.format == DN_QUANT_INT8 ? "vec4i" : "vec4f";
 }
 
 // Prints `fn finish(batch, row, first, anchor)`, which runs the instructions on `lanes` columns from `first`

@@ -31,7 +31,7 @@ typedef struct lines {
 static lines print_lines(dn_shader *s, dn_mapping *mapping) {
     const dn_kernel *kernel = s->kernel;
     const dn_view *input = &kernel->inputs[kernel->input_count - 1];
-    int axis = kernel->settings.axis;
+    int axis = kernel->axis;
     dn_add_axes_in_order(mapping, DN_ROW, input, ~dn_axis_bit(axis));
     dn_add_axis(mapping, DN_COLUMN, axis);
     lines l = {dn_extent(&input->shape, mapping, DN_ROW), input->shape.dims[axis]};
@@ -49,7 +49,7 @@ static lines print_lines(dn_shader *s, dn_mapping *mapping) {
              dn_spell_store(s, &l.output, "value"));
     if (kernel->kind != DN_KERNEL_SORT)
         dn_print(&s->body, "fn combine(a: Value, b: Value) -> Value { return %s; }\n",
-                 dn_spell_operation(s, kernel->settings.op, kernel->type, "a", "b"));
+                 dn_spell_operation(s, kernel->op, kernel->type, "a", "b"));
     return l;
 }
 
@@ -58,7 +58,7 @@ static void write_scan(dn_shader *s) {
     lines l = print_lines(s, &mapping);
     dn_type type = s->kernel->type;
     dn_print(&s->body, "fn identity() -> Value { return %s; }\n",
-             dn_spell_number(s, type, dn_identity_of(s->kernel->settings.op, type)));
+             dn_spell_number(s, type, dn_identity_of(s->kernel->op, type)));
     dn_define(s, "THREADS", dn_power_of_two(dn_likely(l.columns) / 16, DN_MOST_THREADS));
     dn_shader_end(s, dn_wgsl_scan, l.rows);
 }
@@ -70,7 +70,7 @@ static void write_sort(dn_shader *s) {
                            ? "real_precedes(a, b)"
                            : dn_spell(s, "%s != 0", dn_spell_operation(s, DN_LESS, l.input.type, "a", "b"));
     dn_print(&s->body, "fn precedes(%s) -> bool { return %s; }\n",
-             s->kernel->settings.descending ? "b: Value, a: Value" : "a: Value, b: Value", less);
+             s->kernel->descending ? "b: Value, a: Value" : "a: Value, b: Value", less);
     dn_define_size(s, "wanted", s->kernel->wanted);
     end_with_thread_each(s, dn_wgsl_sort, dn_dim_mul(l.rows, l.columns));
 }
@@ -81,9 +81,8 @@ static void write_scatter(dn_shader *s) {
     lines l = print_lines(s, &mapping);
     dn_access indices = dn_bind(s, &kernel->inputs[0], &mapping, DN_NARROW, NULL);
     dn_print(&s->body, "fn place_of(row: u32, column: u32) -> u32 { return %s; }\n",
-             dn_spell_index(s, indices.type, dn_spell_read(s, &indices),
-                            kernel->space.dims[kernel->settings.axis], kernel->settings.checked,
-                            kernel->sources.count ? kernel->sources.items[0] : NULL));
+             dn_spell_index(s, indices.type, dn_spell_read(s, &indices), kernel->space.dims[kernel->axis],
+                            kernel->checked, kernel->sources.count ? kernel->sources.items[0] : NULL));
     const char *present = dn_spell(s, "b%d[%s]", l.output.number, dn_spell_offset(s, &l.output));
     dn_print(&s->body, "fn present(row: u32, column: u32) -> Value { return %s; }\n",
              kernel->type == DN_UINT32 ? dn_spell_from_bits(s, DN_UINT32, present) : present);

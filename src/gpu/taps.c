@@ -7,7 +7,7 @@ dn_access dn_print_load_a(dn_shader *s, const dn_view *x, dn_mapping *mapping, b
     dn_mapping depth = dn_only(mapping, DN_DEPTH);
     inner.mapping = &depth;
     inner.view.offset = inner.view.advance = dn_fixed(0);
-    if (s->kernel->settings.coding == DN_AS_BYTES) inner.zero_point = dn_spell_input_zero(s);
+    if (s->kernel->quantization.format == DN_QUANT_INT8) inner.zero_point = dn_spell_input_zero(s);
     dn_define(s, "OUTSIDE", -1);
     dn_print(&s->body, "fn load_a(start: u32, k: u32) -> vec4f {\n");
     if (may_be_outside) dn_print(&s->body, "if (start == OUTSIDE) { return vec4f(); }\n");
@@ -18,7 +18,7 @@ dn_access dn_print_load_a(dn_shader *s, const dn_view *x, dn_mapping *mapping, b
 
 // Whether a tap may miss the input along one axis of the window.
 static bool may_miss(const dn_kernel *kernel, int i) {
-    const dn_window *w = &kernel->settings.window;
+    const dn_window *w = &kernel->window;
     dn_dim in = kernel->inputs[0].shape.dims[2 + i], out = kernel->space.dims[2 + i];
     if (w->transposed || w->pad[i] > 0 || !dn_is_fixed(in) || !dn_is_fixed(out)) return true;
     return (dn_dim_now(out) - 1) * w->stride[i] + (int64_t)(w->size[i] - 1) * w->dilation[i] - w->pad[i] >=
@@ -27,7 +27,7 @@ static bool may_miss(const dn_kernel *kernel, int i) {
 
 void dn_print_window(dn_shader *s, const dn_view *x) {
     const dn_kernel *kernel = s->kernel;
-    const dn_window *w = &kernel->settings.window;
+    const dn_window *w = &kernel->window;
     dn_mapping mapping = {.of = {[DN_ROW] = {1, {0}}, [DN_BATCH] = {1, {1}}, [DN_DEPTH] = {1, {2}}}};
     bool misses = false;
     for (int i = 0; i < w->rank; i++) misses |= may_miss(kernel, i);

@@ -5,14 +5,14 @@
 
 static dn_value permute_rule(dn_value y, dn_value g) {
     int inverse[DN_MAX_RANK];
-    for (int axis = 0; axis < dn_rank(y); axis++) inverse[y->settings.order[axis]] = axis;
+    for (int axis = 0; axis < dn_rank(y); axis++) inverse[y->permute.order[axis]] = axis;
     return dn_permute(g, inverse);
 }
 
 static dn_value slice_rule(dn_value y, dn_value g) {
-    int axis = y->settings.axis;
-    int64_t step = y->settings.step;
-    dn_dim start = y->start;
+    int axis = y->slice.axis;
+    int64_t step = y->slice.step;
+    dn_dim start = y->slice.start;
     dn_value zero = dn_like(g, 0);
     if (step < 0) {
         g = dn_reverse(g, axis);
@@ -36,7 +36,7 @@ static dn_value expand_rule(dn_value y, dn_value g) {
 }
 
 static dn_value concat_rule(dn_value y, dn_value g, int i) {
-    int axis = y->settings.axis;
+    int axis = y->concat.axis;
     dn_dim start = dn_fixed(0);
     for (int k = 0; k < i; k++) start = dn_dim_add(start, dn_size(y->inputs[k], axis));
     return dn_narrow(g, axis, start, dn_size(y->inputs[i], axis));

@@ -16,7 +16,7 @@ dn_value dn_matmul_rule(dn_value y, dn_value g, int i) {
 // Sends g back through the window of y. With no stride that is a plain convolution with mirrored weights,
 // which has the fastest kernels.
 static dn_value convolve_back(dn_value y, dn_value g, dn_value weights) {
-    dn_window window = y->settings.window;
+    dn_window window = y->conv.window;
     bool mirrors = !window.transposed;
     for (int i = 0; i < window.rank; i++) mirrors &= window.stride[i] == 1;
     window.transposed = !window.transposed && !mirrors;
@@ -30,14 +30,14 @@ static dn_value convolve_back(dn_value y, dn_value g, dn_value weights) {
 dn_value dn_conv_rule(dn_value y, dn_value g, int i) {
     dn_value x = y->inputs[0], weights = y->inputs[1];
     if (i == 0) return convolve_back(y, g, weights);
-    const dn_window *window = &y->settings.window;
+    const dn_window *window = &y->conv.window;
     dn_dim groups = dn_size(weights, 0);
     if (!window->transposed) return dn_correlate(x, g, window, groups);
     return dn_move_axis(dn_correlate(g, x, window, groups), 1, 2);
 }
 
 static bool is_tiling(dn_value y) {
-    const dn_window *w = &y->settings.window;
+    const dn_window *w = &y->pool.window;
     for (int i = 0; i < w->rank; i++)
         if (w->size[i] != w->stride[i] || w->dilation[i] != 1 || w->pad[i] || w->transposed ||
             dn_dim_less(dn_size(y->inputs[0], i + 2), dn_dim_times(dn_size(y, i + 2), w->size[i])))
@@ -48,7 +48,7 @@ static bool is_tiling(dn_value y) {
 // Windows that tile the input are axes of a view, [N, rows, taps, columns, taps, C], so nothing is scattered.
 // The channels go last, as they lie in memory.
 static dn_value tiled_max_rule(dn_value y, dn_value g) {
-    const dn_window *w = &y->settings.window;
+    const dn_window *w = &y->pool.window;
     int last = dn_rank(y) - 1;
     dn_value x = dn_move_axis(y->inputs[0], 1, last);
     dn_shape tiles = DN_SHAPE(dn_size(y, 0));
@@ -76,7 +76,7 @@ static dn_value tiled_max_rule(dn_value y, dn_value g) {
 
 static dn_value scattered_max_rule(dn_value y, dn_value g) {
     dn_value x = y->inputs[0];
-    const dn_window *window = &y->settings.window;
+    const dn_window *window = &y->pool.window;
     dn_shape image = dn_spatial_shape(x), output = dn_spatial_shape(y);
     dn_dim pixels = dn_shape_count(&image);
     dn_value outside = dn_from_dim(y->graph, DN_INT32, pixels);
@@ -93,8 +93,8 @@ static dn_value scattered_max_rule(dn_value y, dn_value g) {
 // The first of equal maxima takes the gradient, as in PyTorch.
 dn_value dn_pool_rule(dn_value y, dn_value g, int i) {
     (void)i;
-    if (y->settings.op == DN_MAX) return is_tiling(y) ? tiled_max_rule(y, g) : scattered_max_rule(y, g);
-    const dn_window *window = &y->settings.window;
+    if (y->pool.op == DN_MAX) return is_tiling(y) ? tiled_max_rule(y, g) : scattered_max_rule(y, g);
+    const dn_window *window = &y->pool.window;
     dn_shape filters = DN_SHAPE(dn_size(y, 1), dn_fixed(1), dn_fixed(1));
     for (int axis = 0; axis < window->rank; axis++) dn_shape_append(&filters, dn_fixed(window->size[axis]));
     return convolve_back(y, g, dn_expand(dn_like(g, 1), filters));

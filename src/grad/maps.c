@@ -8,7 +8,7 @@ static dn_value one_minus(dn_value x) {
 
 // Against a fixed bound, as in ReLU and Clip, a tie passes nothing. Between two variables it is shared.
 static dn_value extreme_rule(dn_value y, dn_value g, dn_value x, dn_value other) {
-    dn_value wins = y->settings.op == DN_MAX ? dn_less(other, y) : dn_less(y, other);
+    dn_value wins = y->map.op == DN_MAX ? dn_less(other, y) : dn_less(y, other);
     if (other->origin != DN_FROM_DATA) return dn_only_if(wins, g);
     return dn_where(wins, g, dn_only_if(dn_equal(x, other), dn_times(g, 0.5)));
 }
@@ -23,7 +23,7 @@ static dn_value power_rule(dn_value y, dn_value g, int i) {
 dn_value dn_map_rule(dn_value y, dn_value g, int i) {
     const double two_over_root_pi = 1.1283791670955126;
     dn_value a = y->inputs[0], b = y->inputs[y->input_count > 1], other = i ? a : b;
-    switch (y->settings.op) {
+    switch (y->map.op) {
     case DN_NEG: return dn_neg(g);
     case DN_ABS: return dn_where(dn_less(a, dn_like(a, 0)), dn_neg(g), dn_unless(dn_is_zero(a), g));
     case DN_ADD: return g;

@@ -7,10 +7,6 @@ typedef struct note {
     dn_value rebuilt;
 } note;
 
-static bool is_map(dn_value x, dn_scalar_op op) {
-    return x->kind == DN_MAP && x->settings.op == op;
-}
-
 // A factor that broadcasts to the relabeling y, as one that broadcasts to its input.
 static dn_value before_relabeling(dn_value y, dn_value factor) {
     dn_shape shape = y->inputs[0]->shape;
@@ -30,7 +26,7 @@ static dn_value scaled(const note *notes, dn_value x, dn_value factor) {
         dn_value inner = scaled(notes, x->inputs[0], before_relabeling(x, factor));
         return inner ? dn_reshape(inner, x->shape) : NULL;
     }
-    if (is_map(x, DN_ADD) && x->inputs[1]->kind == DN_EXPAND && x->inputs[0]->kind == DN_CONV) {
+    if (dn_is_map(x, DN_ADD) && x->inputs[1]->kind == DN_EXPAND && x->inputs[0]->kind == DN_CONV) {
         dn_value inner = scaled(notes, x->inputs[0], factor), bias = notes[x->inputs[1]->id].rebuilt;
         return inner ? dn_add(inner, dn_mul(dn_unexpanded(bias), factor)) : NULL;
     }
@@ -40,19 +36,18 @@ static dn_value scaled(const note *notes, dn_value x, dn_value factor) {
     dn_value conv = notes[x->id].rebuilt, weights = conv->inputs[1];
     dn_shape filters = dn_shape_join(dn_shape_part(weights->shape, 0, 2), dn_shape_ones(dn_rank(x) - 1));
     if (!dn_dim_is(dn_size(factor, 1), 1)) factor = dn_reshape(factor, filters);
-    return dn_conv(conv->inputs[0], dn_mul(weights, factor), &x->settings.window, dn_spatial_shape(x));
+    return dn_conv(conv->inputs[0], dn_mul(weights, factor), &x->conv.window, dn_spatial_shape(x));
 }
 
 static dn_value rebuild(const note *notes, dn_value x) {
-    if (is_map(x, DN_MUL) && x->inputs[1]->kind == DN_EXPAND && x->inputs[1]->origin == DN_FROM_DATA) {
+    if (dn_is_map(x, DN_MUL) && x->inputs[1]->kind == DN_EXPAND && x->inputs[1]->origin == DN_FROM_DATA) {
         dn_value folded = scaled(notes, x->inputs[0], dn_unexpanded(notes[x->inputs[1]->id].rebuilt));
         if (folded) return folded;
     }
     dn_value *inputs = dn_new(&x->graph->arena, dn_value, x->input_count);
     if (!inputs || !x->input_count) return x;
     for (int i = 0; i < x->input_count; i++) inputs[i] = notes[x->inputs[i]->id].rebuilt;
-    return dn_add_node(x->graph,
-                       &(dn_node){x->kind, x->type, x->shape, x->input_count, inputs, x->settings, x->start});
+    return dn_with_inputs(x, x->shape, inputs);
 }
 
 dn_value dn_fold_scales(dn_value root) {

@@ -29,8 +29,10 @@ static dn_value as_bytes(dn_value real, dn_value x, dn_value x_zero, dn_value w,
     dn_value inputs[] = {
         x, w, x_zero ? dn_reshape(x_zero, (dn_shape){0}) : dn_like(x, 0),
         dn_expand(w_zero ? dn_flatten(w_zero, 0, dn_rank(w_zero)) : dn_like(w, 0), DN_SHAPE(columns))};
-    dn_node node = {real->kind, DN_INT32, real->shape, DN_COUNT(inputs), inputs, real->settings};
-    node.settings.coding = DN_AS_BYTES;
+    dn_node node = {real->kind, DN_INT32, real->shape, DN_COUNT(inputs), inputs};
+    if (real->kind == DN_CONV) node.conv = real->conv;
+    *(real->kind == DN_CONV ? &node.conv.quantization : &node.matmul.quantization) =
+        (dn_quantization){DN_QUANT_INT8};
     return dn_add_node(x->graph, &node);
 }
 
@@ -105,9 +107,10 @@ dn_value dn_block_matmul(dn_value a, const dn_blocks *b) {
         dn_is_float32_or_half(b->scales->type) &&
         (!given || (inputs[3] && (given->type == DN_UINT8 || dn_is_float32_or_half(given->type))))) {
         dn_dim_pin(dn_size(a, -1));
-        dn_settings settings = {.coding = DN_IN_BLOCKS, .code_bits = (int16_t)b->bits, .block_size = b->size};
+        dn_quantization blocks = {DN_QUANT_BLOCKS, b->bits, b->size};
         dn_shape shape = dn_shape_with(a->shape, dn_rank(a) - 1, dn_size(b->codes, 0));
-        return dn_add_node(a->graph, &(dn_node){DN_MATMUL, a->type, shape, given ? 4 : 3, inputs, settings});
+        return dn_add_node(a->graph,
+                           &(dn_node){DN_MATMUL, a->type, shape, given ? 4 : 3, inputs, .matmul = {blocks}});
     }
     dn_shape parts = DN_SHAPE(dn_size(b->scales, 1), dn_fixed(b->size));
     dn_value codes = dn_unflatten(dn_unpack_codes(b->codes, b->bits, dn_shape_count(&parts)), 1, parts);

@@ -1,4 +1,4 @@
-// Products of quantised values. Each is a matmul or convolution with `settings.coding` where the graph has
+// Products of quantised values. Each is a matmul or convolution with a `quantization` where the graph has
 // `keeps_codes` and a kernel suits, and otherwise a formula over plain primitives.
 #ifndef DN_GRAPH_CODES_H
 #define DN_GRAPH_CODES_H

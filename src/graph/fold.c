@@ -33,9 +33,9 @@ static void become_constant(dn_value node, dn_tensor *tensor) {
     node->input_count = 0;
     node->kind = tensor->count == 1 ? DN_SCALAR : DN_CONSTANT;
     if (tensor->count == 1)
-        node->settings.number = dn_read_element(tensor->type, tensor->data, 0);
+        node->scalar.number = dn_read_element(tensor->type, tensor->data, 0);
     else
-        node->tensor = tensor;
+        node->constant.tensor = tensor;
 }
 
 bool dn_fold(dn_graph *graph, int count, const dn_value *roots) {
@@ -47,7 +47,7 @@ bool dn_fold(dn_graph *graph, int count, const dn_value *roots) {
     for (int i = 0; i < nodes.count; i++) {
         dn_value node = nodes.items[i];
         int64_t sum = node->kind == DN_CONSTANT ? bytes_of(node) : 0;
-        marks[i].is_remote = node->kind == DN_CONSTANT && node->tensor->ticket;
+        marks[i].is_remote = node->kind == DN_CONSTANT && node->constant.tensor->ticket;
         for (int k = 0; k < node->input_count; k++) {
             sum += marks[node->inputs[k]->position].source_bytes;
             marks[i].is_remote |= marks[node->inputs[k]->position].is_remote;

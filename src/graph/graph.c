@@ -56,38 +56,98 @@ static bool same_dims(const dn_dim *a, const dn_dim *b, int64_t count) {
     return true;
 }
 
+dn_quantization dn_quantization_of(const dn_node *node) {
+    if (node->kind == DN_MATMUL) return node->matmul.quantization;
+    return node->kind == DN_CONV ? node->conv.quantization : (dn_quantization){DN_QUANT_NONE};
+}
+
+dn_dim dn_variable_setting(const dn_node *node) {
+    switch (node->kind) {
+    case DN_SLICE: return node->slice.start;
+    case DN_SORT: return node->sort.count;
+    case DN_LOOP: return node->repeat.steps;
+    default: return dn_fixed(0);
+    }
+}
+
+// For members that have no padding.
+#define SAME_BYTES(member) !memcmp(&a->member, &b->member, sizeof a->member)
+
+static bool same_settings(const dn_node *a, const dn_node *b) {
+    if (!dn_dim_same(dn_variable_setting(a), dn_variable_setting(b))) return false;
+    switch (a->kind) {
+    case DN_INPUT: return a->input.index == b->input.index;
+    case DN_CONSTANT: return a->constant.tensor == b->constant.tensor;
+    case DN_SCALAR: return a->scalar.number.integer == b->scalar.number.integer; // so 0 and -0 differ
+    case DN_DIMS: return same_dims(a->elements, b->elements, dn_shape_count_now(&a->shape));
+    case DN_PERMUTE: return !memcmp(a->permute.order, b->permute.order, (size_t)a->shape.rank);
+    case DN_SLICE: return a->slice.axis == b->slice.axis && a->slice.step == b->slice.step;
+    case DN_MAP: return a->map.op == b->map.op;
+    case DN_REDUCE: return SAME_BYTES(reduce);
+    case DN_SCAN: return SAME_BYTES(scan);
+    case DN_GATHER: return a->gather.axis == b->gather.axis && a->gather.checked == b->gather.checked;
+    case DN_SCATTER:
+        return a->scatter.op == b->scatter.op && a->scatter.axis == b->scatter.axis &&
+               a->scatter.checked == b->scatter.checked;
+    case DN_CONCAT: return a->concat.axis == b->concat.axis;
+    case DN_SORT: return a->sort.axis == b->sort.axis && a->sort.descending == b->sort.descending;
+    case DN_MATMUL: return SAME_BYTES(matmul);
+    case DN_CONV: return SAME_BYTES(conv);
+    case DN_POOL: return SAME_BYTES(pool);
+    case DN_CORRELATE: return SAME_BYTES(correlate);
+    case DN_LOOP: return a->repeat.number == b->repeat.number;
+    case DN_LOOP_STATE: return a->loop == b->loop && a->loop_port.index == b->loop_port.index;
+    case DN_LOOP_ITEM: return a->loop == b->loop;
+    case DN_LOOP_RESULT: return a->loop_port.index == b->loop_port.index;
+    default: return true;
+    }
+}
+
+static bool same_inputs(const dn_node *a, const dn_node *b) {
+    for (int i = 0; i < a->input_count; i++)
+        if (a->inputs[i] != b->inputs[i]) return false;
+    return true;
+}
+
 static bool same_node(const void *member, const void *key) {
     const dn_node *a = member, *b = key;
-    return a->kind == b->kind && a->type == b->type && a->tensor == b->tensor &&
-           a->shape.rank == b->shape.rank && a->input_count == b->input_count &&
-           same_dims(a->shape.dims, b->shape.dims, a->shape.rank) && dn_dim_same(a->start, b->start) &&
-           !memcmp((const uint8_t *)&a->settings, (const uint8_t *)&b->settings, sizeof a->settings) &&
-           (!a->input_count || !memcmp((const void *)a->inputs, (const void *)b->inputs,
-                                       (size_t)a->input_count * sizeof(dn_value))) &&
-           (a->kind != DN_DIMS || same_dims(a->elements, b->elements, dn_shape_count_now(&a->shape)));
+    return a->kind == b->kind && a->type == b->type && a->shape.rank == b->shape.rank &&
+           a->input_count == b->input_count && same_dims(a->shape.dims, b->shape.dims, a->shape.rank) &&
+           same_inputs(a, b) && same_settings(a, b);
+}
+
+// The setting that best tells apart nodes with the same inputs.
+static int64_t distinction_of(const dn_node *node) {
+    switch (node->kind) {
+    case DN_INPUT: return node->input.index;
+    case DN_CONSTANT: return (int64_t)(uintptr_t)node->constant.tensor;
+    case DN_SCALAR: return node->scalar.number.integer;
+    case DN_DIMS: return dn_dim_now(node->elements[0]);
+    case DN_MAP: return node->map.op;
+    case DN_LOOP_STATE:
+    case DN_LOOP_RESULT: return node->loop_port.index;
+    default: return dn_dim_now(dn_variable_setting(node));
+    }
 }
 
 static uint32_t hash_node(const dn_node *node) {
-    int64_t words[] = {node->kind,
-                       node->settings.op,
-                       node->settings.index,
-                       node->settings.number.integer,
-                       dn_dim_now(node->start),
-                       dn_shape_count_now(&node->shape),
-                       (int64_t)(uintptr_t)node->tensor};
+    int64_t words[] = {node->kind, distinction_of(node), dn_shape_count_now(&node->shape)};
     uint32_t hash = dn_hash(0, words, sizeof words);
     return dn_hash(hash, (const void *)node->inputs, (size_t)node->input_count * sizeof(dn_value));
 }
 
+static bool is_part_of_loop(dn_primitive kind) {
+    return kind == DN_LOOP || kind == DN_LOOP_STATE || kind == DN_LOOP_ITEM || kind == DN_LOOP_RESULT;
+}
+
 static void inherit(dn_node *node) {
-    if (!dn_shape_is_fixed(&node->shape) || !dn_is_fixed(node->start) || node->kind == DN_DIMS)
+    if (!dn_shape_is_fixed(&node->shape) || !dn_is_fixed(dn_variable_setting(node)) || node->kind == DN_DIMS)
         node->origin = DN_FROM_SHAPES;
     for (int i = 0; i < node->input_count; i++) {
         node->origin = DN_MOST(node->origin, node->inputs[i]->origin);
         node->loop = DN_MOST(node->loop, node->inputs[i]->loop);
     }
-    if (node->kind == DN_INPUT || (node->kind >= DN_LOOP && node->kind <= DN_LOOP_RESULT))
-        node->origin = DN_FROM_DATA;
+    if (node->kind == DN_INPUT || is_part_of_loop(node->kind)) node->origin = DN_FROM_DATA;
     if (node->kind == DN_LOOP) node->loop = 0;
 }
 
@@ -115,6 +175,27 @@ dn_value dn_add_node(dn_graph *graph, const dn_node *draft) {
     return added && dn_set_add(&graph->arena, &graph->nodes, hash, added) ? added : &graph->poison;
 }
 
+dn_value dn_with_inputs(dn_value node, dn_shape shape, dn_value *inputs) {
+    dn_node draft = *node;
+    draft.shape = shape;
+    draft.inputs = inputs;
+    draft.elements = NULL;
+    draft.unknowable = false;
+    draft.visit = 0;
+    draft.origin = DN_FROM_CONSTANTS;
+    return dn_add_node(node->graph, &draft);
+}
+
+// The node becomes a reshape that changes nothing, which costs nothing.
+void dn_replace(dn_value node, dn_value equal) {
+    if (dn_failed(node->graph->error) || node == equal) return;
+    assert(node->input_count > 0 && node->type == equal->type);
+    assert(dn_shape_count_now(&node->shape) == dn_shape_count_now(&equal->shape));
+    node->kind = DN_RESHAPE;
+    node->input_count = 1;
+    node->inputs[0] = equal;
+}
+
 bool dn_is_relabeling(const dn_node *node) {
     if (node->kind != DN_RESHAPE) return false;
     const dn_shape *input = &node->inputs[0]->shape;
@@ -130,7 +211,16 @@ static int by_id(const void *a, const void *b) {
 static bool visit(dn_arena *arena, dn_node_list *nodes, dn_value node) {
     if (node->visit == node->graph->visit) return true;
     node->visit = node->graph->visit;
+    node->position = -1;
     return dn_push(arena, nodes, node);
+}
+
+// Only what dn_replace brought in is newer than its readers, so this recurses no deeper than one of those.
+static void put_after_inputs(dn_value node, dn_value *sorted, int *count) {
+    if (node->position >= 0) return;
+    for (int i = 0; i < node->input_count; i++) put_after_inputs(node->inputs[i], sorted, count);
+    node->position = *count;
+    sorted[(*count)++] = node;
 }
 
 bool dn_collect(dn_graph *graph, dn_arena *arena, int count, const dn_value *roots, dn_node_list *nodes) {
@@ -143,6 +233,9 @@ bool dn_collect(dn_graph *graph, dn_arena *arena, int count, const dn_value *roo
         for (int k = 0; k < nodes->items[i]->input_count; k++)
             if (!visit(arena, nodes, nodes->items[i]->inputs[k])) return false;
     if (nodes->count) qsort((void *)nodes->items, (size_t)nodes->count, sizeof(dn_value), by_id);
-    for (int i = 0; i < nodes->count; i++) nodes->items[i]->position = i;
+    dn_value *sorted = dn_new(arena, dn_value, nodes->count);
+    if (!sorted) return false;
+    for (int i = 0, placed = 0; i < nodes->count; i++) put_after_inputs(nodes->items[i], sorted, &placed);
+    *nodes = (dn_node_list){sorted, nodes->count, nodes->count};
     return true;
 }

@@ -16,22 +16,22 @@ typedef enum dn_primitive {
     DN_POISON, // every value made after a failure
 
     // Sources
-    DN_INPUT,    // number `index` of the plan
-    DN_CONSTANT, // `tensor`
-    DN_SCALAR,   // `number`, its one element
-    DN_DIMS,     // integer `elements`, which the host works out at each run
-    DN_IOTA,     // int32 0, 1, 2, ... of rank 1
-    DN_EMPTY,    // any value with no elements, so that no other primitive meets one
+    DN_INPUT,
+    DN_CONSTANT,
+    DN_SCALAR,
+    DN_DIMS,  // integer `elements`, which the host works out at each run
+    DN_IOTA,  // int32 0, 1, 2, ... of rank 1
+    DN_EMPTY, // any value with no elements, so that no other primitive meets one
 
     // Views of their input
     DN_RESHAPE,
-    DN_PERMUTE, // axis i is the input's axis order[i]
-    DN_SLICE,   // along `axis`, from `start` by `step`
-    DN_EXPAND,  // repeats axes of size 1
+    DN_PERMUTE,
+    DN_SLICE,
+    DN_EXPAND, // repeats axes of size 1
 
-    DN_MAP,     // `op` on inputs of its own shape
-    DN_REDUCE,  // `op` over `axes`, which stay with size 1
-    DN_SCAN,    // running `op` along `axis`
+    DN_MAP, // on inputs of its own shape
+    DN_REDUCE,
+    DN_SCAN,
     DN_GATHER,  // data, indices
     DN_SCATTER, // data, indices, updates
     DN_CONCAT,
@@ -44,7 +44,7 @@ typedef enum dn_primitive {
     DN_LOOP,        // inputs: the states, their next values, the emitted values. It has no value itself.
     DN_LOOP_STATE,  // input: the first value
     DN_LOOP_ITEM,   // input: [steps, ...]
-    DN_LOOP_RESULT, // number `index` of its loop's final states and stacked emissions
+    DN_LOOP_RESULT, // input: the loop
 
     DN_ITEMS, // a sequence or a missing optional; only lowering sees it
 } dn_primitive;
@@ -72,29 +72,14 @@ typedef struct dn_window {
 } dn_window;
 
 // How a matmul or convolution holds its operands; see codes.h.
-typedef enum dn_coding {
-    DN_UNCODED,
-    DN_AS_BYTES,  // inputs: both as 8-bit integers, the first's zero point, and the second's [columns]
-    DN_IN_BLOCKS, // inputs: the first as usual, then the members of a dn_blocks. Those are dense, in any
-                  // shape.
-} dn_coding;
-
-// A primitive's settings. Those that it does not use are zero, and there is no padding, so that they compare
-// as bytes.
-typedef struct dn_settings {
-    dn_number number;
-    int64_t step;
-    dn_scalar_op op;
-    dn_axes axes;
-    int32_t axis;    // for the parts of a loop, its number
-    int32_t index;   // for a loop, how many states it has
-    int32_t checked; // indices come from the model: negative ones count from the end, and bad ones fail
-    int32_t descending;
-    int16_t coding, code_bits;
-    int32_t block_size;
-    dn_window window;
-    uint8_t order[16];
-} dn_settings;
+typedef struct dn_quantization {
+    enum dn_quant_format {
+        DN_QUANT_NONE,
+        DN_QUANT_INT8,   // inputs: both as 8-bit integers, the first's zero point, and the second's [columns]
+        DN_QUANT_BLOCKS, // inputs: the first as usual, then the members of a dn_blocks, dense in any shape
+    } format;
+    int32_t bits, block_size; // of blocks
+} dn_quantization;
 
 struct dn_node {
     dn_primitive kind;
@@ -103,16 +88,35 @@ struct dn_node {
     int input_count;
     dn_value *inputs;
 
-    dn_settings settings;
-    // For a loop, how many steps it takes; for a sort, how many positions it gives. For a concat that is an
-    // output, unless it is 0, the size that its axis has in the output's buffer.
-    dn_dim start;
-    dn_tensor *tensor;
-    const dn_dim *elements; // also any small integer value's, once known (see known.h)
+    // The settings of its `kind`.
+    // clang-format off
+    union {
+        struct { int index; } input; // of the plan
+        struct { dn_tensor *tensor; } constant;
+        struct { dn_number number; } scalar;
+        struct { uint8_t order[DN_MAX_RANK]; } permute; // axis i is the input's axis order[i]
+        struct { int axis; dn_dim start; int64_t step; } slice;
+        struct { dn_scalar_op op; } map;
+        struct { dn_scalar_op op; dn_axes axes; } reduce; // the axes stay, with size 1
+        struct { dn_scalar_op op; int axis; } scan;
+        struct { int axis; bool checked; } gather; // see dn_indexing
+        struct { dn_scalar_op op; int axis; bool checked; } scatter;
+        struct { int axis; dn_dim capacity; } concat;
+        struct { int axis; bool descending; dn_dim count; } sort; // only the first `count` are read
+        struct { dn_quantization quantization; } matmul;
+        struct { dn_window window; dn_quantization quantization; } conv;
+        struct { dn_window window; dn_scalar_op op; } pool;
+        struct { dn_window window; } correlate;
+        struct { int number, state_count; dn_dim steps; } repeat; // of DN_LOOP
+        struct { int index; } loop_port; // among the states, or among the final states and then the emissions
+    };
+    // clang-format on
+
+    const dn_dim *elements; // of DN_DIMS, and of any small integer value once known (see known.h)
     bool unknowable;
 
     dn_graph *graph;
-    int id; // greater than its inputs'
+    int id; // in order of making
     dn_origin origin;
     int loop; // nonzero for a value that changes with the steps of a loop, which it numbers
     const dn_source *source;
@@ -159,6 +163,13 @@ dn_value dn_reject(dn_graph *graph, const char *format, ...) DN_FORMAT(2, 3);
 dn_value dn_add_node(dn_graph *graph, const dn_node *draft);
 dn_value dn_find_node(const dn_graph *graph, const dn_node *draft); // NULL if it has none
 
+// A node of the same kind, type and settings, on other inputs.
+dn_value dn_with_inputs(dn_value node, dn_shape shape, dn_value *inputs);
+
+// Makes every reader of a node read an equal value, which must not depend on it. It is for the passes that
+// follow lowering.
+void dn_replace(dn_value node, dn_value equal);
+
 // Turns a shape's symbolic sizes of 0 and 1 into constants, and guards that the rest stay larger.
 bool dn_settle_shape(dn_graph *graph, dn_shape *shape);
 
@@ -169,14 +180,35 @@ bool dn_check_axis(dn_value x, int axis);
 bool dn_graph_keep(dn_graph *graph, dn_tensor *tensor);
 
 static inline bool dn_is_view(const dn_node *node) {
-    return node->kind >= DN_RESHAPE && node->kind <= DN_EXPAND;
+    dn_primitive kind = node->kind;
+    return kind == DN_RESHAPE || kind == DN_PERMUTE || kind == DN_SLICE || kind == DN_EXPAND;
 }
+
+// Whether it takes a kernel, as neither a source nor a view does.
+static inline bool dn_is_computed(const dn_node *node) {
+    return node->input_count && !dn_is_view(node);
+}
+
+static inline bool dn_is_map(const dn_node *node, dn_scalar_op op) {
+    return node->kind == DN_MAP && node->map.op == op;
+}
+
+static inline dn_value dn_under_views(dn_value node) {
+    while (dn_is_view(node)) node = node->inputs[0];
+    return node;
+}
+
+// That of a matmul or convolution. Any other node has none.
+dn_quantization dn_quantization_of(const dn_node *node);
+
+// The one setting that may change from run to run, as a slice's start does; or 0.
+dn_dim dn_variable_setting(const dn_node *node);
 
 // Whether a node only adds or drops axes of size 1.
 bool dn_is_relabeling(const dn_node *node);
 
-// The roots and all that they depend on, each after its inputs. Until the next call, a node's `position` is
-// its place in the list.
+// The roots and all that they depend on, in order of making, but each after its inputs. Until the next call,
+// a node's `position` is its place in the list.
 typedef DN_LIST(dn_value) dn_node_list;
 bool dn_collect(dn_graph *graph, dn_arena *arena, int count, const dn_value *roots, dn_node_list *nodes);
 

@@ -20,7 +20,7 @@ dn_value dn_matmul(dn_value a, dn_value b) {
                          dn_expand(b, dn_shape_join(batch, DN_SHAPE(depth, columns)))};
     dn_shape shape = dn_shape_join(batch, DN_SHAPE(rows, columns));
     if (dn_is_float32_or_half(a->type) && !dn_dim_is(depth, 0))
-        return dn_add_node(g, &(dn_node){DN_MATMUL, a->type, shape, 2, inputs});
+        return dn_add_node(g, &(dn_node){DN_MATMUL, a->type, shape, 2, inputs, .matmul = {{DN_QUANT_NONE}}});
 
     dn_value products = dn_mul(dn_unsqueeze(inputs[0], dn_axis_bit(batch.rank + 2)), // [..., M, K, N]
                                dn_unsqueeze(inputs[1], dn_axis_bit(batch.rank)));
@@ -85,8 +85,8 @@ dn_value dn_patches(dn_value x, const dn_window *given, dn_shape output, dn_valu
 
 dn_value dn_conv(dn_value x, dn_value weights, const dn_window *window, dn_shape output) {
     dn_graph *g = x->graph;
-    dn_node node = {DN_CONV, x->type, .input_count = 2, (dn_value[]){x, weights}};
-    if (!check_window(x, window, &output, &node.settings.window)) return &g->poison;
+    dn_node node = {DN_CONV, x->type, .input_count = 2, (dn_value[]){x, weights}, .conv = {{0}}};
+    if (!check_window(x, window, &output, &node.conv.window)) return &g->poison;
     if (x->type != weights->type)
         return dn_reject(g, "cannot convolve %s with %s", dn_type_name(x->type), dn_type_name(weights->type));
     dn_dim batch = dn_size(x, 0), groups = dn_size(weights, 0);
@@ -112,8 +112,8 @@ dn_value dn_conv(dn_value x, dn_value weights, const dn_window *window, dn_shape
 // depends on the shapes alone, so that the rounding does not change with the count of threads.
 dn_value dn_correlate(dn_value x, dn_value g, const dn_window *window, dn_dim groups) {
     enum { PARTIAL_SUMS = 1 << 20, FEWEST_PIXELS = 128, MOST_PARTS = 512 };
-    dn_node node = {DN_CORRELATE, x->type, .input_count = 2, (dn_value[]){x, g}, .settings.window = *window};
-    node.settings.window.transposed = false;
+    dn_node node = {DN_CORRELATE, x->type, .input_count = 2, (dn_value[]){x, g}, .correlate = {*window}};
+    node.correlate.window.transposed = false;
     dn_shape taps = {0};
     for (int i = 0; i < window->rank; i++) dn_shape_append(&taps, dn_fixed(window->size[i]));
     dn_shape filters = DN_SHAPE(groups, dn_dim_div(dn_size(g, 1), groups), dn_shape_count(&taps),
@@ -128,8 +128,8 @@ dn_value dn_correlate(dn_value x, dn_value g, const dn_window *window, dn_dim gr
 dn_value dn_pool(dn_scalar_op op, dn_value x, const dn_window *window, dn_shape output) {
     dn_graph *g = x->graph;
     dn_node node = {DN_POOL, x->type, dn_shape_join(dn_shape_part(x->shape, 0, 2), output),
-                    1,       &x,      .settings.op = op};
-    if (!check_window(x, window, &output, &node.settings.window)) return &g->poison;
+                    1,       &x,      .pool.op = op};
+    if (!check_window(x, window, &output, &node.pool.window)) return &g->poison;
     if (dn_is_float32_or_half(x->type) && x->kind != DN_EMPTY) return dn_add_node(g, &node);
     dn_value patches = dn_patches(x, window, output, dn_scalar(g, x->type, dn_identity_of(op, x->type)));
     return dn_reshape(dn_reduce(op, patches, dn_axis_bit(2)), node.shape);

@@ -20,8 +20,8 @@ dn_value dn_gather(dn_value data, dn_value indices, int axis, dn_indexing indexi
         return misfit(data, indices, axis);
     dn_value inputs[] = {dn_expand(data, dn_shape_with(shape, axis, data->shape.dims[axis])),
                          dn_expand(indices, shape)};
-    dn_settings settings = {.axis = axis, .checked = indexing == DN_CHECKED};
-    return dn_add_node(data->graph, &(dn_node){DN_GATHER, data->type, shape, 2, inputs, settings});
+    return dn_add_node(data->graph, &(dn_node){DN_GATHER, data->type, shape, 2, inputs,
+                                               .gather = {axis, indexing == DN_CHECKED}});
 }
 
 dn_value dn_scatter(dn_scalar_op op, dn_value data, dn_value indices, dn_value updates, int axis,
@@ -36,8 +36,8 @@ dn_value dn_scatter(dn_scalar_op op, dn_value data, dn_value indices, dn_value u
         if (dn_dim_less(data->shape.dims[i], i == axis ? dn_fixed(1) : updates->shape.dims[i]))
             return misfit(data, updates, axis);
     dn_value inputs[] = {data, dn_expand(indices, updates->shape), updates};
-    dn_settings settings = {.op = op, .axis = axis, .checked = indexing == DN_CHECKED};
-    return dn_add_node(data->graph, &(dn_node){DN_SCATTER, data->type, data->shape, 3, inputs, settings});
+    return dn_add_node(data->graph, &(dn_node){DN_SCATTER, data->type, data->shape, 3, inputs,
+                                               .scatter = {op, axis, indexing == DN_CHECKED}});
 }
 
 dn_value dn_take(dn_value data, dn_value indices, int axis, dn_indexing indexing) {

@@ -87,7 +87,7 @@ static bool reduce_at(dn_value x, int index, dn_dim *result) {
         find_position(x->inputs[0], i, position);
         if (index_of(x, position) != index) continue;
         if (!started) *result = input_at(x, 0, i);
-        if (started && !apply(x->settings.op, *result, input_at(x, 0, i), dn_fixed(0), result)) return false;
+        if (started && !apply(x->reduce.op, *result, input_at(x, 0, i), dn_fixed(0), result)) return false;
         started = true;
     }
     return true;
@@ -95,37 +95,39 @@ static bool reduce_at(dn_value x, int index, dn_dim *result) {
 
 // One element of x, whose inputs' elements are known.
 static bool element_at(dn_value x, int index, dn_dim *result) {
-    int position[DN_MAX_RANK] = {0}, input = 0, axis = x->settings.axis;
+    int position[DN_MAX_RANK] = {0}, input = 0;
     find_position(x, index, position);
     switch (x->kind) {
-    case DN_SCALAR: *result = dn_fixed(x->settings.number.integer); return true;
+    case DN_SCALAR: *result = dn_fixed(x->scalar.number.integer); return true;
     case DN_CONSTANT:
-        *result = dn_fixed(dn_read_element(x->type, x->tensor->data, (size_t)index).integer);
+        *result = dn_fixed(dn_read_element(x->type, x->constant.tensor->data, (size_t)index).integer);
         return true;
     case DN_IOTA: *result = dn_fixed(index); return true;
     case DN_RESHAPE: *result = input_at(x, 0, index); return true;
     case DN_REDUCE: return reduce_at(x, index, result);
     case DN_MAP:
-        return apply(x->settings.op, input_at(x, 0, index), input_at(x, 1, index), input_at(x, 2, index),
-                     result);
+        return apply(x->map.op, input_at(x, 0, index), input_at(x, 1, index), input_at(x, 2, index), result);
 
     // The rest take the element from some position in an input.
     case DN_EXPAND: break;
-    case DN_SLICE: position[axis] = (int)(dn_dim_pin(x->start) + position[axis] * x->settings.step); break;
+    case DN_SLICE:
+        position[x->slice.axis] = (int)(dn_dim_pin(x->slice.start) + position[x->slice.axis] * x->slice.step);
+        break;
     case DN_PERMUTE: {
         int permuted[DN_MAX_RANK] = {0};
         find_position(x, index, permuted);
-        for (int i = 0; i < x->shape.rank; i++) position[x->settings.order[i]] = permuted[i];
+        for (int i = 0; i < x->shape.rank; i++) position[x->permute.order[i]] = permuted[i];
         break;
     }
     case DN_CONCAT:
-        while (position[axis] >= size_of(x->inputs[input], axis))
+        for (int axis = x->concat.axis; position[axis] >= size_of(x->inputs[input], axis);)
             position[axis] -= size_of(x->inputs[input++], axis);
         break;
     case DN_GATHER: {
+        int axis = x->gather.axis;
         if (!dn_is_fixed(input_at(x, 1, index))) return false;
         int64_t at = dn_dim_now(input_at(x, 1, index)), extent = size_of(x->inputs[0], axis);
-        if (at < 0 && x->settings.checked) at += extent;
+        if (at < 0 && x->gather.checked) at += extent;
         if (at < 0 || at >= extent) return false;
         position[axis] = (int)at;
         break;
@@ -136,17 +138,21 @@ static bool element_at(dn_value x, int index, dn_dim *result) {
     return true;
 }
 
+static bool is_interpreted(dn_value x) {
+    if (!dn_is_computed(x)) return x->kind != DN_POISON && x->kind != DN_ITEMS;
+    return x->kind == DN_MAP || x->kind == DN_REDUCE || x->kind == DN_GATHER || x->kind == DN_CONCAT;
+}
+
 static bool is_followed(dn_value x, int depth) {
-    if (dn_is_float(x->type) || x->type == DN_UINT64 || x->kind > DN_CONCAT || x->kind == DN_POISON)
-        return false;
+    if (dn_is_float(x->type) || x->type == DN_UINT64 || !is_interpreted(x)) return false;
     if (!dn_shape_is_fixed(&x->shape) || depth > MOST_DEPTH) return false;
     return dn_shape_count_now(&x->shape) <= (x->origin == DN_FROM_DATA ? MOST_DATA_ELEMENTS : MOST_ELEMENTS);
 }
 
 // This is how a decoder finds its lengths from an attention mask, which may be of any size.
 static bool sums_rows_of_input(dn_value x) {
-    return x->kind == DN_REDUCE && x->type == DN_INT64 && x->settings.op == DN_ADD &&
-           x->settings.axes == dn_axis_bit(x->shape.rank - 1) && x->inputs[0]->kind == DN_INPUT;
+    return x->kind == DN_REDUCE && x->type == DN_INT64 && x->reduce.op == DN_ADD &&
+           x->reduce.axes == dn_axis_bit(x->shape.rank - 1) && x->inputs[0]->kind == DN_INPUT;
 }
 
 static const dn_dim *compute(dn_value x, int depth) {
@@ -180,7 +186,7 @@ static bool pin_sizes(dn_value x) {
     if (!dn_collect(x->graph, &x->graph->arena, 1, &x, &nodes)) return false;
     for (int i = 0; i < nodes.count; i++) {
         dn_value node = nodes.items[i];
-        dn_dim_pin(node->start);
+        dn_dim_pin(dn_variable_setting(node));
         for (int axis = 0; axis < node->shape.rank; axis++) dn_dim_pin(node->shape.dims[axis]);
         for (int k = 0; node->kind == DN_DIMS && k < count_of(node); k++) dn_dim_pin(node->elements[k]);
     }
@@ -195,10 +201,10 @@ const dn_number *dn_known_numbers(dn_value x) {
         dn_failed(g->error) ? NULL : dn_new(&g->arena, dn_number, dn_shape_count_now(&x->shape));
     if (!numbers || x->kind == DN_EMPTY) return numbers;
     if (x->kind == DN_SCALAR) {
-        numbers[0] = x->settings.number;
+        numbers[0] = x->scalar.number;
         return numbers;
     }
-    dn_tensor *tensor = x->tensor;
+    dn_tensor *tensor = x->kind == DN_CONSTANT ? x->constant.tensor : NULL;
     if (!tensor && !(g->evaluator.evaluate(g->evaluator.user, g, 1, &x, &tensor) && dn_graph_keep(g, tensor)))
         return NULL;
     if (!dn_tensor_hold_data(tensor, g->error)) return NULL;

@@ -30,15 +30,13 @@ static void replay(dn_graph *g, const dn_loop *loop, dn_dim steps, dn_value *ite
     dn_value *next = parts + state_count, *emitted = next + state_count;
     for (int i = 0; i < state_count; i++) {
         dn_value *first = &loop->states[i];
-        dn_settings settings = {.axis = number, .index = i};
         next[i] = parts[i] = dn_add_node(g, &(dn_node){DN_LOOP_STATE, (*first)->type, (*first)->shape, 1,
-                                                       first, settings, .loop = number});
+                                                       first, .loop_port = {i}, .loop = number});
     }
     for (int i = 0; i < loop->sequence_count; i++) {
         dn_value all = loop->sequences[i];
         dn_shape shape = dn_shape_part(all->shape, 1, dn_rank(all));
-        items[i] = dn_add_node(
-            g, &(dn_node){DN_LOOP_ITEM, all->type, shape, 1, &all, {.axis = number}, .loop = number});
+        items[i] = dn_add_node(g, &(dn_node){DN_LOOP_ITEM, all->type, shape, 1, &all, .loop = number});
     }
     bool was_in_loop = g->in_loop;
     g->in_loop = true;
@@ -47,20 +45,17 @@ static void replay(dn_graph *g, const dn_loop *loop, dn_dim steps, dn_value *ite
     for (int i = 0; i < state_count && !dn_failed(g->error); i++) keeps_form(parts[i], next[i]);
     if (dn_failed(g->error)) return;
 
-    dn_value whole = dn_add_node(g, &(dn_node){DN_LOOP,
-                                               DN_INT32,
-                                               .input_count = 2 * state_count + loop->emit_count,
-                                               parts,
-                                               {.axis = number, .index = state_count},
-                                               steps});
+    dn_value whole =
+        dn_add_node(g, &(dn_node){DN_LOOP, DN_INT32, .input_count = 2 * state_count + loop->emit_count, parts,
+                                  .repeat = {number, state_count, steps}});
     // With no steps the body has served only to give the shapes of the empty emissions.
     for (int i = 0; i < state_count && !dn_dim_is(steps, 0); i++)
         loop->states[i] = dn_add_node(
-            g, &(dn_node){DN_LOOP_RESULT, parts[i]->type, parts[i]->shape, 1, &whole, {.index = i}});
+            g, &(dn_node){DN_LOOP_RESULT, parts[i]->type, parts[i]->shape, 1, &whole, .loop_port = {i}});
     for (int i = 0; i < loop->emit_count; i++) {
         dn_shape shape = dn_shape_join(DN_SHAPE(steps), emitted[i]->shape);
-        loop->emitted[i] = dn_add_node(
-            g, &(dn_node){DN_LOOP_RESULT, emitted[i]->type, shape, 1, &whole, {.index = state_count + i}});
+        loop->emitted[i] = dn_add_node(g, &(dn_node){DN_LOOP_RESULT, emitted[i]->type, shape, 1, &whole,
+                                                     .loop_port = {state_count + i}});
     }
 }
 

@@ -11,7 +11,7 @@ static dn_value map(dn_scalar_op op, dn_type type, int count, dn_value *inputs) 
             return dn_reject(g, "cannot broadcast %s with %s", dn_shape_text(&shape).text,
                              dn_shape_text(&inputs[i]->shape).text);
     for (int i = 0; i < count; i++) inputs[i] = dn_expand(inputs[i], shape);
-    return dn_add_node(g, &(dn_node){DN_MAP, type, shape, count, inputs, .settings.op = op});
+    return dn_add_node(g, &(dn_node){DN_MAP, type, shape, count, inputs, .map = {op}});
 }
 
 static bool same_type(dn_value a, dn_value b) {
@@ -83,19 +83,18 @@ dn_value dn_reduce(dn_scalar_op op, dn_value x, dn_axes axes) {
     for (int i = 0; i < shape.rank; i++)
         if (dn_has_axis(axes, i)) shape.dims[i] = dn_fixed(1);
     if (x->kind == DN_EMPTY) return dn_expand(dn_scalar(g, x->type, dn_identity_of(op, x->type)), shape);
-    return dn_add_node(g, &(dn_node){DN_REDUCE, x->type, shape, 1, &x, .settings = {.op = op, .axes = axes}});
+    return dn_add_node(g, &(dn_node){DN_REDUCE, x->type, shape, 1, &x, .reduce = {op, axes}});
 }
 
 dn_value dn_scan(dn_scalar_op op, dn_value x, int axis) {
     if (!dn_check_axis(x, axis) || dn_dim_is(x->shape.dims[axis], 1)) return x;
-    return dn_add_node(x->graph,
-                       &(dn_node){DN_SCAN, x->type, x->shape, 1, &x, .settings = {.op = op, .axis = axis}});
+    return dn_add_node(x->graph, &(dn_node){DN_SCAN, x->type, x->shape, 1, &x, .scan = {op, axis}});
 }
 
 dn_value dn_argsort_first(dn_value x, int axis, bool descending, dn_dim count) {
     dn_check_axis(x, axis);
-    dn_settings settings = {.axis = axis, .descending = descending};
-    dn_value order = dn_add_node(x->graph, &(dn_node){DN_SORT, DN_INT32, x->shape, 1, &x, settings, count});
+    dn_value order = dn_add_node(
+        x->graph, &(dn_node){DN_SORT, DN_INT32, x->shape, 1, &x, .sort = {axis, descending, count}});
     return dn_narrow(order, axis, dn_fixed(0), count);
 }
 

@@ -24,7 +24,7 @@ static int axis_before_reshape(dn_value node, int axis) {
 // Whether each position along the axis is computed from that position of the inputs alone.
 static bool is_separable(dn_value node, int axis) {
     if (axis == WHOLE || node->origin != DN_FROM_DATA) return false;
-    if (node->kind == DN_MATMUL) return !node->settings.coding && axis == node->shape.rank - 2;
+    if (node->kind == DN_MATMUL) return !node->matmul.quantization.format && axis == node->shape.rank - 2;
     if (node->kind == DN_RESHAPE) return axis_before_reshape(node, axis) != WHOLE;
     return node->kind == DN_MAP || node->kind == DN_REDUCE || node->kind == DN_PERMUTE ||
            node->kind == DN_EXPAND;
@@ -33,12 +33,12 @@ static bool is_separable(dn_value node, int axis) {
 // What a node asks of an input, to meet its own demand.
 static demand demand_on(dn_value node, const demand *own, int input) {
     if (own->axis == WHOLE) {
-        bool takes_one = node->kind == DN_SLICE && dn_dim_is(node->shape.dims[node->settings.axis], 1);
-        return (demand){true, takes_one ? node->settings.axis : WHOLE, node->start};
+        bool takes_one = node->kind == DN_SLICE && dn_dim_is(node->shape.dims[node->slice.axis], 1);
+        return takes_one ? (demand){true, node->slice.axis, node->slice.start} : (demand){true, WHOLE};
     }
     int axis = own->axis;
     if (node->kind == DN_RESHAPE) axis = axis_before_reshape(node, axis);
-    if (node->kind == DN_PERMUTE) axis = node->settings.order[axis];
+    if (node->kind == DN_PERMUTE) axis = node->permute.order[axis];
     if (node->kind == DN_EXPAND && dn_dim_is(node->inputs[0]->shape.dims[axis], 1)) axis = WHOLE;
     if (node->kind == DN_MATMUL && input == 1) axis = WHOLE;
     return (demand){true, axis, own->position};
@@ -79,12 +79,11 @@ static dn_value rebuild(dn_value node, const demand *demands) {
 
     dn_shape shape = own->axis == WHOLE ? node->shape : dn_shape_with(node->shape, own->axis, dn_fixed(1));
     int order[DN_MAX_RANK];
-    for (int i = 0; i < DN_MAX_RANK; i++) order[i] = node->settings.order[i];
+    for (int i = 0; node->kind == DN_PERMUTE && i < shape.rank; i++) order[i] = node->permute.order[i];
     if (node->kind == DN_RESHAPE) return dn_reshape(inputs[0], shape);
     if (node->kind == DN_EXPAND) return dn_expand(inputs[0], shape);
     if (node->kind == DN_PERMUTE) return dn_permute(inputs[0], order);
-    return dn_add_node(node->graph, &(dn_node){node->kind, node->type, shape, node->input_count, inputs,
-                                               node->settings, node->start});
+    return dn_with_inputs(node, shape, inputs);
 }
 
 bool dn_prune(dn_graph *graph, int count, dn_value *roots) {

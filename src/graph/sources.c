@@ -4,7 +4,7 @@
 #include "graph/primitives.h"
 
 dn_value dn_input(dn_graph *g, int index, dn_type type, dn_shape shape) {
-    return dn_add_node(g, &(dn_node){DN_INPUT, type, shape, .settings.index = index});
+    return dn_add_node(g, &(dn_node){DN_INPUT, type, shape, .input = {index}});
 }
 
 dn_value dn_scalar(dn_graph *g, dn_type type, dn_number number) {
@@ -17,7 +17,7 @@ dn_value dn_scalar(dn_graph *g, dn_type type, dn_number number) {
         dn_write_element(precision, &cell, 0, number);
         number = dn_read_element(precision, &cell, 0);
     }
-    return dn_add_node(g, &(dn_node){DN_SCALAR, type, .settings.number = number});
+    return dn_add_node(g, &(dn_node){DN_SCALAR, type, .scalar = {number}});
 }
 
 dn_value dn_constant(dn_graph *g, dn_tensor *tensor) {
@@ -25,7 +25,7 @@ dn_value dn_constant(dn_graph *g, dn_tensor *tensor) {
     if (tensor->count == 1)
         return dn_reshape(dn_scalar(g, tensor->type, dn_read_element(tensor->type, tensor->data, 0)), shape);
     if (!dn_graph_keep(g, dn_tensor_retain(tensor))) return &g->poison;
-    return dn_add_node(g, &(dn_node){DN_CONSTANT, tensor->type, shape, .tensor = tensor});
+    return dn_add_node(g, &(dn_node){DN_CONSTANT, tensor->type, shape, .constant = {tensor}});
 }
 
 static dn_tensor *new_vector(dn_graph *g, dn_type type, int64_t count) {

@@ -21,15 +21,15 @@ dn_value dn_permute(dn_value x, const int *order) {
                              dn_shape_text(&x->shape).text);
         seen |= dn_axis_bit(order[i]);
         node.shape.dims[i] = x->shape.dims[order[i]];
-        node.settings.order[i] = x->kind == DN_PERMUTE ? x->settings.order[order[i]] : (uint8_t)order[i];
+        node.permute.order[i] = x->kind == DN_PERMUTE ? x->permute.order[order[i]] : (uint8_t)order[i];
     }
     if (x->kind == DN_PERMUTE) x = x->inputs[0];
 
     // Moving only axes of size 1 is a reshape, which fuses.
     for (int i = 0, last = -1; i < dn_rank(x); i++) {
         if (dn_dim_is(node.shape.dims[i], 1)) continue;
-        if (node.settings.order[i] < last) return dn_add_node(x->graph, &node);
-        last = node.settings.order[i];
+        if (node.permute.order[i] < last) return dn_add_node(x->graph, &node);
+        last = node.permute.order[i];
     }
     return dn_reshape(x, node.shape);
 }
@@ -46,7 +46,7 @@ static bool inside(dn_dim position, dn_dim size) {
 
 dn_value dn_slice(dn_value x, int axis, dn_dim start, dn_dim count, int64_t step) {
     dn_graph *g = x->graph;
-    dn_node node = {DN_SLICE, x->type, dn_shape_with(x->shape, axis, count), 1, &x, .start = start};
+    dn_node node = {DN_SLICE, x->type, dn_shape_with(x->shape, axis, count), 1, &x, .slice = {axis, start}};
     if (!dn_check_axis(x, axis) || !dn_settle_shape(g, &node.shape)) return &g->poison;
     dn_dim size = x->shape.dims[axis];
     count = node.shape.dims[axis];
@@ -59,7 +59,7 @@ dn_value dn_slice(dn_value x, int axis, dn_dim start, dn_dim count, int64_t step
                          (long long)dn_dim_now(count), (long long)dn_dim_now(start), axis,
                          dn_shape_text(&x->shape).text);
     if (step == 1 && dn_dim_same(count, size)) return x;
-    node.settings = (dn_settings){.axis = axis, .step = step};
+    node.slice.step = step;
     return dn_add_node(g, &node);
 }
 
@@ -85,7 +85,7 @@ dn_value dn_expand(dn_value x, dn_shape shape) {
 
 // A concat that extends an earlier one, as in a DenseNet, copies that whole and not each of its parts again.
 static void reuse_earlier_concats(dn_node *concat) {
-    int axis = concat->settings.axis;
+    int axis = concat->concat.axis;
     for (dn_node pair = *concat; concat->input_count > 2; concat->input_count--) {
         const dn_shape *first = &concat->inputs[0]->shape, *second = &concat->inputs[1]->shape;
         pair.inputs = concat->inputs;
@@ -100,8 +100,7 @@ static void reuse_earlier_concats(dn_node *concat) {
 dn_value dn_concat(int count, const dn_value *parts, int axis) {
     dn_value first = parts[0];
     dn_graph *g = first->graph;
-    dn_node node = {DN_CONCAT, first->type, .inputs = dn_new(&g->arena, dn_value, count),
-                    .settings.axis = axis};
+    dn_node node = {DN_CONCAT, first->type, .inputs = dn_new(&g->arena, dn_value, count), .concat = {axis}};
     if (!node.inputs || !dn_check_axis(first, axis)) return &g->poison;
 
     dn_shape rest = dn_shape_with(first->shape, axis, dn_fixed(1));

@@ -53,7 +53,7 @@ static bool read_whole(dn_op *op, dn_value x, dn_dim *whole) {
         return true;
     }
     if (x->kind == DN_RESHAPE) x = x->inputs[0];
-    if (x->kind != DN_MAP || x->settings.op != DN_CAST || !dn_is_integer(x->inputs[0]->type)) return false;
+    if (!dn_is_map(x, DN_CAST) || !dn_is_integer(x->inputs[0]->type)) return false;
     *whole = dn_read_dim(op, x->inputs[0]);
     return !dn_is_half(x->type) && dn_dim_less(dn_fixed(-exact), *whole) &&
            dn_dim_less(*whole, dn_fixed(exact));

@@ -77,7 +77,7 @@ static int64_t sum_of_run(const dn_tensor *tensor, size_t run, size_t count) {
 
 const dn_dim *dn_feed_sums(dn_lowering *l, dn_value input, size_t count) {
     dn_segment *segment = l->segment;
-    dn_feed *feed = &segment->feeds.items[input->settings.index];
+    dn_feed *feed = &segment->feeds.items[input->input.index];
     for (const dn_reading *known = feed->readings; known; known = known->next)
         if (known->count == count) return known->sums;
     dn_tensor *tensor = dn_tensor_whole(dn_feed_tensor(feed, l->environment));

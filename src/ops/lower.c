@@ -115,7 +115,7 @@ static void yield(dn_lowering *l, int slot, dn_value value, dn_node_list *output
     for (int i = 0; i < (is_tensor ? 1 : value->input_count) && !dn_failed(l->g->error); i++) {
         dn_value part = is_tensor ? value : value->inputs[i];
         bool shared = part->kind == DN_INPUT && !is_final;
-        (void)dn_push(&segment->arena, &y.parts, shared ? ~part->settings.index : outputs->count);
+        (void)dn_push(&segment->arena, &y.parts, shared ? ~part->input.index : outputs->count);
         if (!shared) (void)dn_push(&l->g->arena, outputs, part);
     }
     (void)dn_push(&segment->arena, &segment->yields, y);

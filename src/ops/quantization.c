@@ -59,7 +59,7 @@ static dn_value align(dn_value parameter, int after) {
 }
 
 static bool is_map(dn_value x, dn_scalar_op op, dn_type type) {
-    return x->kind == DN_MAP && x->settings.op == op && x->type == type;
+    return dn_is_map(x, op) && x->type == type;
 }
 
 static dn_value unexpanded(dn_value x) {

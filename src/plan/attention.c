@@ -35,17 +35,8 @@ static bool take(matcher *m, dn_value node, int uses) {
     return true;
 }
 
-static bool is_map(dn_value node, dn_scalar_op op) {
-    return node->kind == DN_MAP && node->settings.op == op;
-}
-
 static bool is_plain_matmul(dn_value node) {
-    return node->kind == DN_MATMUL && !node->settings.coding;
-}
-
-static dn_value without_views(dn_value node) {
-    while (dn_is_view(node)) node = node->inputs[0];
-    return node;
+    return node->kind == DN_MATMUL && !node->matmul.quantization.format;
 }
 
 static dn_shape batch_of(dn_value node) {
@@ -65,30 +56,30 @@ static bool regroups(dn_value node) {
 
 // Takes `node`, which is x op expand(reduce(x)) along the last axis, and gives x.
 static dn_value take_normalizer(matcher *m, dn_value node, int uses, dn_scalar_op op, dn_scalar_op reducer) {
-    if (!is_map(node, op) || node->inputs[1]->kind != DN_EXPAND) return NULL;
+    if (!dn_is_map(node, op) || node->inputs[1]->kind != DN_EXPAND) return NULL;
     dn_value x = node->inputs[0], spread = node->inputs[1], total = spread->inputs[0];
-    bool fits = total->kind == DN_REDUCE && total->settings.op == reducer && total->inputs[0] == x &&
-                total->settings.axes == dn_axis_bit(x->shape.rank - 1);
+    bool fits = total->kind == DN_REDUCE && total->reduce.op == reducer && total->inputs[0] == x &&
+                total->reduce.axes == dn_axis_bit(x->shape.rank - 1);
     return fits && take(m, node, uses) && take(m, spread, 1) && take(m, total, 1) ? x : NULL;
 }
 
 // Gives the softmax's input.
 static dn_value take_softmax(matcher *m, dn_value node) {
-    while (regroups(node) || (is_map(node, DN_CAST) && dn_is_float32_or_half(node->inputs[0]->type))) {
+    while (regroups(node) || (dn_is_map(node, DN_CAST) && dn_is_float32_or_half(node->inputs[0]->type))) {
         if (!take(m, node, 1)) return NULL;
         node = node->inputs[0];
     }
     // PyTorch follows the softmax with where(isnan(w), 0, w), for rows that are wholly masked.
-    m->found.zeroes_nan = is_map(node, DN_SELECT);
+    m->found.zeroes_nan = dn_is_map(node, DN_SELECT);
     if (m->found.zeroes_nan) {
-        dn_value test = node->inputs[0], fill = without_views(node->inputs[1]), weights = node->inputs[2];
-        if (!is_map(test, DN_IS_NAN) || test->inputs[0] != weights || fill->kind != DN_SCALAR ||
-            fill->settings.number.real != 0 || !take(m, node, 1) || !take(m, test, 1))
+        dn_value test = node->inputs[0], fill = dn_under_views(node->inputs[1]), weights = node->inputs[2];
+        if (!dn_is_map(test, DN_IS_NAN) || test->inputs[0] != weights || fill->kind != DN_SCALAR ||
+            fill->scalar.number.real != 0 || !take(m, node, 1) || !take(m, test, 1))
             return NULL;
         node = weights;
     }
     dn_value powers = take_normalizer(m, node, 1 + m->found.zeroes_nan, DN_DIV, DN_ADD);
-    if (!powers || !is_map(powers, DN_EXP) || !take(m, powers, 2)) return NULL;
+    if (!powers || !dn_is_map(powers, DN_EXP) || !take(m, powers, 2)) return NULL;
     return take_normalizer(m, powers->inputs[0], 1, DN_SUB, DN_MAX);
 }
 
@@ -100,7 +91,7 @@ static bool take_scores(matcher *m, dn_value node, int uses, int room) {
         !take(m, node, uses))
         return false;
     if (!passes) return true;
-    for (int i = 0; i < node->input_count; i++) room -= without_views(node->inputs[i])->kind != DN_SCALAR;
+    for (int i = 0; i < node->input_count; i++) room -= dn_under_views(node->inputs[i])->kind != DN_SCALAR;
     for (int i = 0; i < node->input_count; i++)
         if (take_scores(m, node->inputs[i], 1, room + 1)) return true;
     m->found.count = count;
@@ -108,12 +99,12 @@ static bool take_scores(matcher *m, dn_value node, int uses, int room) {
 }
 
 static dn_value take_scale(matcher *m, dn_value node) {
-    if (!is_map(node, DN_MUL)) return node;
-    dn_value factor = without_views(node->inputs[1]);
+    if (!dn_is_map(node, DN_MUL)) return node;
+    dn_value factor = dn_under_views(node->inputs[1]);
     // Moving a factor that is far from 1 could make the products overflow.
-    double size = fabs(factor->settings.number.real);
+    double size = fabs(factor->scalar.number.real);
     if (factor->kind != DN_SCALAR || !(size > 0x1p-8 && size < 0x1p8) || !take(m, node, 1)) return node;
-    m->found.scale *= factor->settings.number.real;
+    m->found.scale *= factor->scalar.number.real;
     return node->inputs[0];
 }
 
@@ -200,7 +191,7 @@ static void add_formula(dn_planner *p, dn_kernel *kernel, const dn_attention *a)
             arguments[k] = dn_add_instruction(p, kernel, dn_load(p, kernel, input->type, &view, false));
         }
         result = dn_add_instruction(p, kernel,
-                                    (dn_instruction){DN_DO_APPLY, node->settings.op, node->type, false,
+                                    (dn_instruction){DN_DO_APPLY, node->map.op, node->type, false,
                                                      (uint8_t)node->input_count, arguments[0], arguments[1],
                                                      arguments[2]});
     }

@@ -11,7 +11,7 @@ static bool is_computed(dn_value node) {
 }
 
 static bool takes_memory(dn_value node) {
-    while (dn_is_view(node)) node = node->inputs[0];
+    node = dn_under_views(node);
     return node->kind != DN_SCALAR && node->kind != DN_IOTA;
 }
 
@@ -22,7 +22,7 @@ typedef struct rows {
 } rows;
 
 static rows rows_of(dn_value node) {
-    if (node->kind == DN_REDUCE) return (rows){node->inputs[0], node->settings.axes};
+    if (node->kind == DN_REDUCE) return (rows){node->inputs[0], node->reduce.axes};
     return (rows){node, dn_shape_unit_axes(&node->inputs[0]->shape) & ~dn_shape_unit_axes(&node->shape)};
 }
 
@@ -45,7 +45,7 @@ static bool fits_rows(const dn_group *group, dn_value node) {
 }
 
 static bool is_first_check(const dn_group *group, dn_value node) {
-    return node->kind == DN_GATHER && node->settings.checked && !group->checks;
+    return node->kind == DN_GATHER && node->gather.checked && !group->checks;
 }
 
 static bool has_room(const dn_planner *p, const dn_group *group, dn_value node) {
@@ -86,7 +86,7 @@ static void join(dn_planner *p, dn_group *group, dn_value node) {
     }
     if (node->kind == DN_GATHER || is_heavy(node)) {
         group->operand_count += node->input_count + is_first_check(group, node);
-        group->checks |= node->settings.checked;
+        group->checks |= is_first_check(group, node);
         store_inputs(p, node);
         return;
     }

@@ -7,12 +7,39 @@ void dn_add_source(dn_planner *p, dn_kernel *kernel, const dn_source *source) {
     if (source) (void)dn_push(&p->plan->arena, &kernel->sources, source);
 }
 
+static void take_settings(dn_kernel *kernel, dn_value node) {
+    kernel->quantization = dn_quantization_of(node);
+    switch (node->kind) {
+    case DN_CONV: kernel->window = node->conv.window; break;
+    case DN_CORRELATE: kernel->window = node->correlate.window; break;
+    case DN_POOL:
+        kernel->window = node->pool.window;
+        kernel->op = node->pool.op;
+        break;
+    case DN_SCAN:
+        kernel->axis = node->scan.axis;
+        kernel->op = node->scan.op;
+        break;
+    case DN_SORT:
+        kernel->axis = node->sort.axis;
+        kernel->descending = node->sort.descending;
+        kernel->wanted = node->sort.count;
+        break;
+    case DN_SCATTER:
+        kernel->axis = node->scatter.axis;
+        kernel->op = node->scatter.op;
+        kernel->checked = node->scatter.checked;
+        break;
+    default: break;
+    }
+}
+
 dn_kernel *dn_new_kernel(dn_planner *p, dn_kernel_kind kind, dn_value node) {
     dn_kernel *kernel = dn_new(&p->plan->arena, dn_kernel, 1);
     if (!kernel) return NULL;
-    *kernel = (dn_kernel){.kind = kind, .type = node->type, .space = node->shape, .settings = node->settings};
+    *kernel = (dn_kernel){.kind = kind, .type = node->type, .space = node->shape};
     dn_add_source(p, kernel, node->source);
-    if (kind == DN_KERNEL_MAP) kernel->settings.coding = DN_UNCODED; // as for a copy of a product
+    if (kind != DN_KERNEL_MAP) take_settings(kernel, node); // a map may be a copy of any node
     if (kind != DN_KERNEL_MAP && kind != DN_KERNEL_ROW) kernel->inputs = dn_new(&p->plan->arena, dn_view, 4);
     return dn_failed(p->error) ? NULL : kernel;
 }
@@ -59,7 +86,7 @@ void dn_emit_copy(dn_planner *p, dn_value node, const dn_view *from, const dn_vi
 static dn_view move(dn_planner *p, dn_value node, dn_order order) {
     dn_view view = dn_temporary(p, node->type, &node->shape, order);
     dn_emit_copy(p, node, dn_note_of(p, node)->view, &view);
-    bool is_stored = dn_buffer_of(p->plan, dn_note_of(p, node)->view)->kind < DN_BUFFER_NUMBER;
+    bool is_stored = dn_is_in_memory(dn_buffer_of(p->plan, dn_note_of(p, node)->view));
     if (is_stored && node->kind != DN_LOOP_STATE) dn_set_view(p, node, &view);
     return view;
 }
@@ -67,7 +94,7 @@ static dn_view move(dn_planner *p, dn_value node, dn_order order) {
 // Later readers keep the original, for the same reason.
 dn_view dn_in_memory(dn_planner *p, dn_value node) {
     const dn_view *view = dn_note_of(p, node)->view;
-    if (dn_buffer_of(p->plan, view)->kind < DN_BUFFER_NUMBER) return *view;
+    if (dn_is_in_memory(dn_buffer_of(p->plan, view))) return *view;
     dn_view once = *view; // what repeats is not stored again
     for (int axis = 0; axis < once.shape.rank; axis++)
         if (dn_dim_is(once.strides[axis], 0)) once.shape.dims[axis] = dn_fixed(1);
@@ -83,7 +110,7 @@ dn_view dn_contiguous(dn_planner *p, dn_value node, dn_order order) {
     int axis = order.axes[node->shape.rank - 1];
     bool dense = dn_dim_is(node->shape.dims[axis], 1) || dn_dim_is(view->strides[axis], 1);
     dense |= p->target->takes_strided_channels && dn_dim_now(node->shape.dims[axis]) < 4;
-    bool usable = buffer->kind < DN_BUFFER_NUMBER && buffer->type == p->target->storage_type(node->type);
+    bool usable = dn_is_in_memory(buffer) && buffer->type == p->target->storage_type(node->type);
     return dense && usable ? *view : move(p, node, order);
 }
 
@@ -108,12 +135,12 @@ static bool is_per_row(const dn_kernel *kernel, dn_value node) {
 }
 
 static void describe_lookup(dn_planner *p, dn_kernel *kernel, dn_value node, dn_instruction *instruction) {
-    int axis = node->settings.axis;
+    int axis = node->gather.axis;
     dn_view data = dn_in_memory(p, node->inputs[0]), indices = dn_in_memory(p, node->inputs[1]);
     instruction->action = DN_DO_LOOKUP;
     instruction->extent = data.shape.dims[axis];
     instruction->stride = data.strides[axis];
-    instruction->checked = node->settings.checked;
+    instruction->checked = node->gather.checked;
     instruction->source = node->source;
     data.shape = node->shape;
     data.strides[axis] = dn_fixed(0);
@@ -139,7 +166,7 @@ static uint8_t instruction_for(dn_planner *p, dn_kernel *kernel, const dn_group 
         instruction.action = node->kind == DN_MAP      ? DN_DO_APPLY
                              : node->kind == DN_REDUCE ? DN_DO_REDUCE
                                                        : DN_DO_SPREAD;
-        instruction.op = node->settings.op;
+        if (node->kind != DN_EXPAND) instruction.op = node->kind == DN_MAP ? node->map.op : node->reduce.op;
         instruction.argument_count = (uint8_t)node->input_count;
         uint8_t *arguments[] = {&instruction.a, &instruction.b, &instruction.c};
         for (int i = 0; i < DN_LEAST(node->input_count, 3); i++)
@@ -200,7 +227,7 @@ static dn_view place_weights(dn_planner *p, dn_value anchor) {
 // Blocks are read as the model has them, and a zero point may be a number.
 static dn_view later_input(dn_planner *p, dn_value anchor, int input) {
     dn_value node = anchor->inputs[input];
-    if (anchor->settings.coding == DN_IN_BLOCKS)
+    if (dn_quantization_of(anchor).format == DN_QUANT_BLOCKS)
         return dn_source_view(p, node, node->kind == DN_INPUT ? DN_BUFFER_INPUT : DN_BUFFER_CONSTANT);
     return input > 1 ? *dn_note_of(p, node)->view : place_weights(p, anchor);
 }

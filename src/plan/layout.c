@@ -20,7 +20,7 @@ void dn_set_view(dn_planner *p, dn_value node, const dn_view *view) {
 
 dn_view dn_part_of(const dn_view *whole, dn_value node, int input, dn_dim start) {
     if (node->kind == DN_SCATTER) return *whole;
-    int axis = node->settings.axis;
+    int axis = node->concat.axis;
     return dn_view_slice(whole, axis, start, node->inputs[input]->shape.dims[axis], 1);
 }
 
@@ -44,9 +44,9 @@ static bool find_destination(dn_planner *p, dn_value node, const dn_view *natura
     dn_view ahead, found;
     switch (next->kind) {
     case DN_PERMUTE:
-        ahead = dn_view_permute(natural, next->settings.order);
+        ahead = dn_view_permute(natural, next->permute.order);
         if (!find_destination(p, next, &ahead, lookahead, &found)) return false;
-        *destination = dn_view_unpermute(&found, next->settings.order);
+        *destination = dn_view_unpermute(&found, next->permute.order);
         return true;
     case DN_RESHAPE:
         if (dn_view_reshape(natural, &next->shape, &ahead))
@@ -64,7 +64,7 @@ static bool find_destination(dn_planner *p, dn_value node, const dn_view *natura
         int input = 0;
         dn_dim start = dn_fixed(0);
         for (; next->inputs[input] != node; input++)
-            start = dn_dim_add(start, next->inputs[input]->shape.dims[next->settings.axis]);
+            start = dn_dim_add(start, next->inputs[input]->shape.dims[next->concat.axis]);
         found = place(p, next, dn_view_order(natural), lookahead);
         *destination = dn_part_of(&found, next, input, start);
         return true;

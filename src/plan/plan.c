@@ -7,12 +7,10 @@ static const dn_view *view_of(const dn_planner *p, dn_value node) {
 }
 
 dn_view dn_source_view(dn_planner *p, dn_value node, dn_buffer_kind kind) {
-    dn_buffer buffer = {.kind = kind,
-                        .type = node->type,
-                        .shape = node->shape,
-                        .index = node->settings.index,
-                        .tensor = node->tensor,
-                        .number = node->settings.number};
+    dn_buffer buffer = {.kind = kind, .type = node->type, .shape = node->shape};
+    if (kind == DN_BUFFER_INPUT) buffer.index = node->input.index;
+    if (kind == DN_BUFFER_CONSTANT) buffer.tensor = node->constant.tensor;
+    if (kind == DN_BUFFER_NUMBER) buffer.number = node->scalar.number;
     if (kind == DN_BUFFER_DIMS)
         buffer.elements =
             dn_arena_copy(&p->plan->arena, node->elements, dn_shape_count_now(&node->shape), sizeof(dn_dim));
@@ -28,13 +26,12 @@ static void plan_source(dn_planner *p, dn_value node, dn_buffer_kind kind) {
 
 static void plan_view(dn_planner *p, dn_value node) {
     dn_value input = node->inputs[0];
-    const dn_settings *settings = &node->settings;
     dn_view view = *view_of(p, input);
     if (node->kind == DN_PERMUTE) {
-        view = dn_view_permute(&view, settings->order);
+        view = dn_view_permute(&view, node->permute.order);
     } else if (node->kind == DN_SLICE) {
-        view = dn_view_slice(&view, settings->axis, node->start, node->shape.dims[settings->axis],
-                             settings->step);
+        view = dn_view_slice(&view, node->slice.axis, node->slice.start, node->shape.dims[node->slice.axis],
+                             node->slice.step);
     } else if (node->kind == DN_EXPAND) {
         view.shape = node->shape;
     } else if (!dn_view_reshape(view_of(p, input), &node->shape, &view)) {
@@ -61,7 +58,8 @@ static dn_view assemble(dn_planner *p, dn_value node, int count) {
         dn_view part = dn_part_of(&whole, node, i, start);
         const dn_view *input = view_of(p, node->inputs[i]);
         if (input->buffer != whole.buffer) dn_emit_copy(p, node, input, &part);
-        start = dn_dim_add(start, node->inputs[i]->shape.dims[node->settings.axis]);
+        if (node->kind == DN_CONCAT)
+            start = dn_dim_add(start, node->inputs[i]->shape.dims[node->concat.axis]);
     }
     return whole;
 }
@@ -69,7 +67,6 @@ static dn_view assemble(dn_planner *p, dn_value node, int count) {
 static void plan_unfused(dn_planner *p, dn_value node, dn_kernel_kind kind) {
     dn_kernel *kernel = dn_new_kernel(p, kind, node);
     if (!kernel) return;
-    kernel->wanted = node->start;
     bool scatters = kind == DN_KERNEL_SCATTER;
     for (int i = scatters; i < node->input_count; i++)
         kernel->inputs[kernel->input_count++] = dn_in_memory(p, node->inputs[i]);
@@ -94,7 +91,7 @@ static bool is_state_buffer(const dn_view *states, int count, int buffer) {
 }
 
 static void plan_loop(dn_planner *p, dn_value loop) {
-    int state_count = loop->settings.index, emit_count = loop->input_count - 2 * state_count;
+    int state_count = loop->repeat.state_count, emit_count = loop->input_count - 2 * state_count;
     const dn_value *states = loop->inputs, *next = states + state_count, *emitted = next + state_count;
     dn_view *results = dn_new(&p->arena, dn_view, state_count + emit_count);
     dn_kernel *repeat = dn_new_kernel(p, DN_KERNEL_REPEAT, loop);
@@ -110,11 +107,11 @@ static void plan_loop(dn_planner *p, dn_value loop) {
     dn_emit(p, repeat);
     int first = p->plan->kernels.count;
     for (int i = 0; i < loop->position && !dn_failed(p->error); i++)
-        if (p->nodes.items[i]->loop == loop->settings.axis) plan_node(p, p->nodes.items[i]);
+        if (p->nodes.items[i]->loop == loop->repeat.number) plan_node(p, p->nodes.items[i]);
 
     for (int i = 0; i < emit_count && !dn_failed(p->error); i++) {
         if (emitted[i]->kind == DN_EMPTY) continue;
-        dn_shape stacked = dn_shape_join(DN_SHAPE(loop->start), emitted[i]->shape);
+        dn_shape stacked = dn_shape_join(DN_SHAPE(loop->repeat.steps), emitted[i]->shape);
         results[state_count + i] = dn_temporary(p, emitted[i]->type, &stacked, dn_row_major());
         dn_view slot = step_of(&results[state_count + i]);
         dn_emit_copy(p, emitted[i], view_of(p, emitted[i]), &slot);
@@ -129,7 +126,7 @@ static void plan_loop(dn_planner *p, dn_value loop) {
     }
     for (int i = 0; i < state_count && !dn_failed(p->error); i++)
         if (next[i]->kind != DN_EMPTY) dn_emit_copy(p, next[i], view_of(p, next[i]), &results[i]);
-    repeat->steps = loop->start;
+    repeat->steps = loop->repeat.steps;
     repeat->body_length = p->plan->kernels.count - first;
 }
 
@@ -151,7 +148,7 @@ static void plan_node(dn_planner *p, dn_value node) {
     case DN_SCATTER: plan_unfused(p, node, DN_KERNEL_SCATTER); break;
     case DN_CORRELATE: dn_emit_correlation(p, node); break;
     case DN_LOOP: plan_loop(p, node); break;
-    case DN_LOOP_RESULT: dn_set_view(p, node, &view_of(p, node->inputs[0])[node->settings.index]); break;
+    case DN_LOOP_RESULT: dn_set_view(p, node, &view_of(p, node->inputs[0])[node->loop_port.index]); break;
     case DN_LOOP_ITEM: {
         dn_view item = step_of(view_of(p, node->inputs[0]));
         dn_set_view(p, node, &item);
@@ -179,8 +176,8 @@ static bool take_notes(dn_planner *p, int output_count, const dn_value *outputs)
         note->use_count++;
         if (note->output < 0) note->output = i;
         dn_shape shape = outputs[i]->shape;
-        if (outputs[i]->kind == DN_CONCAT && !dn_dim_is(outputs[i]->start, 0))
-            shape.dims[outputs[i]->settings.axis] = outputs[i]->start;
+        if (outputs[i]->kind == DN_CONCAT && !dn_dim_is(outputs[i]->concat.capacity, 0))
+            shape.dims[outputs[i]->concat.axis] = outputs[i]->concat.capacity;
         dn_add_buffer(p, (dn_buffer){DN_BUFFER_OUTPUT, outputs[i]->type, shape, .index = i});
     }
     return !dn_failed(p->error);

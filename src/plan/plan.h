@@ -94,8 +94,14 @@ typedef struct dn_kernel {
 
     int input_count;
     dn_view *inputs;
-    dn_settings settings; // of the primitive
-    bool zeroes_nan;      // in attention, a softmax that comes to NaN counts as zeros
+
+    // The settings of the primitive, where it has them.
+    dn_window window;
+    dn_quantization quantization;
+    dn_scalar_op op; // of a pool, a scan or a scatter
+    int axis;        // of a scan, a sort or a scatter
+    bool checked, descending;
+    bool zeroes_nan; // in attention, a softmax that comes to NaN counts as zeros
 
     bool copies_past; // to the front of a cache, and so is left out when that grows in place
 
@@ -142,6 +148,14 @@ typedef struct dn_target {
 bool dn_plan_make(dn_plan *plan, dn_graph *graph, const dn_target *target, int output_count,
                   const dn_value *outputs);
 void dn_plan_free(dn_plan *plan);
+
+static inline bool dn_is_in_memory(const dn_buffer *buffer) {
+    return buffer->kind != DN_BUFFER_NUMBER && buffer->kind != DN_BUFFER_POSITIONS;
+}
+
+static inline bool dn_is_used(const dn_buffer *buffer) {
+    return buffer->first_use <= buffer->last_use;
+}
 
 static inline const dn_buffer *dn_buffer_of(const dn_plan *plan, const dn_view *view) {
     return &plan->buffers.items[view->buffer];

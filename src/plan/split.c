@@ -4,15 +4,6 @@
 
 enum { FEW_NUMBERS = 64, SMALL_TABLE = 1 << 14 };
 
-static dn_value under_views(dn_value node) {
-    while (dn_is_view(node)) node = node->inputs[0];
-    return node;
-}
-
-static bool is_computed(dn_value node) {
-    return node->kind >= DN_MAP;
-}
-
 typedef struct splitter {
     dn_graph *graph;
     const dn_target *target;
@@ -41,7 +32,7 @@ static void find_tables(const splitter *s, const dn_node_list *nodes) {
     for (int i = 0; is_cheap && i < nodes->count; i++) {
         dn_value node = nodes->items[i];
         is_cheap[i] = node->origin != DN_FROM_DATA &&
-                      (!is_computed(node) || dn_shape_count_now(&node->shape) <= SMALL_TABLE);
+                      (!dn_is_computed(node) || dn_shape_count_now(&node->shape) <= SMALL_TABLE);
         for (int k = 0; k < node->input_count; k++) is_cheap[i] &= is_cheap[node->inputs[k]->position];
     }
     for (int i = nodes->count - 1; is_cheap && i >= 0; i--) {
@@ -49,7 +40,7 @@ static void find_tables(const splitter *s, const dn_node_list *nodes) {
         bool is_pieced = node->kind == DN_CONCAT || node->kind == DN_SCATTER || node->kind == DN_SCAN;
         s->is_table[i] |= is_cheap[i] && is_pieced && node->origin == DN_FROM_SHAPES;
         if (!s->is_table[i]) continue;
-        if (is_computed(node)) dn_dim_less(dn_fixed(SMALL_TABLE), dn_shape_count(&node->shape)); // a guard
+        if (dn_is_computed(node)) dn_dim_less(dn_fixed(SMALL_TABLE), dn_shape_count(&node->shape)); // a guard
         for (int k = 0; k < node->input_count; k++) s->is_table[node->inputs[k]->position] = true;
     }
 }
@@ -58,13 +49,14 @@ static void place(const splitter *s, dn_value node) {
     const char *reason = s->target->objection(node);
     int number = 0;
     for (int k = 0; k < node->input_count; k++)
-        number = DN_MOST(number, s->share_of[under_views(node->inputs[k])->position]);
+        number = DN_MOST(number, s->share_of[dn_under_views(node->inputs[k])->position]);
     if (number % 2 != !(reason || s->is_table[node->position])) number++;
     s->share_of[node->position] = number;
     share_at(s, number, reason);
     for (int k = 0; k < node->input_count; k++) {
-        dn_value input = under_views(node->inputs[k]);
-        if (!is_computed(input) || s->share_of[input->position] == number || s->handed_over[input->position])
+        dn_value input = dn_under_views(node->inputs[k]);
+        if (!dn_is_computed(input) || s->share_of[input->position] == number ||
+            s->handed_over[input->position])
             continue;
         s->handed_over[input->position] = true;
         add_output(s, share_at(s, s->share_of[input->position], NULL), input, -1);
@@ -72,8 +64,8 @@ static void place(const splitter *s, dn_value node) {
 }
 
 static dn_share *share_for_output(const splitter *s, dn_value output) {
-    dn_value base = under_views(output);
-    if (is_computed(base)) return share_at(s, s->share_of[base->position], NULL);
+    dn_value base = dn_under_views(output);
+    if (dn_is_computed(base)) return share_at(s, s->share_of[base->position], NULL);
     // Shapes and conditions stay where the next segment will want to read them.
     if (base->kind != DN_INPUT && dn_shape_count_now(&output->shape) <= FEW_NUMBERS)
         return share_at(s, 0, NULL);
@@ -94,11 +86,11 @@ bool dn_split(dn_graph *graph, const dn_target *target, const dn_node_list *outp
     // A loop cannot be cut, so a graph that has one is not.
     const char *reason = NULL;
     for (int i = 0; i < nodes.count && graph->loop_count && !reason; i++)
-        if (is_computed(nodes.items[i])) reason = target->objection(nodes.items[i]);
+        if (dn_is_computed(nodes.items[i])) reason = target->objection(nodes.items[i]);
     bool whole = reason || !target->objection;
     if (!whole && !graph->loop_count) find_tables(&s, &nodes);
     for (int i = 0; i < nodes.count && !whole; i++)
-        if (is_computed(nodes.items[i])) place(&s, nodes.items[i]);
+        if (dn_is_computed(nodes.items[i])) place(&s, nodes.items[i]);
     for (int i = 0; i < outputs->count; i++)
         add_output(&s, whole ? share_at(&s, 0, reason) : share_for_output(&s, outputs->items[i]),
                    outputs->items[i], i);
@@ -111,6 +103,6 @@ void dn_hand_over(const dn_share *share, int first) {
         if (share->results.items[i] >= 0) continue;
         node->kind = DN_INPUT;
         node->input_count = 0;
-        node->settings = (dn_settings){.index = first + i};
+        node->input.index = first + i;
     }
 }

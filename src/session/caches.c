@@ -13,17 +13,18 @@ enum {
 // The feed that the node adds rows to, or -1.
 static int past_of(const dn_segment *segment, dn_value node) {
     int axis = node->shape.rank - 2;
-    if (node->kind != DN_CONCAT || node->type != DN_FLOAT32 || axis < 1 || node->settings.axis != axis)
+    if (node->kind != DN_CONCAT || node->type != DN_FLOAT32 || axis < 1 || node->concat.axis != axis)
         return -1;
     dn_value past = node->inputs[0], input = past->kind == DN_SLICE ? past->inputs[0] : past;
-    if (input->kind != DN_INPUT || input->settings.index >= segment->feeds.count) return -1;
+    if (input->kind != DN_INPUT || input->input.index >= segment->feeds.count) return -1;
 
-    const dn_feed *feed = &segment->feeds.items[input->settings.index];
+    const dn_feed *feed = &segment->feeds.items[input->input.index];
     dn_dim rows = feed->shape.dims[axis];
     bool grows = feed->is_prefix || !dn_is_fixed(rows) || dn_dim_is(rows, 1);
-    bool is_whole = past == input || (past->settings.axis == axis && past->settings.step == 1 &&
-                                      dn_dim_is(past->start, 0) && dn_dim_same(rows, past->shape.dims[axis]));
-    return grows && is_whole ? input->settings.index : -1;
+    bool is_whole =
+        past == input || (past->slice.axis == axis && past->slice.step == 1 &&
+                          dn_dim_is(past->slice.start, 0) && dn_dim_same(rows, past->shape.dims[axis]));
+    return grows && is_whole ? input->input.index : -1;
 }
 
 static bool is_modest(const dn_shape *store) {
@@ -41,18 +42,18 @@ void dn_find_caches(dn_part *part, dn_segment *segment, const dn_share *share) {
     part->stores = dn_new(&segment->arena, dn_tensor *, share->outputs.count);
     for (int i = 0; i < share->outputs.count; i++) {
         dn_value node = share->outputs.items[i];
-        int feed = past_of(segment, node), axis = node->settings.axis;
+        int feed = past_of(segment, node), axis = node->shape.rank - 2;
         if (feed < 0 || !is_given_once(share, i)) continue;
         dn_dim rows = node->shape.dims[axis];
         dn_shape store = dn_shape_with(node->shape, axis, dn_dim_room(rows));
         if (is_modest(&store) && dn_push(&segment->arena, &part->caches, (dn_cache){feed, i, rows}))
-            node->start = store.dims[axis];
+            node->concat.capacity = store.dims[axis];
     }
 }
 
 void dn_drop_caches(dn_part *part, const dn_share *share) {
     while (part->caches.count)
-        share->outputs.items[part->caches.items[--part->caches.count].output]->start = dn_fixed(0);
+        share->outputs.items[part->caches.items[--part->caches.count].output]->concat.capacity = dn_fixed(0);
 }
 
 static bool is_input(const dn_plan *plan, const dn_view *view, int index) {

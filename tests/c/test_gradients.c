@@ -297,7 +297,7 @@ static dn_value folded_scale(trial *t) {
     dn_value y = square_convolution(t, 4, 2, 3);
     y = dn_unsqueeze(dn_add(y, single(t, SIZES(3, 1, 1))), dn_axis_bit(2));
     y = dn_fold_scales(dn_mul(y, single(t, SIZES(3, 1, 1, 1))));
-    assert_int_equal(y->inputs[0]->settings.op, DN_ADD);
+    assert_int_equal(y->inputs[0]->map.op, DN_ADD);
     return y;
 }
 

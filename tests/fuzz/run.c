@@ -24,7 +24,7 @@ static double work_of(const dn_plan *plan) {
         if (kernel->kind == DN_KERNEL_REPEAT || k > loop_end)
             steps = kernel->body_length ? (double)dn_dim_now(kernel->steps) : 1;
         double work = (double)dn_shape_count_now(&kernel->space);
-        for (int i = 0; i < kernel->settings.window.rank; i++) work *= kernel->settings.window.size[i];
+        for (int i = 0; i < kernel->window.rank; i++) work *= kernel->window.size[i];
         if (kernel->kind == DN_KERNEL_MATMUL || kernel->kind == DN_KERNEL_CONV ||
             kernel->kind == DN_KERNEL_ATTENTION) {
             const dn_shape *first = &kernel->inputs[0].shape;

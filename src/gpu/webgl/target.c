@@ -12,7 +12,7 @@ static const char *objection(dn_value node) {
     case DN_SCATTER: return "a fragment shader cannot scatter";
     case DN_CORRELATE: return "WebGL has no kernel for a convolution's gradient";
     case DN_SCAN:
-        return dn_dim_less(dn_fixed(LONGEST_SCAN), node->shape.dims[node->settings.axis])
+        return dn_dim_less(dn_fixed(LONGEST_SCAN), node->shape.dims[node->scan.axis])
                    ? "a scan of more than 1,024 elements is quicker on the CPU"
                    : NULL;
     default: return NULL;

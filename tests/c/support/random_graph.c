@@ -254,7 +254,7 @@ static void move_reduce(maker *m, int x) {
 static void move_line(maker *m, int x) {
     dn_shape shape = shape_of(m->r, x);
     if (!shape.rank) return;
-    dn_settings settings = {.axis = any_axis(m, x)};
+    arguments settings = {.axis = any_axis(m, x)};
     // The naive sort takes quadratic time.
     bool sorts = size_now(&shape, settings.axis) < 200 && one_in(m, 2);
     if (sorts)
@@ -269,7 +269,7 @@ static void move_index(maker *m, int x) {
     recipe *r = m->r;
     dn_shape shape = shape_of(r, x);
     if (!shape.rank || !dn_shape_count_now(&shape)) return;
-    dn_settings settings = {.axis = any_axis(m, x), .checked = one_in(m, 2)};
+    arguments settings = {.axis = any_axis(m, x), .checked = one_in(m, 2)};
     dn_shape part = with_any_size(m, shape, settings.axis);
     bool scatters = one_in(m, 2);
     for (int i = 0; scatters && i < part.rank; i++)

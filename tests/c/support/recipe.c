@@ -72,7 +72,7 @@ static dn_value build_map(const step *s, const dn_value *x) {
 
 static dn_value build(recipe *r, const step *s) {
     dn_graph *g = &r->rig->graph;
-    const dn_settings *o = &s->settings;
+    const arguments *o = &s->settings;
     dn_indexing indexing = o->checked ? DN_CHECKED : DN_CLAMPED;
     dn_value x[MOST_STEP_OPERANDS] = {0};
     for (int i = 0; i < s->operand_count; i++) x[i] = r->steps[s->operands[i]].value;

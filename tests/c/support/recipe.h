@@ -11,10 +11,22 @@ enum { MOST_STEPS = 512, MOST_STEP_OPERANDS = 4, MOST_OUTPUTS = 8 };
 // DN_LOOP_ITEM, its body, and three DN_LOOP_RESULT (operand: each next state, and the emission).
 enum { LOOP_STATES = 2, LOOP_PORTS = 3 };
 
+// The arguments of the call, besides values. Each primitive takes a few.
+typedef struct arguments {
+    dn_number number;
+    int64_t step;
+    dn_scalar_op op;
+    dn_axes axes;
+    int axis, index;
+    bool checked, descending;
+    dn_window window;
+    uint8_t order[DN_MAX_RANK];
+} arguments;
+
 typedef struct step {
     dn_primitive kind;
     int operand_count, operands[MOST_STEP_OPERANDS]; // earlier steps
-    dn_settings settings;
+    arguments settings;
     dn_type type;        // of a source or a cast
     dn_shape shape;      // of a source, a reshape or an expand, or a window's output
     dn_dim start, count; // of a slice; `count` also of an iota, and the value of a DN_DIMS
