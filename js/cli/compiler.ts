@@ -21,7 +21,10 @@ export type WeightFormat = (typeof WEIGHT_FORMATS)[number];
 const SHARD_BYTES = 8 << 20;
 
 /** What every device of each kind has. */
-const GPU_LIMITS: Record<string, Gpu['limits']> = { webgpu: [128 << 20, 8, 0, 1, 0], webgl: [64 << 20, 16, 0, 0, 1] };
+const GPU_LIMITS: Record<string, Gpu['limits']> = {
+  webgpu: [128 << 20, 8, 0, 1, 0, 256],
+  webgl: [64 << 20, 16, 0, 0, 1, 256],
+};
 
 /** src/compile/compiler.h and fields.h. A failure is left in the runtime's error. */
 interface CompilerExports extends Exports {

@@ -34,10 +34,18 @@ function entryPoint(): GPU {
   }
 }
 
+/** Phones with only OpenGL ES, and computers with only Direct3D 11, have an adapter in compatibility mode alone. */
+async function requestAdapter(): Promise<GPUAdapter | null> {
+  const { powerPreference, forceFallbackAdapter } = env.webgpu;
+  const options = { powerPreference, forceFallbackAdapter };
+  const compatible = { ...options, featureLevel: 'compatibility' };
+  const gpu = entryPoint();
+  return (await gpu.requestAdapter(options)) ?? gpu.requestAdapter(compatible);
+}
+
 /** An adapter gives one device only, so the caller's is not used again after a loss. */
 async function requestDevice(given: GPUAdapter | undefined): Promise<GPUDevice> {
-  const { powerPreference, forceFallbackAdapter } = env.webgpu;
-  const adapter = given ?? (await entryPoint().requestAdapter({ powerPreference, forceFallbackAdapter }));
+  const adapter = given ?? (await requestAdapter());
   if (!adapter) throw new Error('there is no GPU adapter');
   const device = await adapter.requestDevice({
     requiredLimits: Object.fromEntries(WANTED_LIMITS.map((name) => [name, adapter.limits[name]])),

@@ -7,10 +7,12 @@ import type { ShaderCache } from './shaders.js';
 import type { Lap } from './stopwatch.js';
 import type { WeightStore } from './weights.js';
 
-export const [CREATE, BORROW, FORGET, WRITE, READ, COMPILE, DISPATCH, LABEL, DRAW] = [0, 1, 2, 3, 4, 5, 6, 7, 8];
+export const [CREATE, BORROW, FORGET, WRITE, READ, COMPILE, DISPATCH, LABEL, DRAW, SUBMIT] = [
+  0, 1, 2, 3, 4, 5, 6, 7, 8, 9,
+];
 const LENGTH_SHIFT = 8;
 
-/** A shader that did not compile. A driver may only have been short of memory, so the next play tries again. */
+/** A shader that did not compile. A driver may only have been short of memory, so its next use tries again. */
 class Uncompiled<Shader> {
   constructor(
     readonly error: unknown,
@@ -25,6 +27,8 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
   weights: WeightStore | undefined;
 
   protected readonly buffers = new Map<number, Held<Buffer>>();
+  /** The list has several submits. `perform` must then wait for the GPU's last, since the core is told the time. */
+  protected isCut = false;
   private readonly shaders = new Map<number, Shader>();
   private readonly uncompiled = new Map<number, Uncompiled<Shader>>();
 
@@ -46,9 +50,12 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
     const words = this.runtime.heap.words.slice(first, first + this.runtime.word(result + 4));
     try {
       const compiling = this.compile(words);
-      for (const [name, { retry }] of [...this.uncompiled]) this.name(name, await retry());
+      if (this.uncompiled.size) await this.compileAgain(words);
       const shaders = compiling.length ? await Promise.all(compiling) : [];
+      const start = performance.now();
+      this.isCut = false;
       await this.perform(() => this.obeyAll(words, shaders), alsoRead);
+      if (this.isCut) c.dn_wasm_timed(this.core, performance.now() - start);
     } catch (cause) {
       c.dn_wasm_played(this.core, true, error);
       throw (await this.weights?.takeFailure()) ?? cause;
@@ -101,6 +108,17 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
     return shaders;
   }
 
+  /** Retries the failed shaders that the list uses. */
+  private async compileAgain(words: Uint32Array): Promise<void> {
+    const used = new Set<number>();
+    for (let at = 0; at < words.length; at += (words[at] as number) >>> LENGTH_SHIFT) {
+      const command = (words[at] as number) & 0xff;
+      if (command === DISPATCH || command === DRAW) used.add(words[at + 1] as number);
+    }
+    const wanted = [...this.uncompiled].filter(([name]) => used.has(name));
+    await Promise.all(wanted.map(async ([name, { retry }]) => this.name(name, await retry())));
+  }
+
   /** After a failure it still goes to the end, so that the names stay as the core believes. */
   private obeyAll(words: Uint32Array, shaders: (Shader | Uncompiled<Shader>)[]): void {
     const errors: unknown[] = [];
@@ -109,6 +127,7 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
       end = at + ((words[at] as number) >>> LENGTH_SHIFT);
       const command = (words[at] as number) & 0xff;
       const name = words[at + 1] as number;
+      this.isCut ||= command === SUBMIT;
       try {
         if (command === CREATE) this.buffers.set(name, this.shared.buffers.take(words[at + 2] as number));
         else if (command === FORGET) this.forget(name);

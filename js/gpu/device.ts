@@ -1,6 +1,7 @@
 // What all the sessions on one GPUDevice share.
 import { failure } from '../platform.js';
 import { BufferPool, type Held, USAGE } from './buffers.js';
+import { Receipts } from './receipts.js';
 import { Shader, ShaderCache } from './shaders.js';
 
 /** The core counts a buffer's bytes in 31 bits. */
@@ -26,7 +27,14 @@ function busyThreads({ adapterInfo }: GPUDevice): number {
 export class Gpu {
   readonly bindingBytes: number;
   /** The fields of a `dn_gpu_limits`. */
-  readonly limits: [bindingBytes: number, bindingCount: number, subgroups: number, busyThreads: number, draws: number];
+  readonly limits: [
+    bindingBytes: number,
+    bindingCount: number,
+    subgroups: number,
+    busyThreads: number,
+    draws: number,
+    groupThreads: number,
+  ];
   readonly buffers: BufferPool;
   readonly shaders: ShaderCache<Shader>;
   /** Why the device is gone, if it is. */
@@ -34,6 +42,9 @@ export class Gpu {
 
   private readonly staging: BufferPool;
   private sessionCount = 0;
+  private presentReceipts: Receipts | undefined;
+  /** Rejects each wait for the device that has not ended. */
+  private readonly waiting = new Set<(error: Error) => void>();
 
   constructor(
     readonly device: GPUDevice,
@@ -43,14 +54,32 @@ export class Gpu {
     const { storage, uniform, copySource, copyTarget, mapRead } = USAGE;
     this.bindingBytes = Math.min(maxBufferSize, maxStorageBufferBindingSize, MOST_BINDING_BYTES) & ~15;
     const subgroups = device.features.has('subgroups') && language?.has('subgroup_id');
-    this.limits = [this.bindingBytes, maxStorageBuffersPerShaderStage, subgroups ? 1 : 0, busyThreads(device), 0];
+    const groupThreads = Math.min(
+      device.limits.maxComputeInvocationsPerWorkgroup,
+      device.limits.maxComputeWorkgroupSizeX,
+    );
+    this.limits = [
+      this.bindingBytes,
+      maxStorageBuffersPerShaderStage,
+      subgroups ? 1 : 0,
+      busyThreads(device),
+      0,
+      groupThreads,
+    ];
     const pool = (usage: number) => new BufferPool((size) => device.createBuffer({ size, usage }), this.bindingBytes);
     this.buffers = pool(storage | uniform | copySource | copyTarget);
     this.staging = pool(mapRead | copyTarget);
-    this.shaders = new ShaderCache((...shader) => Shader.compile(device, ...shader));
+    this.shaders = new ShaderCache((...shader) => this.unlessLost(Shader.compile(device, ...shader)));
     device.lost.then(({ message }) => {
       this.lost = new Error(`the GPU device was lost${message && `: ${message}`}`);
+      for (const reject of this.waiting) reject(this.lost);
     });
+  }
+
+  /** For the command buffers of the `perform` in progress. */
+  get receipts(): Receipts {
+    this.presentReceipts ??= new Receipts(this.device);
+    return this.presentReceipts;
   }
 
   get canTime(): boolean {
@@ -91,6 +120,7 @@ export class Gpu {
     const { device } = this;
     if (this.lost) throw this.lost;
     const waits: Promise<unknown>[] = [];
+    this.presentReceipts?.restart();
     device.pushErrorScope('out-of-memory');
     device.pushErrorScope('validation');
     try {
@@ -102,28 +132,49 @@ export class Gpu {
     const distrust = [this.buffers.endPlay(), this.staging.endPlay()];
 
     // The first says most: a failed allocation also makes later commands invalid, and reads fail.
-    const outcomes = await Promise.allSettled([memory, validation, ...waits]);
+    const outcomes = await this.unlessLost(Promise.allSettled([memory, validation, ...waits]));
     const cause = outcomes
       .map((outcome) => (outcome.status === 'rejected' ? outcome.reason : outcome.value))
       .find(Boolean);
     if (!this.sessionCount) this.destroyFree();
     if (!cause && !this.lost) return;
     for (const mark of distrust) mark();
+    this.dropReceipts();
     // Firefox fails the reads of a destroyed device at once, and tells of the loss only when its work is done.
-    await device.queue.onSubmittedWorkDone().catch(() => {});
+    await this.finish().catch(() => {});
     await this.hearOfLoss();
     throw this.lost ?? failure('the GPU failed', cause);
+  }
+
+  /** Waits for all that has been submitted. */
+  finish(): Promise<unknown> {
+    return this.unlessLost(this.device.queue.onSubmittedWorkDone());
   }
 
   /** Brings `lost` up to date. The news takes a trip to the GPU and back. */
   async hearOfLoss(): Promise<void> {
     this.device.pushErrorScope('validation');
-    await this.device.popErrorScope().catch(() => {});
+    await this.unlessLost(this.device.popErrorScope()).catch(() => {});
   }
 
   destroyFree(): void {
     this.buffers.destroyFree();
     this.staging.destroyFree();
+    if (!this.sessionCount) this.dropReceipts();
+  }
+
+  private dropReceipts(): void {
+    this.presentReceipts?.destroy();
+    this.presentReceipts = undefined;
+  }
+
+  /** A lost device should settle its promises itself, but nothing relies on that. A race with `lost` would leak. */
+  private unlessLost<T>(wait: Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      if (this.lost) reject(this.lost);
+      this.waiting.add(reject);
+      wait.finally(() => this.waiting.delete(reject)).then(resolve, reject);
+    });
   }
 
   /** The reads share one mapping, as far as one buffer goes. */
@@ -134,7 +185,7 @@ export class Gpu {
     }
     const encoder = this.device.createCommandEncoder();
     const batches: { parts: [Read, number][]; bytes: number }[] = [];
-    for (const read of reads) {
+    for (const read of [this.receipts.collect(encoder), ...reads]) {
       const size = wholeWords(read.bytes);
       if ((batches.at(-1)?.bytes ?? Infinity) + size > this.bindingBytes) batches.push({ parts: [], bytes: 0 });
       const batch = batches.at(-1) as (typeof batches)[number];

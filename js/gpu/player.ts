@@ -3,7 +3,7 @@ import { node } from '../platform.js';
 import type { Pointer } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
 import type { Held } from './buffers.js';
-import { BORROW, CommandPlayer, DISPATCH, LABEL, READ, WRITE } from './commands.js';
+import { BORROW, CommandPlayer, DISPATCH, LABEL, READ, SUBMIT, WRITE } from './commands.js';
 import type { Gpu, Read } from './device.js';
 import { type Dispatch, Recorder } from './recorder.js';
 import type { Shader } from './shaders.js';
@@ -14,8 +14,15 @@ const COPY_BYTES = 1 << 22;
 /** For a binding that cannot take shared memory. */
 let unshared: Uint8Array | undefined;
 
+/** A buffer that the core has borrowed. It has a `name` once the list that borrows it has been played. */
+export interface Loan {
+  held: Held;
+  readonly bytes: number;
+  name?: number;
+}
+
 export class Player extends CommandPlayer<GPUBuffer, Shader> {
-  private readonly lent: Held[] = [];
+  private readonly lent: Loan[] = [];
   private readonly recorder: Recorder;
 
   // While a list is being recorded.
@@ -24,6 +31,7 @@ export class Player extends CommandPlayer<GPUBuffer, Shader> {
   private dispatches: Dispatch[] = [];
   private stopwatch: Stopwatch | undefined;
   private label: string | undefined;
+  private startsSubmit = false;
 
   constructor(
     runtime: Runtime,
@@ -31,18 +39,26 @@ export class Player extends CommandPlayer<GPUBuffer, Shader> {
     private readonly gpu: Gpu,
   ) {
     super(runtime, core, gpu);
-    this.recorder = new Recorder(gpu.device);
+    this.recorder = new Recorder(gpu);
   }
 
   /** Takes over the holding of a buffer that the core has borrowed. */
-  lend(held: Held): void {
-    this.lent.push(held);
+  lend(loan: Loan): void {
+    this.lent.push(loan);
+  }
+
+  /** Has the lists still to be played use another buffer for a loan, and hands back the holding of the old one. */
+  exchange(loan: Loan, held: Held): Held {
+    const old = loan.held;
+    loan.held = held;
+    if (loan.name) this.buffers.set(loan.name, held);
+    return old;
   }
 
   override forgetAll(): void {
     super.forgetAll();
     this.recorder.forget();
-    for (const held of this.lent.splice(0)) this.gpu.buffers.letGo(held);
+    for (const { held } of this.lent.splice(0)) this.gpu.buffers.letGo(held);
   }
 
   protected async perform(obeyAll: () => void, alsoRead?: () => Read[]): Promise<void> {
@@ -52,6 +68,7 @@ export class Player extends CommandPlayer<GPUBuffer, Shader> {
       const done = this.gpu.perform(this.reads, () => this.record(obeyAll, alsoRead));
       this.recorder.recordAhead();
       await done;
+      if (this.isCut && !this.reads.length) await this.gpu.finish();
     } catch (error) {
       this.recorder.forget();
       throw error;
@@ -69,9 +86,12 @@ export class Player extends CommandPlayer<GPUBuffer, Shader> {
       case DISPATCH:
         this.dispatch(words, at, end);
         break;
-      case BORROW:
-        this.buffers.set(name, this.lent.shift() as Held);
+      case BORROW: {
+        const loan = this.lent.shift() as Loan;
+        loan.name = name;
+        this.buffers.set(name, loan.held);
         break;
+      }
       case WRITE:
         this.write(this.buffer(name).buffer, address, bytes);
         break;
@@ -82,6 +102,9 @@ export class Player extends CommandPlayer<GPUBuffer, Shader> {
         this.reads.push({ buffer, bytes, take: (data) => this.runtime.heap.bytes.set(data, address) });
         break;
       }
+      case SUBMIT:
+        this.startsSubmit = true;
+        break;
       case LABEL:
         this.label = this.runtime.string(name);
     }
@@ -97,14 +120,18 @@ export class Player extends CommandPlayer<GPUBuffer, Shader> {
       for (const held of this.beingRead.splice(0)) this.gpu.buffers.letGo(held);
       this.dispatches = [];
       this.label = undefined;
+      this.startsSubmit = false;
     }
   }
 
+  /** Submits what has been recorded, but for the last command buffer, which it returns. */
   private takeWork(): GPUCommandBuffer[] {
     const { dispatches } = this;
     if (!dispatches.length) return [];
     this.dispatches = [];
-    return [this.recorder.record(dispatches, this.stopwatch)];
+    const work = this.recorder.record(dispatches, this.stopwatch);
+    for (const commands of work.slice(0, -1)) this.gpu.device.queue.submit([commands]);
+    return work.slice(-1);
   }
 
   private dispatch(words: Uint32Array, at: number, end: number): void {
@@ -118,7 +145,9 @@ export class Player extends CommandPlayer<GPUBuffer, Shader> {
       x: words[at + 2] as number,
       y: words[at + 3] as number,
       label: this.label,
+      startsSubmit: this.startsSubmit,
     });
+    this.startsSubmit = false;
     this.label = undefined;
   }
 

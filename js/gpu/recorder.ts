@@ -1,7 +1,9 @@
-// Turns dispatches into a command buffer.
+// Turns dispatches into command buffers.
 //
 // WebGPU cannot submit one twice, and a call into it takes as long as a small kernel. So once a list has come twice
 // running, it is recorded again while the GPU is busy with it, and the next run has only to submit.
+import type { Gpu } from './device.js';
+import type { Receipts } from './receipts.js';
 import type { Stopwatch } from './stopwatch.js';
 
 export interface Dispatch {
@@ -13,30 +15,41 @@ export interface Dispatch {
   y: number;
   /** If set, it starts a pass, which is timed under this name. */
   label: string | undefined;
+  startsSubmit: boolean;
 }
 
 const isSame = (a: Dispatch, b: Dispatch | undefined): boolean =>
-  a.bindings === b?.bindings && a.pipeline === b.pipeline && a.offset === b.offset && a.x === b.x && a.y === b.y;
+  a.bindings === b?.bindings &&
+  a.pipeline === b.pipeline &&
+  a.offset === b.offset &&
+  a.x === b.x &&
+  a.y === b.y &&
+  a.startsSubmit === b.startsSubmit;
 
 export class Recorder {
   private last: readonly Dispatch[] = [];
   private repeats = false;
-  /** `last`, recorded ahead. */
-  private ready: GPUCommandBuffer | undefined;
+  /** `last`, recorded ahead as the first work of a `perform`. */
+  private ready: { work: GPUCommandBuffer[]; receipts: Receipts } | undefined;
 
-  constructor(private readonly device: GPUDevice) {}
+  constructor(private readonly gpu: Gpu) {}
 
-  record(list: readonly Dispatch[], stopwatch: Stopwatch | undefined): GPUCommandBuffer {
+  /** Gives a command buffer for each submit. */
+  record(list: readonly Dispatch[], stopwatch: Stopwatch | undefined): GPUCommandBuffer[] {
     const { last, ready } = this;
+    const { receipts } = this.gpu;
     this.repeats = !stopwatch && list.length === last.length && list.every((next, i) => isSame(next, last[i]));
     this.last = list;
     this.ready = undefined;
-    return (this.repeats && ready) || this.encode(list, stopwatch);
+    const isReady = this.repeats && ready?.receipts === receipts && !receipts.count;
+    const work = isReady ? ready.work : this.encode(list, receipts.count, stopwatch);
+    receipts.expect(work.length);
+    return work;
   }
 
   /** For the time after a submit. */
   recordAhead(): void {
-    if (this.repeats) this.ready ??= this.encode(this.last);
+    if (this.repeats) this.ready ??= { work: this.encode(this.last, 0), receipts: this.gpu.receipts };
   }
 
   /** After a failure, which the same commands would repeat outside any error scope. */
@@ -46,8 +59,17 @@ export class Recorder {
     this.ready = undefined;
   }
 
-  private encode(list: readonly Dispatch[], stopwatch?: Stopwatch): GPUCommandBuffer {
-    const encoder = this.device.createCommandEncoder();
+  private encode(list: readonly Dispatch[], firstReceipt: number, stopwatch?: Stopwatch): GPUCommandBuffer[] {
+    const submits: Dispatch[][] = [];
+    for (const dispatch of list) {
+      if (dispatch.startsSubmit || !submits.length) submits.push([]);
+      submits.at(-1)?.push(dispatch);
+    }
+    return submits.map((dispatches, i) => this.encodeSubmit(dispatches, firstReceipt + i, stopwatch));
+  }
+
+  private encodeSubmit(list: readonly Dispatch[], receipt: number, stopwatch?: Stopwatch): GPUCommandBuffer {
+    const encoder = this.gpu.device.createCommandEncoder();
     let pass: GPUComputePassEncoder | undefined;
     let current: GPUComputePipeline | undefined;
     for (const { pipeline, bindings, offset, x, y, label } of list) {
@@ -63,6 +85,7 @@ export class Recorder {
       pass.dispatchWorkgroups(x, y);
     }
     pass?.end();
+    this.gpu.receipts.sign(encoder, receipt);
     return encoder.finish();
   }
 }

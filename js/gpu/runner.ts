@@ -66,8 +66,19 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
   /** A `dn_tensor` for one that is on a GPU. */
   abstract borrow(tensor: Tensor): Pointer;
 
+  /**
+   * Ends a call that has borrowed feeds: those that it has not yet submitted its last use of are copied. The call is
+   * to fill `targets`, and must fail if the result does.
+   */
+  snapshotFeeds(_targets?: Iterable<Tensor | null>, _call?: Promise<unknown>): Promise<void> | undefined {
+    return undefined;
+  }
+
+  /** The feeds that have been borrowed need no snapshot. */
+  forgetFeeds(): void {}
+
   /** Takes the run as far as the core's outputs. Their elements are on the GPU, or will be once it has played. */
-  compute(inputs: Pointer, outputs: Pointer, beforeEach: BeforeEach, fillsTargets: boolean): Promise<void> {
+  compute(inputs: Pointer, outputs: Pointer, beforeEach: BeforeEach, fillsTargets: boolean): Promise<void> | undefined {
     const { runtime, session } = this;
     const appends = this.keepsOutputs && !fillsTargets;
     const advance = (feeds: Pointer, isInLoop: boolean): Status => {
@@ -80,26 +91,46 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
     );
   }
 
-  /** Calls into the session, and resumes for as long as that is paused, or is pending on commands to play. */
-  async drive(start: () => Status, resume: (isInLoop: boolean) => Status): Promise<void> {
+  /**
+   * Calls into the session, and resumes for as long as that is paused, or is pending on commands to play. It gives no
+   * promise if there is nothing to wait for, so that the caller can submit the run at once.
+   */
+  drive(start: () => Status, resume: (isInLoop: boolean) => Status): Promise<void> | undefined {
     if (this.gpu.lost) throw this.gpu.lost;
-    try {
-      let sliceEnd = performance.now() + SLICE_MS;
-      let status = start();
-      for (; status === PENDING || status === PAUSED; status = resume(status === PAUSED)) {
-        if (status === PENDING) {
-          await this.player.play();
-          await this.player.weights?.restoreWanted();
-        } else if (performance.now() > sliceEnd) {
-          await nextTask();
-          sliceEnd = performance.now() + SLICE_MS;
-        }
-      }
-      this.runtime.check(status);
-    } catch (cause) {
+    const abandon = (cause: unknown): never => {
       this.runtime.c.dn_session_abandon(this.session);
       throw cause;
+    };
+    try {
+      const status = start();
+      if (status === PENDING || status === PAUSED) return this.resumeToEnd(status, resume).catch(abandon);
+      return void this.runtime.check(status);
+    } catch (cause) {
+      return abandon(cause);
     }
+  }
+
+  private async resumeToEnd(first: Status, resume: (isInLoop: boolean) => Status): Promise<void> {
+    let sliceEnd = performance.now() + SLICE_MS;
+    let status = first;
+    for (; status === PENDING || status === PAUSED; status = resume(status === PAUSED)) {
+      if (status === PENDING) {
+        await this.player.play();
+        await this.player.weights?.restoreWanted();
+      } else if (performance.now() > sliceEnd) {
+        await nextTask();
+        sliceEnd = performance.now() + SLICE_MS;
+      }
+    }
+    this.runtime.check(status);
+  }
+
+  /** Plays a run's last list, with the reads of its outputs. */
+  playLast(outputs: readonly Prepared[]): Promise<void> {
+    return this.player.play(() => {
+      this.forgetFeeds();
+      return outputs.flatMap(({ read }) => read?.() ?? []);
+    });
   }
 
   /** Plays what a failed run has left in the queue, which the core counts on. */

@@ -3,6 +3,8 @@ import type { Held } from './buffers.js';
 
 const COMPUTE_STAGE = 4;
 const KEPT_PIPELINES = 1024;
+/** Shaders wait in line for the compiler, so it counts as stuck only when none has come out for this long. */
+const STUCK_SECONDS = 120;
 
 /** The bind groups for each list of buffers, a level a binding. They go when one of their buffers does. */
 interface Bindings {
@@ -66,6 +68,9 @@ export class Shader {
 export class ShaderCache<Shader> {
   /** The most recently asked for last. */
   private readonly shaders = new Map<string, Promise<Shader>>();
+  /** Rejects each of the shaders that are being compiled. */
+  private readonly compiling = new Set<(error: Error) => void>();
+  private watchdog: ReturnType<typeof setTimeout> | undefined;
 
   constructor(
     private readonly compile: (code: string, count: number, written: number, parameterBytes: number) => Promise<Shader>,
@@ -73,11 +78,29 @@ export class ShaderCache<Shader> {
 
   get(code: string, count: number, written: number, parameterBytes: number): Promise<Shader> {
     const { shaders } = this;
-    const shader = shaders.get(code) ?? this.compile(code, count, written, parameterBytes);
+    const shader = shaders.get(code) ?? this.unlessStuck(this.compile(code, count, written, parameterBytes));
     shader.catch(() => shaders.delete(code));
     shaders.delete(code);
     shaders.set(code, shader);
     if (shaders.size > KEPT_PIPELINES) shaders.delete(shaders.keys().next().value as string);
     return shader;
+  }
+
+  private unlessStuck(shader: Promise<Shader>): Promise<Shader> {
+    return new Promise((resolve, reject) => {
+      this.compiling.add(reject);
+      if (this.compiling.size === 1) this.restartWatchdog();
+      shader.finally(() => this.compiling.delete(reject) && this.restartWatchdog()).then(resolve, reject);
+    });
+  }
+
+  private restartWatchdog(): void {
+    const giveUp = (): void => {
+      const error = new Error(`a shader did not compile: the driver gave no answer in ${STUCK_SECONDS} seconds`);
+      for (const reject of this.compiling) reject(error);
+      this.compiling.clear();
+    };
+    clearTimeout(this.watchdog);
+    if (this.compiling.size) this.watchdog = setTimeout(giveUp, 1000 * STUCK_SECONDS);
   }
 }

@@ -6,9 +6,10 @@ import type { Runtime } from '../wasm/runtime.js';
 import { checkedCount, checkTarget, type Form, formOf, readTensor, toTensor, typeOf } from '../wasm/tensors.js';
 import { type Held, USAGE } from './buffers.js';
 import { type Gpu, wholeWords } from './device.js';
-import { Player } from './player.js';
+import { type Loan, Player } from './player.js';
 import { markPrefix, type Place, prefixOf, readsOf, type Stretches, stretchesOf } from './prefixes.js';
 import { GpuRunner, isOnGpu, type Prepared, type Wanted } from './runner.js';
+import { snapshot } from './snapshots.js';
 
 export type Locations = InferenceSession.SessionOptions['preferredOutputLocation'];
 
@@ -25,6 +26,10 @@ function asForeign(buffer: GPUBuffer, size: number): Held {
 
 export class WebGpuRunner extends GpuRunner<Gpu> {
   readonly player: Player;
+  /** The feeds of the call in progress that its caller can write. */
+  private readonly exposed: Loan[] = [];
+  /** The buffers that waiting runs will fill, each with the last such run. A later run is fed what that leaves. */
+  private readonly filling = new WeakMap<GPUBuffer, Promise<unknown>>();
 
   constructor(
     runtime: Runtime,
@@ -43,15 +48,33 @@ export class WebGpuRunner extends GpuRunner<Gpu> {
    */
   borrow(tensor: Tensor, toWrite = false): Pointer {
     const prefix = !toWrite && prefixOf(tensor, this.gpu);
-    if (!prefix) return this.borrowDense(tensor, toWrite);
+    if (!prefix) return this.borrowDense(tensor, toWrite ? 'target' : 'feed');
     const { c, result, error } = this.runtime;
     const { store, storeDims, mayAppend } = prefix;
     prefix.mayAppend = false;
-    const whole = this.borrowDense({ type: tensor.type, dims: storeDims, gpuBuffer: store.buffer } as Tensor, false);
+    const whole = this.borrowDense({ type: tensor.type, dims: storeDims, gpuBuffer: store.buffer } as Tensor, 'cache');
     return this.runtime.take(c.dn_wasm_prefix(whole, tensor.dims.at(-2) as number, mayAppend, result, error));
   }
 
-  private borrowDense(tensor: Tensor, toWrite: boolean): Pointer {
+  override snapshotFeeds(targets: Iterable<Tensor | null> = [], call?: Promise<unknown>): Promise<void> | undefined {
+    const { filling } = this;
+    const loans = this.exposed.splice(0).filter(({ held }) => !filling.has(held.buffer));
+    for (const target of targets) {
+      if (!isOnGpu(target) || !call) continue;
+      const buffer = target.gpuBuffer as GPUBuffer;
+      const filled = (): boolean => filling.get(buffer) === call && filling.delete(buffer);
+      filling.set(buffer, call);
+      call.then(filled, filled);
+    }
+    return loans.length ? snapshot(this.gpu, this.player, loans) : undefined;
+  }
+
+  override forgetFeeds(): void {
+    this.exposed.length = 0;
+  }
+
+  /** The caller never sees a cache's own buffer. */
+  private borrowDense(tensor: Tensor, use: 'feed' | 'cache' | 'target'): Pointer {
     const { runtime } = this;
     const { c, shape, result, error } = runtime;
     const type = typeOf(tensor);
@@ -63,7 +86,10 @@ export class WebGpuRunner extends GpuRunner<Gpu> {
 
     runtime.writeDims(tensor.dims);
     const borrowed = runtime.take(c.dn_wasm_borrow(this.core, type.code, tensor.dims.length, shape, result, error));
-    if (size) this.player.lend((!toWrite && this.gpu.buffers.share(buffer)) || asForeign(buffer, size));
+    if (!size) return borrowed;
+    const loan = { held: (use !== 'target' && this.gpu.buffers.share(buffer)) || asForeign(buffer, size), bytes: size };
+    this.player.lend(loan);
+    if (use === 'feed') this.exposed.push(loan);
     return borrowed;
   }
 

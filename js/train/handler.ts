@@ -163,6 +163,7 @@ export class TrainerHandler {
     const { runtime, runner, trainer } = this;
     this.checkLive();
     const batch = this.feeder.take(feeds, runner, { target, mask });
+    const copied = runner?.snapshotFeeds();
     return this.inTurn(async () => {
       const status = this.c.dn_wasm_trainer_begin(trainer, task, batch, runtime.result, runtime.error);
       const [inputs, results] = [runtime.word(runtime.result), runtime.word(runtime.result + 4)];
@@ -174,6 +175,7 @@ export class TrainerHandler {
           runtime.c.dn_session_run(this.c.dn_wasm_trainer_session(trainer), inputs, results, runtime.error),
         );
       await this.fetch(false);
+      await copied;
       return finish(results);
     });
   }

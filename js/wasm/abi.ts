@@ -60,10 +60,12 @@ export interface Exports {
     subgroups: number,
     busyThreads: number,
     draws: number,
+    groupThreads: number,
     gpu: Pointer,
     error: Pointer,
   ): Status;
   dn_wasm_commands(gpu: Pointer, list: Pointer): void;
+  dn_wasm_timed(gpu: Pointer, milliseconds: number): void;
   dn_wasm_played(gpu: Pointer, failed: boolean, error: Pointer): Status;
   dn_wasm_borrow(gpu: Pointer, type: number, rank: number, dims: Pointer, tensor: Pointer, error: Pointer): Status;
   dn_wasm_buffer(gpu: Pointer, tensor: Pointer, name: Pointer, error: Pointer): Status;

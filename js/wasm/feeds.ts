@@ -26,6 +26,7 @@ export class Feeder {
     const slots = this.runtime.allocate(bytes);
     this.runtime.heap.bytes.fill(0, slots, slots + bytes);
     try {
+      runner?.forgetFeeds();
       if (runner) forbidAliases(feeds);
       for (const name in feeds) {
         if (feeds[name] !== undefined) this.write(slots, this.indexOf(name), feeds[name], runner, `input "${name}"`);

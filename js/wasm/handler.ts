@@ -102,12 +102,14 @@ export class SessionHandler {
     const { runner } = this;
     const session = this.live();
     const slots = this.feeder.take(feeds, runner);
-    return this.inTurn(() =>
+    const results = this.inTurn(() =>
       (runner
         ? this.runOnGpu(runner, session, slots, fetches, settings)
         : this.runOnCpu(session, slots, fetches, settings)
       ).finally(() => this.feeder.free(slots)),
     );
+    const copied = runner?.snapshotFeeds(fetches?.values(), results);
+    return copied ? Promise.all([results, copied]).then(() => results) : results;
   }
 
   /** The prompt is an int32 vector. Other runs may come between the steps. */
@@ -122,7 +124,11 @@ export class SessionHandler {
       this.feeder.free(slots);
     }
     this.generators.add(generator);
-    const step = (beforeEach: BeforeEach): Promise<number> => generator.next(runner, this.lane, beforeEach);
+    const copied = runner?.snapshotFeeds();
+    const step = async (beforeEach: BeforeEach): Promise<number> => {
+      if (copied) await copied;
+      return generator.next(runner, this.lane, beforeEach);
+    };
     return {
       next: async () => {
         this.live();
@@ -255,12 +261,13 @@ export class SessionHandler {
   ) {
     const run = async (beforeEach: BeforeEach): Promise<Results> => {
       const fillsTargets = [...(fetches?.values() ?? [])].some(Boolean);
-      await runner.compute(slots, slots + 4 * this.inputs.length, beforeEach, fillsTargets);
+      const computing = runner.compute(slots, slots + 4 * this.inputs.length, beforeEach, fillsTargets);
+      if (computing) await computing;
       const outputs = this.wanted(slots, fetches).map((wanted) => ({
         name: wanted.name,
         ...about(wanted.name, () => runner.prepare(wanted)),
       }));
-      await runner.player.play(() => outputs.flatMap(({ read }) => read?.() ?? []));
+      await runner.playLast(outputs);
       settings.signal?.throwIfAborted();
       return Object.fromEntries(outputs.map(({ name, finish }) => [name, about(name, finish)]));
     };

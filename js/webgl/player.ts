@@ -1,5 +1,5 @@
 // Plays the core's lists of commands on WebGL.
-import { CommandPlayer, DRAW, LABEL, READ, WRITE } from '../gpu/commands.js';
+import { CommandPlayer, DRAW, LABEL, READ, SUBMIT, WRITE } from '../gpu/commands.js';
 import type { Pointer } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
 import type { WebGl } from './context.js';
@@ -50,6 +50,7 @@ export class WebGlPlayer extends CommandPlayer<Texture, Program> {
     if (command === DRAW) this.draw(words.subarray(at, end));
     if (command === WRITE) this.buffer(name).buffer.write(this.runtime.heap.words, address, bytes);
     if (command === READ) this.reads.push({ copy: this.buffer(name).buffer.startRead(bytes), address, bytes });
+    if (command === SUBMIT) this.context.gl.flush();
     if (command === LABEL) this.stopwatch?.stop(this.runtime.string(name));
   }
 

@@ -41,16 +41,17 @@ void dn_write_correlation(dn_shader *s) {
     int slices = dn_power_of_two(
         DN_LEAST(BUSY_THREADS / dn_dim_now(tiles), dn_dim_now(pixels) / parts / PIXELS_A_THREAD),
         MOST_SLICES);
+    int threads = s->shop->limits->group_threads;
     dn_define(s, "HEIGHT", s->height);
     dn_define(s, "WIDTH", s->width);
     dn_define(s, "ACROSS", across);
     dn_define(s, "DOWN", down);
     dn_define(s, "SLICES", slices);
     dn_define(s, "PARTS", (int)parts);
-    dn_define(s, "THREADS", DN_MOST_THREADS);
+    dn_define(s, "THREADS", threads);
     dn_define_size(s, "batches", groups);
     dn_define_size(s, "filters", filters);
     dn_define_size(s, "channels", channels);
     dn_define_size(s, "pixels", pixels);
-    dn_shader_end(s, dn_wgsl_correlation, dn_dim_div_up(tiles, dn_fixed(DN_MOST_THREADS / slices)));
+    dn_shader_end(s, dn_wgsl_correlation, dn_dim_div_up(tiles, dn_fixed(threads / slices)));
 }

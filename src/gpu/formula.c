@@ -1,6 +1,4 @@
 // Prints a kernel's instructions. Result N is `vN`, and the vector of a wide operand N is `wN`.
-#include <math.h>
-
 #include "gpu/shader.h"
 
 void dn_bind_operands(dn_shader *s, const dn_view *views, const dn_mapping *mapping, dn_variable along) {
@@ -50,7 +48,7 @@ static bool meets_number(const dn_kernel *kernel, int result) {
     return false;
 }
 
-// A compiler that sees a NaN, an infinity or a factor of zero may simplify as if all values were finite. One
+// A compiler that sees a factor of zero may simplify as if all values were finite. One
 // that sees both numbers of (x - a) * b may work out a * b first, and lose the digits that cancel.
 static bool must_be_hidden(const dn_kernel *kernel, const dn_instruction *number) {
     if (!dn_is_float(number->type)) return false;
@@ -60,7 +58,7 @@ static bool must_be_hidden(const dn_kernel *kernel, const dn_instruction *number
         if (number->number.real == 0 ? applies(steps + i, DN_MUL, DN_DIV, own)
                                      : applies(steps + i, DN_ADD, DN_SUB, own) && meets_number(kernel, i))
             return true;
-    return !isfinite(number->number.real);
+    return false;
 }
 
 static const char *spell_number(dn_shader *s, const dn_instruction *step) {

@@ -14,10 +14,12 @@ typedef uintptr_t dn_word;
 
 typedef struct dn_gpu_limits {
     int64_t binding_bytes;
-    int binding_count; // storage buffers in one shader
-    bool subgroups;    // shaders may use them, and their numbers
-    int busy_threads;  // about how many it takes to keep every core at work
-    bool draws;        // it is WebGL: see webgl/webgl.h
+    int binding_count;   // storage buffers in one shader
+    bool subgroups;      // shaders may use them, and their numbers
+    int busy_threads;    // about how many it takes to keep every core at work
+    bool draws;          // it is WebGL: see webgl/webgl.h
+    int group_threads;   // the most in a workgroup: 128 in compatibility mode, else 256 or more
+    int64_t submit_work; // in multiply-adds, until the GPU has been timed; 0 leaves it to submits.c
 } dn_gpu_limits;
 
 dn_gpu *dn_gpu_create(dn_heap *heap, dn_gpu_limits limits, dn_error *error);
@@ -52,6 +54,9 @@ bool dn_gpu_is_full(const dn_gpu *gpu);
 
 // Ends the list. The host plays all of it, waits for its reads, and calls dn_gpu_played.
 const dn_word *dn_gpu_commands(dn_gpu *gpu, size_t *count);
+
+// Tells how long the GPU took over the list, before dn_gpu_played. A fast GPU then gets longer submits.
+void dn_gpu_timed(dn_gpu *gpu, double milliseconds);
 
 // Fails if a kernel met a bad index. If the host `failed`, what the list uploaded will be uploaded again.
 bool dn_gpu_played(dn_gpu *gpu, bool failed, dn_error *error);

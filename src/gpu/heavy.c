@@ -91,7 +91,7 @@ static void end_product(dn_shader *s, dn_view b, const dn_mapping *mapping, dn_d
                           dn_likely(depth),
                           phases.taps,
                           across};
-    dn_tiles tiles = dn_choose_tiles(&product, s->shop->limits->busy_threads);
+    dn_tiles tiles = dn_choose_tiles(&product, s->shop->limits);
     dn_define(s, "HEIGHT", s->height = tiles.height);
     dn_define(s, "ACROSS", tiles.across);
     dn_define(s, "DOWN", tiles.down);

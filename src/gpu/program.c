@@ -1,11 +1,12 @@
 // Compiles a plan into steps, and replays them into the list of commands.
 #include "gpu/queue.h"
+#include "gpu/submits.h"
 #include "gpu/webgl/webgl.h"
 #include "plan/describe.h"
 #include "plan/memory.h"
 
-// Past these the sort and the scatter, which take time in proportion to a row, are slower than the CPU's.
-enum { LONGEST_SORT = 1 << 16, LONGEST_SCATTER = 1 << 17 };
+// Past this the scatter, which has one thread a row, is slower than the CPU's.
+enum { LONGEST_SCATTER = 1 << 17 };
 
 enum { WIDEST_HEAD = 256 };
 
@@ -111,23 +112,46 @@ static void label(dn_gpu *gpu, const dn_kernel *kernel, dn_error *error) {
     DN_ENQUEUE(gpu, error, DN_LABEL, (dn_word)text.characters);
 }
 
-static void dispatch(const replay *r, const dn_step *step, int64_t turn) {
+// Which of a step's dispatches: in a loop's `turn`, the range of one `pass` that begins at `first_group`.
+typedef struct occasion {
+    int64_t turn, first_group;
+    int pass;
+} occasion;
+
+static uint32_t word_for(const replay *r, const dn_parameter *parameter, occasion now) {
+    if (parameter->blame) return dn_suspect(gpu_of(r->p), parameter->blame, r->error);
+    if (parameter->kind == DN_PASS_NUMBER) return (uint32_t)now.pass;
+    if (parameter->kind == DN_FIRST_GROUP) return (uint32_t)now.first_group;
+    return (uint32_t)(dn_dim_now(parameter->value) + now.turn * dn_dim_now(parameter->advance));
+}
+
+static void dispatch(const replay *r, const dn_step *step, occasion now) {
     dn_gpu *gpu = gpu_of(r->p);
     uint32_t *words = (uint32_t *)r->parameters->data + r->offset / 4;
-    for (int i = 0; i < step->parameters.count; i++) {
-        const dn_parameter *parameter = &step->parameters.items[i];
-        words[i] = parameter->blame
-                       ? dn_suspect(gpu, parameter->blame, r->error)
-                       : (uint32_t)(dn_dim_now(parameter->value) + turn * dn_dim_now(parameter->advance));
-    }
+    for (int i = 0; i < step->parameters.count; i++) words[i] = word_for(r, &step->parameters.items[i], now);
     dn_word buffers[DN_MOST_BINDINGS + 1];
     for (int i = 0; i < step->bindings.count; i++) buffers[i] = buffer_for(r, &step->bindings.items[i]);
     buffers[step->bindings.count] = r->parameter_buffer;
     if (r->p->base.observer.see) label(gpu, step->kernel, r->error);
-    if (gpu->limits.draws)
-        dn_enqueue_draws(gpu, step, turn, buffers, words, r->error);
-    else
-        dn_enqueue_dispatch(gpu, step, dn_dim_now(step->groups), buffers, r->offset, r->error);
+    const dn_step_schedule *schedule = &step->schedule;
+    int64_t groups = DN_LEAST(schedule->range, schedule->groups - now.first_group);
+    double work = schedule->group_work * (double)groups;
+    if (gpu->limits.draws) {
+        dn_enqueue_draws(gpu, step, work, now.turn, buffers, words, r->error);
+    } else {
+        dn_make_room(gpu, work, schedule->latency, r->error);
+        dn_enqueue_dispatch(gpu, step, groups, buffers, r->offset, r->error);
+    }
+}
+
+static void walk_step(replay *r, const dn_step *step, int64_t turn) {
+    const dn_step_schedule *schedule = &step->schedule;
+    for (occasion now = {turn}; now.pass < schedule->passes; now.pass++) {
+        for (now.first_group = 0; now.first_group < schedule->groups; now.first_group += schedule->range) {
+            if (r->parameters) dispatch(r, step, now);
+            r->offset += dn_round_up(dn_parameter_bytes(step), DN_PARAMETER_ALIGNMENT);
+        }
+    }
 }
 
 // Goes through the steps of the next `count` kernels, and returns the step after them.
@@ -142,11 +166,8 @@ static const dn_step *walk(replay *r, const dn_step *step, int count, int64_t tu
             count -= kernel->body_length;
             continue;
         }
-        for (; step < end && step->kernel == kernel; step++) {
-            if (dn_is_needless(&r->p->base, kernel)) continue;
-            if (r->parameters) dispatch(r, step, turn);
-            r->offset += dn_round_up(dn_parameter_bytes(step), DN_PARAMETER_ALIGNMENT);
-        }
+        for (; step < end && step->kernel == kernel; step++)
+            if (!dn_is_needless(&r->p->base, kernel)) walk_step(r, step, turn);
     }
     return step;
 }
@@ -197,10 +218,11 @@ static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor **outputs,
     for (int i = 0; i < p->slots.count; i++) slots[i].bytes = 0;
     for (int i = 0; i < plan->buffers.count && !dn_failed(error); i++)
         p->names[i] = name_buffer(p, i, inputs, outputs, error);
-    // Every write comes before the first dispatch, so that the host needs only one submit.
+    // Every write comes before the first dispatch, so that no write forces a submit.
     replay r = {p, error};
     for (int i = 0; i < p->steps.count && !dn_failed(error); i++) {
-        const dn_step *step = &p->steps.items[i];
+        dn_step *step = &p->steps.items[i];
+        if (step->kernel->kind != DN_KERNEL_REPEAT) dn_schedule_step(gpu, step);
         slots->bytes = DN_MOST(slots->bytes, dn_dim_now(step->scratch_bytes));
         for (int k = 0; k < step->bindings.count; k++) buffer_for(&r, &step->bindings.items[k]);
     }
@@ -230,8 +252,6 @@ static dn_type storage_type(dn_type type) {
 
 static const char *objection(dn_value node) {
     if (dn_has_float64(node)) return "WebGPU has no float64";
-    if (node->kind == DN_SORT && dn_dim_less(dn_fixed(LONGEST_SORT), node->shape.dims[node->sort.axis]))
-        return "a sort of more than 65,536 elements is quicker on the CPU";
     if (node->kind == DN_SCATTER &&
         dn_dim_less(dn_fixed(LONGEST_SCATTER), node->inputs[2]->shape.dims[node->scatter.axis]))
         return "a scatter of more than 131,072 updates in order is quicker on the CPU";
@@ -243,15 +263,20 @@ dn_gpu *dn_gpu_create(dn_heap *heap, dn_gpu_limits limits, dn_error *error) {
     if (!gpu) return NULL;
     limits.binding_bytes = DN_LEAST(limits.binding_bytes, INT64_C(1) << 30);
     limits.binding_count = DN_LEAST(limits.binding_count, DN_MOST_BINDINGS);
-    dn_target target = {storage_type,
-                        WIDEST_HEAD,
-                        .takes_strided_channels = true,
-                        objection,
-                        .wants_filters_innermost = true,
-                        .cuts_columns = true,
+    limits.group_threads = limits.group_threads < DN_MOST_THREADS ? DN_MOST_THREADS / 2 : DN_MOST_THREADS;
+    if (!limits.submit_work) limits.submit_work = dn_first_submit_work(&limits);
+    bool fits_attention = limits.group_threads == DN_MOST_THREADS;
+    dn_target target = {storage_type,       fits_attention ? WIDEST_HEAD : 0, .takes_strided_channels = true,
+                        objection,          .wants_filters_innermost = true,  .cuts_columns = true,
                         .reads_codes = true};
     if (limits.draws) target = dn_webgl_target(&target);
-    *gpu = (dn_gpu){{target, compile, run, release}, 1, heap, limits, {heap}, .pending = {heap}};
+    *gpu = (dn_gpu){{target, compile, run, release},
+                    1,
+                    heap,
+                    limits,
+                    {heap},
+                    .submit_work = (double)limits.submit_work,
+                    .pending = {heap}};
     return gpu;
 }
 

@@ -109,6 +109,7 @@ bool dn_gpu_played(dn_gpu *gpu, bool failed, dn_error *error) {
     gpu->pending = (dn_arena){.heap = gpu->heap};
     gpu->fault = NULL;
     gpu->kept_bytes = 0;
+    gpu->list_work = gpu->submit_share = 0;
     memset(&gpu->kept, 0, sizeof gpu->kept);
     memset(&gpu->uploads, 0, sizeof gpu->uploads);
     memset(&gpu->suspects, 0, sizeof gpu->suspects);

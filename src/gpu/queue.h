@@ -17,6 +17,7 @@ typedef enum dn_command {
     DN_DISPATCH, // shader, x, y, offset of the parameters, then the buffers, and that of any parameters
     DN_LABEL,    // address of a kernel's description, for the dispatches that follow
     DN_DRAW,     // shader, first texel, end, instances, channels (a bit each), the buffers, the parameters
+    DN_SUBMIT,   // what came before goes to the GPU by itself
 } dn_command;
 
 // As checked_index leaves it, in integers.wgsl.
@@ -35,6 +36,7 @@ struct dn_gpu {
     dn_arena arena; // of `copier`
     dn_step copier;
     dn_depot depot;
+    double submit_work; // see submits.h
 
     // There is always room to forget every name and to read the fault, so that those cannot fail.
     dn_word *words;
@@ -47,6 +49,7 @@ struct dn_gpu {
     DN_LIST(const dn_source *) suspects;
     dn_tensor *fault;
     size_t kept_bytes;
+    double list_work, submit_share; // the share is how full the last submit is, from 0 to 1
 };
 
 // ---- queue.c. After a failure, nothing more is added.

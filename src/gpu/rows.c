@@ -50,11 +50,12 @@ static layout choose_layout(const dn_workshop *shop, const dn_kernel *kernel) {
     l.rows_adjoin = kept->count && dn_dim_is(view->strides[kept->axes[kept->count - 1]], 1);
 
     int64_t rows = dn_likely(l.rows), columns = dn_likely(l.columns);
-    int most = DN_MOST_THREADS / (l.rows_adjoin ? dn_power_of_two(rows, 16) : 1);
+    int threads = shop->limits->group_threads,
+        most = threads / (l.rows_adjoin ? dn_power_of_two(rows, 16) : 1);
     // As many threads as keep the GPU busy, and no fewer than read whole cache lines.
     l.team = dn_power_of_two(
         DN_LEAST(columns / 2, DN_MOST(shop->limits->busy_threads / rows, l.rows_adjoin ? 1 : 32)), most);
-    l.group_rows = dn_power_of_two(rows, DN_MOST(64 / l.team, DN_MOST_THREADS / most));
+    l.group_rows = dn_power_of_two(rows, DN_MOST(64 / l.team, threads / most));
     l.subgroups = shop->limits->subgroups && l.team >= 32 && !l.rows_adjoin && suits_subgroups(kernel);
     if (l.subgroups) l.group_rows = 1;
     int64_t groups = (rows + l.group_rows - 1) / l.group_rows;

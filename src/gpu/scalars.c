@@ -1,4 +1,5 @@
 // Single values and the operations on them, in terms of the library in wgsl/.
+#include <math.h>
 #include <string.h>
 
 #include "base/minifloat.h"
@@ -42,7 +43,11 @@ const char *dn_spell_number(dn_shader *s, dn_type type, dn_number number) {
     uint64_t bits = (uint64_t)number.integer;
     if (is_long(type)) return dn_spell(s, "vec2u(%uu, %uu)", (unsigned)bits, (unsigned)(bits >> 32));
     if (!dn_is_float(type)) return dn_spell(s, "i32(%d)", (int)number.integer);
-    return dn_spell(s, "from_bits(%uu)", dn_real_bits(number));
+    // Under fast math, as on Metal, a compiler that sees an infinity or a NaN may put anything in its place.
+    dn_parameter hidden = {dn_fixed(dn_real_bits(number))};
+    return dn_spell(s, "from_bits(%s)",
+                    isfinite((float)number.real) ? dn_spell_dim(s, hidden.value)
+                                                 : dn_spell_parameter(s, hidden));
 }
 
 // What is left of a value in an integer type, as dn_wrap_integer.

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "gpu/submits.h"
 #include "gpu/webgl/webgl.h"
 #include "plan/memory.h"
 
@@ -33,9 +34,22 @@ static void print_skeleton(dn_shader *s, const char *skeleton) {
     }
 }
 
+// A small kernel of fixed sizes is never cut into ranges, and so is spared the parameter.
+static void define_first_group(dn_shader *s, dn_dim groups) {
+    const dn_gpu_limits *limits = s->shop->limits;
+    bool may_grow = s->step.parameters.count || !dn_is_fixed(groups);
+    s->step.takes_ranges =
+        s->kernel && (may_grow || dn_estimate_work(s->kernel, limits) > (double)limits->submit_work);
+    dn_print(&s->head, "fn first_group() -> u32 { return %s; }\n",
+             s->step.takes_ranges ? dn_spell_parameter(s, (dn_parameter){.kind = DN_FIRST_GROUP}) : "0u");
+}
+
 void dn_shader_end(dn_shader *s, const char *skeleton, dn_dim groups) {
     const dn_workshop *shop = s->shop;
-    if (shop->limits->draws) skeleton = dn_print_fragment_main(s, skeleton);
+    if (shop->limits->draws)
+        skeleton = dn_print_fragment_main(s, skeleton);
+    else
+        define_first_group(s, groups);
     if (s->step.bindings.count > shop->limits->binding_count)
         dn_fail(shop->lasting->error, DN_UNSUPPORTED, "a kernel needs %d buffers, and the GPU can bind %d",
                 s->step.bindings.count, shop->limits->binding_count);
@@ -66,7 +80,7 @@ const char *dn_spell_parameter(dn_shader *s, dn_parameter wanted) {
     for (; i < s->step.parameters.count; i++) {
         const dn_parameter *p = &s->step.parameters.items[i];
         if (dn_dim_same(p->value, wanted.value) && dn_dim_same(p->advance, wanted.advance) &&
-            p->blame == wanted.blame)
+            p->blame == wanted.blame && p->kind == wanted.kind)
             break;
     }
     if (i == s->step.parameters.count) (void)dn_push(s->shop->lasting, &s->step.parameters, wanted);

@@ -14,7 +14,8 @@ extern const char dn_wgsl_integers[], dn_wgsl_reals[], dn_wgsl_conversions[], dn
     dn_wgsl_window[], dn_wgsl_attention[], dn_wgsl_scan[], dn_wgsl_sort[], dn_wgsl_scatter[], dn_wgsl_codes[],
     dn_wgsl_correlation[];
 
-enum { DN_MOST_THREADS = 256 }; // in a workgroup, at WebGPU's default limit
+// In a workgroup, at WebGPU's default limit. A device's own `group_threads` may be half of it.
+enum { DN_MOST_THREADS = 256 };
 
 // A skeleton sees a space of any rank through these variables. Each counts through some of the axes.
 typedef enum dn_variable { DN_BATCH, DN_ROW, DN_COLUMN, DN_TAP, DN_DEPTH, DN_VARIABLE_COUNT } dn_variable;

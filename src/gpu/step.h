@@ -25,10 +25,13 @@ typedef struct dn_binding {
     const dn_packing *packing;
 } dn_binding;
 
+typedef enum dn_parameter_kind { DN_GIVEN_VALUE, DN_PASS_NUMBER, DN_FIRST_GROUP } dn_parameter_kind;
+
 // A word that a shader is given at each run.
 typedef struct dn_parameter {
     dn_dim value, advance;  // in a loop, `advance` is added at each step
     const dn_source *blame; // if set, the word is the number under which to blame this node
+    dn_parameter_kind kind;
 } dn_parameter;
 
 // Where a step writes on WebGL, in bytes. With several passes, each writes some of the channels.
@@ -36,6 +39,14 @@ typedef struct dn_draw {
     dn_dim start, advance, bytes;
     int passes, instances;
 } dn_draw;
+
+// A step is dispatched `passes` times over, and each pass in ranges of workgroups. A draw counts as one
+// group.
+typedef struct dn_step_schedule {
+    int passes;
+    int64_t groups, range;
+    double group_work, latency;
+} dn_step_schedule;
 
 typedef struct dn_step {
     const dn_kernel *kernel;
@@ -45,6 +56,8 @@ typedef struct dn_step {
     DN_LIST(dn_parameter) parameters;
     dn_dim groups, scratch_bytes;
     dn_draw draw;
+    bool takes_ranges;         // it has a DN_FIRST_GROUP
+    dn_step_schedule schedule; // during a run
 } dn_step;
 
 typedef DN_LIST(dn_step) dn_steps;
@@ -79,7 +92,7 @@ typedef struct dn_workshop {
 void dn_add_steps(const dn_workshop *shop, const dn_kernel *kernel);
 
 // Adds the step that copies binding 0 to binding 1, with a thread for each word.
-enum { DN_COPY_THREADS = 256 };
+enum { DN_COPY_THREADS = 128 };
 void dn_add_copy_step(const dn_workshop *shop);
 
 #endif

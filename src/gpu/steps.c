@@ -1,4 +1,5 @@
 // Picks each kernel's skeleton, and fits the simpler kinds to theirs.
+#include "gpu/submits.h"
 #include "gpu/webgl/webgl.h"
 
 enum { THREADS = 64, FEWEST_WIDE_THREADS = 4096 };
@@ -59,8 +60,17 @@ static void write_scan(dn_shader *s) {
     dn_type type = s->kernel->type;
     dn_print(&s->body, "fn identity() -> Value { return %s; }\n",
              dn_spell_number(s, type, dn_identity_of(s->kernel->op, type)));
-    dn_define(s, "THREADS", dn_power_of_two(dn_likely(l.columns) / 16, DN_MOST_THREADS));
+    dn_define(s, "THREADS", dn_power_of_two(dn_likely(l.columns) / 16, s->shop->limits->group_threads));
     dn_shader_end(s, dn_wgsl_scan, l.rows);
+}
+
+// For a kernel of several passes, prints `pass_number`, and `present(row, column)`, which reads the output.
+static void print_passes(dn_shader *s, const dn_access *output) {
+    dn_print(&s->head, "fn pass_number() -> u32 { return %s; }\n",
+             dn_spell_parameter(s, (dn_parameter){.kind = DN_PASS_NUMBER}));
+    const char *present = dn_spell(s, "b%d[%s]", output->number, dn_spell_offset(s, output));
+    dn_print(&s->body, "fn present(row: u32, column: u32) -> %s { return %s; }\n", dn_wgsl_type(output->type),
+             output->type == DN_UINT32 ? dn_spell_from_bits(s, DN_UINT32, present) : present);
 }
 
 static void write_sort(dn_shader *s) {
@@ -72,6 +82,12 @@ static void write_sort(dn_shader *s) {
     dn_print(&s->body, "fn precedes(%s) -> bool { return %s; }\n",
              s->kernel->descending ? "b: Value, a: Value" : "a: Value, b: Value", less);
     dn_define_size(s, "wanted", s->kernel->wanted);
+    dn_define(s, "RUNS", DN_MERGED_RUNS);
+    print_passes(s, &l.output);
+    int spare = dn_declare(s, (dn_binding){DN_SCRATCH_BUFFER}, "u32", true);
+    dn_print(&s->body, "fn spare(at: u32) -> u32 { return b%d[at]; }\n", spare);
+    dn_print(&s->body, "fn put_spare(at: u32, position: u32) { b%d[at] = position; }\n", spare);
+    s->step.scratch_bytes = dn_dim_times(dn_dim_mul(l.rows, l.columns), 4);
     end_with_thread_each(s, dn_wgsl_sort, dn_dim_mul(l.rows, l.columns));
 }
 
@@ -83,9 +99,8 @@ static void write_scatter(dn_shader *s) {
     dn_print(&s->body, "fn place_of(row: u32, column: u32) -> u32 { return %s; }\n",
              dn_spell_index(s, indices.type, dn_spell_read(s, &indices), kernel->space.dims[kernel->axis],
                             kernel->checked, kernel->sources.count ? kernel->sources.items[0] : NULL));
-    const char *present = dn_spell(s, "b%d[%s]", l.output.number, dn_spell_offset(s, &l.output));
-    dn_print(&s->body, "fn present(row: u32, column: u32) -> Value { return %s; }\n",
-             kernel->type == DN_UINT32 ? dn_spell_from_bits(s, DN_UINT32, present) : present);
+    dn_define(s, "UPDATES", DN_UPDATES_A_PASS);
+    print_passes(s, &l.output);
     end_with_thread_each(s, dn_wgsl_scatter, l.rows);
 }
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "gpu/queue.h"
+#include "gpu/submits.h"
 #include "gpu/webgl/webgl.h"
 
 void dn_evict(dn_resident *resident) {
@@ -154,11 +155,14 @@ bool dn_gpu_copy(dn_gpu *gpu, dn_tensor *from, dn_tensor *to, dn_error *error) {
     dn_word buffers[] = {dn_gpu_buffer(gpu, from, error), dn_gpu_buffer(gpu, to, error)};
     if (dn_failed(error) || !prepare_copier(gpu, error)) return false;
     gpu->copier.draw.bytes = dn_fixed((int64_t)bytes);
-    if (gpu->limits.draws)
-        dn_enqueue_draws(gpu, &gpu->copier, 0, buffers, NULL, error);
-    else
+    double work = dn_copy_work(bytes);
+    if (gpu->limits.draws) {
+        dn_enqueue_draws(gpu, &gpu->copier, work, 0, buffers, NULL, error);
+    } else {
+        dn_make_room(gpu, work, 0, error);
         dn_enqueue_dispatch(gpu, &gpu->copier, (int64_t)dn_divide_up(bytes, 4 * DN_COPY_THREADS), buffers, 0,
                             error);
+    }
     return !dn_failed(error);
 }
 

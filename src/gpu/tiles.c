@@ -21,7 +21,8 @@ static int choose_slices(const dn_product *p, int64_t tiles, int64_t busy) {
     return dn_power_of_two(DN_LEAST(DN_MOST(parts(busy + busy / 4, tiles), fewest), work / 4), most);
 }
 
-dn_tiles dn_choose_tiles(const dn_product *p, int64_t busy) {
+dn_tiles dn_choose_tiles(const dn_product *p, const dn_gpu_limits *limits) {
+    int64_t busy = limits->busy_threads;
     int64_t vectors = parts(p->columns, 4), tiles = p->batches * parts(p->rows, 4) * vectors;
     int64_t staged_rows = STAGED.down * STAGED.height;
     int64_t padded =
@@ -32,7 +33,7 @@ dn_tiles dn_choose_tiles(const dn_product *p, int64_t busy) {
     dn_tiles t = {dn_power_of_two(p->rows, 4), .slices = choose_slices(p, tiles, busy)};
     if (tiles >= 2 * busy && p->rows >= 8 && p->columns_adjoin) t = (dn_tiles){8, .slices = 1};
     if (t.slices >= 32 && tiles * t.slices < busy) t.height = DN_LEAST(t.height, 2);
-    t.across = dn_power_of_two(vectors, DN_LEAST(LINE_VECTORS, DN_MOST_THREADS / t.slices));
+    t.across = dn_power_of_two(vectors, DN_LEAST(LINE_VECTORS, limits->group_threads / t.slices));
     t.down = dn_power_of_two(parts(p->rows, t.height), DN_MOST(THREADS / (t.across * t.slices), 1));
     return t;
 }

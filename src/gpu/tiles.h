@@ -2,8 +2,7 @@
 #ifndef DN_GPU_TILES_H
 #define DN_GPU_TILES_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "gpu/gpu.h"
 
 // Likely sizes: any choice is right for any sizes.
 typedef struct dn_product {
@@ -17,6 +16,6 @@ typedef struct dn_tiles {
     bool staged; // through workgroup memory
 } dn_tiles;
 
-dn_tiles dn_choose_tiles(const dn_product *product, int64_t busy_threads);
+dn_tiles dn_choose_tiles(const dn_product *product, const dn_gpu_limits *limits);
 
 #endif

@@ -9,11 +9,11 @@
 __attribute__((import_module("dunlin"), import_name("tell"))) void tell_host(const char *text);
 
 dn_status EXPORT(dn_wasm_use_gpu)(dn_session *session, int32_t binding_bytes, int binding_count,
-                                  bool subgroups, int busy_threads, bool draws, dn_gpu **gpu,
-                                  dn_error *error) {
-    *gpu = dn_session_use_gpu(session,
-                              (dn_gpu_limits){binding_bytes, binding_count, subgroups, busy_threads, draws},
-                              dn_error_begin(error, NULL));
+                                  bool subgroups, int busy_threads, bool draws, int group_threads,
+                                  dn_gpu **gpu, dn_error *error) {
+    *gpu = dn_session_use_gpu(
+        session, (dn_gpu_limits){binding_bytes, binding_count, subgroups, busy_threads, draws, group_threads},
+        dn_error_begin(error, NULL));
     return error->status;
 }
 
@@ -30,6 +30,10 @@ dn_status EXPORT(dn_wasm_advance)(dn_session *session, dn_tensor *const *inputs,
 // `list` takes the address of the commands and their count.
 void EXPORT(dn_wasm_commands)(dn_gpu *gpu, size_t *list) {
     list[0] = (size_t)dn_gpu_commands(gpu, &list[1]);
+}
+
+void EXPORT(dn_wasm_timed)(dn_gpu *gpu, double milliseconds) {
+    dn_gpu_timed(gpu, milliseconds);
 }
 
 dn_status EXPORT(dn_wasm_played)(dn_gpu *gpu, bool failed, dn_error *error) {

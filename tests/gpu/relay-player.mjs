@@ -20,7 +20,7 @@ function relayTo(gpu, CommandPlayer) {
   // The player sees a memory that holds the message's bytes, then its words.
   let list;
   const runtime = {
-    c: { dn_wasm_commands() {}, dn_wasm_played() {} },
+    c: { dn_wasm_commands() {}, dn_wasm_timed() {}, dn_wasm_played() {} },
     check() {},
     result: 0,
     word: (address) => list[address / 4],

@@ -1,5 +1,6 @@
 // Checks of what is particular to WebGL. Each takes the package, and runs in a page.
 import { ADDER_FEEDS, adder, expectAdds, floats, noise, product } from '../api/models.mjs';
+import { SQUARE, zeros } from '../gpu/checks/long-runs.mjs';
 import { expectQuotients } from '../gpu/checks/quotients.mjs';
 import { expectClose, expectEqual, expectError } from '../support/expect.mjs';
 import { model, node } from '../support/onnx.mjs';
@@ -35,6 +36,25 @@ const GATHER = model({
 });
 
 export const checks = {
+  async 'draws a huge product in bands, and flushes between them'(ort) {
+    const session = await open(ort, SQUARE);
+    // The draws are left out, as they would take minutes.
+    const { prototype } = WebGL2RenderingContext;
+    const draw = prototype.drawArraysInstanced;
+    prototype.drawArraysInstanced = () => {};
+    const calls = await callsOf(['viewport', 'flush'], () => session.run({ x: zeros(2048) })).finally(() => {
+      prototype.drawArraysInstanced = draw;
+    });
+    let row = 0;
+    for (let i = 0; i < calls.length; i += 2) {
+      const [name, x, y, width, height] = calls[i];
+      expectEqual([name, x, y, width, height <= 64, calls[i + 1]], ['viewport', 0, row, 2048, true, ['flush']]);
+      row += height;
+    }
+    expectEqual(row, 512);
+    await session.release();
+  },
+
   async 'takes tensors that are wider than any texture'(ort) {
     const { bytes, expectRight } = product(3, 140_001);
     const session = await open(ort, bytes);

@@ -34,8 +34,8 @@ void dn_add_row_draws(const dn_workshop *shop, const dn_kernel *kernel);
 
 dn_target dn_webgl_target(const dn_target *webgpu);
 
-// Adds a step's draws to the list, for one turn of its loop.
-void dn_enqueue_draws(dn_gpu *gpu, const dn_step *step, int64_t turn, const dn_word *buffers,
+// Adds a step's draws to the list, for one turn of its loop. Much `work` is drawn in bands of rows.
+void dn_enqueue_draws(dn_gpu *gpu, const dn_step *step, double work, int64_t turn, const dn_word *buffers,
                       const uint32_t *parameters, dn_error *error);
 
 #endif

@@ -182,4 +182,4 @@ fn checked_index(index: vec2u, extent: u32, blame: u32) -> u32 {
     return 0u;
 }
 
-fn group_number(id: vec3u) -> u32 { return id.y * GRID_WIDTH + id.x; }
+fn group_number(id: vec3u) -> u32 { return first_group() + id.y * GRID_WIDTH + id.x; }

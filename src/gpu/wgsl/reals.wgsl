@@ -31,9 +31,12 @@ fn real_less(a: f32, b: f32) -> bool { return are_ordered(a, b) && a < b; }
 
 fn real_less_equal(a: f32, b: f32) -> bool { return are_ordered(a, b) && a <= b; }
 
-fn real_min(a: f32, b: f32) -> f32 { return select(nan(), min(a, b), are_ordered(a, b)); }
+// The NaN of a pair that has one. It is no constant, which fast math could fold away together with the choice of it.
+fn nan_of(a: f32, b: f32) -> f32 { return bitcast<f32>(max(magnitude_bits(a), magnitude_bits(b))); }
 
-fn real_max(a: f32, b: f32) -> f32 { return select(nan(), max(a, b), are_ordered(a, b)); }
+fn real_min(a: f32, b: f32) -> f32 { return select(nan_of(a, b), min(a, b), are_ordered(a, b)); }
+
+fn real_max(a: f32, b: f32) -> f32 { return select(nan_of(a, b), max(a, b), are_ordered(a, b)); }
 
 fn real_neg(a: f32) -> f32 { return with_sign_of(a, -1.0); }
 

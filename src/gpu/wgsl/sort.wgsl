@@ -1,18 +1,43 @@
-// Each thread finds one element's place by counting those that go before it, and gives up once that is past the
-// places that are wanted. It looks outward from the element, so that it soon does even if the row is in order.
+// A stable merge sort of a row's positions. Each pass merges RUNS sorted runs into one: a thread takes an element,
+// and finds its place by bisecting the other runs. Only the first `wanted` places of any run are kept.
+//
+// The passes write to the output and to scratch memory in turn, so that the last writes the output.
+fn position_at(row: u32, place: u32, is_in_output: bool) -> u32 {
+    if (pass_number() == 0u) { return place; }
+    if (is_in_output) { return u32(present(row, place)); }
+    return spare(row * columns() + place);
+}
+
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    var run = 1u;
+    for (var i = 0u; i < pass_number(); i++) { run *= RUNS; }
+    var to_output = true;
+    for (var merged = run * RUNS; merged < columns(); merged *= RUNS) { to_output = !to_output; }
+
     let item = group_number(id) * THREADS + thread;
     let row = item / columns();
-    if (row >= rows()) { return; }
     let column = item % columns();
-    let own = load(row, column);
-    var place = 0u;
-    let reach = max(column, columns() - 1u - column);
-    for (var gap = 1u; gap <= reach; gap++) {
-        if (gap <= column) { place += u32(!precedes(own, load(row, column - gap))); }
-        if (column + gap < columns()) { place += u32(precedes(load(row, column + gap), own)); }
+    var place = column % run;
+    if (row >= rows() || place >= wanted()) { return; }
+    let position = position_at(row, column, !to_output);
+    let own = load(row, position);
+    let own_start = column - place;
+    let first = column - column % (run * RUNS);
+    for (var start = first; start < min(first + run * RUNS, columns()); start += run) {
+        var low = 0u;
+        var high = select(min(min(run, wanted()), columns() - start), 0u, start == own_start);
+        while (low < high) {
+            let middle = (low + high) / 2u;
+            let other = load(row, position_at(row, start + middle, !to_output));
+            if (select(precedes(other, own), !precedes(own, other), start < own_start)) {
+                low = middle + 1u;
+            } else {
+                high = middle;
+            }
+        }
+        place += low;
         if (place >= wanted()) { return; }
     }
-    store(row, place, i32(column));
+    if (to_output) { store(row, first + place, i32(position)); } else { put_spare(row * columns() + first + place, position); }
 }

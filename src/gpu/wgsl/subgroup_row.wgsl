@@ -4,7 +4,10 @@ var<workgroup> shared_f32: array<f32, TEAM>;
 
 fn subgroup_add(a: f32) -> f32 { return subgroupAdd(a); }
 
-fn subgroup_max(a: f32) -> f32 { return select(subgroupMax(a), nan(), subgroupAny(real_is_nan(a))); }
+fn subgroup_max(a: f32) -> f32 {
+    let largest = bitcast<f32>(subgroupMax(magnitude_bits(a)));
+    return select(subgroupMax(a), largest, real_is_nan(largest));
+}
 
 @compute @workgroup_size(TEAM)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) member: u32,

@@ -17,7 +17,9 @@ dn_gpu *relay_open(dn_heap *heap, int seed, dn_error *error) {
     assert_int_equal(sscanf(device, "%d %d %d %*d %d", &bytes, &count, &subgroups, &draws), 4);
     static const int BUSY_THREADS[] = {1 << 16, 1 << 2, 1 << 12, 1 << 5, 1 << 8};
     dn_gpu_limits limits = {bytes, count, subgroups && seed % 2, BUSY_THREADS[seed % DN_COUNT(BUSY_THREADS)],
-                            draws};
+                            draws, .group_threads = seed % 7 < 2 ? 128 : 256,
+                            // So little that even these graphs' dispatches are cut into ranges.
+                            .submit_work = seed % 3 ? 0 : 1 << 14};
     return dn_gpu_create(heap, limits, error);
 }
 

@@ -2,7 +2,10 @@
 import { errorChecks } from '../../api/errors.mjs';
 import { operatorChecks } from '../../api/operators.mjs';
 import { runningChecks } from '../../api/running.mjs';
+import { driverChecks } from './drivers.mjs';
 import { failureChecks } from './failures.mjs';
+import { feedChecks } from './feeds.mjs';
+import { longRunChecks } from './long-runs.mjs';
 import { profilingChecks } from './profiling.mjs';
 import { expectQuotients } from './quotients.mjs';
 import { replayChecks } from './replay.mjs';
@@ -22,8 +25,11 @@ const commonChecks = Object.entries({ ...runningChecks, ...errorChecks, ...opera
 export const checks = {
   ...Object.fromEntries(commonChecks),
   ...tensorChecks,
+  ...feedChecks,
   ...replayChecks,
+  ...longRunChecks,
   ...failureChecks,
+  ...driverChecks,
   ...profilingChecks,
   'divides extreme and negative numbers': (rig) => expectQuotients(rig.open),
 };

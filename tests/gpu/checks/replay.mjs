@@ -22,7 +22,7 @@ export const LAYERS = model({
 const firstOutput = async (session, feeds) => Object.values(await session.run(feeds))[0].data;
 
 /** Runs on both, and expects the GPU to have done all the work. */
-async function expectAsOnCpu(rig, { InferenceSession }, bytes, feeds) {
+export async function expectAsOnCpu(rig, { InferenceSession }, bytes, feeds) {
   const [gpu, cpu] = [await rig.open(bytes), await InferenceSession.create(bytes)];
   expectClose(await firstOutput(gpu, feeds), await firstOutput(cpu, feeds));
   expectEqual(devicesOf(gpu), ['gpu']);

@@ -1,0 +1,123 @@
+#include "gpu/submits.h"
+
+#include <math.h>
+
+#include "gpu/queue.h"
+
+// These are estimates for a slow phone, of 10 billion multiply-adds and 5 GB a second, and two microseconds
+// for a load that misses the cache. So a submit takes it about a quarter of a second.
+enum { LOAD_WORK = 8, INSTRUCTION_WORK = 4, COMPARISON_WORK = 16, PHONE_THREADS = 1 << 14 };
+enum { WORK_A_THREAD = 1 << 17, SUBMIT_LATENCY = 1 << 17, DISPATCH_LATENCY = 16 };
+
+// What a workgroup does in the time of one such load.
+enum { GROUP_WORK_A_LOAD = 2048 };
+
+// A timed GPU gets submits this long. The margin is for kernels that are slower than those that were timed.
+enum { SUBMIT_MILLISECONDS = 50 };
+
+int64_t dn_first_submit_work(const dn_gpu_limits *limits) {
+    int64_t work = (int64_t)DN_MOST(limits->busy_threads, PHONE_THREADS) * WORK_A_THREAD;
+    return limits->draws ? work / 2 : work; // fragments cannot share their loads
+}
+
+static double size_of(const dn_shape *shape, int axis) {
+    return (double)dn_dim_now(shape->dims[axis < 0 ? shape->rank + axis : axis]);
+}
+
+static double count_of(const dn_shape *shape) {
+    double count = 1;
+    for (int axis = 0; axis < shape->rank; axis++) count *= size_of(shape, axis);
+    return count;
+}
+
+// That one output of a window meets.
+static double taps_of(const dn_window *w) {
+    double taps = 1;
+    for (int i = 0; i < w->rank; i++)
+        taps *= w->transposed && w->dilation[i] == 1 ? ceil((double)w->size[i] / w->stride[i]) : w->size[i];
+    return taps;
+}
+
+// For one element of the kernel's space, without the instructions. Channels are read four at a time.
+static double inner_work(const dn_kernel *kernel, const dn_gpu_limits *limits) {
+    const dn_view *in = kernel->inputs;
+    const dn_window *window = &kernel->window;
+    switch (kernel->kind) {
+    case DN_KERNEL_MATMUL: return size_of(&in[0].shape, -1);
+    case DN_KERNEL_CONV: return taps_of(window) * DN_MOST(size_of(&in[1].shape, 2), 4);
+    case DN_KERNEL_POOL: return taps_of(window) * 4;
+    case DN_KERNEL_CORRELATE: return taps_of(window) * DN_MOST(size_of(&kernel->output.shape, -1), 4);
+    case DN_KERNEL_ATTENTION: return 2 * (size_of(&in[0].shape, -1) + size_of(&in[2].shape, -1));
+    case DN_KERNEL_SCAN: return LOAD_WORK * (limits->draws ? size_of(&kernel->space, kernel->axis) : 2);
+    case DN_KERNEL_SORT: {
+        int bisections = 64 - __builtin_clzll((uint64_t)dn_dim_now(kernel->wanted) | 1);
+        return DN_MERGED_RUNS * COMPARISON_WORK * bisections;
+    }
+    default: return 0;
+    }
+}
+
+static double updates_a_pass(const dn_kernel *scatter) {
+    return DN_LEAST(size_of(&scatter->inputs[1].shape, scatter->axis), DN_UPDATES_A_PASS);
+}
+
+double dn_estimate_work(const dn_kernel *kernel, const dn_gpu_limits *limits) {
+    if (kernel->kind == DN_KERNEL_SCATTER) {
+        const dn_shape *updates = &kernel->inputs[1].shape;
+        double rows = count_of(updates) / size_of(updates, kernel->axis);
+        return rows * updates_a_pass(kernel) * 4 * COMPARISON_WORK;
+    }
+    double each = LOAD_WORK * (kernel->operands.count + 1) + INSTRUCTION_WORK * kernel->instructions.count;
+    double work = count_of(&kernel->space) * (each + inner_work(kernel, limits));
+    for (int i = 0; i < kernel->input_count; i++) work += LOAD_WORK * count_of(&kernel->inputs[i].shape);
+    return work;
+}
+
+double dn_copy_work(size_t bytes) {
+    return 2.0 * LOAD_WORK * (double)bytes / sizeof(float);
+}
+
+static int count_passes(const dn_kernel *kernel) {
+    int axis = kernel->axis, passes = 1;
+    if (kernel->kind == DN_KERNEL_SCATTER)
+        return (int)ceil(size_of(&kernel->inputs[1].shape, axis) / DN_UPDATES_A_PASS);
+    if (kernel->kind == DN_KERNEL_SORT)
+        for (int64_t run = DN_MERGED_RUNS; run < dn_dim_now(kernel->space.dims[axis]); run *= DN_MERGED_RUNS)
+            passes++;
+    return passes;
+}
+
+void dn_schedule_step(const dn_gpu *gpu, dn_step *step) {
+    const dn_kernel *kernel = step->kernel;
+    double work = dn_estimate_work(kernel, &gpu->limits);
+    int64_t groups = DN_MOST(dn_dim_now(step->groups), 1), range = groups;
+    if (step->takes_ranges && work > gpu->submit_work) {
+        range = (int64_t)ceil((double)groups / ceil(work / gpu->submit_work));
+        // A grid is a rectangle, and must not reach into the next range.
+        if (range > DN_GRID_WIDTH) range -= range % DN_GRID_WIDTH;
+    }
+    double group_work = work / (double)groups,
+           latency = gpu->limits.draws ? 0 : group_work / GROUP_WORK_A_LOAD;
+    if (kernel->kind == DN_KERNEL_SCATTER) latency = updates_a_pass(kernel);
+    step->schedule = (dn_step_schedule){.passes = count_passes(kernel),
+                                        .groups = groups,
+                                        .range = range,
+                                        .group_work = group_work,
+                                        .latency = latency};
+}
+
+void dn_make_room(dn_gpu *gpu, double work, double latency, dn_error *error) {
+    double share = work / gpu->submit_work + (latency + DISPATCH_LATENCY) / SUBMIT_LATENCY;
+    if (gpu->submit_share > 0 && gpu->submit_share + share > 1) {
+        DN_ENQUEUE(gpu, error, DN_SUBMIT);
+        gpu->submit_share = 0;
+    }
+    gpu->submit_share += share;
+    gpu->list_work += work;
+}
+
+// The time includes the host's, so the GPU is at least this fast.
+void dn_gpu_timed(dn_gpu *gpu, double milliseconds) {
+    double speed = gpu->list_work / (milliseconds + 1); // a browser may round its clock to a millisecond
+    gpu->submit_work = DN_MOST(gpu->submit_work, speed * SUBMIT_MILLISECONDS);
+}

@@ -1,0 +1,29 @@
+// Cuts a list of commands into submits that each end long before a driver's watchdog, which on phones and on
+// AMD's Linux driver resets the GPU after about two seconds.
+//
+// A dispatch has two costs. Its work, in multiply-adds or their like, is spread over the whole GPU, so how
+// much of it fits in a submit is learnt from the GPU's speed. Its latency, in loads that one thread makes one
+// after another, is much the same on every GPU.
+#ifndef DN_GPU_SUBMITS_H
+#define DN_GPU_SUBMITS_H
+
+#include "gpu/step.h"
+
+// As in sort.wgsl and scatter.wgsl.
+enum { DN_MERGED_RUNS = 16, DN_UPDATES_A_PASS = 4096 };
+
+// The work of a submit until the GPU has been timed.
+int64_t dn_first_submit_work(const dn_gpu_limits *limits);
+
+// The work of one pass of a kernel, at the present sizes.
+double dn_estimate_work(const dn_kernel *kernel, const dn_gpu_limits *limits);
+
+double dn_copy_work(size_t bytes);
+
+// Sets the step's `schedule` for the present sizes.
+void dn_schedule_step(const dn_gpu *gpu, dn_step *step);
+
+// Precedes each dispatch or draw, and ends the submit first if that has no room for it.
+void dn_make_room(dn_gpu *gpu, double work, double latency, dn_error *error);
+
+#endif
