@@ -20,6 +20,9 @@ interface Flags extends ModelFlags, ClassifierFlags {
   serviceWorker: boolean;
 }
 
+/** The least that a well-known host allows a file: Cloudflare Pages. */
+const MOST_FILE_BYTES = 25 << 20;
+
 /** The relative L2 error, and the largest in one element. Both are infinite where the shapes differ. */
 function errorOf(actual: Tensor, expected: Tensor): { relative: number; largest: number } {
   if (String(actual.dims) !== String(expected.dims)) return { relative: Infinity, largest: Infinity };
@@ -58,8 +61,8 @@ async function build(place: string, flags: Flags, progress: Progress) {
   compiler.survey(sample.feeds);
   progress('writing the weights', 0.4);
   const shards = new Map<string, Uint8Array>();
-  const graph = compiler.write(flags.weights, (shard) => {
-    const file = keep('weights', shard, '.bin');
+  const graph = compiler.write(flags.weights, (stem, shard) => {
+    const file = keep(stem, shard, '.bin');
     shards.set(file, shard);
     return file;
   });
@@ -103,6 +106,10 @@ async function build(place: string, flags: Flags, progress: Progress) {
 
 export async function compile(place: string, flags: Flags): Promise<void> {
   const { placement, ...site } = await withProgress((progress) => build(place, flags, progress));
+  if (site.graph.bytes > MOST_FILE_BYTES) {
+    const cause = 'since its subgraphs, functions or sparse tensors hold weights';
+    console.error(`dunlin: ${site.graph.file} has over 25 MiB, ${cause}. Some hosts refuse such a file.`);
+  }
   const size = ({ bytes, nodes }: typeof site.before): string => `${formatBytes(bytes)} in ${nodes} nodes`;
   const errors = site.errors.map(({ name, relative, largest }) => [
     name,

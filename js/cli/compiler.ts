@@ -17,7 +17,7 @@ import { readTensor, writeTensor } from '../wasm/tensors.js';
 export const WEIGHT_FORMATS = ['float32', 'float16', 'int8', 'int4'] as const;
 export type WeightFormat = (typeof WEIGHT_FORMATS)[number];
 
-/** Small enough to repeat cheaply after a dropped connection, and far below what hosts allow a file. */
+/** Small enough to repeat cheaply after a dropped connection. One tensor's file may have three times this. */
 const SHARD_BYTES = 8 << 20;
 
 /** What every device of each kind has. */
@@ -190,12 +190,14 @@ export class Compiler {
     }
   }
 
-  /** Gives the .onnx file. `keep` takes each shard of its external data, and names it. */
-  write(format: WeightFormat, keep: (shard: Uint8Array) => string): Uint8Array {
+  /** Gives the .onnx file. `keep` takes each shard of its external data, and names it with the stem first. */
+  write(format: WeightFormat, keep: (stem: string, shard: Uint8Array) => string): Uint8Array {
     const { core, compiler } = this;
     const length = core.checked(core.c.dn_arrange(compiler, WEIGHT_FORMATS.indexOf(format), SHARD_BYTES));
+    // Files are read in the order of their names, which must be that of a split tensor's parts.
+    const stemOf = (shard: number): string => `weights-${String(shard).padStart(3, '0')}`;
     const names = Uint32Array.from({ length }, (_, i) =>
-      core.text(keep(core.takeFile(core.c.dn_write_shard(compiler, i)))),
+      core.text(keep(stemOf(i), core.takeFile(core.c.dn_write_shard(compiler, i)))),
     );
     return core.takeFile(core.c.dn_write_graph(compiler, core.copyIn(names)));
   }

@@ -4,10 +4,6 @@
 
 #include "compile/compiler.h"
 #include "compile/fields.h"
-#include "onnx/parse.h"
-
-// Smaller tensors stay in the .onnx file, where tools that infer shapes look for them.
-enum { LEAST_EXTERNAL_BYTES = 1024, SHARD_ALIGNMENT = 16 };
 
 static bool has_name(const void *member, const void *key) {
     const char *name = ((const dn_slot *)member)->name;
@@ -102,10 +98,6 @@ static void find_needed(dn_compiler *c, dn_message graph) {
     }
 }
 
-void dn_store(dn_compiler *c, const char *name, dn_tensor *tensor) {
-    if (!tensor || !dn_push(&c->arena, &c->stored, (dn_stored){name, tensor, -1})) dn_tensor_release(tensor);
-}
-
 static void store_values(dn_compiler *c, dn_weight_format format) {
     const dn_onnx_model *onnx = &c->model->onnx;
     for (int i = 0; i < onnx->slots.count && !dn_failed(c->arena.error); i++) {
@@ -113,25 +105,10 @@ static void store_values(dn_compiler *c, dn_weight_format format) {
         dn_tensor *tensor = finding->is_folded ? finding->constant : onnx->slots.items[i].initializer;
         if (!tensor || !finding->is_needed) continue;
         if (!finding->is_folded && !dn_onnx_can_replace(onnx, tensor)) continue; // sparse, and copied so
-        finding->is_shrunk = dn_shrink(c, i, tensor, format);
-        if (!finding->is_shrunk) dn_store(c, onnx->slots.items[i].name, dn_tensor_retain(tensor));
+        bool is_shrunk = dn_shrink(c, i, tensor, format);
+        if (!is_shrunk) dn_store(c, onnx->slots.items[i].name, dn_tensor_retain(tensor));
+        finding->is_encoded = is_shrunk || dn_is_split(c, tensor);
     }
-}
-
-// A tensor cannot span files, so one that is larger than a shard has its own.
-static int choose_shards(dn_compiler *c, int64_t shard_bytes) {
-    int count = 0;
-    int64_t filled = 0;
-    for (int i = 0; i < c->stored.count; i++) {
-        dn_stored *stored = &c->stored.items[i];
-        int64_t bytes = (int64_t)dn_round_up(dn_packed_bytes(stored->tensor), SHARD_ALIGNMENT);
-        if (bytes < LEAST_EXTERNAL_BYTES) continue;
-        if (!count || filled + bytes > shard_bytes) count++, filled = 0;
-        stored->shard = count - 1;
-        stored->offset = filled;
-        filled += bytes;
-    }
-    return count;
 }
 
 int dn_arrange(dn_compiler *c, dn_weight_format format, int32_t shard_bytes) {
@@ -139,10 +116,11 @@ int dn_arrange(dn_compiler *c, dn_weight_format format, int32_t shard_bytes) {
     dn_message file = {outline->data, outline->data + outline->size, c->arena.error}, graph = {0};
     DN_FOR_FIELDS (f, file)
         if (f.number == MODEL_GRAPH && f.wire == DN_DELIMITED) graph = f.bytes;
+    c->shard_bytes = (size_t)shard_bytes;
     index_names(c);
     choose_prefix(c);
     if (dn_failed(c->arena.error)) return 0;
     find_needed(c, graph);
     store_values(c, format);
-    return choose_shards(c, shard_bytes);
+    return dn_choose_shards(c);
 }

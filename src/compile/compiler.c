@@ -35,7 +35,7 @@ void dn_compiler_release(dn_compiler *c) {
     if (!c) return;
     for (int i = 0; c->findings && i < c->model->onnx.slots.count; i++)
         dn_tensor_release(c->findings[i].constant);
-    for (int i = 0; i < c->stored.count; i++) dn_tensor_release(c->stored.items[i].tensor);
+    for (int i = 0; i < c->stored.count; i++) dn_tensor_release(c->stored.items[i].part.tensor);
     dn_arena_free(&c->arena);
     dn_model_release(c->model);
     dn_free(c);

@@ -17,16 +17,24 @@ typedef struct dn_finding {
     int64_t source_bytes; // of the stored values that nothing else would need
 
     dn_message node; // in the outline, the node of the main graph that gives it
-    bool is_folded, is_needed, is_shrunk;
+    bool is_folded, is_needed;
+    bool is_encoded; // shrunk or split, so that nodes give it in the new file
 } dn_finding;
 
 // An initializer of the new file.
 typedef struct dn_stored {
     const char *name;
-    dn_tensor *tensor;
-    int shard; // -1 if it lies in the .onnx file
+    dn_tensor_part part;
+    bool is_split; // the part is a vector, cut from a larger tensor
+    int shard;     // -1 if it lies in the .onnx file
     int64_t offset;
 } dn_stored;
+
+// The Concat and Reshape that put a tensor together. Its shape is stored after its parts.
+typedef struct dn_split_tensor {
+    const char *flat, *output;
+    int first_part, part_count; // among the stored
+} dn_split_tensor;
 
 // A node that helps to restore a weight. It has at most one attribute, an integer.
 typedef struct dn_decoder {
@@ -45,7 +53,9 @@ typedef struct dn_compiler {
     const char *prefix; // of new names; no name of the model starts with it
     const char *nibble_table;
     int64_t marked_bytes;
+    size_t shard_bytes;
     DN_LIST(dn_stored) stored;
+    DN_LIST(dn_split_tensor) joins;
     DN_LIST(dn_decoder) decoders;
 } dn_compiler;
 
@@ -68,9 +78,10 @@ const char *dn_describe_nodes(dn_compiler *c);
 void dn_plan_for(dn_compiler *c, dn_session *session, dn_tensor *const *inputs);
 
 // Chooses what is folded, dropped and shrunk, and the shard of each weight. Gives the number of shards.
+// `shard_bytes` is a multiple of 16, and no shard has more than three times that.
 int dn_arrange(dn_compiler *c, dn_weight_format format, int32_t shard_bytes);
 
-// Each gives a file as a new uint8 vector, or NULL.
+// Each gives a file as a new uint8 vector, or NULL. The names must sort as the shards are numbered.
 dn_tensor *dn_write_shard(const dn_compiler *c, int shard);
 dn_tensor *dn_write_graph(const dn_compiler *c, const char *const *shard_names);
 
@@ -81,6 +92,11 @@ bool dn_keeps_node(const dn_compiler *c, dn_message node);
 
 // Adds an initializer. It takes over the reference, which may be NULL after a failure.
 void dn_store(dn_compiler *c, const char *name, dn_tensor *tensor);
+
+bool dn_is_split(const dn_compiler *c, const dn_tensor *tensor);
+
+// Splits what is too large for a file, gives each initializer its place, and counts the shards.
+int dn_choose_shards(dn_compiler *c);
 
 // Stores a weight in a smaller form, with the nodes that restore it. False if it is better left alone.
 bool dn_shrink(dn_compiler *c, int slot, dn_tensor *weight, dn_weight_format format);

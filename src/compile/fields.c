@@ -49,7 +49,7 @@ void dn_put_tensor_header(dn_writer *w, const char *name, const dn_tensor *tenso
 void dn_put_tensor(dn_writer *w, const char *name, dn_tensor *tensor) {
     dn_put_tensor_header(w, name, tensor);
     dn_put_head(w, TENSOR_RAW, DN_DELIMITED, dn_packed_bytes(tensor));
-    dn_put_elements(w, tensor);
+    dn_put_elements(w, dn_all_of(tensor));
 }
 
 dn_tensor *dn_read_tensor_file(const dn_tensor *file, dn_error *error) {

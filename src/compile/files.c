@@ -20,7 +20,7 @@ static void put_shard(dn_writer *w, const void *subject) {
         const dn_stored *stored = &s->c->stored.items[i];
         if (stored->shard != s->number) continue;
         while (w->size < stored->offset) dn_put(w, &(uint8_t){0}, 1);
-        dn_put_elements(w, stored->tensor);
+        dn_put_elements(w, stored->part);
     }
 }
 
@@ -40,15 +40,25 @@ static void put_place(dn_writer *w, const char *key, const char *value) {
     dn_enclose(w, TENSOR_EXTERNAL, start);
 }
 
+static void put_part_header(dn_writer *w, const dn_stored *stored) {
+    const dn_tensor *whole = stored->part.tensor;
+    int64_t bits = dn_type_bits(whole->type), before = (int64_t)stored->part.start * 8 / bits;
+    int64_t count = DN_LEAST((int64_t)stored->part.bytes * 8 / bits, (int64_t)whole->count - before);
+    dn_put_tensor_header(w, stored->name, &(dn_tensor){.type = whole->type, .rank = 1, .dims = {count}});
+}
+
 static void put_initializer(dn_writer *w, const dn_stored *stored, const char *const *shard_names) {
     int64_t start = w->size;
     if (stored->shard < 0) {
-        dn_put_tensor(w, stored->name, stored->tensor);
+        dn_put_tensor(w, stored->name, stored->part.tensor);
     } else {
         char offset[24], length[24];
         dn_format(offset, sizeof offset, "%lld", (long long)stored->offset);
-        dn_format(length, sizeof length, "%zu", dn_packed_bytes(stored->tensor));
-        dn_put_tensor_header(w, stored->name, stored->tensor);
+        dn_format(length, sizeof length, "%zu", stored->part.bytes);
+        if (stored->is_split)
+            put_part_header(w, stored);
+        else
+            dn_put_tensor_header(w, stored->name, stored->part.tensor);
         put_place(w, "location", shard_names[stored->shard]);
         put_place(w, "offset", offset);
         put_place(w, "length", length);
@@ -57,26 +67,42 @@ static void put_initializer(dn_writer *w, const dn_stored *stored, const char *c
     dn_enclose(w, GRAPH_INITIALIZER, start);
 }
 
+static void put_marked_name(dn_writer *w, const char *mark, const char *name) {
+    int64_t start = w->size;
+    dn_put(w, mark, strlen(mark));
+    dn_put(w, name, strlen(name));
+    dn_enclose(w, NODE_NAME, start);
+}
+
+static void put_attribute(dn_writer *w, const char *name, int value) {
+    int64_t start = w->size;
+    dn_put_string(w, ATTRIBUTE_NAME, name);
+    dn_put_integer(w, ATTRIBUTE_INT, value);
+    dn_put_integer(w, ATTRIBUTE_TYPE, INT_ATTRIBUTE);
+    dn_enclose(w, NODE_ATTRIBUTE, start);
+}
+
 static void put_decoder(dn_writer *w, const dn_decoder *node) {
     int64_t start = w->size;
     for (int i = 0; i < DN_COUNT(node->inputs) && node->inputs[i]; i++)
         dn_put_string(w, NODE_INPUT, node->inputs[i]);
     dn_put_string(w, NODE_OUTPUT, node->output);
-    if (node->is_marked) {
-        int64_t name = w->size;
-        dn_put(w, DN_RESTORE_MARK, strlen(DN_RESTORE_MARK));
-        dn_put(w, node->output, strlen(node->output));
-        dn_enclose(w, NODE_NAME, name);
-    }
+    if (node->is_marked) put_marked_name(w, DN_RESTORE_MARK, node->output);
     dn_put_string(w, NODE_OPERATOR, node->operator_name);
-    if (node->attribute) {
-        int64_t attribute = w->size;
-        dn_put_string(w, ATTRIBUTE_NAME, node->attribute);
-        dn_put_integer(w, ATTRIBUTE_INT, node->value);
-        dn_put_integer(w, ATTRIBUTE_TYPE, INT_ATTRIBUTE);
-        dn_enclose(w, NODE_ATTRIBUTE, attribute);
-    }
+    if (node->attribute) put_attribute(w, node->attribute, node->value);
     dn_enclose(w, GRAPH_NODE, start);
+}
+
+static void put_join(dn_writer *w, const dn_compiler *c, const dn_split_tensor *join) {
+    const dn_stored *parts = c->stored.items + join->first_part;
+    int64_t start = w->size;
+    for (int i = 0; i < join->part_count; i++) dn_put_string(w, NODE_INPUT, parts[i].name);
+    dn_put_string(w, NODE_OUTPUT, join->flat);
+    put_marked_name(w, DN_JOIN_MARK, join->output);
+    dn_put_string(w, NODE_OPERATOR, "Concat");
+    put_attribute(w, "axis", 0);
+    dn_enclose(w, GRAPH_NODE, start);
+    put_decoder(w, &(dn_decoder){"Reshape", {join->flat, parts[join->part_count].name}, join->output});
 }
 
 static void copy_field(dn_writer *w, dn_message_kind outer, dn_field field) {
@@ -120,6 +146,7 @@ static void put_graph(dn_writer *w, const graph_file *file, dn_message original)
     const dn_compiler *c = file->c;
     const dn_onnx_graph *graph = c->model->onnx.graph;
     int64_t start = w->size;
+    for (int i = 0; i < c->joins.count; i++) put_join(w, c, &c->joins.items[i]);
     for (int i = 0; i < c->decoders.count; i++) put_decoder(w, &c->decoders.items[i]);
     DN_FOR_FIELDS (f, original) {
         if (f.number == GRAPH_NODE && dn_keeps_node(c, f.bytes)) copy_node(w, f.bytes);
@@ -128,7 +155,7 @@ static void put_graph(dn_writer *w, const graph_file *file, dn_message original)
     }
     for (int i = 0; i < c->stored.count; i++) put_initializer(w, &c->stored.items[i], file->shard_names);
     for (int i = 0; i < graph->inputs.count; i++)
-        if (!c->findings[graph->input_slots.items[i]].is_shrunk)
+        if (!c->findings[graph->input_slots.items[i]].is_encoded)
             put_port(w, GRAPH_INPUT, &graph->inputs.items[i]);
     for (int i = 0; i < graph->outputs.count; i++) put_port(w, GRAPH_OUTPUT, &graph->outputs.items[i]);
     dn_enclose(w, MODEL_GRAPH, start);

@@ -51,7 +51,7 @@ const char *dn_external_next_file(dn_external_reader *reader) {
 }
 
 static int64_t end_of(const dn_external *e) {
-    return e->offset + (int64_t)dn_packed_bytes(e->tensor);
+    return e->offset + (int64_t)e->part.bytes;
 }
 
 static bool find_room(const dn_depot *depot, dn_tensor *tensor, dn_error *error) {
@@ -68,7 +68,7 @@ bool dn_external_write(dn_external_reader *reader, const uint8_t *bytes, size_t 
     const dn_external *all = reader->model->externals.items;
     int64_t start = reader->position, end = start + (int64_t)size;
     for (const dn_external *e = all + reader->next; e < all + reader->end && e->offset <= end; e++) {
-        dn_tensor *tensor = e->tensor;
+        dn_tensor *tensor = e->part.tensor;
         if (!find_room(&reader->depot, tensor, error)) return false;
         int64_t from = DN_MOST(start, e->offset), to = DN_LEAST(end, end_of(e));
         if (from >= to) continue;
@@ -77,8 +77,10 @@ bool dn_external_write(dn_external_reader *reader, const uint8_t *bytes, size_t 
                                  bytes + (from - start), (size_t)(to - from));
             continue;
         }
-        memcpy((uint8_t *)tensor->data + (from - e->offset), bytes + (from - start), (size_t)(to - from));
-        if (to == end_of(e)) dn_unpack_elements(tensor);
+        memcpy((uint8_t *)tensor->data + e->part.start + (from - e->offset), bytes + (from - start),
+               (size_t)(to - from));
+        bool is_last_part = e->part.start + e->part.bytes == dn_packed_bytes(tensor);
+        if (to == end_of(e) && is_last_part) dn_unpack_elements(tensor);
     }
     while (reader->next < reader->end && end_of(&all[reader->next]) <= end) reader->next++;
     reader->position = end;

@@ -79,16 +79,22 @@ typedef struct dn_function {
     dn_onnx_graph body; // nodes only
 } dn_function;
 
-// A tensor whose elements lie in another file.
-typedef struct dn_external {
+// A range of a tensor's bytes, as a file packs them. It is all of them, unless parts have been joined.
+typedef struct dn_tensor_part {
     dn_tensor *tensor;
+    size_t start, bytes;
+} dn_tensor_part;
+
+// Elements that lie in another file.
+typedef struct dn_external {
+    dn_tensor_part part;
     const char *name, *file;
     int64_t offset;
 } dn_external;
 
 typedef struct dn_tensor_place {
     const uint8_t *message; // in the outline
-    dn_tensor *tensor;
+    dn_tensor_part part;
 } dn_tensor_place;
 
 typedef struct dn_onnx_model {
@@ -109,6 +115,10 @@ typedef struct dn_onnx_model {
     DN_LIST(dn_onnx_node *) nodes; // of every graph
     int linked_count;              // those and the calls of functions
 } dn_onnx_model;
+
+// Before linking: makes one initializer of the parts of a Concat whose name starts with this mark.
+#define DN_JOIN_MARK "dunlin.join/"
+bool dn_onnx_join_parts(dn_onnx_model *model);
 
 // Resolves names to slots, inlines local functions and sorts the nodes.
 bool dn_onnx_link(dn_onnx_model *model);

@@ -28,4 +28,8 @@ dn_initializer dn_parse_sparse_tensor(dn_parser *p, dn_message message);
 size_t dn_packed_bytes(const dn_tensor *tensor);
 void dn_unpack_elements(dn_tensor *tensor);
 
+static inline dn_tensor_part dn_all_of(dn_tensor *tensor) {
+    return (dn_tensor_part){tensor, 0, dn_packed_bytes(tensor)};
+}
+
 #endif

@@ -150,10 +150,10 @@ dn_initializer dn_parse_tensor(dn_parser *p, dn_message message) {
         dn_fail(p->arena->error, DN_UNSUPPORTED, "its type, %s, is not supported",
                 dn_onnx_type_name((int64_t)h.type));
     dn_tensor *tensor = new_shell(p, (dn_type)h.type, h.rank, h.dims);
-    if (tensor) (void)dn_push(p->arena, &p->model->places, (dn_tensor_place){message.at, tensor});
+    if (tensor) (void)dn_push(p->arena, &p->model->places, (dn_tensor_place){message.at, dn_all_of(tensor)});
     if (tensor && h.is_external) {
         if (h.length) check_size(p, tensor, h.length);
-        h.external.tensor = tensor;
+        h.external.part = dn_all_of(tensor);
         h.external.name = h.name;
         (void)dn_push(p->arena, &p->model->externals, h.external);
     } else if (tensor) {

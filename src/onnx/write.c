@@ -25,44 +25,45 @@ void dn_put_head(dn_writer *w, uint32_t number, dn_wire wire, size_t size) {
     if (wire == DN_DELIMITED) dn_put_varint(w, size);
 }
 
-static void pack_elements(uint8_t *to, const dn_tensor *tensor) {
-    size_t bits = (size_t)dn_type_bits(tensor->type), per_byte = 8 / bits;
+static void pack_elements(uint8_t *to, dn_tensor_part part) {
+    const uint8_t *elements = part.tensor->data;
+    size_t bits = (size_t)dn_type_bits(part.tensor->type), per_byte = 8 / bits;
     if (bits >= 8) {
-        memcpy(to, tensor->data, dn_tensor_bytes(tensor));
+        memcpy(to, elements + part.start, part.bytes);
         return;
     }
-    memset(to, 0, dn_packed_bytes(tensor));
-    for (size_t i = 0; i < tensor->count; i++)
-        to[i / per_byte] |=
-            (uint8_t)((((const uint8_t *)tensor->data)[i] & ((1U << bits) - 1)) << i % per_byte * bits);
+    memset(to, 0, part.bytes);
+    size_t first = part.start * per_byte, count = DN_LEAST(part.bytes * per_byte, part.tensor->count - first);
+    for (size_t i = 0; i < count; i++)
+        to[i / per_byte] |= (uint8_t)((elements[first + i] & ((1U << bits) - 1)) << i % per_byte * bits);
 }
 
-void dn_put_elements(dn_writer *w, dn_tensor *original) {
-    dn_tensor *tensor = w->out ? w->substitute(w->context, original, w->error) : NULL;
+void dn_put_elements(dn_writer *w, dn_tensor_part original) {
+    dn_tensor *tensor = w->out ? w->substitute(w->context, original.tensor, w->error) : NULL;
     if (tensor && dn_tensor_hold_data(tensor, w->error)) {
-        pack_elements(w->out + w->size, tensor);
+        pack_elements(w->out + w->size, (dn_tensor_part){tensor, original.start, original.bytes});
         dn_tensor_let_go_data(tensor);
     }
     dn_tensor_release(tensor);
-    w->size += (int64_t)dn_packed_bytes(original);
+    w->size += (int64_t)original.bytes;
 }
 
 // The places were noted in the order of the file. NULL for a message that the parser passed over.
-static dn_tensor *tensor_at(const dn_onnx_model *model, const uint8_t *message) {
+static const dn_tensor_part *part_at(const dn_onnx_model *model, const uint8_t *message) {
     int low = 0, high = model->places.count;
     while (low < high) {
         int middle = (low + high) / 2;
         const dn_tensor_place *place = &model->places.items[middle];
-        if (place->message == message) return place->tensor;
+        if (place->message == message) return &place->part;
         *(place->message < message ? &low : &high) = middle + (place->message < message);
     }
     return NULL;
 }
 
 void dn_put_message(dn_writer *w, dn_message_kind kind, dn_message message) {
-    dn_tensor *tensor = kind == DN_TENSOR_MESSAGE ? tensor_at(w->model, message.at) : NULL;
+    const dn_tensor_part *part = kind == DN_TENSOR_MESSAGE ? part_at(w->model, message.at) : NULL;
     DN_FOR_FIELDS (f, message) {
-        if (tensor && (f.number == DN_PAYLOAD_FIELD || (f.number < 32 && ELEMENT_FIELDS >> f.number & 1)))
+        if (part && (f.number == DN_PAYLOAD_FIELD || (f.number < 32 && ELEMENT_FIELDS >> f.number & 1)))
             continue;
         dn_message_kind inner = f.wire == DN_DELIMITED ? dn_inner_message(kind, f.number) : DN_OTHER_MESSAGE;
         if (inner == DN_OTHER_MESSAGE) {
@@ -78,8 +79,8 @@ void dn_put_message(dn_writer *w, dn_message_kind kind, dn_message message) {
         else
             w->size += measure.size;
     }
-    if (tensor) dn_put_head(w, RAW_DATA, DN_DELIMITED, dn_packed_bytes(tensor));
-    if (tensor) dn_put_elements(w, tensor);
+    if (part) dn_put_head(w, RAW_DATA, DN_DELIMITED, part->bytes);
+    if (part) dn_put_elements(w, *part);
 }
 
 dn_tensor *dn_write_file(dn_writer w, dn_content *put_content, const void *subject) {
@@ -110,6 +111,6 @@ dn_tensor *dn_onnx_write(const dn_onnx_model *model, dn_substitute *substitute, 
 
 bool dn_onnx_can_replace(const dn_onnx_model *model, const dn_tensor *tensor) {
     for (int i = 0; i < model->places.count; i++)
-        if (model->places.items[i].tensor == tensor) return true;
+        if (model->places.items[i].part.tensor == tensor) return true;
     return false;
 }

@@ -34,7 +34,7 @@ dn_tensor *dn_write_file(dn_writer w, dn_content *put_content, const void *subje
 void dn_put(dn_writer *w, const void *bytes, size_t size);
 void dn_put_varint(dn_writer *w, uint64_t value);
 void dn_put_head(dn_writer *w, uint32_t number, dn_wire wire, size_t size);
-void dn_put_elements(dn_writer *w, dn_tensor *original);
+void dn_put_elements(dn_writer *w, dn_tensor_part original);
 
 // Copies a message of the outline, with the elements of the tensors in it.
 void dn_put_message(dn_writer *w, dn_message_kind kind, dn_message message);

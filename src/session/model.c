@@ -68,7 +68,8 @@ static void end_model_file(dn_loader *loader, dn_error *error) {
     onnx->outline = loader->stream.outline;
     loader->stream.outline = (dn_bytes){0};
     dn_stream_free(&loader->stream);
-    if (parsed && dn_onnx_link(onnx) && dn_catalog_make(&loader->model->catalog, onnx))
+    if (parsed && dn_onnx_join_parts(onnx) && dn_onnx_link(onnx) &&
+        dn_catalog_make(&loader->model->catalog, onnx))
         dn_external_begin(&loader->external, onnx, error);
     onnx->arena.error = NULL;
 }

@@ -58,7 +58,7 @@ static void compile_digits(trial *t, dn_weight_format format) {
     if (actual) {
         t->relative_error = relative_error(actual, expected);
         for (int i = 0; i < model->onnx.places.count; i++)
-            t->weight_bytes += dn_tensor_bytes(model->onnx.places.items[i].tensor);
+            t->weight_bytes += model->onnx.places.items[i].part.bytes;
         assert_int_equal(dn_model_input(model, 0)->dims[0], 1);
         assert_int_equal(dn_model_output(model, 0)->dims[0], 1);
     }
@@ -118,11 +118,39 @@ TEST(the_shape_of_a_declared_scalar_is_not_folded) {
     host_end(&h);
 }
 
+// An odd number of 4-bit elements, which fill five of the test's shards and a little of a sixth.
+TEST(a_split_tensor_keeps_its_packed_elements) {
+    static uint8_t packed[(3 * 13655 + 1) / 2];
+    for (int i = 0; i < DN_COUNT(packed); i++) packed[i] = (uint8_t)(i * i / 7);
+    message g = {0};
+    add_input(&g, "x", DN_FLOAT32, "3,1");
+    add_weight(&g, "w", DN_INT4, "3,13655", packed, sizeof packed);
+    add_node(&g, "Cast", "w", "real", integers("to", "1"));
+    add_node(&g, "Add", "x,real", "y");
+    add_output(&g, "y", DN_FLOAT32);
+    host h;
+    host_begin(&h);
+    dn_tensor *x = host_ramp(&h, "3,1");
+    dn_model *original = host_load(&h, g), *once = compiled(original, &x, false, DN_AS_FLOAT32, &h.error);
+    assert_no_error(&h.error);
+    dn_model *twice = compiled(once, &x, false, DN_AS_FLOAT32, &h.error);
+    assert_no_error(&h.error);
+    assert_int_equal(twice->onnx.externals.count, 6);
+    assert_int_equal(twice->onnx.nodes.count, original->onnx.nodes.count);
+    assert_same_tensors(answer(twice, x, &h.error), answer(original, x, &h.error));
+    dn_tensor_release(x);
+    dn_model_release(twice);
+    dn_model_release(once);
+    dn_model_release(original);
+    host_end(&h);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_format_is_smaller_and_stays_close),
         cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(the_shape_of_a_declared_scalar_is_not_folded),
+        cmocka_unit_test(a_split_tensor_keeps_its_packed_elements),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,7 +4,9 @@ import { appendFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs
 import { join, resolve } from 'node:path';
 import { test } from 'node:test';
 import { pathToFileURL } from 'node:url';
-import { InferenceSession, Tensor } from 'dunlin';
+import { InferenceSession, memoryUsage, Tensor, Trainer } from 'dunlin';
+import * as peer from 'onnxruntime-web';
+import { product } from '../api/models.mjs';
 import { colours, layers, npy } from '../site/models.mjs';
 import { commandIn, contentsOf } from '../support/command.mjs';
 import { expectClose } from '../support/expect.mjs';
@@ -80,6 +82,31 @@ for (const [weights, opset, bound] of [
     );
   });
 }
+
+const MOST_FILE_BYTES = 25 << 20;
+const largestFileIn = (site) => Math.max(...Object.values(contentsOf(site)).map(({ length }) => length));
+
+test('a tensor too large for a file is split, and is one weight again once loaded', async (t) => {
+  const { bytes, expectRight } = product(1500, 4501);
+  const { site, dunlin } = workspace(t, { 'large.onnx': bytes });
+  const { graph, shards } = dunlin.json('compile large.onnx --out site --backend wasm');
+  assert.ok(bytes.length > MOST_FILE_BYTES && largestFileIn(site) <= MOST_FILE_BYTES);
+
+  const before = (await memoryUsage()).cpuBytes;
+  const session = await InferenceSession.create(join(site, graph.file));
+  assert.ok((await memoryUsage()).cpuBytes - before < 1.1 * bytes.length, 'it is held once');
+  await expectRight(session, 2);
+
+  const read = (file) => readFileSync(join(site, file));
+  const externalData = shards.map(({ file }) => ({ path: file, data: read(file) }));
+  peer.env.wasm.numThreads = 1;
+  const other = await peer.InferenceSession.create(read(graph.file), { externalData });
+  await expectRight({ run: ({ x }) => other.run({ x: new peer.Tensor(x.data, x.dims) }) }, 2);
+
+  const trainer = await Trainer.create(join(site, graph.file), { loss: 'mse', optimizer: { name: 'sgd' } });
+  assert.deepEqual(trainer.weightMetadata[0].shape, [1500, 4501]);
+  await expectRight(await InferenceSession.create(await trainer.export()), 2);
+});
 
 test('a site has only the files of its back ends, the same bytes each time, and right types', (t) => {
   const app = `import { load, Tensor } from './site/model.mjs';

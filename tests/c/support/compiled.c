@@ -4,13 +4,15 @@
 
 // Small, so that test models have several.
 enum { SHARD_BYTES = 4096 };
+// Gives all names as many digits, so that they sort.
+enum { FIRST_NAME = 1000000 };
 
-// A shard's name is its number.
+// A shard's name is its number, counted from FIRST_NAME.
 static dn_tensor *graph_file(dn_compiler *c, int shard_count) {
     const char **names = dn_new(&c->arena, const char *, shard_count);
     for (int i = 0; names && i < shard_count; i++) {
         dn_text name = {&c->arena};
-        dn_print(&name, "%d", i);
+        dn_print(&name, "%d", FIRST_NAME + i);
         names[i] = dn_string(&name);
     }
     return dn_failed(c->arena.error) ? NULL : dn_write_graph(c, names);
@@ -26,7 +28,7 @@ static dn_model *load(dn_compiler *c, int shard_count, dn_error *error) {
         if (loader && !dn_loader_write(loader, file->data, file->count, error))
             dn_loader_end_file(loader, &next, &model, error);
         dn_tensor_release(file);
-        file = next ? dn_write_shard(c, (int)strtol(next, NULL, 10)) : NULL;
+        file = next ? dn_write_shard(c, (int)strtol(next, NULL, 10) - FIRST_NAME) : NULL;
     }
     dn_loader_release(loader);
     return model;
