@@ -90,6 +90,7 @@ target_link_libraries(dunlin PRIVATE Threads::Threads m)
 set_target_properties(dunlin PROPERTIES LINKER_LANGUAGE C VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 add_executable(dunlin-run tools/dunlin_run.c)
+target_include_directories(dunlin-run PRIVATE src)
 target_link_libraries(dunlin-run PRIVATE dunlin-core)
 
 add_executable(list-operators tools/list_operators.c)

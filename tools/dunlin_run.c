@@ -10,6 +10,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "base/error.h"
+
 static const char usage[] =
     "usage: dunlin-run [options] model.onnx\n"
     "  --dim NAME=SIZE       the size of a named free dimension (default 1); may be repeated\n"
@@ -19,7 +21,7 @@ static const char usage[] =
     "  --seed N              seed of the inputs (default 0)\n"
     "Floats are drawn from [-1, 1); integers and booleans are 0 or 1.\n";
 
-enum { MAX_SETTINGS = 64, MAX_RUNS = 10000000 };
+enum { MAX_SETTINGS = 64, MAX_RUNS = 10000000, MAX_NAME_SHOWN = 4096 };
 
 // A --dim or a --shape.
 typedef struct setting {
@@ -75,7 +77,7 @@ static bool parse_option(const char *flag, char *value, options *o) {
     return false;
 }
 
-static bool parse_arguments(int argc, char **argv, options *o) {
+static bool parse_arguments(int argc, char **argv, options *o, dn_error *error) {
     for (int i = 1; i < argc; i++) {
         const char *value = i + 1 < argc ? argv[i + 1] : "";
         if (argv[i][0] != '-' && !o->path) {
@@ -83,8 +85,7 @@ static bool parse_arguments(int argc, char **argv, options *o) {
         } else if (argv[i][0] == '-' && *value && parse_option(argv[i], argv[i + 1], o)) {
             i++;
         } else {
-            fprintf(stderr, "dunlin-run: cannot understand: %s %s\n", argv[i], value);
-            return false;
+            return dn_fail(error, DN_INVALID_ARGUMENT, "cannot understand: %s %s", argv[i], value);
         }
     }
     return o->path != NULL;
@@ -131,8 +132,7 @@ static void fill(dn_tensor *tensor, uint64_t *state) {
 }
 
 static bool fail(dn_error *error, const char *problem, const char *name) {
-    snprintf(error->message, sizeof error->message, "%s \"%s\"", problem, name);
-    return false;
+    return dn_fail(error, DN_INVALID_ARGUMENT, "%s \"%s\"", problem, name);
 }
 
 static bool make_input(dn_engine *engine, const dn_port *port, options *o, dn_tensor **tensor,
@@ -172,7 +172,9 @@ static int compare_times(const void *a, const void *b) {
 }
 
 static void print_tensor(const char *role, const char *name, dn_tensor *tensor) {
-    printf("%-7s %s: %s [", role, name, dn_type_name(dn_tensor_type(tensor)));
+    char escaped[MAX_NAME_SHOWN];
+    dn_escape(escaped, sizeof escaped, name);
+    printf("%-7s %s: %s [", role, escaped, dn_type_name(dn_tensor_type(tensor)));
     for (int axis = 0; axis < dn_tensor_rank(tensor); axis++)
         printf("%s%" PRId64, axis ? "," : "", dn_tensor_dims(tensor)[axis]);
     printf("]");
@@ -239,13 +241,14 @@ static bool time_runs(job *j, const options *o, dn_error *error) {
 int main(int argc, char **argv) {
     if (argc == 2 && strcmp(argv[1], "--help") == 0) return fputs(usage, stdout) < 0;
     options o = {.threads = 1, .runs = 10};
-    if (!parse_arguments(argc, argv, &o)) {
+    dn_error error = {0};
+    if (!parse_arguments(argc, argv, &o, &error)) {
+        if (dn_failed(&error)) fprintf(stderr, "dunlin-run: %s\n", error.message);
         fputs(usage, stderr);
         return 2;
     }
 
     job j = {0};
-    dn_error error;
     bool ok = load(&j, &o, &error) && make_inputs(&j, &o, &error) && time_runs(&j, &o, &error);
     if (!ok) fprintf(stderr, "dunlin-run: %s\n", error.message);
 

@@ -21,7 +21,12 @@
 size_t dn_vformat(char *out, size_t capacity, const char *format, va_list arguments);
 size_t dn_format(char *out, size_t capacity, const char *format, ...) DN_FORMAT(3, 4);
 
+// Copies text so that it cannot steer a terminal. Control characters, line separators and marks of direction
+// become "\u202e", and a byte that is not UTF-8 becomes "\x9b". What does not fit is left off.
+void dn_escape(char *out, size_t capacity, const char *text);
+
 // Records a failure unless one is there already, as the first is the cause. Returns false.
+// Every message is escaped, since it may quote a stranger's file.
 bool dn_fail(dn_error *error, dn_status status, const char *format, ...) DN_FORMAT(3, 4);
 bool dn_vfail(dn_error *error, dn_status status, const char *format, va_list arguments);
 
