@@ -1,5 +1,6 @@
 // Settings: onnxruntime's `env`, with Dunlin's own under `env.dunlin`.
 import { env as commonEnv, type Env } from 'onnxruntime-common';
+import { printableLines } from './text.js';
 
 /** Set by scripts/bundle.mjs. */
 declare const DUNLIN_VERSION: string;
@@ -27,5 +28,5 @@ const SEVERITIES = ['verbose', 'info', 'warning', 'error', 'fatal'];
 
 /** @internal Prints a warning, unless the session's log level, or else `env.logLevel`, is above that. */
 export function warn(message: string, level = SEVERITIES.indexOf(env.logLevel ?? 'warning')): void {
-  if (level <= SEVERITIES.indexOf('warning')) console.warn(`dunlin: ${message}`);
+  if (level <= SEVERITIES.indexOf('warning')) console.warn(`dunlin: ${printableLines(message)}`);
 }

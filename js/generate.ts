@@ -1,13 +1,14 @@
 // Text generation: checks the caller's options, and takes tokens from the core until one of them says to stop.
-import { type InferenceSession as Common, Tensor } from 'onnxruntime-common';
+import { Tensor } from 'onnxruntime-common';
 import { checkKind, checkNumber, checkReal, checkSignal, checkWhole, refuseRest } from './checks.js';
+import type { Feeds } from './options.js';
 import { pacer } from './platform.js';
 import { checkFeeds, InferenceSession } from './session.js';
 import type { Sampling } from './wasm/generator.js';
 
 export interface GenerateOptions {
   /** The inputs that are the same at every step, such as an encoder's output. */
-  feeds?: Common.FeedsType;
+  feeds?: Feeds;
   /** How many tokens to make at most. By default there is no limit. */
   maxTokens?: number;
   /** Each of these is the last token, if it comes. */

@@ -10,6 +10,7 @@ import type { Source } from './sources.js';
 import type { Handler } from './wasm/handler.js';
 import { ownThread, type SessionOptions } from './wasm/home.js';
 
+/** @internal */
 export async function openHandler(source: Source, options: SessionOptions): Promise<[Handler, Choice]> {
   for (const [name, size] of Object.entries(options.freeDimensionOverrides ?? {})) {
     checkWhole(`freeDimensionOverrides: "${name}"`, size, 0);

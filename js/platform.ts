@@ -1,5 +1,6 @@
 // What differs between browsers and Node. Node's modules are looked up and never imported, so that a bundler
 // does not see them.
+import { printable, printableLines } from './text.js';
 
 const nodeProcess = globalThis.process as (NodeJS.Process & { type?: string }) | undefined;
 
@@ -13,7 +14,7 @@ export function coreCount(): number {
 /** Makes a URL absolute, from the page's address. In Node a text with no scheme is a path. */
 export function toUrl(location: string | URL): URL {
   if (typeof location !== 'string') return location;
-  if (!node) return new URL(location, globalThis.document?.baseURI ?? globalThis.location.href);
+  if (!node) return new URL(location, globalThis.document?.baseURI ?? globalThis.location?.href);
   const isUrl = /^(https?|file|blob|data):/i.test(location);
   return isUrl ? new URL(location) : new URL(node.getBuiltinModule('node:url').pathToFileURL(location).href);
 }
@@ -30,7 +31,8 @@ export async function fetchOk(url: URL, init?: RequestInit): Promise<Response> {
 export async function checkStatus(response: Response): Promise<Response> {
   if (response.ok) return response;
   await response.body?.cancel();
-  throw new Error(`the server answered ${response.status} ${response.statusText}`.trim());
+  const { status, statusText } = response;
+  throw Object.assign(new Error(printable(`the server answered ${status} ${statusText}`.trim())), { status });
 }
 
 /** Lets the event loop turn. Unlike a timer, a message is not delayed, nor throttled in a hidden page. */
@@ -57,7 +59,8 @@ export function pacer(): () => Promise<void> {
 
 /** An error that says what was being done, then why it failed. */
 export function failure(doing: string, cause: unknown): Error {
-  return new Error(`${doing}: ${(cause as Error | undefined)?.message ?? cause}`, { cause });
+  const reason = (cause as Error | undefined)?.message ?? cause;
+  return new Error(printableLines(`${printable(doing)}: ${reason}`), { cause });
 }
 
 /**

@@ -7,7 +7,12 @@ import type { Backend } from './providers.js';
 // Just enough protobuf for a model whose every part is under 128 bytes. The numbers are those of onnx.proto.
 const int = (field: number, value: number): number[] => [field << 3, value];
 const message = (field: number, ...parts: number[][]) => [(field << 3) | 2, parts.flat().length, ...parts.flat()];
-const text = (field: number, value: string): number[] => message(field, [...new TextEncoder().encode(value)]);
+/** For ASCII. This runs on import, and an AudioWorklet has no TextEncoder. */
+const text = (field: number, value: string): number[] =>
+  message(
+    field,
+    Array.from(value, (letter) => letter.charCodeAt(0)),
+  );
 const floats = (field: number, name: string) => message(field, text(1, name), message(2, message(1, int(1, 1))));
 const node = (operator: string, inputs: string[], output: string): number[] =>
   message(1, ...inputs.map((name) => text(1, name)), text(2, output), text(4, operator));

@@ -82,6 +82,7 @@ function toTable(kernels: Profile['kernels']): string {
   return rows.map((row) => row.map(pad).join('  ').trimEnd()).join('\n');
 }
 
+/** @internal */
 export class Profiler {
   private readonly events: Event[] = [];
   private open: Event | undefined;
@@ -135,7 +136,7 @@ export function reportsLaps(): boolean {
   return env.webgpu.profiling?.mode === 'default' || env.webgpu.profilingMode === 'default';
 }
 
-/** In onnxruntime-web's forms. */
+/** @internal In onnxruntime-web's forms. */
 export function reportLaps(laps: readonly Lap[]): void {
   const origin = laps[0]?.start ?? 0n;
   laps.forEach(({ label, start, end }, kernelId) => {

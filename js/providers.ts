@@ -24,6 +24,7 @@ export interface BackendStatus {
   reason?: string;
 }
 
+/** @internal */
 export interface Backend {
   name: BackendName;
   /** Where the core runs, which plans the work of a GPU too. */
@@ -31,6 +32,7 @@ export interface Backend {
   gpu?: AnyGpu;
 }
 
+/** @internal */
 export interface Choice extends Backend {
   passedOver: PassedOver[];
 }
@@ -39,6 +41,7 @@ export interface Choice extends Backend {
 type Provider = { name: string; device?: GPUDevice; among?: BackendName[] };
 
 async function open({ name, device }: Provider): Promise<Backend> {
+  if (name === 'js' && 'ServiceWorkerGlobalScope' in globalThis) throw new Error('a service worker cannot import it');
   if (name === 'js') return { name, home: plainJavaScript };
   const obstacle = wasmObstacle();
   const home = obstacle ? plainJavaScript : ownThread;
@@ -58,7 +61,7 @@ async function vet(backend: Backend): Promise<void> {
 
 const inWords = (list: PassedOver[]): string => list.map(({ name, reason }) => `"${name}" (${reason})`).join(', ');
 
-/** The first provider that is available. Passing over one that the caller named gets a warning. */
+/** @internal The first provider that is available. Passing over one that the caller named gets a warning. */
 export async function chooseBackend({ executionProviders, logSeverityLevel }: SessionOptions): Promise<Choice> {
   checkKind('executionProviders', 'a list', !executionProviders || Array.isArray(executionProviders));
   const passedOver: PassedOver[] = [];

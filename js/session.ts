@@ -3,11 +3,12 @@ import type { InferenceSession as Common, Tensor } from 'onnxruntime-common';
 import type { BackendName } from './backends.js';
 import { cancellation, checkKind, checkSignal } from './checks.js';
 import { openHandler } from './open.js';
+import type { Feeds, SessionOptions as Options, LoadProgress as Progress } from './options.js';
 import { type Placement, type Profile, Profiler } from './profile.js';
 import type { Choice, PassedOver } from './providers.js';
 import { classOf, type Source, toSource } from './sources.js';
+import { quoted } from './text.js';
 import type { Fetches, Handler } from './wasm/handler.js';
-import type { SessionOptions as Options, LoadProgress as Progress } from './wasm/home.js';
 
 type Cancellable = Common.RunOptions & { signal?: AbortSignal };
 
@@ -82,14 +83,10 @@ export class InferenceSession implements Common {
   }
 
   /** Runs the model. `fetches` lists the outputs wanted, or maps each to null or to a tensor to fill. */
-  run(feeds: Common.FeedsType, options?: Cancellable): Promise<Common.ReturnType>;
-  run(feeds: Common.FeedsType, fetches: Common.FetchesType, options?: Cancellable): Promise<Common.ReturnType>;
-  async run(
-    feeds: Common.FeedsType,
-    second?: Common.FetchesType | Cancellable,
-    third?: Cancellable,
-  ): Promise<Common.ReturnType> {
-    checkFeeds(feeds);
+  run(feeds: Feeds, options?: Cancellable): Promise<Common.ReturnType>;
+  run(feeds: Feeds, fetches: Common.FetchesType, options?: Cancellable): Promise<Common.ReturnType>;
+  async run(feeds: Feeds, second?: Common.FetchesType | Cancellable, third?: Cancellable): Promise<Common.ReturnType> {
+    const inputs = checkFeeds(feeds);
     const fetches = second === undefined ? undefined : toFetches(second, this.outputNames);
     const { signal, terminate } = third ?? (fetches ? undefined : (second as Cancellable | undefined)) ?? {};
     checkSignal('the run', signal);
@@ -97,7 +94,7 @@ export class InferenceSession implements Common {
     const run = { session: this };
     running.add(run);
     try {
-      const results = this.handler.run(feeds, fetches, { signal });
+      const results = this.handler.run(inputs, fetches, { signal });
       return await (signal ? unlessCancelled(results, signal) : results);
     } finally {
       running.delete(run);
@@ -123,7 +120,7 @@ export class InferenceSession implements Common {
   }
 
   /** Runs the model, and gives the milliseconds that the GPU spent computing: no transfers, and no host. */
-  async timeGpu(feeds: Common.FeedsType): Promise<number> {
+  async timeGpu(feeds: Feeds): Promise<number> {
     return this.handler.timeGpu(checkFeeds(feeds));
   }
 
@@ -149,7 +146,7 @@ function byteRange(buffer: unknown, offset: number, length?: number): Source {
   if (!Number.isInteger(offset) || !Number.isInteger(size) || offset < 0 || size < 0 || offset + size > byteLength) {
     throw new RangeError(`${size} bytes at offset ${offset} do not lie within a buffer of ${byteLength} bytes`);
   }
-  return new Uint8Array(buffer as ArrayBuffer, offset, size);
+  return toSource(new Uint8Array(buffer as ArrayBuffer, offset, size));
 }
 
 function isTensor(value: unknown): value is Tensor {
@@ -157,8 +154,10 @@ function isTensor(value: unknown): value is Tensor {
   return typeof tensor?.type === 'string' && Array.isArray(tensor.dims);
 }
 
-export function checkFeeds(feeds: Common.FeedsType): Common.FeedsType {
-  if (typeof feeds === 'object' && feeds !== null && !Array.isArray(feeds) && !isTensor(feeds)) return feeds;
+/** @internal The handlers read only what a plain object shares with a `Tensor`. */
+export function checkFeeds(feeds: Feeds): Common.FeedsType {
+  if (typeof feeds === 'object' && feeds !== null && !Array.isArray(feeds) && !isTensor(feeds))
+    return feeds as Common.FeedsType;
   throw new TypeError("the feeds must be an object that maps each input's name to a tensor");
 }
 
@@ -176,7 +175,7 @@ function toFetches(argument: unknown, outputNames: readonly string[]): Fetches |
       );
   for (const [name] of entries) {
     if (outputNames.includes(name)) continue;
-    throw new RangeError(`the model has no output "${name}"; its outputs are ${JSON.stringify(outputNames)}`);
+    throw new RangeError(`the model has no output ${quoted(name)}; its outputs are ${quoted(outputNames)}`);
   }
   // The result has a list's order, but the model's for a map, as in onnxruntime-web.
   if (!isList) entries.sort(([a], [b]) => outputNames.indexOf(a) - outputNames.indexOf(b));

@@ -1,6 +1,7 @@
 // The places that a model's files come from.
 import { checkKind } from './checks.js';
 import { toUrl } from './platform.js';
+import { quoted } from './text.js';
 
 export type Source = URL | Blob | Uint8Array | Response | ReadableStream<Uint8Array>;
 export interface ExternalFile {
@@ -15,6 +16,7 @@ export function classOf(value: unknown): string | undefined {
 }
 
 export function toSource(value: unknown): Source {
+  if (typeof URL === 'undefined') throw new Error('in an AudioWorklet, import "dunlin/worklet" (dunlin-worklet.mjs)');
   const kind = classOf(value);
   if (typeof value === 'string' || kind === 'URL') return toUrl(String(value));
   if (kind === 'ArrayBuffer' || kind === 'SharedArrayBuffer') return new Uint8Array(value as ArrayBuffer);
@@ -46,16 +48,31 @@ export function listExternal(externalData?: ExternalData): ExternalFile[] {
   });
 }
 
-/** Finds a file that the model names: in the `externalData` option, or else beside the model. */
-export function externalSource(name: string, model: Source, externalData?: ExternalData): Source {
+const toUrlPath = (name: string): string => name.split('/').map(encodeURIComponent).join('/');
+
+/** Finds a file that the model names in the `externalData` option. */
+export function listedSource(name: string, externalData?: ExternalData): Source | undefined {
   const files = listExternal(externalData);
   const bare = (path: string): string => path.replace(/^\.\//, '');
+  const endsWith = (path: string, end: string): boolean => `/${path}`.endsWith(`/${end}`);
   const file =
-    files.find(({ path }) => bare(path) === bare(name)) ?? files.find(({ path }) => path.endsWith(`/${bare(name)}`));
-  if (file) return toSource(file.data);
+    files.find(({ path }) => bare(path) === bare(name)) ??
+    files.find(({ path }) => endsWith(path, bare(name))) ??
+    files.find(({ path }) => endsWith(path.replace(/[?#].*/, ''), toUrlPath(bare(name))));
+  return file && toSource(file.data);
+}
+
+/**
+ * Where else such a file may be, the likeliest first: beside the model, or beside the `target` of its redirect. A query
+ * may be a token or a revision that holds for the whole folder, or a signature for the model alone.
+ */
+export function addressesBeside(name: string, model: Source, target?: URL): URL[] {
   const url = urlOf(model);
-  if (url && url.protocol !== 'blob:' && url.protocol !== 'data:') {
-    return new URL(name.split('/').map(encodeURIComponent).join('/'), url);
+  if (!url || url.protocol === 'blob:' || url.protocol === 'data:') {
+    throw new Error(`the model keeps weights in ${quoted(name)}: give that file in the externalData option`);
   }
-  throw new Error(`the model keeps weights in "${name}": give that file in the externalData option`);
+  const addresses = (target ? [url, target] : [url]).flatMap((base) =>
+    [base.search, ''].map((query) => new URL(toUrlPath(name) + query, base).href),
+  );
+  return [...new Set(addresses)].map((address) => new URL(address));
 }

@@ -23,7 +23,6 @@ export async function bundleCommand(version) {
     copyFileSync(`js/site/${name}`, `dist/cli/site/${name}`);
   copyFileSync('build/wasm/dunlin-compiler.wasm', 'dist/cli/compiler.wasm');
   const small = { bundle: true, minify: true, target: 'es2021', outdir: 'dist/cli/site' };
-  const page = "import * as model from '../model.mjs'; import { start } from './page.js'; start(model);";
   await Promise.all([
     build({
       entryPoints: ['js/cli/main.ts'],
@@ -37,14 +36,11 @@ export async function bundleCommand(version) {
       plugins: [leave(/^\.\.\/index\.js$/, '../dunlin.mjs')],
     }),
     build({ ...small, entryPoints: ['js/site/offline.ts', 'js/site/page.css'] }),
-    build({ ...small, entryPoints: ['js/site/loader.ts'], format: 'esm', outExtension: { '.js': '.mjs' } }),
     build({
       ...small,
-      stdin: { contents: page, resolveDir: 'js/site' },
-      entryNames: 'page',
+      entryPoints: ['js/site/loader.ts', 'js/site/page.ts'],
       format: 'esm',
-      outExtension: { '.js': '.mjs' },
-      external: ['../model.mjs'],
+      plugins: [leave(/^\.\.\/index\.js$/, './dunlin.js'), leave(/^\.\/loader\.js$/, './loader.js')],
     }),
   ]);
   chmodSync('dist/cli/main.mjs', 0o755);

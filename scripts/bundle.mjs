@@ -1,6 +1,7 @@
 // Writes dist/: the scripts, the types, and the builds of the core named as arguments (from build/wasm).
 import { execFile } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { gzipSync } from 'node:zlib';
 import { build, transform } from 'esbuild';
@@ -119,7 +120,7 @@ function embed() {
     const packed = gzipSync(readFileSync(`dist/${name}`), { level: 9 }).toString('base64');
     writeFileSync(`dist/embedded/${name}.mjs`, `export default "${packed}";\n`);
   }
-  const contents = source.replace(ASSET_ADDRESS, "embeddedUrl('$1', import('./$1.mjs'))");
+  const contents = source.replace(ASSET_ADDRESS, "embeddedAsset('$1', import('./$1.mjs'))");
   return script('embedded/dunlin.mjs', {
     format: 'esm',
     inject: ['js/embedded.ts'],
@@ -130,6 +131,23 @@ function embed() {
           build.onLoad({ filter: /js.assets\.ts$/ }, () => ({ contents, loader: 'ts' }));
           build.onResolve({ filter: /^\.\/dunlin-.*\.mjs$/ }, () => ({ external: true }));
         },
+      },
+    ],
+  });
+}
+
+/** Writes the module for an AudioWorklet, with the engine inside it. */
+function bundleForWorklet() {
+  return script('dunlin-worklet.mjs', {
+    entryPoints: ['js/worklet/index.ts'],
+    format: 'esm',
+    inject: ['js/worklet/globals.ts'],
+    loader: { '.wasm': 'binary' },
+    plugins: [
+      {
+        name: 'worklet',
+        setup: (build) =>
+          build.onResolve({ filter: /\/assets\.js$/ }, () => ({ path: resolve('js/worklet/assets.ts') })),
       },
     ],
   });
@@ -159,4 +177,4 @@ await Promise.all([
     .slice(2)
     .map((name) => (name === 'js' ? translate() : name === 'compiler' ? bundleCommand(version) : shrink(name))),
 ]);
-await embed();
+await Promise.all([embed(), existsSync('dist/dunlin-simd.wasm') && bundleForWorklet()]);

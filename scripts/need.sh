@@ -16,6 +16,7 @@ has_browser() { node --input-type=module -e 'import { findChromium } from "./tes
 has_clang_tools() { has clang-format-19 && has clang-tidy-19 || [ -x "$(brew --prefix llvm@19 2>/dev/null)/bin/clang-tidy" ]; }
 has_vulkan() { [ "$(uname)" != Linux ] || /sbin/ldconfig -p | grep libvulkan.so.1 >/dev/null; }
 has_firefox() { has "${FIREFOX:-firefox}"; }
+has_nginx() { has nginx || has /usr/sbin/nginx; }
 has_pkg_config() { has pkg-config; }
 has_qemu() { [ "$(uname -sm)" != "Linux x86_64" ] || has qemu-x86_64; }
 has_libfuzzer() { compgen -G "$(clang-19 -print-runtime-dir 2>/dev/null)/../*/libclang_rt.fuzzer*" >/dev/null || [ -x "$(brew --prefix llvm@19 2>/dev/null)/bin/llvm-cov" ]; }
@@ -77,6 +78,7 @@ for tool in "$@"; do
     browser) ensure has_browser Chromium chromium "--cask google-chrome" "set CHROMIUM to Chromium's or Chrome's path" ;;
     vulkan) ensure has_vulkan "the Vulkan loader" libvulkan1 vulkan-loader ;;
     firefox) ensure has_firefox Firefox firefox-esr "--cask firefox" "set FIREFOX to its path" ;;
+    nginx) ensure has_nginx nginx nginx-light nginx ;;
     pkg-config) ensure has_pkg_config pkg-config pkgconf pkgconf ;;
     qemu) ensure has_qemu "QEMU's user-mode emulator" qemu-user qemu ;;
     clang-tools) ensure has_clang_tools "clang-format and clang-tidy 19" "clang-format-19 clang-tidy-19" llvm@19 ;;

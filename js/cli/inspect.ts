@@ -3,9 +3,10 @@
 import { BACKENDS, type BackendName, isGpu } from '../backends.js';
 import { operatorsOf, type Placement } from '../profile.js';
 import { formatBytes, formatShape } from '../site/samples.js';
+import { printable } from '../text.js';
 import { Compiler, filesAt } from './compiler.js';
 import { type ModelFlags, openModel, portRows, portsOf, sampleFor } from './model.js';
-import { type Progress, printable, report, table, withProgress } from './terminal.js';
+import { type Progress, report, table, withProgress } from './terminal.js';
 
 type Placements = Partial<Record<BackendName, Placement[]>>;
 

@@ -9,7 +9,7 @@ import { inspect } from './inspect.js';
 import { publish } from './publish.js';
 import { run } from './run.js';
 import { serve } from './serve.js';
-import { printable } from './terminal.js';
+import { oneLine } from './terminal.js';
 
 const MODEL = ['<model>', 'an .onnx file, or a compiled site'] as const;
 
@@ -52,7 +52,7 @@ const named =
 const program = new Command('dunlin')
   .description('Turns ONNX models into static sites, and inspects, runs and times them.')
   .version(env.versions.dunlin)
-  .configureOutput({ outputError: (text, write) => write(`${printable(text.replace(/^error/, 'dunlin')).trim()}\n`) });
+  .configureOutput({ outputError: (text, write) => write(`${oneLine(text.replace(/^error/, 'dunlin'))}\n`) });
 
 const command = (name: string, description: string): Command =>
   program.command(name).description(description).allowExcessArguments(false).option('--json', 'report as JSON');
@@ -123,7 +123,7 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.
 try {
   await program.parseAsync();
 } catch (error) {
-  console.error(`dunlin: ${printable((error as Error).message)}`);
+  console.error(`dunlin: ${oneLine((error as Error).message)}`);
   process.exitCode = 1;
 }
 // A GPU device would keep Node alive.

@@ -3,6 +3,7 @@ import { execFile } from 'node:child_process';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { printable } from '../text.js';
 import { listFiles, MANIFEST, parseManifest, readManifest } from './folder.js';
 import { type Progress, report, withProgress } from './terminal.js';
 
@@ -76,7 +77,7 @@ async function commitAndPush(git: Git, folder: string, flags: Flags, progress: P
 
   const commit = await git(
     ['commit-tree', tree, ...(tip ? ['-p', tip] : [])],
-    `${flags.message ?? `Publish ${manifest.name}`}\n`,
+    `${flags.message ?? `Publish ${printable(manifest.name)}`}\n`,
   );
   progress(`pushing to ${remote}`, 0.6);
   await git(['push', '--quiet', '--', remote, `${commit}:${ref}`]);

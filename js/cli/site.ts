@@ -10,7 +10,7 @@ const SERVICE_WORKER = 'service-worker.js';
 /** A GPU back end makes its plans, and runs what the GPU cannot, in one of these. */
 const CORE = ['dunlin-relaxed.wasm', 'dunlin-simd.wasm', 'dunlin-scalar.wasm'];
 const ENGINE_FILES: Record<BackendName | 'all', string[]> = {
-  all: ['dunlin.mjs', 'cli/site/loader.mjs', 'cli/site/page.mjs', 'cli/site/page.css'],
+  all: ['dunlin.mjs', 'cli/site/loader.js', 'cli/site/page.js', 'cli/site/page.css'],
   webgpu: CORE,
   webgl: CORE,
   wasm: [...CORE, 'dunlin-relaxed-threads.wasm', 'dunlin-simd-threads.wasm', 'dunlin-worker.js', 'dunlin-proxy.js'],
@@ -35,9 +35,12 @@ function fill(template: string, values: Record<string, string>): string {
 
 function addEngine(files: Files, backends: readonly BackendName[]): string {
   const paths = new Set((['all', ...backends] as const).flatMap((key) => ENGINE_FILES[key]));
-  const contents = [...paths].map((path) => [basename(path), packaged(path)] as const);
+  // Hosts such as nginx have no type for .mjs, and a browser then refuses the module.
+  const contents = [...paths].map((path) => [basename(path).replace(/\.mjs$/, '.js'), packaged(path)] as const);
   const folder = hashedName('engine', Buffer.concat(contents.map(([, content]) => content)));
   for (const [name, content] of contents) files.set(`${folder}/${name}`, content);
+  // This tells Node that they are modules.
+  files.set(`${folder}/package.json`, '{ "type": "module" }\n');
   return folder;
 }
 
@@ -48,7 +51,7 @@ const portTypes = (ports: readonly Port[]): string =>
 export function addSite(files: Files, info: ModelInfo, classifier: Classifier | undefined, hasWorker: boolean): void {
   const engine = addEngine(files, info.backends);
   const lasting = [...files.keys()];
-  const settings: PageSettings = { classifier, serviceWorker: hasWorker ? SERVICE_WORKER : undefined };
+  const settings: PageSettings = { info, classifier, serviceWorker: hasWorker ? SERVICE_WORKER : undefined };
   const module = fill('model.mjs.in', { engine, info: JSON.stringify(info, null, 2) });
   const page = fill('index.html', {
     engine,
@@ -57,13 +60,13 @@ export function addSite(files: Files, info: ModelInfo, classifier: Classifier | 
   });
   // Without this file GitHub Pages runs the folder through Jekyll.
   files.set('.nojekyll', '');
-  files.set(
-    'model.d.mts',
-    fill('model.d.mts.in', { inputs: portTypes(info.inputs), outputs: portTypes(info.outputs) }),
-  );
-  files.set('model.mjs', module).set('index.html', page);
+  const types = fill('model.d.mts.in', { inputs: portTypes(info.inputs), outputs: portTypes(info.outputs) });
+  // Every host serves the first as a script, and Node takes the second for a module wherever it lies.
+  files.set('model.d.ts', types).set('model.js', module);
+  files.set('model.d.mts', types).set('model.mjs', module);
+  files.set('index.html', page);
   if (!hasWorker) return;
   // A browser installs the worker again when its text changes.
-  const list = { lasting, changing: ['model.mjs', 'index.html'], version: sha256(module + page) };
+  const list = { lasting, changing: ['model.js', 'model.mjs', 'index.html'], version: sha256(module + page) };
   files.set(SERVICE_WORKER, `const SITE_FILES = ${JSON.stringify(list, null, 2)};\n${packaged('cli/site/offline.js')}`);
 }

@@ -3,9 +3,10 @@ import { readFile } from 'node:fs/promises';
 import { getSystemErrorMap } from 'node:util';
 import { Presets, SingleBar } from 'cli-progress';
 import { failure } from '../platform.js';
+import { printable, printableLines } from '../text.js';
 
-/** A model's names may hold anything, and must not move the cursor. */
-export const printable = (text: string): string => text.replace(/\p{Cc}+/gu, ' ');
+/** For a message that other programs may have spread over several lines. */
+export const oneLine = (text: string): string => printable(text.replace(/\s*\n\s*/g, ' ').trim());
 
 export function table(rows: readonly (readonly (string | number)[])[]): string {
   const cells = rows.map((row) => row.map((cell) => printable(String(cell))));
@@ -29,7 +30,7 @@ function toJson(_: string, value: unknown): unknown {
 
 /** Prints the data as JSON, or else its paragraphs. */
 export function report(asJson: boolean | undefined, data: object, paragraphs: (string | false | undefined)[]): void {
-  console.log(asJson ? JSON.stringify(data, toJson, 2) : paragraphs.filter(Boolean).join('\n\n'));
+  console.log(printableLines(asJson ? JSON.stringify(data, toJson, 2) : paragraphs.filter(Boolean).join('\n\n')));
 }
 
 export type Progress = (doing: string, fraction: number) => void;
@@ -43,7 +44,7 @@ export async function withProgress<T>(work: (progress: Progress) => Promise<T>):
   let last = '';
   try {
     return await work((doing, fraction) => {
-      bar.update(fraction, { doing });
+      bar.update(fraction, { doing: printable(doing) });
       // The work that follows may keep the bar's timer from running.
       if (doing !== last && process.stderr.isTTY) bar.render();
       last = doing;

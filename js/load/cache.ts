@@ -6,6 +6,7 @@ import { startDigest } from './digest.js';
 import type { Download } from './download.js';
 
 const NAME = 'dunlin-models';
+const MARKS_NAME = 'dunlin-updates';
 const PIECE_BYTES = 1 << 22;
 /** The cache wants its keys to be URLs. These are never fetched. */
 const KEY_ORIGIN = 'https://dunlin.invalid';
@@ -30,9 +31,9 @@ const urlIn = (key: Request): string => new URL(key.url).searchParams.get('url')
 const isLast = ({ bytes }: Label): boolean => bytes < PIECE_BYTES;
 
 /** There is none in Node, on a page that is not secure, or where the user has turned storage off. */
-async function openStore(): Promise<Cache | undefined> {
+async function openStore(name = NAME): Promise<Cache | undefined> {
   try {
-    return await caches.open(NAME);
+    return await caches.open(name);
   } catch {
     return undefined;
   }
@@ -44,6 +45,7 @@ async function digestOf(bytes: Uint8Array): Promise<string> {
   return String(digest.digest());
 }
 
+/** @internal */
 export class CacheEntry {
   constructor(
     private readonly store: Cache,
@@ -132,6 +134,32 @@ export class CacheEntry {
   }
 }
 
+/** @internal Set on a model from when one of its files is replaced until all have loaded. It outlasts the page. */
+export class UpdateMark {
+  private readonly key: string;
+
+  constructor(url: string) {
+    this.key = keyOf(url, 0);
+  }
+
+  async isSet(): Promise<boolean> {
+    return !!(await this.use((store) => store.match(this.key)));
+  }
+
+  set(): Promise<unknown> {
+    return this.use((store) => store.put(this.key, new Response()));
+  }
+
+  clear(): Promise<unknown> {
+    return this.use((store) => store.delete(this.key));
+  }
+
+  private async use(action: (store: Cache) => Promise<unknown>): Promise<unknown> {
+    const store = await openStore(MARKS_NAME);
+    return store && action(store).catch(() => undefined);
+  }
+}
+
 /** The files that the `cache` option has stored. */
 export const modelCache = {
   async list(): Promise<CachedFile[]> {
@@ -145,6 +173,6 @@ export const modelCache = {
   /** Removes one file, or all. Open sessions are not affected. */
   async clear(url?: string | URL): Promise<void> {
     if (url !== undefined) await (await CacheEntry.open(toUrl(url)))?.remove();
-    else if (await openStore()) await caches.delete(NAME);
+    else if (await openStore()) await Promise.all([caches.delete(NAME), caches.delete(MARKS_NAME)]);
   },
 };

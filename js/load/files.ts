@@ -1,15 +1,16 @@
 // Opens any source far enough to know its size and whether it has been seen before.
 import { checkStatus, fetchOk, fileSystemFor } from '../platform.js';
 import { classOf, type Source } from '../sources.js';
-import { CacheEntry } from './cache.js';
 import { byteChunks, type Chunks, diskChunks, stop, streamChunks } from './chunks.js';
-import { Download, lengthOf } from './download.js';
+import { Download, forbidsStoring, lengthOf } from './download.js';
 
 export interface OpenFile {
   /** Exact for a local file. A server's word for any other. */
   readonly size?: number | undefined;
   /** Files with the same identity have the same content. */
   readonly identity?: string | undefined;
+  /** Where a redirect led. */
+  readonly target?: URL | undefined;
   /** A local file may be read twice. */
   chunks(): Chunks;
   /** Ends what is left of a download. */
@@ -55,41 +56,33 @@ async function openLocalUrl(url: URL, signal: AbortSignal): Promise<OpenFile> {
   };
 }
 
-async function openRemote(url: URL, signal: AbortSignal, cached: boolean): Promise<OpenFile> {
-  const entry = cached ? await CacheEntry.open(url) : undefined;
-  let download: Download;
-  try {
-    download = await Download.start(url, entry ? { signal, cache: 'no-store' } : { signal });
-  } catch (error) {
-    // Only when there is no answer at all: a server that says 404 has been heard.
-    const { complete, version, bytes } = (error instanceof TypeError && (await entry?.survey())) || {};
-    if (!entry || !complete || !version) throw error;
-    return { size: bytes, identity: `${url} ${version}`, chunks: () => entry.chunks(version) };
-  }
-  const { size, version } = download;
+export function downloadedFile(download: Download): OpenFile {
+  const { url, target, size, version } = download;
   return {
     size,
+    target,
     identity: version && `${url} ${version}`,
-    chunks: () => (entry && version ? entry.chunks(version, download) : download.chunks()),
+    chunks: () => download.chunks(),
     close: () => download.close(),
-    discard: async () => entry?.remove(),
   };
 }
 
 async function openResponse(response: Response, signal: AbortSignal): Promise<OpenFile> {
   await checkStatus(response);
   if (response.bodyUsed) throw new Error("the Response's body has already been read");
-  const tag = response.status === 200 && response.url && response.headers.get('ETag');
+  const tag = response.status === 200 && response.url && !forbidsStoring(response) && response.headers.get('ETag');
   return {
     size: lengthOf(response),
-    identity: tag ? `${response.url} ${tag}` : undefined,
+    identity: tag ? `${response.url} ${tag} ${lengthOf(response)}` : undefined,
     chunks: () => streamChunks(response.body, signal),
     close: () => stop(response.body),
   };
 }
 
-export async function openFile(source: Source, signal: AbortSignal, cached: boolean): Promise<OpenFile> {
-  if (source instanceof URL) return isLocal(source) ? openLocalUrl(source, signal) : openRemote(source, signal, cached);
+export async function openFile(source: Source, signal: AbortSignal): Promise<OpenFile> {
+  if (source instanceof URL) {
+    return isLocal(source) ? openLocalUrl(source, signal) : downloadedFile(await Download.start(source, { signal }));
+  }
   if (ArrayBuffer.isView(source)) return { size: source.length, chunks: () => byteChunks(source) };
   if (isBlob(source)) {
     return { size: source.size, identity: addressOf(source), chunks: () => streamChunks(source.stream(), signal) };

@@ -1,8 +1,9 @@
 // Loads in progress. Calls that ask for the same files at the same time join one, which ends when all have left.
 import { cancellation, checkKind, checkSignal } from '../checks.js';
 import type { Gpu } from '../gpu/device.js';
+import type { LoadOptions, LoadProgress } from '../options.js';
 import { listExternal, type Source, toSource } from '../sources.js';
-import type { Home, LoadOptions, LoadProgress } from '../wasm/home.js';
+import type { Home } from '../wasm/home.js';
 import { addressOf, isLocal, serialOf } from './files.js';
 import { Reading } from './reading.js';
 import { findOrLoad, type SharedModel } from './shelf.js';

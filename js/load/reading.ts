@@ -1,10 +1,16 @@
 // One attempt to get a model: its files, as they are compared with those of open models and then loaded.
 import type { Gpu } from '../gpu/device.js';
+import type { LoadOptions, LoadProgress } from '../options.js';
 import { failure, pacer } from '../platform.js';
-import { externalSource, nameOf, type Source } from '../sources.js';
-import type { Home, LoadOptions, LoadProgress, Model } from '../wasm/home.js';
+import { addressesBeside, listedSource, nameOf, type Source } from '../sources.js';
+import type { Home, Model } from '../wasm/home.js';
 import { startDigest } from './digest.js';
 import { isLocal, type OpenFile, openFile } from './files.js';
+import { isBusy } from './outage.js';
+import { CachedLoad } from './stored.js';
+
+const REDIRECT_ADVICE =
+  "a Response does not tell which address was first asked for, so give create the model's URL, or use externalData";
 
 /** What is remembered of a file that has been loaded. The model's own file has the path ''. */
 export interface Fingerprint {
@@ -25,6 +31,7 @@ export class Reading {
   private readonly entries = new Map<string, Entry>();
   /** The file to blame for a failure. */
   private current: string | undefined;
+  private readonly cache: CachedLoad | undefined;
 
   constructor(
     private readonly source: Source,
@@ -32,7 +39,9 @@ export class Reading {
     readonly gpu: Gpu | undefined,
     private readonly signal: AbortSignal,
     private readonly report: (progress: LoadProgress) => void,
-  ) {}
+  ) {
+    this.cache = options.cache ? new CachedLoad(signal) : undefined;
+  }
 
   /** Whether these are the files here. A download is not read to find out. */
   async matches(prints: readonly Fingerprint[]): Promise<boolean> {
@@ -79,7 +88,10 @@ export class Reading {
           await file.discard?.();
           throw error;
         });
-        if (typeof next !== 'string') return [next, prints];
+        if (typeof next !== 'string') {
+          await this.cache?.finish();
+          return [next, prints];
+        }
         path = next;
       }
     } finally {
@@ -96,16 +108,37 @@ export class Reading {
   }
 
   private async open(path: string): Promise<Entry> {
-    let entry = this.entries.get(path);
-    if (!entry) {
-      const source = path ? externalSource(path, this.source, this.options.externalData) : this.source;
-      const name = nameOf(source) ?? (path || undefined);
-      this.current = name;
-      entry = { name, isLocal: isLocal(source), file: await openFile(source, this.signal, !!this.options.cache) };
-      this.entries.set(path, entry);
-    }
+    const entry = this.entries.get(path) ?? (await (path ? this.openExternal(path) : this.openSource(this.source)));
+    this.entries.set(path, entry);
     this.current = entry.name;
     return entry;
+  }
+
+  private async openSource(source: Source, path?: string): Promise<Entry> {
+    const name = nameOf(source) ?? path;
+    this.current = name;
+    const local = isLocal(source);
+    const cached = !local && source instanceof URL ? await this.cache?.open(source) : undefined;
+    return { name, isLocal: local, file: cached ?? (await openFile(source, this.signal)) };
+  }
+
+  /** The first address is the one to blame. A busy server may have the file, so no other is tried then. */
+  private async openExternal(path: string): Promise<Entry> {
+    const listed = listedSource(path, this.options.externalData);
+    if (listed) return this.openSource(listed, path);
+    const addresses = addressesBeside(path, this.source, this.entries.get('')?.file.target);
+    let firstError: unknown;
+    for (const address of addresses) {
+      try {
+        return await this.openSource(address);
+      } catch (error) {
+        if (isBusy(error) || this.signal.aborted) throw error;
+        firstError ??= error;
+      }
+    }
+    this.current = addresses[0]?.href;
+    if (!(this.source as Response).redirected) throw firstError;
+    throw new Error(`${(firstError as Error).message}; ${REDIRECT_ADVICE}`, { cause: firstError });
   }
 
   /** One pass over a file, which takes its fingerprint. */

@@ -1,10 +1,11 @@
-// Opens a site's model. `model.mjs` gives it the engine and the list of files.
+// Opens a site's model. `model.js` or the page gives it the engine and the list of files.
 
 import { isGpu } from '../backends.js';
 import type * as Dunlin from '../index.js';
 import type { ModelInfo } from './manifest.js';
 import { madeUpFeeds } from './samples.js';
 
+type Engine = Pick<typeof Dunlin, 'env' | 'InferenceSession'>;
 type Options = Dunlin.InferenceSession.SessionOptions;
 type Providers = NonNullable<Options['executionProviders']>;
 
@@ -27,7 +28,7 @@ function gpuProviders(providers: Providers): Providers {
  * will ask for, and the device keeps them. On the CPU it has the browser optimise the kernels.
  */
 async function rehearse(
-  dunlin: typeof Dunlin,
+  dunlin: Engine,
   info: ModelInfo,
   graph: Response | URL,
   providers: Providers,
@@ -57,7 +58,7 @@ async function fetchEarly(url: URL, { cache, signal }: Options): Promise<Respons
   return response?.ok ? response : url;
 }
 
-export async function loadModel(dunlin: typeof Dunlin, info: ModelInfo, folder: string, options: Options = {}) {
+export async function loadModel(dunlin: Engine, info: ModelInfo, folder: string, options: Options = {}) {
   const { backends, shards } = info;
   // Only a site for `wasm` has the builds with threads.
   if (!backends.includes('wasm')) dunlin.env.wasm.numThreads = 1;
@@ -69,7 +70,8 @@ export async function loadModel(dunlin: typeof Dunlin, info: ModelInfo, folder: 
     fetchEarly(new URL(info.graph.file, folder), options),
     shards[0] && fetchEarly(new URL(shards[0].file, folder), options),
   ]);
-  const externalData = shards[0] && firstShard ? [{ path: shards[0].file, data: firstShard }] : [];
+  // Each is listed, since the graph's response may have come by a redirect from somewhere that has no others.
+  const externalData = shards.map(({ file }, i) => ({ path: file, data: (!i && firstShard) || new URL(file, folder) }));
 
   // Weights that come from a cache, or over a fast link, leave a rehearsal no time to be of use.
   const needless = new AbortController();

@@ -14,7 +14,7 @@ export interface Input extends Port {
   sample: readonly number[];
 }
 
-/** `model.mjs` exports this. Files are named from the site's folder. */
+/** `model.js` exports this. Files are named from the site's folder. */
 export interface ModelInfo {
   name: string;
   backends: BackendName[];
@@ -40,6 +40,8 @@ export interface Classifier {
 
 /** `index.html` holds this as JSON. */
 export interface PageSettings {
+  /** The page has its own, so that its labels can never meet the model of another version of the site. */
+  info: ModelInfo;
   classifier?: Classifier;
   serviceWorker?: string;
 }

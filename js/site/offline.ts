@@ -1,5 +1,6 @@
 // A site's service worker. It keeps the site's files, and gives them the headers that allow threads. Any other
 // page under its scope is left alone.
+import { isBusy, PATIENCE_MS } from '../load/outage.js';
 
 /** Set by `dunlin compile`. The name of a lasting file changes with its content. */
 declare const SITE_FILES: { lasting: string[]; changing: string[] };
@@ -35,11 +36,18 @@ async function dropOldFiles(): Promise<void> {
   for (const { url } of await store.keys()) if (!isOwn(url)) await store.delete(url);
 }
 
+/** The whole file, from a server that is in working order. One that says 404 has been heard. */
+async function fetchPromptly(url: string): Promise<Response> {
+  const response = await fetch(url, { cache: 'no-cache', signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (isBusy(response)) throw new Error('the server is busy');
+  await response.clone().blob();
+  return response;
+}
+
 async function find(url: string): Promise<Response> {
   const stored = await (await openStore()).match(url, { ignoreVary: true });
-  if (stored && lasting.includes(url)) return stored;
-  const fetching = fetch(url, { cache: 'no-cache' });
-  return stored ? fetching.catch(() => stored) : fetching;
+  if (!stored) return fetch(url, { cache: 'no-cache' });
+  return lasting.includes(url) ? stored : fetchPromptly(url).catch(() => stored);
 }
 
 function isolated(response: Response): Response {

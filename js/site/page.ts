@@ -1,18 +1,13 @@
 // The script of a site's page. Whatever comes from the model or its labels goes in as text, never as markup.
 
 import { isGpu } from '../backends.js';
-import type * as Dunlin from '../index.js';
+import * as Dunlin from '../index.js';
+import { loadModel } from './loader.js';
 import type { Classifier, Input, ModelInfo, PageSettings } from './manifest.js';
 import { cropCentre, decode, rank, toElements } from './picture.js';
 import { type Feeds, formatBytes, formatShape, formatTime, madeUpFeeds } from './samples.js';
 
 type Session = Dunlin.InferenceSession;
-
-interface Model {
-  info: ModelInfo;
-  load(options: Dunlin.InferenceSession.SessionOptions): Promise<Session>;
-  env: typeof Dunlin.env;
-}
 
 const GUESSES_SHOWN = 5;
 const GPU_TIMINGS = 10;
@@ -49,19 +44,19 @@ function describe({ inputs, outputs, backends }: ModelInfo, chosen: string | nul
   };
 }
 
-async function open({ info, load, env }: Model): Promise<Session> {
+async function open(info: ModelInfo): Promise<Session> {
   const total = [info.graph, ...info.shards].reduce((sum, { bytes }) => sum + bytes, 0);
   const bar = part<HTMLProgressElement>('progress');
   const arrived = new Map<string, number>();
   const chosen = part<HTMLSelectElement>('choice').value;
   say(`Loading ${formatBytes(total)}…`);
-  const session = await load({
+  const session = await loadModel(Dunlin, info, new URL('..', import.meta.url).href, {
     ...(chosen && { executionProviders: [chosen] }),
     onProgress({ file, loaded }) {
       bar.value = [...arrived.set(file, loaded).values()].reduce((a, b) => a + b) / total;
     },
   }).finally(() => bar.remove());
-  const threads = session.backend === 'wasm' ? (env.wasm.numThreads ?? 1) : 1;
+  const threads = session.backend === 'wasm' ? (Dunlin.env.wasm.numThreads ?? 1) : 1;
   part('backend').textContent = threads > 1 ? `wasm, ${threads} threads` : session.backend;
   part('backend').title = session.passedOver.map(({ name, reason }) => `${name}: ${reason}`).join('\n');
   return session;
@@ -172,13 +167,14 @@ async function keepOffline(script: string): Promise<void> {
   check();
 }
 
-export async function start(model: Model): Promise<void> {
-  const { classifier, serviceWorker }: PageSettings = JSON.parse(part('settings').textContent ?? '');
-  const { info } = model;
+async function start(): Promise<void> {
+  const { info, classifier, serviceWorker }: PageSettings = JSON.parse(part('settings').textContent ?? '');
   describe(info, new URLSearchParams(location.search).get('backend'));
-  const opening = open(model);
+  const opening = open(info);
 
   await (classifier ? takePictures(opening, info, classifier) : runOnSamples(opening, info));
   // Last, so that storing the site takes nothing from the first answer. Only a secure page has service workers.
   if (serviceWorker) await keepOffline(serviceWorker).catch(() => {});
 }
+
+start();

@@ -1,5 +1,6 @@
 // Made-up inputs, for checking, warming and timing a model. They are the same each time.
 import type { Tensor } from 'onnxruntime-common';
+import { quoted } from '../text.js';
 import { TYPE_BY_NAME } from '../types.js';
 import type { Input } from './manifest.js';
 
@@ -10,7 +11,7 @@ const HALF_OF_ONE_HALF = 0x3800;
 /** Reals lie between 0 and 1. Integers are 1, which serves as a token, a mask and an index. */
 export function madeUpTensor({ name, type, sample }: Input): Tensor {
   const { array, packed } = TYPE_BY_NAME.get(type) ?? {};
-  if (!array) throw new Error(`input "${name}" declares no type, so no sample can be made up for it`);
+  if (!array) throw new Error(`input ${quoted(name)} declares no type, so no sample can be made up for it`);
   const count = sample.reduce((product, size) => product * size, 1);
   const length = packed ? Math.ceil(count / 2) : count;
   const data = new array(new ArrayBuffer(length * array.BYTES_PER_ELEMENT), 0, length);

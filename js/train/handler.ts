@@ -8,25 +8,9 @@ import { type Port, readPorts } from '../wasm/ports.js';
 import type { Runtime } from '../wasm/runtime.js';
 import { readTensor } from '../wasm/tensors.js';
 import { TASK, type TrainingExports } from './abi.js';
-import { type Settings, withSettings } from './options.js';
+import { type Labels, type Settings, type StepReport, withSettings } from './options.js';
 
 type Feeds = InferenceSession.FeedsType;
-
-export interface Labels {
-  target?: Tensor | undefined;
-  mask?: Tensor | undefined;
-}
-
-export interface StepReport {
-  /** From before the update. */
-  loss: number;
-  /** The L2 norm of all the gradients, before any clipping. */
-  gradientNorm: number;
-  /** The loss or a gradient is not finite, so nothing has changed. */
-  skipped: boolean;
-  /** During the step: all of Dunlin's buffers on the GPU, or on wasm all that the model's memory holds. */
-  peakBytes: number;
-}
 
 export class TrainerHandler {
   readonly inputs: Port[];
@@ -162,7 +146,7 @@ export class TrainerHandler {
   private perform<T>(task: number, feeds: Feeds, { target, mask }: Labels, finish: (results: Pointer) => T) {
     const { runtime, runner, trainer } = this;
     this.checkLive();
-    const batch = this.feeder.take(feeds, runner, { target, mask });
+    const batch = this.feeder.take(feeds, runner, { target, mask } as Feeds);
     const copied = runner?.snapshotFeeds();
     return this.inTurn(async () => {
       const status = this.c.dn_wasm_trainer_begin(trainer, task, batch, runtime.result, runtime.error);

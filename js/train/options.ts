@@ -1,7 +1,7 @@
 // A trainer's options, and their form in the core. The defaults and the ranges are the core's.
 import { checkKind, checkReal, checkWhole, refuseRest } from '../checks.js';
+import type { Feed, LoadOptions, SessionOptions } from '../options.js';
 import type { Pointer } from '../wasm/abi.js';
-import type { LoadOptions, SessionOptions } from '../wasm/home.js';
 import type { Runtime } from '../wasm/runtime.js';
 
 /** In the order of `dn_loss` and `dn_optimizer`. */
@@ -33,6 +33,22 @@ export interface TrainerOptions extends LoadOptions, Pick<SessionOptions, 'execu
   lora?: { rank: number; alpha?: number; targets?: readonly string[] };
   /** For LoRA's first values and the random operators. The default is 0. */
   seed?: number;
+}
+
+export interface Labels {
+  target?: Feed | undefined;
+  mask?: Feed | undefined;
+}
+
+export interface StepReport {
+  /** From before the update. */
+  loss: number;
+  /** The L2 norm of all the gradients, before any clipping. */
+  gradientNorm: number;
+  /** The loss or a gradient is not finite, so nothing has changed. */
+  skipped: boolean;
+  /** During the step: all of Dunlin's buffers on the GPU, or on wasm all that the model's memory holds. */
+  peakBytes: number;
 }
 
 function choice(name: string, value: unknown, choices: readonly unknown[]): number {
@@ -91,7 +107,7 @@ export function toSettings(options: TrainerOptions): Settings {
   };
 }
 
-/** Calls `use` with the settings as doubles: the address of each list of strings, then the numbers. */
+/** @internal Calls `use` with the settings as doubles: the address of each list of strings, then the numbers. */
 export function withSettings<T>(runtime: Runtime, { lists, numbers }: Settings, use: (settings: Pointer) => T): T {
   const blocks: Pointer[] = [];
   const place = (data: ArrayBufferView): Pointer => {

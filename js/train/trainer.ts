@@ -3,18 +3,22 @@ import type { InferenceSession, Tensor } from 'onnxruntime-common';
 import type { BackendName } from '../backends.js';
 import { checkKind, checkReal, refuseRest } from '../checks.js';
 import { acquireModel } from '../load/jobs.js';
+import type { Feeds } from '../options.js';
 import { chooseBackend } from '../providers.js';
 import { checkFeeds } from '../session.js';
 import { classOf, type Source, toSource } from '../sources.js';
 import type { OwnModel } from '../wasm/home.js';
-import { type Labels as Given, type StepReport as Report, TrainerHandler } from './handler.js';
-import { type TrainerOptions, toSettings } from './options.js';
+import { TrainerHandler } from './handler.js';
+import { type Labels as Given, type StepReport as Report, type TrainerOptions, toSettings } from './options.js';
 
 export declare namespace Trainer {
   type Options = TrainerOptions;
   type Labels = Given;
   type StepReport = Report;
 }
+
+/** `Uint8Array<ArrayBuffer>`, in a form that TypeScript read before 5.7. */
+type Bytes = ReturnType<Uint8Array['slice']>;
 
 /** Frees the trainers that were dropped without a release. */
 const forgotten = new FinalizationRegistry<TrainerHandler>((handler) => handler.dispose());
@@ -71,27 +75,27 @@ export class Trainer {
   }
 
   /** Runs the model, the loss and the gradients, and updates the weights. */
-  async step(feeds: InferenceSession.FeedsType, labels: Given = {}): Promise<Report> {
+  async step(feeds: Feeds, labels: Given = {}): Promise<Report> {
     return this.handler.step(checkFeeds(feeds), checkLabels(labels));
   }
 
   /** The gradient of each weight that trains, by name. No weight changes. */
-  async gradients(feeds: InferenceSession.FeedsType, labels: Given = {}): Promise<Record<string, Tensor>> {
+  async gradients(feeds: Feeds, labels: Given = {}): Promise<Record<string, Tensor>> {
     return this.handler.gradients(checkFeeds(feeds), checkLabels(labels));
   }
 
   /** Runs the model with its present weights. */
-  async run(feeds: InferenceSession.FeedsType): Promise<Record<string, Tensor>> {
+  async run(feeds: Feeds): Promise<Record<string, Tensor>> {
     return this.handler.run(checkFeeds(feeds));
   }
 
   /** The .onnx file, with the present weights and any LoRA merged in. */
-  async export(): Promise<Uint8Array<ArrayBuffer>> {
+  async export(): Promise<Bytes> {
     return this.handler.write('dn_trainer_export');
   }
 
   /** A checkpoint, in the safetensors format: the weights that train, and the optimiser's state. */
-  async save(): Promise<Uint8Array<ArrayBuffer>> {
+  async save(): Promise<Bytes> {
     return this.handler.write('dn_trainer_save');
   }
 

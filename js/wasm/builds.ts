@@ -1,7 +1,7 @@
 // Picks the build of the core that suits this browser, and loads it.
-import { ASSET_ADVICE, assetUrl } from '../assets.js';
+import { compileAsset, importAsset } from '../assets.js';
 import { env } from '../env.js';
-import { failure, fetchOk, fileSystemFor } from '../platform.js';
+import { failure } from '../platform.js';
 
 /** The core runs as WebAssembly, or as the plain JavaScript that wasm2js makes of its scalar build. */
 export type Language = 'wasm' | 'js';
@@ -43,20 +43,10 @@ export function chooseBuild(threaded: boolean): Build {
   return `${relaxed ? 'relaxed' : 'simd'}${threaded ? '-threads' : ''}`;
 }
 
-async function compile(url: URL): Promise<WebAssembly.Module> {
-  const file = await fileSystemFor(url)?.readFile(url);
-  if (file) return WebAssembly.compile(file);
-  const response = await fetchOk(url);
-  // Streaming lets the browser cache the machine code, but it insists on the right type.
-  const canStream = response.headers.get('Content-Type') === 'application/wasm';
-  return canStream ? WebAssembly.compileStreaming(response) : WebAssembly.compile(await response.arrayBuffer());
-}
-
-export async function loadBuild(build: Build): Promise<WebAssembly.Module | PlainModule> {
-  const url = await assetUrl(build === 'js' ? 'dunlin-plain.js' : `dunlin-${build}.wasm`);
-  try {
-    return build === 'js' ? (await import(url.href)).default : await compile(url);
-  } catch (cause) {
-    throw new Error(`${failure(`cannot load ${url}`, cause).message}. ${ASSET_ADVICE}`, { cause });
-  }
+export function loadBuild(build: Build): Promise<WebAssembly.Module | PlainModule> {
+  if (build !== 'js') return compileAsset(`dunlin-${build}.wasm`);
+  return importAsset<PlainModule>('dunlin-plain.js').catch((cause) => {
+    const obstacle = wasmObstacle();
+    throw obstacle ? failure(`${obstacle}, and plain JavaScript failed in its place`, cause) : cause;
+  });
 }

@@ -3,6 +3,7 @@ import type { InferenceSession, Tensor } from 'onnxruntime-common';
 import { forbidAliases } from '../gpu/prefixes.js';
 import { type GpuRunner, isOnGpu } from '../gpu/runner.js';
 import { failure } from '../platform.js';
+import { quoted } from '../text.js';
 import type { Pointer } from './abi.js';
 import { checkFixedAxes, type Port } from './ports.js';
 import type { Runtime } from './runtime.js';
@@ -54,7 +55,7 @@ export class Feeder {
     const index = this.index.get(name);
     if (index !== undefined) return index;
     const names = this.inputs.filter(({ optional }) => !optional).map((input) => input.name);
-    throw new Error(`the model has no input "${name}"; its inputs are ${JSON.stringify(names)}`);
+    throw new Error(`the model has no input ${quoted(name)}; its inputs are ${quoted(names)}`);
   }
 
   private write(slots: Pointer, index: number, feed: Tensor, runner: GpuRunner | undefined, what: string): void {

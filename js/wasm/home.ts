@@ -1,8 +1,7 @@
 // A home is a thread that keeps models and makes their sessions. This file says what one does, and is the caller's own.
-import type { InferenceSession } from 'onnxruntime-common';
 import type { Gpu } from '../gpu/device.js';
 import type { AnyGpu } from '../gpu/runner.js';
-import type { ExternalData } from '../sources.js';
+import type { LoadOptions, LoadProgress, SessionOptions } from '../options.js';
 import type { Pointer } from './abi.js';
 import type { Language } from './builds.js';
 import { type Handler, SessionHandler } from './handler.js';
@@ -10,25 +9,7 @@ import { WasmLoader } from './loader.js';
 import { startEngine, type Usage, usage } from './memories.js';
 import type { Runtime } from './runtime.js';
 
-export interface LoadProgress {
-  /** The file's URL or name, or '' if it has none. A model with external data has several. */
-  file: string;
-  /** Bytes of the file, after any decompression. */
-  loaded: number;
-  /** Undefined while it is not known. In a file's last report it equals `loaded`. */
-  total: number | undefined;
-}
-
-/** What Dunlin adds to the session options. */
-export interface LoadOptions {
-  externalData?: ExternalData;
-  onProgress?: (progress: LoadProgress) => void;
-  signal?: AbortSignal;
-  /** Keep downloads in the browser's storage, and check with the server before each use. */
-  cache?: boolean;
-}
-
-export type SessionOptions = Omit<InferenceSession.SessionOptions, 'externalData'> & LoadOptions;
+export type { LoadOptions, LoadProgress, SessionOptions };
 
 export interface Model {
   /** Set if its weights went straight to this GPU. */

@@ -1,5 +1,6 @@
 // A model's inputs and outputs, as the file declares them.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
+import { quoted } from '../text.js';
 import { TYPE_BY_CODE } from '../types.js';
 import { PORT, type Pointer } from './abi.js';
 import type { Runtime } from './runtime.js';
@@ -42,6 +43,8 @@ export function readPorts(runtime: Runtime, portAt: (index: number) => Pointer, 
 export function checkFixedAxes({ fixed }: Port, { dims }: Tensor): void {
   for (const { axis, name, size } of fixed) {
     if (dims[axis] === size) continue;
-    throw new Error(`the shape is [${dims}], but freeDimensionOverrides sets "${name}" (axis ${axis}) to ${size}`);
+    throw new Error(
+      `the shape is [${dims}], but freeDimensionOverrides sets ${quoted(name)} (axis ${axis}) to ${size}`,
+    );
   }
 }

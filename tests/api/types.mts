@@ -1,6 +1,6 @@
 // Only compiled, never run: the names of types that programs take from onnxruntime-web, and Dunlin's own.
 import type * as ort from 'dunlin';
-import { InferenceSession, memoryUsage, modelCache } from 'dunlin';
+import { generate, InferenceSession, memoryUsage, modelCache, Trainer } from 'dunlin';
 
 const provider: InferenceSession.WebGpuExecutionProviderOption = { name: 'webgpu' };
 const file: ort.ExternalDataFileType = { path: 'weights.bin', data: new Uint8Array() };
@@ -13,3 +13,12 @@ export const location: ort.OnnxValueDataLocation = 'gpu-buffer';
 export const picture: ort.TensorFromImageDataOptions = { tensorFormat: 'RGB' };
 export const usage: ort.MemoryUsage = await memoryUsage();
 export const files: ort.CachedFile[] = await modelCache.list();
+
+const plain = { type: 'bfloat16', dims: [1], data: Uint16Array.of(0x3f80) };
+export const outputs: ort.Tensor[] = Object.values(await session.run({ plain }));
+export const tokens = generate(session, [1], { feeds: { plain } });
+const trainer = await Trainer.create('model.onnx', { loss: 'mse' });
+await trainer.step({ plain }, { target: plain });
+export const exported = new Blob([await trainer.export()]);
+// @ts-expect-error: a feed has dims
+await session.run({ plain: { type: 'float32', data: plain.data } });

@@ -7,7 +7,7 @@ $(APPS): tests/apps/package-lock.json
 	npm ci --prefix tests/apps --no-audit --no-fund
 
 outside-tools:
-	@$(NEED) native pkg-config qemu firefox
+	@$(NEED) native pkg-config qemu firefox nginx
 
 test-slow: outside-tools $(APPS)
 

@@ -1,12 +1,15 @@
 // Compiled sites in Chromium, under a sub-path of a host that sets no headers.
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { extname, join } from 'node:path';
 import { after, before, test } from 'node:test';
+import { ROOT, serve } from '../../scripts/server.mjs';
+import { product } from '../api/models.mjs';
 import { colours } from '../site/models.mjs';
-import { launchChromium, openPage, serve } from '../support/browser.mjs';
-import { commandIn, MNIST } from '../support/command.mjs';
+import { launchChromium, openPage } from '../support/browser.mjs';
+import { commandIn, contentsOf, MNIST } from '../support/command.mjs';
 import { eventually, expectClose } from '../support/expect.mjs';
+import { faultyFile, redirect } from '../support/faulty.mjs';
 import { folderWith } from '../support/folder.mjs';
 import { WEBGPU_ARGS } from '../support/gpu.mjs';
 
@@ -19,17 +22,19 @@ before(async () => {
 });
 after(() => browser?.close());
 
-/** Compiles a site, and opens an empty page on its host. */
+/** Compiles a site, and opens an empty page on its host. `routes` may be added to, and override its files. */
 async function host(t, files, ...args) {
   const folder = folderWith(t, files);
   const compile = (...more) => commandIn(folder).json(...args, '--out', 'site', ...more);
   compile();
-  const server = await serve({ mounts: { [PATH]: join(folder, 'site') }, isolated: false });
+  const routes = {};
+  const server = await serve({ mounts: { '/': ROOT, [PATH]: join(folder, 'site') }, routes, isolated: false });
+  routes['/'] = '<!doctype html><link rel="icon" href="data:,">';
   t.after(server.close);
   const page = await openPage(browser, server.url);
   page.setDefaultTimeout(300_000); // a software GPU compiles slowly on a busy machine
   t.after(() => page.close());
-  return { folder, compile, server, page };
+  return { folder, compile, server, routes, page };
 }
 
 async function finished(page) {
@@ -78,7 +83,7 @@ test('the kernels run before the weights have arrived, and the answer is from th
   await page.evaluate(holdBackWeights);
   const [rehearsed, first, later] = await page.evaluate(async (path) => {
     const { load, Tensor } = await import(`${path}model.mjs`);
-    const [, engine] = /from '\.\/(.+dunlin\.mjs)'/.exec(await (await fetch(`${path}model.mjs`)).text());
+    const [, engine] = /from '\.\/(.+dunlin\.js)'/.exec(await (await fetch(`${path}model.mjs`)).text());
     const { prototype } = (await import(path + engine)).InferenceSession;
     const { run } = prototype;
     const rehearsal = new Promise((resolve) => {
@@ -149,6 +154,43 @@ test('after one visit a site has threads, takes an update, and works offline', a
   assert.equal(await visit(), true);
   assert.equal(await page.title(), 'Second');
   assert.match(await page.textContent('#backend'), /^wasm, \d+ threads$/);
+});
+
+/** What nginx's mime.types has for a site's files. tests/slow/nginx.test.mjs uses the real one. */
+const NGINX_TYPES = { '.html': 'text/html', '.css': 'text/css', '.js': 'application/javascript' };
+
+test('a site starts on a host that has no type for .mjs, and outlasts one that is busy or hangs', async (t) => {
+  const { folder, server, routes, page } = await host(t, {}, 'compile --backend wasm', MNIST);
+  const files = Object.entries(contentsOf(join(folder, 'site')));
+  const answerAll = (answer) => {
+    for (const [name, bytes] of files) routes[PATH + name] = answer(name, bytes);
+    routes[PATH] = routes[`${PATH}index.html`];
+  };
+  answerAll((name, bytes) => (_, response) => {
+    response.writeHead(200, { 'Content-Type': NGINX_TYPES[extname(name)] ?? 'application/octet-stream' }).end(bytes);
+  });
+  await page.goto(server.url + PATH);
+  assert.deepEqual(page.problems, []);
+  await page.getByText('It now works offline').waitFor();
+  assert.equal(await page.evaluate(async () => (await (await import('./model.js')).load()).backend), 'wasm');
+
+  for (const fault of [{ status: 503 }, { stall: true, cuts: [10] }]) {
+    answerAll((_, bytes) => faultyFile(bytes, structuredClone(fault)).serve);
+    assert.equal((await page.goto(server.url + PATH, { timeout: 60_000 })).status(), 200);
+    await finished(page);
+  }
+});
+
+test("a site's shards are found although its graph comes by a redirect", async (t) => {
+  const { bytes } = product(1500, 4500);
+  const { folder, routes, page } = await host(t, { 'm.onnx': bytes }, 'compile m.onnx --backend wasm');
+  const { graph } = JSON.parse(readFileSync(join(folder, 'site/dunlin.json')));
+  routes[PATH + graph.file] = redirect('/blob?sig=a').serve;
+  routes['/blob'] = readFileSync(join(folder, 'site', graph.file));
+  await page.evaluate(async (path) => {
+    const session = await (await import(`${path}model.mjs`)).load();
+    await (await import('/tests/api/models.mjs')).product(1500, 4500).expectRight(session, 1);
+  }, PATH);
 });
 
 /** A wide picture, blue but for a middle of this colour. */

@@ -100,7 +100,7 @@ export const SCRIPTS = {
     },
   },
 
-  'deploying.md: model.mjs': {
+  'deploying.md: model.js': {
     async given() {
       const digit = (await json('examples/demo/digits.json'))[3];
       return { digit, pixels: Float32Array.from(atob(digit.pixels), (pixel) => pixel.charCodeAt(0) / 255) };

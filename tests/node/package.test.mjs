@@ -47,8 +47,13 @@ test('every entry point works by import and by require', async () => {
   }
 });
 
-test('a program that uses the types of onnxruntime-web compiles', () => {
-  shell('node_modules/.bin/tsc --ignoreConfig --noEmit --strict --module nodenext tests/api/types.mts');
+test('a program that uses the types of onnxruntime-web compiles, and reads no internal declarations', () => {
+  const read = shell(
+    'node_modules/.bin/tsc --ignoreConfig --noEmit --strict --module nodenext --listFiles tests/api/types.mts',
+  );
+  assert.match(read, /dist.types.session\.d\.ts/);
+  // Those name WebGPU's types, which TypeScript 5 lacks.
+  assert.doesNotMatch(read, /dist.types.(gpu|webgl|wasm|proxy)\b/);
 });
 
 test('the package and the C header give one version', async () => {

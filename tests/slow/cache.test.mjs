@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
 import { product } from '../api/models.mjs';
 import { useChromium } from '../support/browser.mjs';
+import { eventually } from '../support/expect.mjs';
 import { faultyFile } from '../support/faulty.mjs';
 
 const visit = useChromium({ before, after });
@@ -68,11 +69,12 @@ test('the cache stands in for a server that is down, but not for one that says 4
 
 for (const ranges of [true, false]) {
   test(`an interrupted download goes on after a reload, ${ranges ? 'with' : 'without'} ranges`, async (t) => {
-    const { load, call, url } = await setUp(t, { ranges, cuts: [1.9 * PIECE, 0] });
-    await assert.rejects(load(), /broke off/);
-    assert.deepEqual(await call('list'), [{ url, bytes: PIECE, complete: false }]);
+    const { load, call, url } = await setUp(t, { ranges, cuts: [1.9 * PIECE], stall: true });
+    const interrupted = assert.rejects(load(), /navigation/);
+    await eventually(async () => assert.deepEqual(await call('list'), [{ url, bytes: PIECE, complete: false }]));
     assert.deepEqual(await load(), ['all', `bytes=${PIECE}-`]);
     assert.equal((await call('list'))[0].complete, true);
+    await interrupted;
   });
 }
 
@@ -91,16 +93,13 @@ test('a corrupt piece is fetched again, and mended', async (t) => {
   assert.deepEqual(await load(), ['all']);
 });
 
-test('a full or missing cache, or a file with no validator, leaves the network', async (t) => {
-  const { file, load, call } = await setUp(t);
+test('a full or missing cache leaves the network', async (t) => {
+  const { load, call } = await setUp(t);
   const fill = () => {
     Cache.prototype.put = () => Promise.reject(new DOMException('full', 'QuotaExceededError'));
   };
   await load({ prepare: fill });
   await load({ prepare: () => delete globalThis.caches });
-  assert.deepEqual(await call('list'), []);
-  file.tag = undefined;
-  await load();
   assert.deepEqual(await call('list'), []);
 });
 

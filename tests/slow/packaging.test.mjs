@@ -99,6 +99,14 @@ test("its types check, with none of Node's", (t) => {
   shell(`"${resolve('node_modules/.bin/tsc')}" --strict --noEmit --module nodenext app.mts`, folder);
 });
 
+for (const compiler of ['typescript-5.0', 'typescript-5.9']) {
+  test(`its declarations check in ${compiler}`, (t) => {
+    const folder = folderWith(t, { 'package.json': '{}', 'app.mts': readFileSync('tests/api/types.mts') });
+    shell(`${INSTALL} "${tarball}"`, folder);
+    shell(`node "${TOOLS}/${compiler}/bin/tsc" --strict --noEmit --module nodenext --target es2022 app.mts`, folder);
+  });
+}
+
 test("npm's overrides put it under a library", (t) => {
   const manifest = {
     dependencies: { 'onnxruntime-web': `file:${tarball}` },

@@ -21,6 +21,14 @@ export const REAL_GPU_ARGS = [
 export const launchChromium = (args = []) =>
   chromium.launch({ executablePath: findChromium(), args: [...OFFLINE, ...args] });
 
+/** A Playwright context, in a browser of its own, with these unpacked extensions. */
+export const launchWithExtensions = (folders) =>
+  chromium.launchPersistentContext('', {
+    executablePath: findChromium(),
+    args: [...OFFLINE, `--load-extension=${folders}`],
+    ignoreDefaultArgs: ['--disable-extensions'],
+  });
+
 /** The server of scripts/server.mjs, with an empty page at `/`. */
 export const serve = (options = {}) =>
   serveFiles({
