@@ -166,9 +166,15 @@ void dn_loader_release(dn_loader *loader);
 
 typedef struct dn_session dn_session;
 
+typedef enum dn_precision {
+    DN_PRECISION_AUTO,  // takes shortcuts in arithmetic where the graph, the weights and the data allow them
+    DN_PRECISION_EXACT, // takes none; float arithmetic still rounds
+} dn_precision;
+
 typedef struct dn_session_options {
     uint64_t seed; // for the random operators; equal seeds give equal series of runs
-    uint64_t reserved[8];
+    dn_precision precision;
+    uint64_t reserved[7];
 } dn_session_options;
 
 dn_status dn_session_create(dn_model *model, const dn_session_options *options, dn_session **session,
@@ -224,7 +230,8 @@ typedef struct dn_trainer_options {
     double lora_alpha;               // default the rank
 
     uint64_t seed; // for LoRA's first values and the random operators
-    uint64_t reserved[16];
+    dn_precision precision;
+    uint64_t reserved[15];
 } dn_trainer_options;
 
 typedef struct dn_batch {

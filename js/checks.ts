@@ -15,6 +15,15 @@ export function checkWhole(name: string, value: unknown, least: number, most = 2
   return checkNumber(name, value, rule, (whole) => Math.floor(whole) === whole && whole >= least && whole <= most);
 }
 
+/** Gives the value's place among the choices. */
+export function checkChoice(name: string, value: unknown, choices: readonly unknown[]): number {
+  if (choices.includes(value)) return choices.indexOf(value);
+  throw new TypeError(`${name} must be one of ${JSON.stringify(choices)}, not ${JSON.stringify(value)}`);
+}
+
+/** Gives a `dn_precision`. */
+export const checkPrecision = (value: unknown = 'auto'): number => checkChoice('precision', value, ['auto', 'exact']);
+
 export function checkKind(name: string, kind: string, isOfKind: unknown): void {
   if (!isOfKind) throw new TypeError(`${name} must be ${kind}`);
 }

@@ -1,5 +1,5 @@
 // From a source to a session's handler, and what is known of all sessions together.
-import { checkWhole } from './checks.js';
+import { checkPrecision, checkWhole } from './checks.js';
 import { env } from './env.js';
 import { pooledBytes } from './gpu/buffers.js';
 import { webGpuOf } from './gpu/runner.js';
@@ -15,6 +15,7 @@ export async function openHandler(source: Source, options: SessionOptions): Prom
   for (const [name, size] of Object.entries(options.freeDimensionOverrides ?? {})) {
     checkWhole(`freeDimensionOverrides: "${name}"`, size, 0);
   }
+  checkPrecision(options.precision);
   const choice = await chooseBackend(options);
   const home = env.wasm.proxy && choice.name === 'wasm' ? await proxyHome() : choice.home;
   const shared = await acquireModel(home, source, options, webGpuOf(choice.gpu));

@@ -18,6 +18,8 @@ export interface LoadOptions {
   signal?: AbortSignal;
   /** Keep downloads in the browser's storage, and check with the server before each use. */
   cache?: boolean;
+  /** 'exact' turns off every shortcut in arithmetic. With 'auto', the default, they are taken where they are safe. */
+  precision?: 'auto' | 'exact';
 }
 
 export type SessionOptions = Omit<InferenceSession.SessionOptions, 'externalData'> & LoadOptions;

@@ -17,6 +17,7 @@ static const char usage[] =
     "  --dim NAME=SIZE       the size of a named free dimension (default 1); may be repeated\n"
     "  --shape INPUT=A,B,C   the whole shape of an input; may be repeated\n"
     "  --threads N           threads to use (default 1)\n"
+    "  --precision P         auto, or exact for no shortcuts in arithmetic (default auto)\n"
     "  --runs N              timed runs after the first (default 10)\n"
     "  --seed N              seed of the inputs (default 0)\n"
     "Floats are drawn from [-1, 1); integers and booleans are 0 or 1.\n";
@@ -34,6 +35,7 @@ typedef struct setting {
 typedef struct options {
     const char *path;
     int64_t threads, runs, seed;
+    dn_precision precision;
     int setting_count;
     setting settings[MAX_SETTINGS];
 } options;
@@ -68,10 +70,16 @@ static bool parse_setting(char *text, bool is_shape, options *o) {
     return true;
 }
 
+static bool parse_precision(const char *text, dn_precision *precision) {
+    *precision = strcmp(text, "exact") == 0 ? DN_PRECISION_EXACT : DN_PRECISION_AUTO;
+    return *precision == DN_PRECISION_EXACT || strcmp(text, "auto") == 0;
+}
+
 static bool parse_option(const char *flag, char *value, options *o) {
     if (strcmp(flag, "--dim") == 0) return parse_setting(value, false, o);
     if (strcmp(flag, "--shape") == 0) return parse_setting(value, true, o);
     if (strcmp(flag, "--threads") == 0) return parse_number(value, 1, 64, &o->threads);
+    if (strcmp(flag, "--precision") == 0) return parse_precision(value, &o->precision);
     if (strcmp(flag, "--runs") == 0) return parse_number(value, 0, MAX_RUNS, &o->runs);
     if (strcmp(flag, "--seed") == 0) return parse_number(value, 0, INT64_MAX, &o->seed);
     return false;
@@ -194,7 +202,9 @@ static bool load(job *j, const options *o, dn_error *error) {
     double start = now_ms();
     if (dn_engine_create(&(dn_engine_options){.threads = (int)o->threads}, &j->engine, error) ||
         dn_model_load_file(j->engine, o->path, &j->model, error) ||
-        dn_session_create(j->model, &(dn_session_options){.seed = (uint64_t)o->seed}, &j->session, error))
+        dn_session_create(j->model,
+                          &(dn_session_options){.seed = (uint64_t)o->seed, .precision = o->precision},
+                          &j->session, error))
         return false;
     printf("load    %.3f ms\n", now_ms() - start);
     j->input_count = dn_model_input_count(j->model);

@@ -18,8 +18,8 @@ const release = (server: Channel<Server>, id: number): Promise<void> => server.c
 
 function remoteModel(server: Channel<Server>, id: number): Model {
   return {
-    async createSession(_gpu, { freeDimensionOverrides, enableProfiling }, ended) {
-      const session = await server.call('createSession', id, { freeDimensionOverrides });
+    async createSession(_gpu, { freeDimensionOverrides, enableProfiling, precision }, ended) {
+      const session = await server.call('createSession', id, { freeDimensionOverrides, precision });
       env.wasm.numThreads = session.threads;
       return new ProxyHandler(server, session, !!enableProfiling, () => release(server, session.id).then(ended));
     },

@@ -1,5 +1,5 @@
 // A trainer's options, and their form in the core. The defaults and the ranges are the core's.
-import { checkKind, checkReal, checkWhole, refuseRest } from '../checks.js';
+import { checkChoice, checkKind, checkPrecision, checkReal, checkWhole, refuseRest } from '../checks.js';
 import type { Feed, LoadOptions, SessionOptions } from '../options.js';
 import type { Pointer } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
@@ -51,11 +51,6 @@ export interface StepReport {
   peakBytes: number;
 }
 
-function choice(name: string, value: unknown, choices: readonly unknown[]): number {
-  if (choices.includes(value)) return choices.indexOf(value);
-  throw new TypeError(`${name} must be one of ${JSON.stringify(choices)}, not ${JSON.stringify(value)}`);
-}
-
 const real = (name: string, value: unknown): number => (value === undefined ? 0 : checkReal(name, value) || ZERO);
 const whole = (name: string, value: unknown, least: number): number =>
   value === undefined ? 0 : checkWhole(name, value, least);
@@ -68,7 +63,7 @@ function names(name: string, list?: readonly string[]): readonly string[] | unde
 
 function optimizerNumbers(optimizer: Optimizer): number[] {
   const { name, learningRate, weightDecay, momentum, betas, epsilon, ...rest } = optimizer as Record<string, unknown>;
-  const code = choice("the optimizer's name", name, OPTIMIZERS);
+  const code = checkChoice("the optimizer's name", name, OPTIMIZERS);
   refuseRest(`the optimizer "${name}"`, name === 'sgd' ? { betas, epsilon, ...rest } : { momentum, ...rest });
   checkKind('betas', 'two numbers', betas === undefined || (betas as number[])?.length === 2);
   const [beta1, beta2] = (betas ?? []) as number[];
@@ -86,7 +81,7 @@ export function toSettings(options: TrainerOptions): Settings {
   if (typeof options !== 'object' || !options) throw new TypeError('a trainer needs options, with at least a loss');
   const { loss, output, classAxis, optimizer, maxGradientNorm, accumulation, trainable, lora, seed, ...loading } =
     options;
-  const { executionProviders, logSeverityLevel, externalData, onProgress, signal, cache, ...rest } = loading;
+  const { executionProviders, logSeverityLevel, externalData, onProgress, signal, cache, precision, ...rest } = loading;
   const { rank, alpha, targets, ...restOfLora } = lora ?? {};
   refuseRest("a trainer's options object", rest);
   refuseRest('lora', restOfLora);
@@ -95,7 +90,7 @@ export function toSettings(options: TrainerOptions): Settings {
   return {
     lists: [output === undefined ? undefined : [output], names('trainable', trainable), names('lora.targets', targets)],
     numbers: [
-      1 + choice('loss', loss, LOSSES),
+      1 + checkChoice('loss', loss, LOSSES),
       whole('classAxis', classAxis, -10),
       ...optimizerNumbers(optimizer ?? { name: 'adam' }),
       real('maxGradientNorm', maxGradientNorm),
@@ -103,6 +98,7 @@ export function toSettings(options: TrainerOptions): Settings {
       lora ? checkWhole('lora.rank', rank, 1) : 0,
       real('lora.alpha', alpha),
       whole('seed', seed, 0),
+      checkPrecision(precision),
     ],
   };
 }

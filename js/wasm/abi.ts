@@ -46,7 +46,7 @@ export interface Exports {
   dn_model_output(model: Pointer, index: number): Pointer;
   dn_model_release(model: Pointer): void;
 
-  dn_wasm_session_create(model: Pointer, seed: number, session: Pointer, error: Pointer): Status;
+  dn_wasm_session_create(model: Pointer, seed: number, precision: number, session: Pointer, error: Pointer): Status;
   dn_session_run(session: Pointer, inputs: Pointer, outputs: Pointer, error: Pointer): Status;
   dn_session_release(session: Pointer): void;
 

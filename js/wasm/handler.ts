@@ -1,5 +1,6 @@
 // Owns one `dn_session`, and carries the tensors of each run to it and back.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
+import { checkPrecision } from '../checks.js';
 import { attachGpu } from '../gpu/attach.js';
 import type { AnyGpu, GpuRunner, Wanted } from '../gpu/runner.js';
 import type { Lap } from '../gpu/stopwatch.js';
@@ -68,7 +69,7 @@ export class SessionHandler {
     private readonly runtime: Runtime,
     model: Pointer,
     gpu: AnyGpu | undefined,
-    { freeDimensionOverrides, preferredOutputLocation, enableProfiling }: SessionOptions,
+    { freeDimensionOverrides, preferredOutputLocation, enableProfiling, precision }: SessionOptions,
     private readonly ended: () => Promise<void>,
   ) {
     const { c } = runtime;
@@ -81,7 +82,13 @@ export class SessionHandler {
     this.profiler = enableProfiling ? new Profiler() : undefined;
 
     this.session = runtime.take(
-      c.dn_wasm_session_create(model, Math.random() * 2 ** 32, runtime.result, runtime.error),
+      c.dn_wasm_session_create(
+        model,
+        Math.random() * 2 ** 32,
+        checkPrecision(precision),
+        runtime.result,
+        runtime.error,
+      ),
     );
     try {
       this.runner = gpu && attachGpu(runtime, this.session, gpu, preferredOutputLocation);

@@ -18,8 +18,16 @@ _Static_assert(DN_TILE_ROWS >= DN_CELL, "a line of a cell is described as a tile
 // From taps [3][3][count].
 void dn_transform_weights(const float *taps, size_t count, float *points, size_t point_stride);
 
-// From a pointer to each of the 6x6 pixels.
-void dn_transform_patch(const float *const *pixels, size_t channels, float *points, size_t point_stride);
+// From a pointer to each of the 6x6 pixels. Returns their energy, as winograd_check.h defines it. That may be
+// NaN for no reason if the channels do not fill their last vector.
+float dn_transform_patch(const float *const *pixels, const float *gains, size_t channels, float *points,
+                         size_t point_stride);
+
+float dn_pixel_energy(const float *pixel, const float *gains, size_t channels);
+
+// Sums the squares of each channel's weights in a panel [3][3][channels][DN_PANEL]. Returns how many of them
+// are not zero.
+size_t dn_weigh_channels(const float *panel, size_t channels, float *gains);
 
 // Into the first lines of a cell, each finished and stored as a tile of four rows would be.
 void dn_transform_cell(const float *points, size_t point_stride, const dn_tile *lines, size_t line_count);
@@ -37,8 +45,8 @@ void dn_spread_cell(const float *const *pixels, size_t channels, float *to, size
 // From the gradients of a cell's 4x4 pixels, which are as far apart as the points.
 void dn_transform_gradients(const float *pixels, size_t count, float *points, size_t stride);
 
-// Into 3x3 taps.
-void dn_transform_sums(const float *points, size_t point_stride, size_t count, float *taps,
-                       size_t tap_stride);
+// One vector of channels, into 3x3 taps. False if a tap is lost in the rounding of the points, or is not
+// finite.
+bool dn_transform_sums(const float *points, size_t point_stride, float *taps, size_t tap_stride);
 
 #endif

@@ -1,5 +1,6 @@
 // The gradient of a 3x3 convolution's weights, by Winograd's method run backward. The patches and the cells'
 // gradients become points, each point is a matmul whose depth is cells, and the sums turn back into taps.
+// Where the taps come out far smaller than the sums that cancelled to give them, they are summed directly.
 #include <string.h>
 
 #include "cpu/step.h"
@@ -7,6 +8,7 @@
 #include "cpu/transforms.h"
 
 enum {
+    TAPS = 9,
     FEWEST_CHANNELS = 16,
     FEWEST_CELLS = 24,
     BLOCK = 64,        // filters, and channels
@@ -47,8 +49,8 @@ static size_t size_of(const dn_view *view, int axis) {
 
 bool dn_suits_winograd_correlation(const dn_kernel *kernel) {
     const dn_view *sums = &kernel->output;
-    return dn_is_winograd_window(&kernel->window) && dn_shape_is_fixed(&sums->shape) &&
-           size_of(sums, 1) == 1 && size_of(sums, 4) % DN_PANEL == 0 &&
+    return kernel->allows_shortcuts && dn_is_winograd_window(&kernel->window) &&
+           dn_shape_is_fixed(&sums->shape) && size_of(sums, 1) == 1 && size_of(sums, 4) % DN_PANEL == 0 &&
            DN_LEAST(size_of(sums, 2), size_of(sums, 4)) >= FEWEST_CHANNELS &&
            dn_shape_count_now(&kernel->space) / (int64_t)(size_of(sums, 2) * DN_CELL * DN_CELL) >=
                FEWEST_CELLS &&
@@ -132,8 +134,27 @@ static void multiply_points(workspace *space, const block *b, bool adds) {
     }
 }
 
+// The taps of one filter and one vector of channels, over the cells from `first` to `end`.
+static void sum_directly(const winograd_step *w, const float *zeros, size_t filter, size_t channel,
+                         size_t first, size_t end, float *taps) {
+    vfloat sums[TAPS] = {0};
+    for (size_t cell = first; cell < end; cell++) {
+        const float *patch[DN_POINTS], *gradients[DN_CELL * DN_CELL];
+        find_pixels(w, 0, cell, channel, zeros, patch);
+        find_pixels(w, 1, cell, filter, zeros, gradients);
+        for (size_t i = 0; i < DN_CELL * DN_CELL; i++) {
+            if (gradients[i] == zeros) continue;
+            const float *const *window = patch + i / DN_CELL * DN_PATCH + i % DN_CELL;
+            vfloat gradient = vsplat(*gradients[i]);
+#pragma GCC unroll 9
+            for (size_t tap = 0; tap < TAPS; tap++)
+                sums[tap] = vmadd(gradient, vload(window[tap / 3 * DN_PATCH + tap % 3]), sums[tap]);
+        }
+    }
+    for (size_t tap = 0; tap < TAPS; tap++) vstore(taps + tap * w->channels, sums[tap]);
+}
+
 static void task(const void *context, size_t index, int thread) {
-    enum { TAPS = 9 };
     const winograd_step *w = context;
     workspace *space = (workspace *)dn_scratch(&w->step, thread);
     size_t parts = size_of(&w->step.kernel->output, 0), across = dn_divide_up(w->channels, BLOCK),
@@ -159,9 +180,10 @@ static void task(const void *context, size_t index, int thread) {
         transform_chunk(w, space, &b);
         multiply_points(space, &b, b.cell != first);
     }
-    for (size_t i = 0; i < b.filters; i++)
-        dn_transform_sums(space->sums + i * b.channels, SUM_STRIDE, b.channels, taps + i * TAPS * w->channels,
-                          w->channels);
+    for (size_t f = 0; f < b.filters; f++, taps += TAPS * w->channels)
+        for (size_t c = 0; c < b.channels; c += DN_LANES)
+            if (!dn_transform_sums(space->sums + f * b.channels + c, SUM_STRIDE, taps + c, w->channels))
+                sum_directly(w, space->zeros, b.filter + f, b.channel + c, first, end, taps + c);
 }
 
 const dn_method dn_winograd_correlation_method = {sizeof(winograd_step), NULL, bind, task};

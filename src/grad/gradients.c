@@ -84,6 +84,7 @@ static void sweep(note *notes, dn_value loss) {
     dn_graph *graph = loss->graph;
     const dn_source *outer = graph->source;
     dn_node_list ready = {0};
+    graph->in_gradient = true;
     (void)dn_push(&graph->arena, &ready, loss);
     while (ready.count && !dn_failed(graph->error)) {
         dn_value y = ready.items[--ready.count], g = notes[y->id].gradient;
@@ -95,6 +96,7 @@ static void sweep(note *notes, dn_value loss) {
                 (void)dn_push(&graph->arena, &ready, y->inputs[i]);
     }
     graph->source = outer;
+    graph->in_gradient = false;
 }
 
 void dn_differentiate(dn_value loss, int count, const dn_value *weights, dn_value *gradients) {

@@ -168,6 +168,7 @@ dn_value dn_add_node(dn_graph *graph, const dn_node *draft) {
     inherit(&node);
     node.graph = graph;
     node.source = graph->source;
+    node.is_gradient = graph->in_gradient;
     node.id = graph->node_count++;
     node.inputs = (dn_value *)dn_arena_copy(&graph->arena, (const void *)node.inputs, node.input_count,
                                             sizeof(dn_value));

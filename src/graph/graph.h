@@ -114,6 +114,8 @@ struct dn_node {
 
     const dn_dim *elements; // of DN_DIMS, and of any small integer value once known (see known.h)
     bool unknowable;
+    bool is_gradient;      // a gradient rule made it
+    bool allows_shortcuts; // see dn_allow_shortcuts
 
     dn_graph *graph;
     int id; // in order of making
@@ -143,6 +145,7 @@ struct dn_graph {
     dn_evaluator evaluator;
     dn_input_reader reader;  // may be absent
     const dn_source *source; // given to new nodes
+    bool in_gradient;        // likewise
 
     dn_node poison;
     dn_set nodes;
@@ -218,5 +221,10 @@ bool dn_prune(dn_graph *graph, int count, dn_value *roots);
 // Computes ahead of time what the roots need that depends on constants alone, and leaves shape arithmetic to
 // the host. The nodes are changed in place, so nothing may be built afterwards.
 bool dn_fold(dn_graph *graph, int count, const dn_value *roots);
+
+// Marks the nodes whose values a kernel may compute by a quicker method that rounds differently, because
+// nothing reads an exact zero, sign or whole number from them. Roots that are not final may be read in any
+// way later. It comes after dn_fold. Without it, as with DN_PRECISION_EXACT, no node allows a shortcut.
+bool dn_allow_shortcuts(dn_graph *graph, int count, const dn_value *roots, bool roots_are_final);
 
 #endif

@@ -38,6 +38,7 @@ dn_kernel *dn_new_kernel(dn_planner *p, dn_kernel_kind kind, dn_value node) {
     dn_kernel *kernel = dn_new(&p->plan->arena, dn_kernel, 1);
     if (!kernel) return NULL;
     *kernel = (dn_kernel){.kind = kind, .type = node->type, .space = node->shape};
+    kernel->allows_shortcuts = node->allows_shortcuts;
     dn_add_source(p, kernel, node->source);
     if (kind != DN_KERNEL_MAP) take_settings(kernel, node); // a map may be a copy of any node
     if (kind != DN_KERNEL_MAP && kind != DN_KERNEL_ROW) kernel->inputs = dn_new(&p->plan->arena, dn_view, 4);

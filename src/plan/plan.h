@@ -103,6 +103,8 @@ typedef struct dn_kernel {
     bool checked, descending;
     bool zeroes_nan; // in attention, a softmax that comes to NaN counts as zeros
 
+    bool allows_shortcuts; // in its arithmetic; see dn_allow_shortcuts
+
     bool copies_past; // to the front of a cache, and so is left out when that grows in place
 
     dn_dim wanted; // how many of a sort's first positions are read; the rest need not be written

@@ -73,6 +73,14 @@ static void add_parts(dn_session *session, dn_stage *stage, dn_graph *graph, con
     stage->values = dn_new(arena, dn_tensor *, stage->value_count);
 }
 
+static bool allow_shortcuts(const dn_session *session, const dn_segment *segment, dn_graph *graph,
+                            const dn_node_list *outputs) {
+    const dn_onnx_graph *whole = session->model->onnx.graph;
+    bool is_last = segment->next.graph == whole && segment->next.node == whole->nodes.count;
+    return session->precision == DN_PRECISION_EXACT ||
+           dn_allow_shortcuts(graph, outputs->count, outputs->items, is_last);
+}
+
 static dn_stage *make_stage(dn_session *session, dn_position at, dn_stage *older, dn_error *error) {
     dn_stage *stage = dn_alloc_zeroed(session->heap, sizeof *stage, error);
     if (!stage) return NULL;
@@ -88,7 +96,8 @@ static dn_stage *make_stage(dn_session *session, dn_position at, dn_stage *older
     dn_graph_init(&graph, session->heap, &segment->dims, (dn_evaluator){evaluate, session->cpu}, error);
     graph.keeps_codes = session->backend->target.reads_codes;
     if (dn_lower_segment(segment, &session->model->catalog, session->environment, &graph, &outputs) &&
-        dn_prune(&graph, outputs.count, outputs.items) && dn_fold(&graph, outputs.count, outputs.items))
+        dn_prune(&graph, outputs.count, outputs.items) && dn_fold(&graph, outputs.count, outputs.items) &&
+        allow_shortcuts(session, segment, &graph, &outputs))
         add_parts(session, stage, &graph, &outputs);
     dn_graph_free(&graph);
     session->lowering_count++;

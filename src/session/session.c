@@ -8,6 +8,8 @@ dn_status dn_session_create(dn_model *model, const dn_session_options *options, 
     error = dn_error_begin(error, &spare);
     dn_heap *heap = model->engine->heap;
     if (options) dn_check_reserved(options, error);
+    if (options && (unsigned)options->precision > DN_PRECISION_EXACT)
+        dn_fail(error, DN_INVALID_ARGUMENT, "the precision is unknown");
     dn_session *session = *result = dn_failed(error) ? NULL : dn_alloc_zeroed(heap, sizeof *session, error);
     if (!session) return error->status;
     model->references++;
@@ -15,6 +17,7 @@ dn_status dn_session_create(dn_model *model, const dn_session_options *options, 
     session->heap = heap;
     session->cpu = model->engine->cpu;
     session->backend = dn_cpu_backend(session->cpu);
+    session->precision = options ? options->precision : DN_PRECISION_AUTO;
     session->random_state = options ? options->seed : 0;
     session->slot_count = model->onnx.slots.count + DN_EXTRA_SLOTS;
     session->environment =

@@ -54,6 +54,7 @@ struct dn_session {
     dn_gpu *gpu; // or NULL
     dn_observer observer;
     dn_stage **stages; // by the index of their first node, most recently used first
+    dn_precision precision;
     uint64_t random_state;
     int64_t lowering_count;
 

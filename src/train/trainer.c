@@ -82,8 +82,8 @@ static bool set_up(dn_trainer *t, const dn_trainer_options *given) {
         return false;
     t->width = 1 + dn_moment_count(&t->options) + (t->options.accumulation > 1);
     dn_model *model = dn_make_training_model(t);
-    if (model)
-        dn_session_create(model, &(dn_session_options){.seed = given->seed}, &t->session, t->arena.error);
+    dn_session_options options = {.seed = given->seed, .precision = given->precision};
+    if (model) dn_session_create(model, &options, &t->session, t->arena.error);
     dn_model_release(model);
     return t->session && make_state(t);
 }

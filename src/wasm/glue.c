@@ -18,7 +18,8 @@ size_t EXPORT(dn_wasm_bytes_in_use)(const dn_engine *engine) {
     return dn_heap_bytes_in_use(engine->heap);
 }
 
-dn_status EXPORT(dn_wasm_session_create)(dn_model *model, uint32_t seed, dn_session **session,
-                                         dn_error *error) {
-    return dn_session_create(model, &(dn_session_options){.seed = seed}, session, error);
+dn_status EXPORT(dn_wasm_session_create)(dn_model *model, uint32_t seed, dn_precision precision,
+                                         dn_session **session, dn_error *error) {
+    return dn_session_create(model, &(dn_session_options){.seed = seed, .precision = precision}, session,
+                             error);
 }

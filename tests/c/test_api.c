@@ -60,7 +60,9 @@ TEST(structs_keep_their_sizes_and_their_reserved_room) {
     assert_error(&h.error, DN_INVALID_ARGUMENT, "reserved");
     dn_session_create(model, &(dn_session_options){.reserved[0] = 1}, &session, &h.error);
     assert_error(&h.error, DN_INVALID_ARGUMENT, "reserved");
-    dn_trainer_create(model, &(dn_trainer_options){DN_LOSS_OUTPUT, .reserved[15] = 1}, &trainer, &h.error);
+    dn_session_create(model, &(dn_session_options){.precision = DN_PRECISION_EXACT + 1}, &session, &h.error);
+    assert_error(&h.error, DN_INVALID_ARGUMENT, "precision");
+    dn_trainer_create(model, &(dn_trainer_options){DN_LOSS_OUTPUT, .reserved[14] = 1}, &trainer, &h.error);
     assert_error(&h.error, DN_INVALID_ARGUMENT, "reserved");
     assert_true(!engine && !session && !trainer);
 

@@ -233,12 +233,28 @@ TEST(convolutions) {
     CHECK(1, square_convolution(t, 3, 36, 130)); // several blocks of rows and of columns
 }
 
+// Changes x and the gradient at one pixel of one channel.
+typedef void spoiler(int y, int x, float *input, float *gradient);
+
+static void spoil(const trial *t, spoiler *change) {
+    for (int i = 0; i < 2; i++) {
+        const dn_tensor *tensor = t->tensors[i];
+        size_t height = (size_t)tensor->dims[2], width = (size_t)tensor->dims[3];
+        for (size_t k = 0; k < tensor->count; k++) {
+            float spare, *element = (float *)tensor->data + k;
+            change((int)(k / width % height), (int)(k % width), i ? &spare : element, i ? element : &spare);
+        }
+    }
+}
+
 // Too large for differences, so every element is checked against the plain sum. x is padded by 1.
-static void check_correlation(int seed, int images, int height, int width, int channels, int filters) {
+static void check_correlation(int seed, int images, int height, int width, int channels, int filters,
+                              spoiler *change) {
     trial t = begin(seed);
     dn_value x = single(&t, SIZES(images, channels, height, width));
     dn_value sums =
         dn_correlate(x, single(&t, SIZES(images, filters, height, width)), &THREE_BY_THREE, dn_fixed(1));
+    if (change) spoil(&t, change);
     dn_tensor *result;
     rig_compile(t.rig, 1, &sums);
     rig_run(t.rig, t.tensors, &result);
@@ -252,8 +268,8 @@ static void check_correlation(int seed, int images, int height, int width, int c
                 for (int at = y * width + (right < 0); at < (y + 1) * width - (right > 0); at++)
                     sum += (double)g[(n * filters + i / 9 / channels) * pixels + at] *
                            in[(n * channels + i / 9 % channels) * pixels + at + down * width + right];
-        if (!(fabs(found[i] - sum) < 1e-5 * sqrt(images * pixels)))
-            fail_msg("element %d is %g, not %g", i, found[i], sum);
+        bool is_close = sum != 0 && fabs(found[i] - sum) < 1e-5 * sqrt(images * pixels);
+        if (!is_close && found[i] != sum) fail_msg("element %d is %g, not %g", i, found[i], sum);
     }
     dn_tensor_release(result);
     for (int i = 0; i < t.count; i++) dn_tensor_release(t.tensors[i]);
@@ -261,8 +277,31 @@ static void check_correlation(int seed, int images, int height, int width, int c
 }
 
 TEST(weight_gradients_by_winograd) {
-    check_correlation(0, 2, 15, 13, 80, 67); // several blocks each way, and cells that overhang
-    check_correlation(1, 2, 43, 38, 16, 17); // several parts, each of several chunks
+    check_correlation(0, 2, 15, 13, 80, 67, NULL); // several blocks each way, and cells that overhang
+    check_correlation(1, 2, 43, 38, 16, 17, NULL); // several parts, each of several chunks
+}
+
+static void mask_an_outlier(int y, int x, float *input, float *gradient) {
+    if (y == 5 && x == 9) *input = 1e7F;
+    if (y >= 4 && y <= 6 && x >= 8 && x <= 10) *gradient = 0;
+}
+
+// Only the taps on the right meet both, and Adam would make a full step of any noise in the others.
+static void part_input_and_gradient(int y, int x, float *input, float *gradient) {
+    (void)y;
+    *(x < 10 ? input : gradient) = 0;
+}
+
+// The taps below and on the right never reach the corner.
+static void put_infinity_in_corner(int y, int x, float *input, float *gradient) {
+    if (y == 0 && x == 0) *input = INFINITY;
+    if (y <= 1 && x <= 1) *gradient = 1;
+}
+
+TEST(weight_gradients_keep_zeros_and_confine_outliers) {
+    check_correlation(2, 1, 22, 21, 16, 17, mask_an_outlier);
+    check_correlation(3, 1, 22, 21, 16, 17, part_input_and_gradient);
+    check_correlation(4, 1, 22, 21, 16, 17, put_infinity_in_corner);
 }
 
 TEST(pools) {
@@ -314,6 +353,7 @@ int main(void) {
                                        cmocka_unit_test(matmuls),
                                        cmocka_unit_test(convolutions),
                                        cmocka_unit_test(weight_gradients_by_winograd),
+                                       cmocka_unit_test(weight_gradients_keep_zeros_and_confine_outliers),
                                        cmocka_unit_test(pools),
                                        cmocka_unit_test(loops),
                                        cmocka_unit_test(scales_fold_into_convolutions)};

@@ -57,17 +57,32 @@ void dn_transform_weights(const float *taps, size_t count, float *points, size_t
 // Each pass runs over all the channels with a line's six pointers in registers, through a small buffer.
 enum { CHUNK = 64 };
 
-static __attribute__((noinline)) void input_line(const float *const *from, size_t first, size_t count,
-                                                 float *to) {
+// With `gains`, it returns the line's energy, which costs least while the pixels are in registers.
+DN_INLINE vfloat input_line(const float *const *from, size_t first, size_t count, const float *gains,
+                            float *to) {
     const float *a = from[0] + first, *b = from[1] + first, *c = from[2] + first, *d = from[3] + first,
                 *e = from[4] + first, *f = from[5] + first;
+    vfloat energy = vsplat(0);
     for (size_t i = 0; i < count; i += DN_LANES) {
-        vfloat out[DN_PATCH];
-        transform_inputs(
-            (vfloat[]){vload(a + i), vload(b + i), vload(c + i), vload(d + i), vload(e + i), vload(f + i)},
-            out);
+        vfloat in[] = {vload(a + i), vload(b + i), vload(c + i), vload(d + i), vload(e + i), vload(f + i)};
+        vfloat out[DN_PATCH], squares = in[0] * in[0];
+        for (size_t k = 1; k < DN_PATCH; k++) squares = vmadd(in[k], in[k], squares);
+        if (gains) energy = vmadd(squares, vload(gains + i), energy);
+        transform_inputs(in, out);
         for (size_t k = 0; k < DN_PATCH; k++) vstore(to + i + k * CHUNK, out[k]);
     }
+    return energy;
+}
+
+static __attribute__((noinline)) void plain_line(const float *const *from, size_t first, size_t count,
+                                                 float *to) {
+    input_line(from, first, count, NULL, to);
+}
+
+static __attribute__((noinline, nonnull)) void measured_line(const float *const *from, size_t first,
+                                                             size_t count, const float *gains, float *to,
+                                                             vfloat *energy) {
+    *energy += input_line(from, first, count, gains, to);
 }
 
 DN_INLINE void input_vector(const float *from, float *to, size_t stride) {
@@ -88,26 +103,54 @@ static __attribute__((noinline)) void input_panels(const float *from, size_t cou
         input_vector(from + i, to + i / DN_PANEL * panel_size + i % DN_PANEL, stride);
 }
 
-// With a `panel_size` of 0 the channels adjoin.
-DN_INLINE void transform_patch(const float *const *pixels, size_t channels, float *points,
-                               size_t point_stride, size_t panel_size) {
-    _Alignas(vfloat) float half[DN_POINTS * CHUNK];
-    for (size_t first = 0; first < channels; first += CHUNK) {
-        size_t count = channels - first < CHUNK ? channels - first : CHUNK, stride = DN_PATCH * point_stride;
-        for (size_t y = 0; y < DN_PATCH; y++)
-            input_line(pixels + y * DN_PATCH, first, count, half + y * DN_PATCH * CHUNK);
-        for (size_t x = 0; x < DN_PATCH; x++) {
-            float *to = points + x * point_stride;
-            if (panel_size)
-                input_panels(half + x * CHUNK, count, to + first / DN_PANEL * panel_size, stride, panel_size);
-            else
-                input_column(half + x * CHUNK, count, to + first, stride);
-        }
-    }
+DN_INLINE float sum_of_lanes(vfloat v) {
+    float sum = v[0];
+    for (size_t i = 1; i < DN_LANES; i++) sum += v[i];
+    return sum;
 }
 
-void dn_transform_patch(const float *const *pixels, size_t channels, float *points, size_t point_stride) {
-    transform_patch(pixels, channels, points, point_stride, 0);
+float dn_transform_patch(const float *const *pixels, const float *gains, size_t channels, float *points,
+                         size_t point_stride) {
+    _Alignas(vfloat) float half[DN_POINTS * CHUNK];
+    vfloat energy = vsplat(0);
+    for (size_t first = 0; first < channels; first += CHUNK) {
+        size_t count = channels - first < CHUNK ? channels - first : CHUNK;
+        for (size_t y = 0; y < DN_PATCH; y++)
+            measured_line(pixels + y * DN_PATCH, first, count, gains + first, half + y * DN_PATCH * CHUNK,
+                          &energy);
+        for (size_t x = 0; x < DN_PATCH; x++)
+            input_column(half + x * CHUNK, count, points + x * point_stride + first, DN_PATCH * point_stride);
+    }
+    return sum_of_lanes(energy);
+}
+
+float dn_pixel_energy(const float *pixel, const float *gains, size_t channels) {
+    vfloat sums = vsplat(0);
+    size_t c = 0;
+    for (; c + DN_LANES <= channels; c += DN_LANES)
+        sums = vmadd(vload(pixel + c) * vload(pixel + c), vload(gains + c), sums);
+    float energy = sum_of_lanes(sums);
+#pragma GCC unroll 1
+    for (; c < channels; c++) energy += pixel[c] * pixel[c] * gains[c];
+    return energy;
+}
+
+size_t dn_weigh_channels(const float *panel, size_t channels, float *gains) {
+    vint used = {0};
+    for (size_t c = 0; c < channels; c++) {
+        vfloat squares = vsplat(0);
+#pragma GCC unroll 1
+        for (size_t tap = 0; tap < 9; tap++) {
+            const float *weights = panel + (tap * channels + c) * DN_PANEL;
+            vfloat low = vload(weights), high = vload(weights + DN_LANES);
+            squares += vmadd(low, low, high * high);
+            used -= (low != 0) + (high != 0);
+        }
+        gains[c] = sum_of_lanes(squares);
+    }
+    size_t count = 0;
+    for (size_t i = 0; i < DN_LANES; i++) count += (size_t)used[i];
+    return count;
 }
 
 static __attribute__((noinline)) void product_column(const float *from, size_t stride, size_t count,
@@ -147,7 +190,15 @@ void dn_transform_cell(const float *points, size_t point_stride, const dn_tile *
 
 void dn_transform_patch_into_panels(const float *const *pixels, size_t channels, float *points,
                                     size_t point_stride, size_t panel_size) {
-    transform_patch(pixels, channels, points, point_stride, panel_size);
+    _Alignas(vfloat) float half[DN_POINTS * CHUNK];
+    for (size_t first = 0; first < channels; first += CHUNK, points += CHUNK / DN_PANEL * panel_size) {
+        size_t count = channels - first < CHUNK ? channels - first : CHUNK;
+        for (size_t y = 0; y < DN_PATCH; y++)
+            plain_line(pixels + y * DN_PATCH, first, count, half + y * DN_PATCH * CHUNK);
+        for (size_t x = 0; x < DN_PATCH; x++)
+            input_panels(half + x * CHUNK, count, points + x * point_stride, DN_PATCH * point_stride,
+                         panel_size);
+    }
 }
 
 void dn_spread_cell(const float *const *pixels, size_t channels, float *to, size_t pixel_stride,
@@ -197,14 +248,30 @@ static __attribute__((noinline)) void sum_pass(const float *from, size_t from_st
     vstore(to + 2 * stride, SCALED_SUM(A * A, even_a, SCALED_SUM(B * B, even_b, u[5])));
 }
 
-void dn_transform_sums(const float *points, size_t point_stride, size_t count, float *taps,
-                       size_t tap_stride) {
+// The size of what sum_pass adds up. The points at ±B are large, and it scales them down.
+DN_INLINE vfloat magnitude_of(const vfloat *u) {
+    return SCALED_SUM(AT_B * B, u[3] + u[4], u[0] + u[1] + u[2] + u[5]);
+}
+
+bool dn_transform_sums(const float *points, size_t point_stride, float *taps, size_t tap_stride) {
     _Alignas(vfloat) float half[3 * DN_PATCH * DN_LANES];
-    for (size_t c = 0; c < count; c += DN_LANES) {
-        for (size_t x = 0; x < DN_PATCH; x++)
-            sum_pass(points + x * point_stride + c, DN_PATCH * point_stride, half + x * DN_LANES,
-                     DN_PATCH * DN_LANES);
-        for (size_t y = 0; y < 3; y++)
-            sum_pass(half + y * DN_PATCH * DN_LANES, DN_LANES, taps + 3 * y * tap_stride + c, tap_stride);
+    vfloat columns[DN_PATCH], column[DN_PATCH];
+#pragma GCC unroll 1
+    for (size_t x = 0; x < DN_PATCH; x++) {
+        sum_pass(points + x * point_stride, DN_PATCH * point_stride, half + x * DN_LANES,
+                 DN_PATCH * DN_LANES);
+        for (size_t y = 0; y < DN_PATCH; y++)
+            column[y] = vabs(vload(points + (y * DN_PATCH + x) * point_stride));
+        columns[x] = magnitude_of(column);
     }
+    for (size_t y = 0; y < 3; y++)
+        sum_pass(half + y * DN_PATCH * DN_LANES, DN_LANES, taps + 3 * y * tap_stride, tap_stride);
+
+    // A tap's error is about 2^-24 of the points' magnitude. About one tap in 5,000 is this small by chance.
+    vfloat smallest = magnitude_of(columns) * VCONSTANT(0x1p-17F);
+    vint is_sound = smallest < INFINITY;
+    for (size_t tap = 0; tap < 9; tap++) is_sound &= vabs(vload(taps + tap * tap_stride)) >= smallest;
+    int all = is_sound[0];
+    for (size_t i = 1; i < DN_LANES; i++) all &= is_sound[i];
+    return all;
 }

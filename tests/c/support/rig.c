@@ -38,7 +38,8 @@ rig *rig_create(int threads) {
 void rig_compile(rig *r, int output_count, const dn_value *outputs) {
     dn_backend *backend = r->gpu ? dn_gpu_backend(r->gpu) : dn_cpu_backend(r->cpu);
     dn_value *roots = dn_arena_copy(&r->arena, outputs, output_count, sizeof(dn_value));
-    if (dn_prune(&r->graph, output_count, roots) && dn_fold(&r->graph, output_count, roots))
+    if (dn_prune(&r->graph, output_count, roots) && dn_fold(&r->graph, output_count, roots) &&
+        dn_allow_shortcuts(&r->graph, output_count, roots, true))
         r->program = compile(r, backend, &r->plan, output_count, roots);
     assert_no_error(&r->error);
 }

@@ -16,6 +16,7 @@ from . import (
     shapes,
     signals,
     windows,
+    winograd,
 )
 
 
@@ -32,5 +33,6 @@ def write(folder: Path) -> None:
         shapes,
         signals,
         windows,
+        winograd,
     )
     write_checked(folder, chain.from_iterable(module.case for module in modules))
