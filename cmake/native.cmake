@@ -118,6 +118,10 @@ if(DUNLIN_TESTS)
 
   add_subdirectory(tests/fuzz)
 
+  add_executable(plant-race EXCLUDE_FROM_ALL tests/c/plant_race.c)
+  target_include_directories(plant-race PRIVATE src)
+  target_link_libraries(plant-race PRIVATE Threads::Threads)
+
   file(GLOB test_sources CONFIGURE_DEPENDS tests/c/test_*.c)
   foreach(source IN LISTS test_sources)
     get_filename_component(name "${source}" NAME_WE)

@@ -4,11 +4,13 @@
 test-all: test-races
 test-races: cases ## the threads under ThreadSanitizer
 	@$(NEED) native cmocka
-	@$(call configure,races,-DDUNLIN_SIMD=$(SIMD) -DDUNLIN_TESTS=ON "-DCMAKE_C_FLAGS=-g -fsanitize=thread")
-	@$(call compile,races,test_threads dunlin-cases)
+	@$(call configure,races,-DDUNLIN_SIMD=$(SIMD) -DDUNLIN_TESTS=ON "-DCMAKE_C_FLAGS=-g -fsanitize=thread -DDN_CHECKS_RACES")
+	@$(call compile,races,test_threads dunlin-cases plant-race)
+	build/races/plant-race vload 2>&1 | grep -q 'data race'
+	build/races/plant-race used-lane 2>&1 | grep -q 'data race'
+	build/races/plant-race unused-lane
 	build/races/test_threads
-	TSAN_OPTIONS=suppressions=tests/c/races.supp build/races/dunlin-cases -i -t 3 \
-		-k tests/conformance/known-failures.txt $(CASES)/faults $(CASES)/graphs
+	build/races/dunlin-cases -i -t 3 -k tests/conformance/known-failures.txt $(CASES)/faults $(CASES)/graphs
 
 coverage: cases browser vulkan build/relay-player.mjs ## the share of the lines in src/ that the native tests reach
 	@$(NEED) native cmocka libfuzzer

@@ -78,12 +78,24 @@ typedef vint vector_anywhere __attribute__((aligned(4), may_alias));
 typedef vfloat vector_anywhere __attribute__((aligned(1), may_alias));
 #endif
 
-// A load at a tail reads past the data on purpose (see DN_ALIGNMENT), perhaps what another thread is writing.
 DN_INLINE vfloat vload(const void *from) {
     return (vfloat)(*(const vector_anywhere *)from);
 }
 DN_INLINE void vstore(void *to, vfloat v) {
     *(vector_anywhere *)to = (vector_anywhere)v;
+}
+
+// A load at a tail, whose caller uses only the first `count` lanes (any number: none, or all). The rest lie
+// past the data (see DN_ALIGNMENT), where another thread may be writing. That does no harm, so
+// ThreadSanitizer is shown only the lanes that count.
+DN_INLINE vfloat vload_first(const float *from, ptrdiff_t count) {
+#ifdef DN_CHECKS_RACES
+    vfloat v = {0};
+    if (count > 0) __builtin_memcpy(&v, from, sizeof(float) * (size_t)(count < DN_LANES ? count : DN_LANES));
+    return v;
+#else
+    return (void)count, vload(from);
+#endif
 }
 
 DN_INLINE vbits vload_bytes(const void *from) { // at any address

@@ -31,9 +31,10 @@ DN_INLINE void adjust(const dn_tile *tile, size_t rows, size_t column, pair *sum
     scale = vload(tile->scale + column + DN_LANES), shift = vload(tile->shift + column + DN_LANES);
     EACH_ROW (r, rows) sums[r].high = vmadd(sums[r].high, scale, shift);
     if (tile->has_residual) {
+        ptrdiff_t left = (ptrdiff_t)(tile->columns - column);
         EACH_ROW (r, rows) {
-            sums[r].low += vload(tile->residual[r] + column);
-            sums[r].high += vload(tile->residual[r] + column + DN_LANES);
+            sums[r].low += vload_first(tile->residual[r] + column, left);
+            sums[r].high += vload_first(tile->residual[r] + column + DN_LANES, left - DN_LANES);
         }
     }
     if (tile->low > -INFINITY || tile->high < INFINITY) {

@@ -125,6 +125,7 @@ DN_INLINE vfloat combine(combining how, vfloat sum, vfloat x, vfloat weight) {
 DN_INLINE void by_column(const dn_tile *tile, combining how) {
     vfloat first = vsplat(how == LARGEST ? -INFINITY : 0);
     for (size_t column = 0; column < tile->columns; column += DN_PANEL) {
+        ptrdiff_t left = (ptrdiff_t)(tile->columns - column);
         pair sums[ROWS], w = {first, first};
         EACH_ROW (r, ROWS) sums[r] = (pair){first, first};
         for (const dn_tap *tap = tile->taps, *end = tap + tile->tap_count; tap != end; tap++) {
@@ -132,8 +133,8 @@ DN_INLINE void by_column(const dn_tile *tile, combining how) {
                 w = load_pair(tile->panels + column / DN_PANEL * tile->panel_size + tap->start * DN_PANEL);
             EACH_ROW (r, ROWS) {
                 const float *x = tap->rows[r] + column;
-                sums[r].low = combine(how, sums[r].low, vload(x), w.low);
-                sums[r].high = combine(how, sums[r].high, vload(x + DN_LANES), w.high);
+                sums[r].low = combine(how, sums[r].low, vload_first(x, left), w.low);
+                sums[r].high = combine(how, sums[r].high, vload_first(x + DN_LANES, left - DN_LANES), w.high);
             }
         }
         finish(tile, ROWS, column, sums, tile->rows == ROWS);

@@ -4,9 +4,10 @@
 #include "cpu/strips.h"
 
 // In the formula, A, B and C are the operands' next vectors as floats, and P and Q as integers.
-#define A vload((const float *)a + i)
-#define B vload((const float *)b + i)
-#define C vload((const float *)c + i)
+#define NEXT(operand) vload_first((const float *)(operand) + i, (ptrdiff_t)(count - i))
+#define A NEXT(a)
+#define B NEXT(b)
+#define C NEXT(c)
 #define P ((vint)A)
 #define Q ((vint)B)
 #define EACH(formula)                                                                                        \
@@ -147,7 +148,8 @@ DN_INLINE bool reduce(combiner *combine, vfloat identity, float *out, const floa
             odd = combine(odd, vload(strip + i + DN_LANES));
         }
         for (; i + DN_LANES <= columns; i += DN_LANES) even = combine(even, vload(strip + i));
-        vfloat total = combine(even, combine(odd, vselect(in_tail, vload(strip + i), identity))), all = total;
+        vfloat tail = vselect(in_tail, vload_first(strip + i, (ptrdiff_t)(columns - i)), identity);
+        vfloat total = combine(even, combine(odd, tail)), all = total;
         for (int lane = 1; lane < DN_LANES; lane++) all = combine(all, vsplat(total[lane]));
         out[row] = all[0];
     }
