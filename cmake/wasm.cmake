@@ -11,8 +11,9 @@ string(REGEX MATCHALL "dn_[a-z0-9_]+\\(" exports "${engine_abi}${trainer_abi}")
 list(FILTER exports EXCLUDE REGEX "^dn_(wasm_|engine_serve)")
 list(TRANSFORM exports REPLACE "(.+)\\(" "LINKER:--export=\\1")
 
-# The scalar build also becomes JavaScript, and wasm2js cannot take the saturating conversions.
-add_compile_options(-Oz -mbulk-memory -mno-nontrapping-fptoint -msign-ext -mmutable-globals)
+# What all builds may use. The scalar one also becomes JavaScript, and wasm2js cannot take the saturating conversions.
+# Those with threads cannot take bulk memory: src/wasm/copy.c says why.
+add_compile_options(-Oz -mcpu=mvp -msign-ext -mmutable-globals)
 include_directories(include src)
 
 # Only src/cpu and src/wasm differ between the builds, so the rest is compiled once.
@@ -20,6 +21,7 @@ set(varying_sources ${core_sources})
 list(FILTER varying_sources INCLUDE REGEX "/src/cpu/")
 list(REMOVE_ITEM core_sources ${varying_sources})
 add_library(common OBJECT ${core_sources})
+set_property(SOURCE src/wasm/copy.c PROPERTY COMPILE_OPTIONS -O2 -fno-vectorize -fno-unroll-loops)
 
 # The stack comes first, so that an overflow traps and overwrites nothing. js/wasm/runtime.ts creates the memory,
 # at the same initial size.
@@ -42,7 +44,10 @@ foreach(build scalar simd simd-threads relaxed relaxed-threads)
     # The libc has no atomics. That is safe, because only the calling thread allocates.
     target_compile_options(${target} PRIVATE -matomics)
     target_link_options(${target} PRIVATE
-      LINKER:--shared-memory,--no-check-features,--export=dn_engine_serve,--export=__stack_pointer)
+      LINKER:--shared-memory,--no-check-features,--export=dn_engine_serve,--export=__stack_pointer
+      LINKER:--extra-features=bulk-memory) # for the code that fills a new memory with its data
+  else()
+    target_compile_options(${target} PRIVATE -mbulk-memory)
   endif()
 endforeach()
 

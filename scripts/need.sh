@@ -6,6 +6,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 RUFF_VERSION=0.17.8
+# It has the JavaScript engine of Safari 26.2, faults included.
+BUN_VERSION=1.3.1
 
 has() { command -v "$1" >/dev/null; }
 
@@ -17,6 +19,7 @@ has_clang_tools() { has clang-format-19 && has clang-tidy-19 || [ -x "$(brew --p
 has_vulkan() { [ "$(uname)" != Linux ] || /sbin/ldconfig -p | grep libvulkan.so.1 >/dev/null; }
 has_firefox() { has "${FIREFOX:-firefox}"; }
 has_nginx() { has nginx || has /usr/sbin/nginx; }
+has_webkit() { [ "$(uname)" != Linux ] || { has WebKitWebDriver && has xvfb-run && has xauth; }; }
 has_pkg_config() { has pkg-config; }
 has_qemu() { [ "$(uname -sm)" != "Linux x86_64" ] || has qemu-x86_64; }
 has_libfuzzer() { compgen -G "$(clang-19 -print-runtime-dir 2>/dev/null)/../*/libclang_rt.fuzzer*" >/dev/null || [ -x "$(brew --prefix llvm@19 2>/dev/null)/bin/llvm-cov" ]; }
@@ -65,6 +68,16 @@ ensure_ruff() {
     .cache/ruff/bin/python -m pip install --quiet --disable-pip-version-check "ruff==$RUFF_VERSION"
 }
 
+# The package "bun" would fetch several builds, and pick one with a script.
+ensure_bun() {
+    [ "$(.cache/bun/bun --version 2>/dev/null)" != "$BUN_VERSION" ] || return 0
+    local package
+    package=@oven/bun-$(node -p 'process.platform + (process.arch === "arm64" ? "-aarch64" : "-x64-baseline")')
+    echo "Installing Bun $BUN_VERSION into .cache/bun"
+    npm install --silent --no-save --prefix .cache/bun "$package@$BUN_VERSION"
+    ln -sf "node_modules/$package/bin/bun" .cache/bun/bun
+}
+
 for tool in "$@"; do
     case $tool in
     native) ensure has_native "a C compiler and CMake" "gcc libc6-dev cmake" cmake ;;
@@ -79,6 +92,8 @@ for tool in "$@"; do
     vulkan) ensure has_vulkan "the Vulkan loader" libvulkan1 vulkan-loader ;;
     firefox) ensure has_firefox Firefox firefox-esr "--cask firefox" "set FIREFOX to its path" ;;
     nginx) ensure has_nginx nginx nginx-light nginx ;;
+    webkit) ensure has_webkit "WebKitGTK's WebDriver and Xvfb" "webkit2gtk-driver xvfb xauth" "webkitgtk xorg-server" ;;
+    bun) ensure_bun ;;
     pkg-config) ensure has_pkg_config pkg-config pkgconf pkgconf ;;
     qemu) ensure has_qemu "QEMU's user-mode emulator" qemu-user qemu ;;
     clang-tools) ensure has_clang_tools "clang-format and clang-tidy 19" "clang-format-19 clang-tidy-19" llvm@19 ;;

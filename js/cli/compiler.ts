@@ -10,6 +10,7 @@ import { type Placement, toPlacements, toRecords } from '../profile.js';
 import type { Feeds } from '../site/samples.js';
 import type { Exports, Pointer } from '../wasm/abi.js';
 import { readPorts } from '../wasm/ports.js';
+import { createPlainMemory } from '../wasm/reserving.js';
 import { Runtime } from '../wasm/runtime.js';
 import { readTensor, writeTensor } from '../wasm/tensors.js';
 
@@ -57,7 +58,7 @@ class Core {
 
   static async start(): Promise<Core> {
     const module = await WebAssembly.compile(await readFile(new URL('compiler.wasm', import.meta.url)));
-    return new Core(await Runtime.create({ build: 'simd', module, workers: [] }));
+    return new Core(await Runtime.create({ build: 'simd', module, memory: createPlainMemory(), workers: [] }));
   }
 
   checked<T>(result: T): T {

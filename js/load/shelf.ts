@@ -16,7 +16,7 @@ export class SharedModel {
   }
 
   suits(home: Home, { gpu }: Reading): boolean {
-    return home === this.home && (this.model.onlyOn ?? gpu) === gpu;
+    return home === this.home && !this.model.isLost && (this.model.onlyOn ?? gpu) === gpu;
   }
 
   retain(): this {

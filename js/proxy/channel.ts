@@ -44,7 +44,7 @@ export class Channel<Remote extends Methods> {
     try {
       this.send({ id, value: await this.local[message.method]?.(...message.args) });
     } catch (error) {
-      this.send({ id, error });
+      this.sendError(id, error);
     }
   }
 
@@ -52,6 +52,15 @@ export class Channel<Remote extends Methods> {
   close(failure: Error): void {
     this.failure = failure;
     for (const { reject } of this.waiting.values()) reject(failure);
+  }
+
+  /** One that cannot be cloned goes as its text, since the call must have an answer. */
+  private sendError(id: number, error: unknown): void {
+    try {
+      this.post({ id, error }, []);
+    } catch {
+      this.post({ id, error: new Error((error as Error | undefined)?.message ?? String(error)) }, []);
+    }
   }
 
   private send(message: Message): void {

@@ -8,8 +8,12 @@ import { Channel, type Message } from './channel.js';
 import { ProxyHandler } from './handler.js';
 import type { Server } from './server.js';
 
-const client = { locate: async (name: AssetName) => (await assetUrl(name)).href };
-export type Client = typeof client;
+/** What the proxy may ask of the page. */
+const clientOf = (thread: Thread) => ({
+  locate: async (name: AssetName) => (await assetUrl(name)).href,
+  fail: (reason: string) => thread.fail(new Error(reason)),
+});
+export type Client = ReturnType<typeof clientOf>;
 
 let started: Promise<Home> | undefined;
 
@@ -47,12 +51,11 @@ function remoteLoader(server: Channel<Server>, id: number): Loader {
 async function connect(thread: Thread): Promise<Home> {
   const server = new Channel<Server>(
     (message, transfer) => thread.post(message, transfer),
-    client,
+    clientOf(thread),
     (isWaiting) => thread.keepNodeAlive(isWaiting),
   );
   thread.onMessage = (message: Message) => server.receive(message);
   thread.onError = (cause) => {
-    thread.end();
     started = undefined;
     server.close(failure("the proxy's worker has stopped", cause));
   };
@@ -61,13 +64,13 @@ async function connect(thread: Thread): Promise<Home> {
   return {
     name: 'proxy',
     startLoader: async () => remoteLoader(server, await server.call('startLoader')),
-    usage: () => server.call('usage'),
+    usage: () => server.call('usage').catch(() => ({ cpuBytes: 0, reservedBytes: 0 })),
   };
 }
 
 async function start(script: URL): Promise<Home> {
   try {
-    return await connect((await startThreads(1, script))[0] as Thread);
+    return await connect((await startThreads(1, script, true))[0] as Thread);
   } catch (cause) {
     warn(failure('running on this thread despite env.wasm.proxy, since no worker started', cause).message);
     return ownThread;

@@ -76,7 +76,7 @@ export class ProxyHandler implements Handler {
     if (this.isReleased) throw new Error(RELEASED);
     const { server } = this;
     const id = await server.call('generate', this.session.id, pack(feeds), toParcel(prompt), sampling);
-    return { next: () => server.call('nextToken', id), release: () => server.call('release', id) };
+    return { next: () => server.call('nextToken', id), release: () => server.call('release', id).catch(() => {}) };
   }
 
   async timeGpu(): Promise<number> {

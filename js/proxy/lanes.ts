@@ -3,10 +3,8 @@ import { ERROR, type Pointer, type ThreadedExports } from '../wasm/abi.js';
 import type { PoolWorker } from '../wasm/pool.js';
 import type { Runtime } from '../wasm/runtime.js';
 import type { Lane } from '../wasm/slices.js';
+import { wrapExports } from '../wasm/traps.js';
 import type { Outcome, WorkerAnswer } from '../wasm/worker.js';
-
-/** As the holder of a lock. */
-const THIS_THREAD = -1;
 
 /** A runtime's `dn_lanes`, its exports without the lock, and a `dn_error` for each lane. */
 interface Lanes {
@@ -28,7 +26,7 @@ class Driver {
     private readonly worker: PoolWorker,
     readonly lane: number,
   ) {
-    worker.onMessage = (answer: NonNullable<WorkerAnswer>) => {
+    worker.onMessage = (answer: WorkerAnswer) => {
       if ('thread' in answer) return drivers[(lane + answer.thread) % drivers.length]?.help(answer.id, lane);
       this.waiting.shift()?.(answer);
       if (!this.waiting.length) this.excuse(false);
@@ -61,17 +59,13 @@ function openLanes(runtime: Runtime): Lanes {
   const c = runtime.c as ThreadedExports;
   const errors = runtime.allocate(drivers.length * ERROR.size);
   const pointer = runtime.take(c.dn_wasm_lanes_create(runtime.engine, drivers.length, runtime.result, runtime.error));
-  const locking =
-    (call: (...args: unknown[]) => unknown) =>
-    (...args: unknown[]): unknown => {
-      c.dn_wasm_lock(pointer, THIS_THREAD);
-      try {
-        return call(...args);
-      } finally {
-        c.dn_wasm_unlock(pointer, THIS_THREAD);
-      }
-    };
-  Object.assign(runtime, { c: Object.fromEntries(Object.entries(c).map(([name, call]) => [name, locking(call)])) });
+  const locking = wrapExports(c, (call) => (...args) => {
+    c.dn_wasm_lock(pointer);
+    const result = call(...args);
+    c.dn_wasm_unlock(pointer);
+    return result;
+  });
+  Object.assign(runtime, { c: locking });
   runtime.onClose = () => byRuntime.delete(runtime.id);
   byRuntime.set(runtime.id, { pointer, c, errors });
   return { pointer, c, errors };
@@ -79,9 +73,9 @@ function openLanes(runtime: Runtime): Lanes {
 
 /** Gives a new session to the worker that has the fewest, if there are workers. */
 export function assignLane(runtime: Runtime, session: Pointer): Lane | undefined {
-  const { id, host } = runtime;
-  if (!host.workers.length) return undefined;
-  if (!drivers.length) drivers.push(...host.workers.map((worker, lane) => new Driver(worker, lane)));
+  const { id, workers } = runtime;
+  if (!workers.length) return undefined;
+  if (!drivers.length) drivers.push(...workers.map((worker, lane) => new Driver(worker, lane)));
   const { pointer } = byRuntime.get(id) ?? openLanes(runtime);
   const driver = drivers.reduce((best, other) => (other.sessionCount < best.sessionCount ? other : best));
   (runtime.c as ThreadedExports).dn_wasm_use_lane(pointer, driver.lane, session);

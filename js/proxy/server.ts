@@ -1,11 +1,11 @@
 // The script of the proxy's worker. It keeps the models and sessions, which the page knows by number.
 import { delegateAssets } from '../assets.js';
 import { env } from '../env.js';
-import { node } from '../platform.js';
+import { announceStart, parentPort } from '../parent.js';
 import type { Generation, Sampling } from '../wasm/generator.js';
 import type { SessionHandler } from '../wasm/handler.js';
 import { type Loader, type Model, ownThread, type SessionOptions } from '../wasm/home.js';
-import { spareCaller } from '../wasm/pool.js';
+import { serveProxy } from '../wasm/pool.js';
 import { Channel } from './channel.js';
 import type { Client } from './client.js';
 import { assignLane } from './lanes.js';
@@ -101,10 +101,12 @@ const server = {
 };
 export type Server = typeof server;
 
-const port = (node?.getBuiltinModule('node:worker_threads').parentPort ?? self) as unknown as MessagePort;
+const port = parentPort();
 const channel = new Channel<Client>((message, transfer) => port.postMessage(message, transfer), server);
 // A bundler may have renamed the files, so only the page knows where they are.
 delegateAssets(async (name) => new URL(await channel.call('locate', name)));
-spareCaller();
+const fail = ({ message }: Error): void => void channel.call('fail', message);
+serveProxy(fail);
 port.onmessage = ({ data }) => channel.receive(data);
-port.postMessage(null);
+port.onmessageerror = () => fail(new Error('a message from the page could not be read'));
+announceStart();

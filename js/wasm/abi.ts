@@ -101,9 +101,11 @@ export interface Exports {
 export interface ThreadedExports extends Exports {
   __stack_pointer: WebAssembly.Global;
   dn_engine_serve(engine: Pointer, worker: number): void;
+  dn_wasm_report_trap(engine: Pointer): void;
   dn_wasm_lanes_create(engine: Pointer, count: number, lanes: Pointer, error: Pointer): Status;
-  dn_wasm_lock(lanes: Pointer, holder: number): void;
-  dn_wasm_unlock(lanes: Pointer, holder: number): void;
+  dn_wasm_lock(lanes: Pointer): void;
+  dn_wasm_unlock(lanes: Pointer): void;
+  dn_wasm_note_progress(lanes: Pointer): void;
   dn_wasm_use_lane(lanes: Pointer, lane: number, session: Pointer): void;
   dn_wasm_help(lanes: Pointer, lane: number, worker: number): void;
   dn_wasm_excuse(lanes: Pointer, worker: number, excused: boolean): void;
@@ -121,6 +123,11 @@ export interface Depot {
   append(name: number, total: number, data: Uint8Array): void;
 }
 
+/** The core has waited in vain for a worker: see `dn_threads_check`. */
+function giveUp(hasTrapped: boolean): never {
+  throw new Error(hasTrapped ? 'a worker trapped' : 'a worker stopped in the middle of its work');
+}
+
 export function imports(
   memory: WebAssembly.Memory,
   wake: (worker: number) => void,
@@ -130,5 +137,5 @@ export function imports(
   const holds = (id: number, name: Pointer) => depots?.get(id)?.holds(name >>> 0);
   const append = (id: number, name: Pointer, total: number, bytes: Pointer, size: number) =>
     depots?.get(id)?.append(name >>> 0, total, new Uint8Array(memory.buffer, bytes >>> 0, size));
-  return { env: { memory }, dunlin: { wake, tell, holds, append } };
+  return { env: { memory }, dunlin: { wake, tell, holds, append, giveUp } };
 }

@@ -185,8 +185,8 @@ export class SessionHandler {
 
   /** For the project's tests and benchmarks; no part of the API. */
   inspect(): { build: Build; threads: number; memoryBytes: number } {
-    const { host, heap } = this.runtime;
-    return { build: host.build, threads: host.workers.length + 1, memoryBytes: heap.buffer.byteLength };
+    const { build, workers, heap } = this.runtime;
+    return { build, threads: workers.length + 1, memoryBytes: heap.buffer.byteLength };
   }
 
   private live(): Pointer {

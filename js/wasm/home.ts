@@ -6,14 +6,17 @@ import type { Pointer } from './abi.js';
 import type { Language } from './builds.js';
 import { type Handler, SessionHandler } from './handler.js';
 import { WasmLoader } from './loader.js';
-import { startEngine, type Usage, usage } from './memories.js';
+import { type Usage, usage } from './memories.js';
 import type { Runtime } from './runtime.js';
+import { startEngine } from './startup.js';
 
 export type { LoadOptions, LoadProgress, SessionOptions };
 
 export interface Model {
   /** Set if its weights went straight to this GPU. */
   readonly onlyOn?: Gpu | undefined;
+  /** Its memory has failed, so it must be loaded again. */
+  readonly isLost?: boolean;
   /** `ended` is called when the session has been freed. */
   createSession(gpu: AnyGpu | undefined, options: SessionOptions, ended: () => Promise<void>): Promise<Handler>;
   /** After its sessions. */
@@ -47,11 +50,14 @@ export interface Home {
 const onOwnThread = (language: Language): Home => ({
   name: language,
   async startLoader(streamsTo) {
-    await startEngine(language);
+    await startEngine[language]();
     return new WasmLoader(
       language,
       (runtime, model, release, onlyOn): OwnModel => ({
         onlyOn,
+        get isLost() {
+          return runtime.isLost;
+        },
         runtime,
         pointer: model,
         createSession: async (gpu, options, ended) => new SessionHandler(runtime, model, gpu, options, ended),

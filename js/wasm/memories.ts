@@ -3,7 +3,9 @@
 import type { MemoryUsage } from '../open.js';
 import { promptCollection } from '../platform.js';
 import type { Language } from './builds.js';
-import { type Host, Runtime, startHost } from './runtime.js';
+import { reportLoss } from './pool.js';
+import type { Runtime } from './runtime.js';
+import { startEngine } from './startup.js';
 
 const IDLE_MS = 2000;
 /** A spare memory is not used for a model that would leave it more than half empty, give or take this. */
@@ -12,7 +14,6 @@ const SLACK_BYTES = 64 << 20;
 export type Usage = Omit<MemoryUsage, 'gpuBytes'>;
 
 const leases = new Set<Lease>();
-const hosts: { [language in Language]?: Promise<Host> } = {};
 const pooled: { [language in Language]?: Promise<Lease> } = {};
 
 /** A runtime, and the count of those who use it. */
@@ -23,13 +24,17 @@ export class Lease {
   constructor(
     readonly runtime: Runtime,
     readonly language: Language,
-    private readonly isPooled: boolean,
+    private isPooled: boolean,
   ) {
     leases.add(this);
+    runtime.onLoss = (error) => {
+      this.withdraw();
+      reportLoss(error);
+    };
   }
 
   get isSpare(): boolean {
-    return !this.users && !this.isPooled;
+    return !this.users && !this.isPooled && !this.runtime.isLost;
   }
 
   retain(): this {
@@ -47,26 +52,26 @@ export class Lease {
   drop(): void {
     clearTimeout(this.timer);
     leases.delete(this);
-    if (this.isPooled) delete pooled[this.language];
+    this.withdraw();
     this.runtime.close();
     promptCollection();
   }
+
+  /** The next small model gets a new memory. */
+  private withdraw(): void {
+    if (this.isPooled) delete pooled[this.language];
+    this.isPooled = false;
+  }
 }
 
-/** Settings are read when the first session starts; a failed start is tried again. */
-export function startEngine(language: Language): Promise<Host> {
-  hosts[language] ??= startHost(language).catch((error) => {
-    delete hosts[language];
-    throw error;
-  });
-  return hosts[language];
+/** With no size, it is the pooled one. */
+async function createLease(language: Language, modelBytes?: number): Promise<Lease> {
+  const createRuntime = await startEngine[language]();
+  return new Lease(await createRuntime(modelBytes ?? 0), language, modelBytes === undefined);
 }
-
-const createLease = async (language: Language, isPooled: boolean): Promise<Lease> =>
-  new Lease(await Runtime.create(await startEngine(language)), language, isPooled);
 
 export async function leasePooledMemory(language: Language): Promise<Lease> {
-  pooled[language] ??= createLease(language, true).catch((error) => {
+  pooled[language] ??= createLease(language).catch((error) => {
     delete pooled[language];
     throw error;
   });
@@ -79,7 +84,7 @@ export async function leaseOwnMemory(language: Language, bytes: number): Promise
   if (fitting) return fitting.retain();
   for (const spare of spares) spare.drop();
   // A page may have only so many memories. After that, the pooled one has to do.
-  return createLease(language, false).then(
+  return createLease(language, bytes).then(
     (lease) => lease.retain(),
     () => leasePooledMemory(language),
   );
@@ -88,7 +93,7 @@ export async function leaseOwnMemory(language: Language, bytes: number): Promise
 export function usage(): Usage {
   const total = { cpuBytes: 0, reservedBytes: 0 };
   for (const { runtime } of leases) {
-    total.cpuBytes += runtime.c.dn_wasm_bytes_in_use(runtime.engine) >>> 0;
+    if (!runtime.isLost) total.cpuBytes += runtime.c.dn_wasm_bytes_in_use(runtime.engine) >>> 0;
     total.reservedBytes += runtime.heap.buffer.byteLength;
   }
   return total;

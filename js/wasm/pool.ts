@@ -13,11 +13,16 @@ export interface PoolWorker extends Thread {
   post(message: WorkerMessage): void;
 }
 
-let callerComputes = true;
+/** Set in the proxy, whose runs wait on its workers and share one lock: it cannot outlast any thread's failure. */
+let stopProxy: ((cause: Error) => void) | undefined;
 
 /** For the proxy, whose thread only hands out the runs, unless it is the only one. */
-export function spareCaller(): void {
-  callerComputes = false;
+export function serveProxy(stop: (cause: Error) => void): void {
+  stopProxy = stop;
+}
+
+export function reportLoss(cause: Error): void {
+  stopProxy?.(cause);
 }
 
 function computingThreads(): number {
@@ -33,15 +38,19 @@ function computingThreads(): number {
 /** The threads to aim for, counting the caller's. */
 export function wantedThreads(): number {
   const threads = computingThreads();
-  return callerComputes || threads === 1 ? threads : threads + 1;
+  return stopProxy && threads > 1 ? threads + 1 : threads;
 }
 
 /** Starts up to `count` workers. Where none starts, the engine runs on one thread. */
 export async function startWorkers(count: number): Promise<PoolWorker[]> {
   if (count === 0) return [];
   const script = await assetUrl('dunlin-worker.js');
-  return startThreads(count, script).catch((cause) => {
+  const workers = await startThreads(count, script, !!stopProxy).catch((cause) => {
     warn(failure('running on one thread, since no worker started', cause).message);
     return [];
   });
+  for (const worker of workers) {
+    worker.onError = stopProxy ?? ((cause) => warn(failure('going on with one thread fewer', cause).message));
+  }
+  return workers;
 }

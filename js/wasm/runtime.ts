@@ -1,20 +1,18 @@
 // A runtime is one WebAssembly memory, with an instance of the module and a `dn_engine` in it.
-import { env } from '../env.js';
 import { type Depot, ERROR, type Exports, imports, MAX_RANK, type Pointer, type Status, stringAt } from './abi.js';
-import { type Build, chooseBuild, type Language, loadBuild, type PlainModule } from './builds.js';
-import { type PoolWorker, startWorkers, wantedThreads } from './pool.js';
+import type { Build, PlainModule } from './builds.js';
+import type { PoolWorker } from './pool.js';
+import { stopAtFirstTrap } from './traps.js';
 
 /** As in cmake/wasm.cmake. */
-const INITIAL_PAGES = 32;
 const STACK_BYTES = 1 << 20;
-const MAX_PAGES = 65536;
-const PAGE_BYTES = 1 << 16;
 
-/** What all runtimes share. */
-export interface Host {
+interface Parts {
   build: Build;
   module: WebAssembly.Module | PlainModule;
-  workers: PoolWorker[];
+  memory: WebAssembly.Memory;
+  /** None, unless the build has threads and the memory is shared. */
+  workers: readonly PoolWorker[];
 }
 
 interface Heap {
@@ -22,33 +20,6 @@ interface Heap {
   bytes: Uint8Array;
   words: Uint32Array;
 }
-
-export async function startHost(language: Language): Promise<Host> {
-  if (language === 'js') return { build: 'js', workers: [], module: await loadBuild('js') };
-  const extraThreads = chooseBuild(true) === 'scalar' ? 0 : wantedThreads() - 1;
-  const hopedFor = chooseBuild(extraThreads > 0);
-  const starting = startWorkers(extraThreads);
-  const [module, workers] = await Promise.all([loadBuild(hopedFor), starting]).catch(async (error) => {
-    for (const worker of await starting.catch(() => [])) worker.end();
-    throw error;
-  });
-  const build = chooseBuild(workers.length > 0);
-  env.wasm.numThreads = workers.length + 1;
-  return { build, workers, module: build === hopedFor ? module : await loadBuild(build) };
-}
-
-/** A shared memory reserves its maximum at once, and phones refuse 4 GiB. */
-function createMemory(shared: boolean, maximum = MAX_PAGES): WebAssembly.Memory {
-  try {
-    return new WebAssembly.Memory({ initial: INITIAL_PAGES, maximum, shared });
-  } catch (error) {
-    if (maximum <= MAX_PAGES / 16) throw error;
-    return createMemory(shared, maximum / 2);
-  }
-}
-
-/** The JavaScript build replaces the buffer as it grows, as WebAssembly does. */
-const plainMemory = () => ({ buffer: new ArrayBuffer(INITIAL_PAGES * PAGE_BYTES) }) as WebAssembly.Memory;
 
 let runtimeCount = 0;
 
@@ -63,12 +34,16 @@ export class Runtime {
   listener: ((text: string) => void) | undefined;
 
   onClose: (() => void) | undefined;
+  /** Hears that the memory is lost: see traps.ts. */
+  onLoss: ((error: Error) => void) | undefined;
+  isLost = false;
 
   private views: Heap | undefined;
 
   private constructor(
     readonly id: number,
-    readonly host: Host,
+    readonly build: Build,
+    readonly workers: readonly PoolWorker[],
     readonly memory: WebAssembly.Memory,
     readonly c: Exports,
     /** By their ids. */
@@ -78,32 +53,42 @@ export class Runtime {
     this.error = this.allocate(ERROR.size);
     this.shape = this.allocate(8 * MAX_RANK);
     this.result = this.allocate(8);
-    this.engine = this.take(c.dn_wasm_engine_create(host.workers.length + 1, this.result, this.error));
+    this.engine = this.take(c.dn_wasm_engine_create(workers.length + 1, this.result, this.error));
   }
 
-  static async create(host: Host): Promise<Runtime> {
-    const { module, workers } = host;
+  static async create({ build, module, memory, workers }: Parts): Promise<Runtime> {
     const id = runtimeCount++;
-    const isPlain = typeof module === 'function';
-    const memory = isPlain ? plainMemory() : createMemory(workers.length > 0);
+    let runtime: Runtime | undefined;
     const wake = (worker: number): void => workers[worker - 1]?.post(id);
-    const tell = (text: Pointer): void => runtime.listener?.(runtime.string(text));
+    const tell = (text: Pointer): void => runtime?.listener?.(runtime.string(text));
     const depots = new Map<number, Depot>();
     const given = imports(memory, wake, tell, depots);
+    const isPlain = typeof module === 'function';
     const exports = isPlain ? module(given) : (await WebAssembly.instantiate(module, given)).exports;
-    const runtime: Runtime = new Runtime(id, host, memory, exports as unknown as Exports, depots);
-    // Nothing waits for a worker to take this in, since it may be busy for as long as another run lasts.
-    workers.forEach((worker, index) => {
-      const stackTop = runtime.allocate(STACK_BYTES) + STACK_BYTES;
-      worker.post({ id, module, memory, engine: runtime.engine, worker: index + 1, stackTop });
-    });
+    const c = workers.length ? stopAtFirstTrap(exports, (error) => runtime?.lose(error)) : exports;
+    runtime = new Runtime(id, build, workers, memory, c as unknown as Exports, depots);
+    if (!isPlain) runtime.attachWorkers(module);
     return runtime;
+  }
+
+  /** Nothing waits for a worker to take this in, since it may be busy for as long as another run lasts. */
+  private attachWorkers(module: WebAssembly.Module): void {
+    const { id, memory, engine, workers } = this;
+    const stacks = workers.length && this.allocate(workers.length * STACK_BYTES);
+    workers.forEach((worker, index) => {
+      worker.post({ id, module, memory, engine, worker: index + 1, stackTop: stacks + (index + 1) * STACK_BYTES });
+    });
+  }
+
+  private lose(error: Error): void {
+    this.isLost = true;
+    this.onLoss?.(error);
   }
 
   /** Lets go of the memory, here and in the workers, although released sessions may still refer to this. */
   close(): void {
     this.onClose?.();
-    for (const worker of this.host.workers) worker.post({ id: this.id });
+    for (const worker of this.workers) worker.post({ id: this.id });
     Object.assign(this, { memory: undefined, c: undefined, views: undefined, onClose: undefined });
   }
 

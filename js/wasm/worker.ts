@@ -1,5 +1,6 @@
 // The script of a pool worker: it lends its thread to the engines that it has been attached to.
-import { node, promptCollection } from '../platform.js';
+import { announceStart, parentPort } from '../parent.js';
+import { promptCollection } from '../platform.js';
 import { ERROR, imports, PAUSED, type Pointer, stringAt, type ThreadedExports } from './abi.js';
 import { runSlice, type Slice } from './slices.js';
 
@@ -12,6 +13,8 @@ interface Attachment {
   worker: number;
   stackTop: Pointer;
 }
+
+type Attached = Attachment & { c: ThreadedExports };
 
 /** Asks for help with a lane's kernels or, with a slice, has the worker run that on its own lane. */
 interface LaneWork {
@@ -31,60 +34,68 @@ export interface Outcome {
   told: [string, number][];
 }
 
-/** Null once it has started, then an outcome for each slice. In a slice it may ask for one of its lane's threads. */
-export type WorkerAnswer = null | Outcome | { id: number; thread: number };
+/** An outcome for each slice. In a slice it may ask for one of its lane's threads. */
+export type WorkerAnswer = Outcome | { id: number; thread: number };
 
-const port = (node?.getBuiltinModule('node:worker_threads').parentPort ?? self) as unknown as MessagePort;
+const port = parentPort();
 const answer = (message: WorkerAnswer): void => port.postMessage(message);
-const attachments = new Map<number, Attachment & { c: ThreadedExports }>();
-let told: Outcome['told'] = [];
+const attachments = new Map<number, Attached>();
+/** Hears the core's texts during a slice. */
+let hear: (text: string) => void;
 
 function attach(attachment: Attachment): void {
   const { id, module, memory, stackTop } = attachment;
   const wake = (thread: number): void => answer({ id, thread });
-  const tell = (text: Pointer): void => {
-    told.push([stringAt(new Uint8Array(memory.buffer), text), performance.timeOrigin + performance.now()]);
-  };
+  const tell = (text: Pointer): void => hear(stringAt(new Uint8Array(memory.buffer), text));
   const c = new WebAssembly.Instance(module, imports(memory, wake, tell)).exports as unknown as ThreadedExports;
   c.__stack_pointer.value = stackTop;
   attachments.set(id, { ...attachment, c });
 }
 
-function runOnLane({ id, lanes, lane }: LaneWork, slice: Slice, error: Pointer): Outcome {
+function runOnLane({ id, lanes }: LaneWork, slice: Slice, error: Pointer): Outcome {
   const attachment = attachments.get(id);
-  told = [];
+  const told: Outcome['told'] = [];
   if (!attachment) return { failure: 'a worker could not open the memory', told };
-  const { c, memory, stackTop } = attachment;
-  try {
-    c.dn_wasm_lock(lanes, lane + 1);
-    const status = runSlice(c, slice, error);
-    if (!status || status === PAUSED) return { hasEnded: !status, told };
-    return { failure: stringAt(new Uint8Array(memory.buffer), error + ERROR.message), told };
-  } catch (trap) {
-    c.__stack_pointer.value = stackTop;
-    return { failure: String(trap), told };
-  } finally {
-    c.dn_wasm_unlock(lanes, lane + 1);
+  const { c, memory } = attachment;
+  hear = (text) => {
+    told.push([text, performance.timeOrigin + performance.now()]);
+    c.dn_wasm_note_progress(lanes);
+  };
+  c.dn_wasm_lock(lanes);
+  const status = runSlice(c, slice, error);
+  c.dn_wasm_unlock(lanes);
+  if (!status || status === PAUSED) return { hasEnded: !status, told };
+  return { failure: stringAt(new Uint8Array(memory.buffer), error + ERROR.message), told };
+}
+
+function obey(message: WorkerMessage, known: Attached | undefined): void {
+  if (typeof message === 'number') {
+    known?.c.dn_engine_serve(known.engine, known.worker);
+  } else if ('memory' in message) {
+    try {
+      attach(message);
+    } catch {
+      // Other threads do the share of a worker that has no room for an instance.
+    }
+  } else if (!('lanes' in message)) {
+    attachments.delete(message.id);
+    promptCollection();
+  } else if (message.run) {
+    answer(runOnLane(message, message.run.slice, message.run.error));
+  } else {
+    known?.c.dn_wasm_help(message.lanes, message.lane, known.worker - 1);
   }
 }
 
 port.onmessage = ({ data }: MessageEvent<WorkerMessage>) => {
   const known = attachments.get(typeof data === 'number' ? data : data.id);
-  if (typeof data === 'number') {
-    known?.c.dn_engine_serve(known.engine, known.worker);
-  } else if ('memory' in data) {
-    try {
-      attach(data);
-    } catch {
-      // Other threads do the share of a worker that has no room for an instance.
-    }
-  } else if (!('lanes' in data)) {
-    attachments.delete(data.id);
-    promptCollection();
-  } else if (data.run) {
-    answer(runOnLane(data, data.run.slice, data.run.error));
-  } else {
-    known?.c.dn_wasm_help(data.lanes, data.lane, known.worker - 1);
+  try {
+    obey(data, known);
+  } catch (trap) {
+    // The caller may be spinning or blocked, and deaf to events. The error gets this worker ended, so it takes up no more work.
+    known?.c.dn_wasm_report_trap(known.engine);
+    port.onmessage = null;
+    throw trap;
   }
 };
-answer(null);
+announceStart();

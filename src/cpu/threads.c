@@ -32,6 +32,7 @@ struct dn_threads {
     _Alignas(DN_ALIGNMENT) atomic_uint state;
     atomic_int sleepers;
     atomic_bool is_stopping;
+    atomic_bool has_trapped; // in a worker, which will never leave its job
 #if !defined(__wasm__)
     pthread_mutex_t lock;
     pthread_cond_t posted;
@@ -44,6 +45,7 @@ struct dn_threads {
 #if defined(__wasm_atomics__)
 
 __attribute__((import_module("dunlin"), import_name("wake"))) void dn_host_wake(int worker);
+__attribute__((import_module("dunlin"), import_name("giveUp"))) void dn_host_give_up(bool has_trapped);
 
 // A worker that never returned to its event loop could not be told anything, nor its memory be freed.
 static bool sleep_while(dn_threads *t, unsigned state) {
@@ -67,6 +69,21 @@ void dn_threads_excuse(dn_threads *t, int thread, bool excused) {
         __builtin_wasm_memory_atomic_notify((int *)&t->state, DN_MAX_THREADS);
 }
 
+void dn_threads_report_trap(dn_threads *t) {
+    atomic_store(&t->has_trapped, true);
+}
+
+void dn_threads_check(dn_threads *t, bool is_overdue) {
+    bool has_trapped = atomic_load_explicit(&t->has_trapped, memory_order_relaxed);
+    if (has_trapped || is_overdue) dn_host_give_up(has_trapped);
+}
+
+// Each worker has at most one task left by now, and this many spins take far longer: some tens of seconds.
+// Unlike a clock, a count scales with the processor, and stands still while the machine sleeps.
+static void check_workers(dn_threads *t, uint64_t spins) {
+    dn_threads_check(t, spins == UINT64_C(1) << 35);
+}
+
 static int start_workers(dn_threads *t, int count) {
     return (void)t, count;
 }
@@ -84,6 +101,9 @@ static bool sleep_while(dn_threads *t, unsigned state) {
 }
 static void wake_sleepers(dn_threads *t) {
     (void)t;
+}
+static void check_workers(dn_threads *t, uint64_t spins) {
+    (void)t, (void)spins;
 }
 static int start_workers(dn_threads *t, int count) {
     return (void)t, (void)count, 1;
@@ -109,6 +129,11 @@ static void wake_sleepers(dn_threads *t) {
     pthread_mutex_lock(&t->lock);
     pthread_cond_broadcast(&t->posted);
     pthread_mutex_unlock(&t->lock);
+}
+
+// A thread cannot die without its process.
+static void check_workers(dn_threads *t, uint64_t spins) {
+    (void)t, (void)spins;
 }
 
 static void *worker_main(void *argument) {
@@ -184,7 +209,10 @@ void dn_threads_run(dn_threads *t, size_t count, dn_task *task, const void *cont
     wake_sleepers(t);
     work(t, 0);
     atomic_fetch_sub(&t->state, OPEN);
-    for (unsigned spins = 0; atomic_load(&t->state) & JOINED; spins++) pause_briefly(spins);
+    for (uint64_t spins = 0; atomic_load(&t->state) & JOINED; spins++) {
+        check_workers(t, spins);
+        pause_briefly((unsigned)spins);
+    }
 }
 
 void dn_threads_serve(dn_threads *t, int thread) {

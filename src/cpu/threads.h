@@ -25,4 +25,10 @@ void dn_threads_serve(dn_threads *threads, int worker);
 // Only in WebAssembly with threads. An excused worker returns after the job in hand, and is not woken.
 void dn_threads_excuse(dn_threads *threads, int worker, bool excused);
 
+// Likewise. A thread that waits for a worker hears no events, so a worker that traps says so here, and the
+// waiting thread checks. One that is killed says nothing, and can only be overdue. In either case the check
+// throws through the core, and the host never enters this memory again.
+void dn_threads_report_trap(dn_threads *threads);
+void dn_threads_check(dn_threads *threads, bool is_overdue);
+
 #endif

@@ -23,3 +23,9 @@ dn_status EXPORT(dn_wasm_session_create)(dn_model *model, uint32_t seed, dn_prec
     return dn_session_create(model, &(dn_session_options){.seed = seed, .precision = precision}, session,
                              error);
 }
+
+#ifdef __wasm_atomics__
+void EXPORT(dn_wasm_report_trap)(dn_engine *engine) {
+    dn_threads_report_trap(dn_cpu_threads(engine->cpu));
+}
+#endif

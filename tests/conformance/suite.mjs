@@ -6,6 +6,7 @@ import { basename, join } from 'node:path';
 import { launchChromium, openPage, ROOT, serve } from '../support/browser.mjs';
 import { openFirefox } from '../support/firefox.mjs';
 import { chooseDriver, nodeGpu, WEBGL_ARGS, WEBGPU_ARGS } from '../support/gpu.mjs';
+import { openWebKit } from '../support/webkit.mjs';
 import { runCase, useLeastDevice } from './case.mjs';
 
 /** The suites that `make test` runs. */
@@ -73,6 +74,12 @@ export async function inChromium(options = {}) {
 export async function inFirefox(options = {}) {
   if (options.provider === 'webgpu') chooseDriver();
   const page = await openFirefox();
+  return inPage(page, page.close, options);
+}
+
+/** Likewise. */
+export async function inWebKit(options = {}) {
+  const page = await openWebKit();
   return inPage(page, page.close, options);
 }
 
