@@ -1,10 +1,10 @@
-// Times the cached steps of a merged T5 decoder with one engine. Runs in browsers and in Node.
+// Times the cached steps of a merged T5 decoder with one engine. Runs in a page.
 import { decodeByHand } from '../examples/translate/by-hand.js';
 import { median } from './timing.mjs';
 
 const SOURCE = [...Array.from({ length: 31 }, (_, i) => 1000 + i), 1];
 /** The steps that are timed: the cache grows from the first of these to the second. */
-export const [SHORTEST, LONGEST] = [16, 48];
+const [SHORTEST, LONGEST] = [16, 48];
 
 /** Encodes the source and opens the decoder. The caches stay on a GPU, and the logits come to the CPU. */
 export async function openDecoder(ort, read, provider) {
@@ -45,8 +45,7 @@ export async function openDecoder(ort, read, provider) {
   return decoder;
 }
 
-/** One decoding. `around` is given the timed steps to call. */
-export async function decodeOnce(loop, around = (steps) => steps()) {
+async function decodeOnce(loop) {
   const iterator = loop();
   const tokens = [];
   const until = async (length) => {
@@ -55,7 +54,7 @@ export async function decodeOnce(loop, around = (steps) => steps()) {
     return performance.now() - start;
   };
   await until(SHORTEST);
-  const result = await around(async () => (await until(LONGEST)) / (LONGEST - SHORTEST));
+  const result = (await until(LONGEST)) / (LONGEST - SHORTEST);
   await iterator.return();
   return { tokens: String(tokens), result };
 }

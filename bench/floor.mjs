@@ -10,6 +10,10 @@ const WORK = {
   minilm: { gflop: 2.9, megabytes: 43 },
   'unet-300': { gflop: 16.4, megabytes: 8 },
   'unet-556': { gflop: 69, megabytes: 8 },
+  'whisper-encoder': { gflop: 87.4, megabytes: 82 },
+  'vit-518': { gflop: 303, megabytes: 346 },
+  'vae-decoder': { gflop: 2472, megabytes: 194 },
+  'unet3d-96': { gflop: 94.9, megabytes: 6 },
   't5-step': { gflop: 0.08, megabytes: 154 },
 };
 

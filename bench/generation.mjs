@@ -1,10 +1,10 @@
-// Times a step of T5-small's merged decoder beside onnxruntime-web: on wasm in Chromium, or on WebGPU in Node. The
-// engines alternate, and an engine's time is its best round.
-import { readFile } from 'node:fs/promises';
-import { join } from 'node:path';
+// Times a step of T5-small's merged decoder beside onnxruntime-web, in Chromium. The engines alternate, each round in a
+// fresh page, and an engine's time is its best round.
 import { parseArgs } from 'node:util';
+import { launchChromium, openPage, serve } from '../tests/support/browser.mjs';
 import { expectClose } from '../tests/support/expect.mjs';
-import { decodeOnce, LONGEST, openDecoder, SHORTEST, timeLoop } from './decoding.mjs';
+import { describeCard, launchOnGpu } from './card.mjs';
+import { ENGINES, WEBGPU_PEERS } from './engines.mjs';
 import { table, times } from './report.mjs';
 
 const { values: options } = parseArgs({
@@ -16,75 +16,39 @@ const { values: options } = parseArgs({
   },
 });
 
-/** Each back end gives `round(engine)`, which resolves to the last logits and a result for each loop. */
-async function inChromium() {
-  const { launchChromium, openPage, serve } = await import('../tests/support/browser.mjs');
-  const scripts = { peer: '/node_modules/onnxruntime-web/dist/ort.wasm.min.mjs', dunlin: '/dist/dunlin.mjs' };
-  const [browser, server] = await Promise.all([launchChromium(), serve()]);
-  async function inPage({ script, model, threads }) {
-    const [ort, { openDecoder, timeLoop }] = await Promise.all([import(script), import('/bench/decoding.mjs')]);
-    ort.env.wasm.numThreads = Number(threads);
-    const decoder = await openDecoder(ort, (name) => `/${model}/${name}`, 'wasm');
-    const loops = {};
-    for (const [name, loop] of Object.entries(decoder.loops)) loops[name] = await timeLoop(loop, 3);
-    return { loops, logits: Array.from(decoder.logits) };
-  }
-  return {
-    title: `Chromium ${browser.version()}, threads: ${options.threads}`,
-    async round(engine) {
-      const page = await openPage(browser, server.url);
-      return page.evaluate(inPage, { script: scripts[engine], ...options }).finally(() => page.close());
-    },
-    close: () => Promise.all([browser.close(), server.close()]),
-  };
+/** One round of one engine: the last logits, and a result for each of its loops. */
+async function inPage({ script, model, threads, provider }) {
+  const [ort, { openDecoder, timeLoop }] = await Promise.all([import(script), import('/bench/decoding.mjs')]);
+  ort.env.wasm.numThreads = Number(threads);
+  const decoder = await openDecoder(ort, (name) => `/${model}/${name}`, provider);
+  const loops = {};
+  for (const [name, loop] of Object.entries(decoder.loops)) loops[name] = await timeLoop(loop, 3);
+  return { loops, logits: Array.from(decoder.logits) };
 }
 
-async function onDawn() {
-  const { countCalls, loadPeer, realAdapter } = await import('./gpu-engines.mjs');
-  const { info } = await realAdapter();
-  const dunlin = await import('../dist/dunlin.mjs');
-  dunlin.env.wasm.numThreads = 1;
-  const read = (name) => readFile(join(options.model, name));
-  const decoders = {
-    peer: await openDecoder(await loadPeer(), read, 'webgpu'),
-    dunlin: await openDecoder(dunlin, read, 'webgpu'),
-  };
-  return {
-    title: `${info.device}, Node ${process.version}`,
-    async round(engine) {
-      const loops = {};
-      for (const [name, loop] of Object.entries(decoders[engine].loops))
-        loops[name] = { ...(await timeLoop(loop, 5)), ...(await decodeOnce(loop, countCalls)).result };
-      return { loops, logits: decoders[engine].logits };
-    },
-  };
-}
-
-const host = await (options.provider === 'wasm' ? inChromium() : onDawn());
-const best = new Map();
+const onGpu = options.provider === 'webgpu';
+const scripts = { ...(onGpu ? WEBGPU_PEERS : { 'onnxruntime-web': ENGINES.peer }), Dunlin: ENGINES.dunlin };
+const [browser, server] = await Promise.all([onGpu ? launchOnGpu() : launchChromium(), serve()]);
 try {
+  const device = onGpu ? (await describeCard(browser, server, 'webgpu')).name : `threads: ${options.threads}`;
+  const best = new Map();
+  let first;
   for (let round = 0; round < Number(options.rounds); round++) {
-    const results = { peer: await host.round('peer'), dunlin: await host.round('dunlin') };
-    expectClose(results.dunlin.logits, results.peer.logits, 1e-4);
-    for (const [engine, { loops }] of Object.entries(results)) {
-      for (const [loop, result] of Object.entries(loops)) {
-        const name = `${engine === 'peer' ? 'onnxruntime-web' : 'Dunlin'}, ${loop}`;
-        if (result.tokens !== results.peer.loops['by hand'].tokens) throw new Error(`${name}: the tokens differ`);
-        if (!(best.get(name)?.ms < result.ms)) best.set(name, result);
+    for (const [engine, script] of Object.entries(scripts)) {
+      const page = await openPage(browser, server.url);
+      const result = await page.evaluate(inPage, { script, ...options }).finally(() => page.close());
+      first ??= result;
+      expectClose(result.logits, first.logits, 1e-4);
+      for (const [loop, { tokens, ms }] of Object.entries(result.loops)) {
+        const name = `${engine}, ${loop}`;
+        if (tokens !== first.loops['by hand'].tokens) throw new Error(`${name}: the tokens differ`);
+        best.set(name, Math.min(ms, best.get(name) ?? ms));
       }
     }
   }
+  const peerMs = Math.min(...[...best].filter(([name]) => !name.startsWith('Dunlin')).map(([, ms]) => ms));
+  const rows = [...best].map(([name, ms]) => [name, ms.toFixed(2), times(peerMs / ms)]);
+  console.log(`Chromium ${browser.version()}, ${device}\n\n${table([['', 'ms a step', 'Speed-up'], ...rows])}`);
 } finally {
-  await host.close?.();
+  await Promise.all([browser.close(), server.close()]);
 }
-const [peer] = best.values();
-const perStep = (count) => (count === undefined ? '' : (count / (LONGEST - SHORTEST)).toFixed(1));
-const rows = [...best].map(([name, { ms, dispatches, submits }]) => [
-  name,
-  ms.toFixed(2),
-  times(peer.ms / ms),
-  perStep(dispatches),
-  perStep(submits),
-]);
-console.log(`${host.title}\n\n${table([['', 'ms a step', 'Speed-up', 'Dispatches', 'Submits'], ...rows])}`);
-process.exit(0);

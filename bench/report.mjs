@@ -1,6 +1,6 @@
 // The results of run.mjs, as Markdown.
 
-const NAMES = { peer: 'onnxruntime-web', dunlin: 'Dunlin' };
+const NAMES = { peer: 'onnxruntime-web', dunlin: 'Dunlin', baseline: 'Baseline' };
 
 export function table(rows) {
   const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => row[column].length)));
@@ -12,7 +12,6 @@ export function table(rows) {
 
 const milliseconds = (result) => result?.ms.toFixed(result.ms < 1 ? 3 : result.ms < 100 ? 1 : 0) ?? '';
 export const times = (ratio) => (Number.isNaN(ratio) ? '' : `${ratio.toFixed(2)}x`);
-const speedUp = (row) => row.peer?.ms / row.dunlin?.ms;
 
 export const isFloat32 = (row) => !/-q\d$/.test(row.workload);
 
@@ -21,12 +20,21 @@ export const geometricMean = (ratios) =>
 
 /** The mean is of the float32 workloads. One of them without a speed-up leaves it blank. */
 function speedTable(rows, threads) {
-  const mean = geometricMean(rows.filter(isFloat32).map(speedUp));
-  return table([
-    [`Threads: ${threads}`, `${NAMES.peer}, ms`, `${NAMES.dunlin}, ms`, 'Speed-up'],
-    ...rows.map((row) => [row.workload, milliseconds(row.peer), milliseconds(row.dunlin), times(speedUp(row))]),
-    ['geometric mean, float32', '', '', times(mean)],
-  ]);
+  const columns = (engine, title) => {
+    const ratio = (row) => row[engine]?.ms / row.dunlin?.ms;
+    const mean = geometricMean(rows.filter(isFloat32).map(ratio));
+    return [
+      [`${NAMES[engine]}, ms`, ...rows.map((row) => milliseconds(row[engine])), ''],
+      [title, ...rows.map((row) => times(ratio(row))), times(mean)],
+    ];
+  };
+  const [[peer, speedUp], [dunlin]] = [columns('peer', 'Speed-up'), columns('dunlin')];
+  const shown = [
+    [`Threads: ${threads}`, ...rows.map((row) => row.workload), 'geometric mean, float32'],
+    ...(rows.some((row) => row.peer) ? [peer, dunlin, speedUp] : [dunlin]),
+    ...(rows.some((row) => row.baseline) ? columns('baseline', 'Over the baseline') : []),
+  ];
+  return table(shown[0].map((_, line) => shown.map((column) => column[line])));
 }
 
 function floorTable(rows, rates) {

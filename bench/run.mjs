@@ -1,61 +1,52 @@
 // Times Dunlin beside onnxruntime-web in one Chromium. The engines alternate, each round in a fresh page; a
 // round's time is the median of its runs, and an engine's time is its best round.
-import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { basename, dirname, join } from 'node:path';
-import { parseArgs } from 'node:util';
 import { gzipSync } from 'node:zlib';
 import { findCases } from '../tests/conformance/suite.mjs';
 import { launchChromium, openPage, ROOT, serve } from '../tests/support/browser.mjs';
-import { ENGINES, PEER } from './engines.mjs';
+import { describeCard, launchOnGpu } from './card.mjs';
+import { BASELINE, ENGINES, mountsWith, PEER, versionOf } from './engines.mjs';
 import { floorMs, measureRates } from './floor.mjs';
+import { count, pick, readOptions, saveJson } from './options.mjs';
 import { report } from './report.mjs';
-import { WEBGL_ON_HARDWARE, webGlRenderer } from './webgl.mjs';
 
-const DEFAULTS = {
-  workloads: 'mobilenet-v1,mobilenet-v2,resnet-50,clip,minilm,unet-300,t5-step,minilm-q8,smollm2-q4',
-  threads: '1,2',
-  rounds: '3',
-  engines: 'peer,dunlin',
-  provider: 'wasm',
-  json: 'build/bench.json',
+const SCRIPTS = { ...ENGINES, baseline: BASELINE };
+const OPTIONS = {
+  workloads: ['mobilenet-v1,mobilenet-v2,resnet-50,clip,minilm,unet-300,t5-step,minilm-q8,smollm2-q4', 'which to time'],
+  threads: ['1,2', 'the thread counts'],
+  rounds: ['3', 'the rounds of each engine'],
+  engines: ['peer,dunlin', 'which engines to time'],
+  baseline: ['', "another Dunlin's dist/ folder, to time as well"],
+  provider: ['wasm', 'wasm, webgl or js'],
+  json: ['build/bench.json', 'where every round is saved'],
 };
 
-function readOptions() {
-  const options = Object.entries(DEFAULTS).map(([name, value]) => [name, { type: 'string', default: value }]);
-  const { values } = parseArgs({ options: { ...Object.fromEntries(options), help: { type: 'boolean' } } });
+function checkedOptions() {
   const folders = ['.cache/cases/trained', '.cache/cases/quantised', '.cache/workloads'].filter((folder) =>
     existsSync(join(ROOT, folder)),
   );
   const workloads = Object.fromEntries(folders.flatMap(findCases).map((found) => [basename(found.name), found]));
-  if (values.help) {
-    for (const [name, value] of Object.entries(DEFAULTS)) console.log(`--${name} ${value}`);
-    console.log(`Those are the defaults. The workloads are ${Object.keys(workloads).join(', ')}.`);
-    process.exit(0);
-  }
-  const pick = (option, choices) =>
-    values[option].split(',').map((name) => {
-      if (!Object.hasOwn(choices, name))
-        throw new Error(`--${option}: "${name}" is not one of ${Object.keys(choices)}`);
-      return name;
-    });
-  const count = (text) => {
-    if (!/^[1-9]\d*$/.test(text)) throw new Error(`--threads and --rounds take counts, not "${text}"`);
-    return Number(text);
-  };
+  const given = readOptions(OPTIONS, `The workloads are ${Object.keys(workloads).join(', ')}.`);
   return {
-    workloads: pick('workloads', workloads).map((name) => workloads[name]),
-    engines: pick('engines', ENGINES),
-    threadCounts: values.threads.split(',').map(count),
-    rounds: count(values.rounds),
-    provider: pick('provider', { wasm: true, webgl: true, js: true })[0],
-    json: values.json,
+    workloads: pick('workloads', given.workloads, Object.keys(workloads)).map((name) => workloads[name]),
+    engines: [...pick('engines', given.engines, Object.keys(ENGINES)), ...(given.baseline ? ['baseline'] : [])],
+    mounts: mountsWith(given.baseline),
+    threadCounts: given.threads.split(',').map((text) => count('threads', text)),
+    rounds: count('rounds', given.rounds),
+    provider: pick('provider', given.provider, ['wasm', 'webgl', 'js'])[0],
+    json: given.json,
   };
 }
 
+const options = checkedOptions();
+
 const gzipped = new Map();
 function gzippedBytes(path) {
-  if (!gzipped.has(path)) gzipped.set(path, gzipSync(readFileSync(join(ROOT, path))).length);
+  const mount = Object.keys(options.mounts).findLast((prefix) => path.startsWith(prefix));
+  const file = join(options.mounts[mount], path.slice(mount.length));
+  if (!gzipped.has(path)) gzipped.set(path, gzipSync(readFileSync(file)).length);
   return gzipped.get(path);
 }
 
@@ -63,7 +54,7 @@ async function runRound(browser, server, engine, workload, threads, provider) {
   const firstRequest = server.requests.length;
   const page = await openPage(browser, server.url);
   try {
-    const job = { engine: ENGINES[engine].replace('ort.wasm.', `ort.${provider}.`), workload, threads, provider };
+    const job = { engine: SCRIPTS[engine].replace('ort.wasm.', `ort.${provider}.`), workload, threads, provider };
     const round = await page.evaluate(async (job) => (await import('/bench/page.mjs')).measure(job), job);
     const files = [...new Set(server.requests.slice(firstRequest))].filter((p) => p.startsWith(dirname(job.engine)));
     return { ...round, downloadBytes: files.reduce((sum, path) => sum + gzippedBytes(path), 0) };
@@ -102,16 +93,15 @@ async function compare(browser, server, workload, threads, { engines, rounds, pr
   return row;
 }
 
-const options = readOptions();
-const browser = await launchChromium(options.provider === 'webgl' ? WEBGL_ON_HARDWARE : []);
-const server = await serve();
+const browser = await (options.provider === 'webgl' ? launchOnGpu() : launchChromium());
+const server = await serve({ mounts: options.mounts });
 try {
   const results = {
     processor: cpus()[0].model,
     cores: cpus().length,
-    card: options.provider === 'webgl' ? await webGlRenderer(browser, server) : undefined,
+    card: options.provider === 'webgl' ? (await describeCard(browser, server, 'webgl')).name : undefined,
     chromium: browser.version(),
-    peer: JSON.parse(readFileSync(join(ROOT, PEER, 'package.json'))).version,
+    peer: versionOf(PEER),
     rates: options.provider === 'wasm' ? await measureRates(await openPage(browser, server.url)) : undefined,
     rows: [],
   };
@@ -123,8 +113,7 @@ try {
       results.rows.push(row);
     }
   }
-  mkdirSync(dirname(options.json), { recursive: true });
-  writeFileSync(options.json, `${JSON.stringify(results, null, 2)}\n`);
+  saveJson(options.json, results);
   console.log(`\n${report(results)}\nEvery round is in ${options.json}.`);
   process.exitCode = results.rows.some((row) => row.error) ? 1 : 0;
 } finally {

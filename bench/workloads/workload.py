@@ -1,14 +1,31 @@
 """A PyTorch network, exported as a case."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import torch
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
 from torch import Tensor, nn
 
-from tests.cases.layout import WHOLE_MODEL, Reference, write_data
+import onnx
+from tests.cases.layout import WHOLE_MODEL, write_data
+
+# This only shows an answer to be sane. The benchmark then holds Dunlin's error against the peer's.
+NEAR_FLOAT32 = "l2 0.2"
+
+
+def write_float16(original: Path, case: Path) -> None:
+    """By onnxruntime's converter. The inputs and the expected outputs stay those of the float32 case."""
+    converted = OnnxModel(convert_float_to_float16(onnx.load(original / "model.onnx"), keep_io_types=True))
+    converted.save_model_to_file(str(case / "model.onnx"))  # sorts the casts into place
+    write_data(case, [], NEAR_FLOAT32)
+    for data_set in original.glob("test_data_set_*"):
+        shutil.copytree(data_set, case / data_set.name)
 
 
 @dataclass
@@ -33,11 +50,11 @@ class Workload:
             do_constant_folding=self.fold,
             dynamo=False,
         )
-        reference = Reference(model)
+        reference = onnxruntime.InferenceSession(model)
         data_sets = []
         for inputs in self.inputs:
             arrays = {name: tensor.numpy() for name, tensor in inputs.items()}
-            outputs = reference(arrays)
+            outputs = dict(zip(self.outputs, reference.run(self.outputs, arrays), strict=True))
             # A trace can turn a size into a constant without a word, so the export is checked too.
             original = self.network(*inputs.values())
             original = (original[0] if isinstance(original, tuple) else original).numpy()

@@ -1,13 +1,17 @@
 // The U-Net rebuilt in TF.js, as its users have to, and trained on TF.js's WebGPU back end.
-import { createRequire } from 'node:module';
-import { Trainer } from '../../dist/dunlin.mjs';
-import { TRAINING } from './task.mjs';
+// It has the exports that training.mjs uses of Dunlin's.
+import * as dunlin from '../../../dist/dunlin.mjs';
 
-const require = createRequire(new URL('tfjs/', import.meta.url));
-const tf = require('@tensorflow/tfjs');
-require('@tensorflow/tfjs-backend-webgpu');
+export const { env, Tensor } = dunlin;
 
-export const TFJS_VERSION = tf.version_core;
+// These are classic scripts, and the second needs the first.
+for (const file of ['tfjs/dist/tf.min.js', 'tfjs-backend-webgpu/dist/tf-backend-webgpu.min.js']) {
+  const src = `/bench/peers/node_modules/@tensorflow/${file}`;
+  await new Promise((onload, onerror) =>
+    document.head.append(Object.assign(document.createElement('script'), { src, onload, onerror })),
+  );
+}
+const { tf } = globalThis;
 
 const EPSILON = 1e-5;
 const BLOCKS = ['down.0', 'down.1', 'down.2', 'bottom', 'up.0', 'up.1', 'up.2'];
@@ -17,15 +21,15 @@ const STATISTICS = BLOCKS.flatMap((block) =>
 
 /** The file's weights by name, out of a checkpoint. Filters are turned from [O,I,H,W] to [H,W,I,O]. */
 async function readWeights(model) {
-  const trainer = await Trainer.create(model, {
+  const trainer = await dunlin.Trainer.create(model, {
     loss: 'mse',
     optimizer: { name: 'sgd' },
     trainable: ['*', ...STATISTICS],
   });
-  const file = Buffer.from((await trainer.save()).buffer);
+  const file = await trainer.save();
   await trainer.release();
-  const start = 8 + file.readUInt32LE(0);
-  const header = JSON.parse(file.subarray(8, start));
+  const start = 8 + new DataView(file.buffer).getUint32(0, true);
+  const header = JSON.parse(new TextDecoder().decode(file.subarray(8, start)));
   const entries = trainer.weightMetadata.map(({ name, shape }) => {
     const [from, to] = header[`weights/${name}`].data_offsets;
     const read = () => {
@@ -65,28 +69,23 @@ function forward(weights, image) {
 const upload = ({ data, dims: [, channels, , height, width] }) =>
   tf.transpose(tf.tensor(data, [1, channels, height, width]), [0, 2, 3, 1]);
 
-/** Has a trainer's `step` and `release`. */
-export async function openTfjs(model) {
+async function create(model, options) {
   if (!(await tf.setBackend('webgpu'))) throw new Error('TF.js cannot start on WebGPU');
   const weights = await readWeights(model);
-  const optimizer = tf.train.adam(TRAINING.optimizer.learningRate, 0.9, 0.999, 1e-8);
+  const optimizer = tf.train.adam(options.optimizer.learningRate, 0.9, 0.999, 1e-8);
   const lossOf = (raw, { target, mask }) => {
     const [logits, places] = [forward(weights, upload(raw)), upload(mask)];
     const losses = tf.sub(tf.softplus(logits), tf.mul(logits, upload(target)));
     return tf.div(tf.sum(tf.mul(losses, places)), tf.maximum(tf.mul(tf.sum(places), logits.shape[3]), 1));
   };
   return {
-    device: tf.backend().device,
     async step({ raw }, labels) {
       const cost = optimizer.minimize(() => lossOf(raw, labels), true);
       const [loss] = await cost.data();
       cost.dispose();
       return { loss };
     },
-    release() {
-      optimizer.dispose();
-      tf.disposeVariables();
-      tf.backend().bufferManager.dispose();
-    },
   };
 }
+
+export const Trainer = { create };

@@ -1,8 +1,7 @@
-// What a GPU can do through WebGPU at best: its arithmetic, its memory, a round trip and a dispatch.
-import { floorMs } from './floor.mjs';
-import { median, repeat } from './timing.mjs';
+// What a GPU can do through WebGPU at best: its arithmetic, its memory and a round trip.
+import { repeat } from '../../timing.mjs';
 
-const [GROUPS, THREADS, STEPS, SUMS, STREAM_BYTES, DISPATCHES] = [32768, 256, 256, 4, 1 << 27, 200];
+const [GROUPS, THREADS, STEPS, SUMS, STREAM_BYTES] = [32768, 256, 256, 4, 1 << 27];
 const each = (text) => Array.from({ length: SUMS }, (_, i) => text(i)).join(' ');
 
 const MULTIPLY = `let x = a[id.x % 64u]; ${each((i) => `var s${i} = a[${i}];`)}
@@ -10,13 +9,14 @@ const MULTIPLY = `let x = a[id.x % 64u]; ${each((i) => `var s${i} = a[${i}];`)}
   if (x.x > 1.0) { b[id.x] = x ${each((i) => `+ s${i}`)}; }`;
 const COPY = 'b[id.x] = a[id.x];';
 
-export async function measureGpu(adapter) {
+export async function measureRates() {
+  const adapter = await navigator.gpu.requestAdapter();
   const device = await adapter.requestDevice();
   const { STORAGE, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
   const buffers = [0, 1].map(() => device.createBuffer({ size: STREAM_BYTES, usage: STORAGE | COPY_SRC }));
   const back = device.createBuffer({ size: 16, usage: MAP_READ | COPY_DST });
 
-  /** The milliseconds to record `count` dispatches, submit them and read a word back. */
+  /** The least milliseconds to record `count` dispatches, submit them and read a word back. */
   async function time(body, groups, count) {
     const code = `@group(0) @binding(0) var<storage, read> a: array<vec4f>;
       @group(0) @binding(1) var<storage, read_write> b: array<vec4f>;
@@ -39,17 +39,13 @@ export async function measureGpu(adapter) {
       await back.mapAsync(GPUMapMode.READ);
       back.unmap();
     };
-    return median((await repeat(run, { runs: 9, milliseconds: 500 })).times);
+    return Math.min(...(await repeat(run, { runs: 2, milliseconds: 300 })).times);
   }
 
-  const multiplyMs = (await time(MULTIPLY, GROUPS, 10)) / 10;
-  const copyMs = (await time(COPY, GROUPS, 100)) / 100;
+  const multiplyMs = (await time(MULTIPLY, GROUPS, 50)) / 50;
+  const copyMs = (await time(COPY, GROUPS, 500)) / 500;
   const tripMs = await time(COPY, 1, 0);
-  const dispatchMs = ((await time(COPY, 1, DISPATCHES)) - tripMs) / DISPATCHES;
   device.destroy();
   const gflops = (GROUPS * THREADS * STEPS * SUMS * 8) / multiplyMs / 1e6;
-  return { gflops, gigabytes: (2 * STREAM_BYTES) / copyMs / 1e6, tripMs, dispatchMs };
+  return { gflops, gigabytes: (2 * STREAM_BYTES) / copyMs / 1e6, tripMs };
 }
-
-export const gpuFloorMs = (workload, dispatches, rates) =>
-  floorMs(workload, rates) + rates.tripMs + dispatches * rates.dispatchMs;
