@@ -12,7 +12,8 @@ const MOST_ERROR = 1.25; // times the peer's
 const HOPELESS = 1.3; // times the time of the peer's other build, which ends a build's rounds
 
 /** The server's first page. Models come through it from the disk, since one Node process is slow to serve gigabytes. */
-export const PAGE = '<!doctype html><title>Dunlin</title><link rel="icon" href="data:,"><input type="file" multiple hidden>';
+export const PAGE =
+  '<!doctype html><title>Dunlin</title><link rel="icon" href="data:,"><input type="file" multiple hidden>';
 
 async function within(seconds, promise) {
   const late = async () => {
