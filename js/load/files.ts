@@ -1,6 +1,7 @@
 // Opens any source far enough to know its size and whether it has been seen before.
 import { checkStatus, fetchOk, fileSystemFor } from '../platform.js';
 import { classOf, type Source } from '../sources.js';
+import { printable } from '../text.js';
 import { byteChunks, type Chunks, diskChunks, stop, streamChunks } from './chunks.js';
 import { Download, forbidsStoring, lengthOf } from './download.js';
 
@@ -42,9 +43,14 @@ export function addressOf(source: Source): string | undefined {
   return isBlob(source) ? `Blob ${serialOf(source)}` : undefined;
 }
 
+/** Node's own error holds the path, which a model may have chosen, and is printed as it is. */
+function refuseEscaped({ message, code }: NodeJS.ErrnoException): never {
+  throw Object.assign(new Error(printable(message)), { code });
+}
+
 async function openLocalUrl(url: URL, signal: AbortSignal): Promise<OpenFile> {
   const disk = fileSystemFor(url);
-  if (disk) return { size: (await disk.stat(url)).size, chunks: () => diskChunks(disk.open(url)) };
+  if (disk) return { size: (await disk.stat(url).catch(refuseEscaped)).size, chunks: () => diskChunks(disk.open(url)) };
   const first = await fetchOk(url);
   return {
     size: lengthOf(first),

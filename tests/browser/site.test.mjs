@@ -4,7 +4,6 @@ import { readFileSync } from 'node:fs';
 import { extname, join } from 'node:path';
 import { after, before, test } from 'node:test';
 import { ROOT, serve } from '../../scripts/server.mjs';
-import { product } from '../api/models.mjs';
 import { colours } from '../site/models.mjs';
 import { launchChromium, openPage } from '../support/browser.mjs';
 import { commandIn, contentsOf, MNIST } from '../support/command.mjs';
@@ -12,6 +11,7 @@ import { eventually, expectClose } from '../support/expect.mjs';
 import { faultyFile, redirect } from '../support/faulty.mjs';
 import { folderWith } from '../support/folder.mjs';
 import { WEBGPU_ARGS } from '../support/gpu.mjs';
+import { model, node } from '../support/onnx.mjs';
 
 const PATH = '/some one/project/';
 const DIGITS = JSON.parse(readFileSync('examples/demo/digits.json'));
@@ -182,15 +182,22 @@ test('a site starts on a host that has no type for .mjs, and outlasts one that i
 });
 
 test("a site's shards are found although its graph comes by a redirect", async (t) => {
-  const { bytes } = product(1500, 4500);
+  const filled = (value) => ({ type: 'float32', dims: [1.1e6], data: new Float32Array(1.1e6).fill(value) });
+  const bytes = model({
+    inputs: { x: ['float32', [1]] },
+    outputs: { y: ['float32'] },
+    weights: { a: filled(1), b: filled(2) },
+    nodes: [node('Sum', ['x', 'a', 'b'], ['y'])],
+  });
   const { folder, routes, page } = await host(t, { 'm.onnx': bytes }, 'compile m.onnx --backend wasm');
-  const { graph } = JSON.parse(readFileSync(join(folder, 'site/dunlin.json')));
+  const { graph, shards } = JSON.parse(readFileSync(join(folder, 'site/dunlin.json')));
   routes[PATH + graph.file] = redirect('/blob?sig=a').serve;
   routes['/blob'] = readFileSync(join(folder, 'site', graph.file));
-  await page.evaluate(async (path) => {
-    const session = await (await import(`${path}model.mjs`)).load();
-    await (await import('/tests/api/models.mjs')).product(1500, 4500).expectRight(session, 1);
+  const last = await page.evaluate(async (path) => {
+    const { load, Tensor } = await import(`${path}model.mjs`);
+    return (await (await load()).run({ x: new Tensor('float32', [4]) })).y.data.at(-1);
   }, PATH);
+  assert.deepEqual([shards.length, last], [2, 7]);
 });
 
 /** A wide picture, blue but for a middle of this colour. */

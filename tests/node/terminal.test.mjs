@@ -27,9 +27,11 @@ function assertEscaped(text) {
 test('errors and warnings escape the names that they quote', async (t) => {
   const session = await InferenceSession.create(NAMED, { freeDimensionOverrides: { [NAME]: 2 } });
   const x = floats([2], [1, 2]);
+  const external = externalAdder('größe\x9b\u202e');
   const failures = [
     () => InferenceSession.create(UNKNOWN),
-    () => InferenceSession.create(externalAdder('größe\x9b\u202e')),
+    () => InferenceSession.create(external),
+    () => InferenceSession.create(resolve(folderWith(t, { 'm.onnx': external }), 'm.onnx')),
     () => Trainer.create(NAMED, { loss: 'mse', output: `${NAME}?` }),
     () => session.run({}),
     () => session.run({ x }),
