@@ -30,7 +30,7 @@ async function startNginx(t, folder) {
   const own = folderWith(t, { 'nginx.conf': settings });
   const nginx = spawn('nginx', ['-p', own, '-c', 'nginx.conf', '-e', 'stderr'], { env, stdio: 'inherit' });
   await once(nginx, 'spawn');
-  await eventually(() => fetch(url));
+  await eventually(() => fetch(`${url}/site/`));
   return url;
 }
 
