@@ -55,6 +55,21 @@ export const checks = {
     await session.release();
   },
 
+  // Only that driver gives the wrong places, so the shaders' text is checked too.
+  async "finds a texel's word by its index, which NVIDIA's driver gets right"(ort) {
+    const window = { kernel_shape: [2, 2], strides: [2, 2], storage_order: 1 };
+    const nodes = [node('MaxPool', ['x'], ['y', 'places'], window)];
+    const session = await open(ort, model({ inputs: { x: FLOAT }, outputs: { y: FLOAT, places: ['int64'] }, nodes }));
+    const x = floats([1, 1, 5, 5], Array(25).keys());
+    const calls = await callsOf(['shaderSource'], async () =>
+      expectEqual(numbers((await session.run({ x })).places), [6, 16, 8, 18]),
+    );
+    const fragments = calls.map(([, , text]) => text).filter((text) => text.includes('texelFetch'));
+    const choosesWord = (text) => /\? \w+\.x : \w+\.y/.test(text);
+    expectEqual([fragments.length > 0, fragments.some(choosesWord)], [true, false]);
+    await session.release();
+  },
+
   async 'takes tensors that are wider than any texture'(ort) {
     const { bytes, expectRight } = product(3, 140_001);
     const session = await open(ort, bytes);

@@ -18,10 +18,9 @@ uvec2 fetch2(usampler2D source, uint at) {
     return at % 2u == 0u ? words.xy : words.zw;
 }
 
-uint fetch1(usampler2D source, uint at) {
-    uvec2 words = fetch2(source, at / 2u);
-    return at % 2u == 0u ? words.x : words.y;
-}
+// A word is found by its index. Where it is chosen from a half that was itself chosen, NVIDIA's Vulkan driver can take
+// the wrong half.
+uint fetch1(usampler2D source, uint at) { return fetch4(source, at / 4u)[at % 4u]; }
 
 // A store counts only if it lands in this fragment's texel.
 void put(uint at, uvec4 words) {
@@ -31,8 +30,7 @@ void put(uint at, uvec4 words) {
 void put(uint at, uvec2 words) { put(at / 2u, at % 2u == 0u ? uvec4(words, kept.zw) : uvec4(kept.xy, words)); }
 
 void put(uint at, uint word) {
-    uvec2 pair = at % 4u < 2u ? kept.xy : kept.zw;
-    put(at / 2u, at % 2u == 0u ? uvec2(word, pair.y) : uvec2(pair.x, word));
+    if (at / 4u == texel) { kept[at % 4u] = word; written = true; }
 }
 
 // WGSL's own functions. A field has at least one bit.
