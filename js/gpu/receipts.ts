@@ -42,10 +42,12 @@ export class Receipts {
     this.count += count;
   }
 
-  /** Signs the command buffer that copies the results out, and gives the read that checks the whole stretch. */
+  /** Gives the read that checks the stretch. One with no work is signed by the encoder that copies the results out. */
   collect(encoder: GPUCommandEncoder): Read {
-    this.sign(encoder, this.count);
-    this.expect(1);
+    if (!this.count) {
+      this.sign(encoder, 0);
+      this.expect(1);
+    }
     const [serial] = Receipts.serial;
     const take = (data: Uint8Array): void => {
       const words = new Uint32Array(data.buffer, data.byteOffset, data.length / 4);
