@@ -1,6 +1,6 @@
 // Writes dist/: the scripts, the types, and the builds of the core named as arguments (from build/wasm).
 import { execFile } from 'node:child_process';
-import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { gzipSync } from 'node:zlib';
@@ -109,12 +109,12 @@ const CPU_ONLY = {
   },
 };
 
-/** An asset's address in js/assets.ts, and its name. */
+/** An asset's address in js/base/assets.ts, and its name. */
 const ASSET_ADDRESS = /new URL\('\.\/([\w.-]+)[^']*', import\.meta\.url\)/g;
 
 /** Writes dist/embedded/: the module again, with each asset as a module of its own that it imports when needed. */
 function embed() {
-  const source = readFileSync('js/assets.ts', 'utf8');
+  const source = readFileSync('js/base/assets.ts', 'utf8');
   for (const [, name] of source.matchAll(ASSET_ADDRESS)) {
     if (!existsSync(`dist/${name}`)) continue;
     const packed = gzipSync(readFileSync(`dist/${name}`), { level: 9 }).toString('base64');
@@ -123,12 +123,12 @@ function embed() {
   const contents = source.replace(ASSET_ADDRESS, "embeddedAsset('$1', import('./$1.mjs'))");
   return script('embedded/dunlin.mjs', {
     format: 'esm',
-    inject: ['js/embedded.ts'],
+    inject: ['js/base/embedded.ts'],
     plugins: [
       {
         name: 'embed',
         setup(build) {
-          build.onLoad({ filter: /js.assets\.ts$/ }, () => ({ contents, loader: 'ts' }));
+          build.onLoad({ filter: /base.assets\.ts$/ }, () => ({ contents, loader: 'ts' }));
           build.onResolve({ filter: /^\.\/dunlin-.*\.mjs$/ }, () => ({ external: true }));
         },
       },
@@ -153,6 +153,7 @@ function bundleForWorklet() {
   });
 }
 
+rmSync('dist/types', { recursive: true, force: true }); // tsc would leave those of files that have moved
 mkdirSync('dist/embedded', { recursive: true });
 // Applications import the addresses of onnxruntime's binaries to set wasmPaths. package.json exports these for them.
 writeFileSync('dist/empty.wasm', Uint8Array.of(0, 0x61, 0x73, 0x6d, 1, 0, 0, 0));

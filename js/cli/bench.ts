@@ -1,6 +1,6 @@
 // dunlin bench
 import { writeFile } from 'node:fs/promises';
-import type { BackendName } from '../backends.js';
+import type { BackendName } from '../base/backends.js';
 import { env, type InferenceSession, type Profile } from '../index.js';
 import { type Feeds, formatShape, formatTime, median } from '../site/samples.js';
 import { type ModelFlags, openModel, sampleFor } from './model.js';

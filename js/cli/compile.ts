@@ -1,6 +1,5 @@
 // dunlin compile
-
-import { BACKENDS, type BackendName } from '../backends.js';
+import { BACKENDS, type BackendName } from '../base/backends.js';
 import { InferenceSession, type Tensor } from '../index.js';
 import type { ModelInfo } from '../site/manifest.js';
 import { formatBytes } from '../site/samples.js';

@@ -2,11 +2,11 @@
 import { open, readFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Tensor } from 'onnxruntime-common';
-import type { BackendName } from '../backends.js';
+import type { BackendName } from '../base/backends.js';
+import { failure } from '../base/platform.js';
+import { type Placement, toPlacements, toRecords } from '../base/profile.js';
 import type { Gpu } from '../gpu/device.js';
 import { type Chunks, diskChunks } from '../load/chunks.js';
-import { failure } from '../platform.js';
-import { type Placement, toPlacements, toRecords } from '../profile.js';
 import type { Feeds } from '../site/samples.js';
 import type { Exports, Pointer } from '../wasm/abi.js';
 import { readPorts } from '../wasm/ports.js';

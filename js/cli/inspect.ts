@@ -1,9 +1,8 @@
 // dunlin inspect
-
-import { BACKENDS, type BackendName, isGpu } from '../backends.js';
-import { operatorsOf, type Placement } from '../profile.js';
+import { BACKENDS, type BackendName, isGpu } from '../base/backends.js';
+import { operatorsOf, type Placement } from '../base/profile.js';
+import { printable } from '../base/text.js';
 import { formatBytes, formatShape } from '../site/samples.js';
-import { printable } from '../text.js';
 import { Compiler, filesAt } from './compiler.js';
 import { type ModelFlags, openModel, portRows, portsOf, sampleFor } from './model.js';
 import { type Progress, report, table, withProgress } from './terminal.js';

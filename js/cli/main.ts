@@ -1,6 +1,6 @@
 // The `dunlin` command: its arguments, and its end.
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { BACKENDS } from '../backends.js';
+import { BACKENDS } from '../base/backends.js';
 import { env } from '../index.js';
 import { bench } from './bench.js';
 import { compile } from './compile.js';

@@ -1,8 +1,8 @@
 // Opens the model that a command names, and finds inputs for it.
 import { stat } from 'node:fs/promises';
 import { basename, extname, join, resolve } from 'node:path';
+import { failure } from '../base/platform.js';
 import { env, InferenceSession, type Tensor } from '../index.js';
-import { failure } from '../platform.js';
 import type { Input, Port } from '../site/manifest.js';
 import { type Feeds, formatShape, madeUpTensor } from '../site/samples.js';
 import { readTensorProto } from './compiler.js';

@@ -1,6 +1,6 @@
 // NumPy's .npy files.
 import type { Tensor } from 'onnxruntime-common';
-import { TYPE_BY_NAME } from '../types.js';
+import { TYPE_BY_NAME } from '../base/types.js';
 
 const MAGIC = Buffer.from('\x93NUMPY', 'latin1');
 const HEADER_ALIGNMENT = 64;

@@ -3,7 +3,7 @@ import { execFile } from 'node:child_process';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { printable } from '../text.js';
+import { printable } from '../base/text.js';
 import { listFiles, MANIFEST, parseManifest, readManifest } from './folder.js';
 import { type Progress, report, withProgress } from './terminal.js';
 

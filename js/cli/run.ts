@@ -1,7 +1,7 @@
 // dunlin run
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { BackendName } from '../backends.js';
+import type { BackendName } from '../base/backends.js';
 import type { Tensor } from '../index.js';
 import { formatShape } from '../site/samples.js';
 import { writeTensorProto } from './compiler.js';

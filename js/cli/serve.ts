@@ -6,7 +6,7 @@ import type { AddressInfo } from 'node:net';
 import { join, sep } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { lookup } from 'mrmime';
-import { failure } from '../platform.js';
+import { failure } from '../base/platform.js';
 import { plainly, report } from './terminal.js';
 
 const LOOPBACK = '127.0.0.1';

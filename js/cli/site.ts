@@ -1,7 +1,7 @@
 // The files of a site, apart from the model's own.
 import { readFileSync } from 'node:fs';
 import { basename } from 'node:path';
-import type { BackendName } from '../backends.js';
+import type { BackendName } from '../base/backends.js';
 import type { Classifier, ModelInfo, PageSettings, Port } from '../site/manifest.js';
 import { type Files, sha256 } from './folder.js';
 

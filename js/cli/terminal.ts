@@ -2,8 +2,8 @@
 import { readFile } from 'node:fs/promises';
 import { getSystemErrorMap } from 'node:util';
 import { Presets, SingleBar } from 'cli-progress';
-import { failure } from '../platform.js';
-import { printable, printableLines } from '../text.js';
+import { failure } from '../base/platform.js';
+import { printable, printableLines } from '../base/text.js';
 
 /** For a message that other programs may have spread over several lines. */
 export const oneLine = (text: string): string => printable(text.replace(/\s*\n\s*/g, ' ').trim());

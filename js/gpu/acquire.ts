@@ -1,6 +1,6 @@
 // Finds a GPUDevice: the session's own, that of `env.webgpu`, or a new one.
-import { env } from '../env.js';
-import { node } from '../platform.js';
+import { env } from '../base/env.js';
+import { node } from '../base/platform.js';
 import { Gpu } from './device.js';
 
 const WANTED_LIMITS = [

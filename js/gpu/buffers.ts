@@ -38,6 +38,14 @@ let allBytes = 0;
 /** The size of the buffers of every pool. */
 export const pooledBytes = (): number => allBytes;
 
+/** A stretch of a buffer, to bring to the CPU. What `take` is given lasts only for the call. */
+export interface Read {
+  buffer: GPUBuffer;
+  offset?: number;
+  bytes: number;
+  take(bytes: Uint8Array): void;
+}
+
 export class BufferPool<Buffer extends Resource = GPUBuffer> {
   /** The size of all its buffers, in use or free. */
   bytes = 0;

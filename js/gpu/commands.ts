@@ -1,10 +1,9 @@
 // What playing the core's lists of commands takes on any GPU. src/gpu/queue.h describes them.
+import type { Lap } from '../base/profile.js';
 import type { Pointer } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
-import type { BufferPool, Held, Resource } from './buffers.js';
-import type { Read } from './device.js';
+import type { BufferPool, Held, Read, Resource } from './buffers.js';
 import type { ShaderCache } from './shaders.js';
-import type { Lap } from './stopwatch.js';
 import type { WeightStore } from './weights.js';
 
 export const [CREATE, BORROW, FORGET, WRITE, READ, COMPILE, DISPATCH, LABEL, DRAW, SUBMIT] = [

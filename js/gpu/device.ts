@@ -1,20 +1,12 @@
 // What all the sessions on one GPUDevice share.
-import { failure } from '../platform.js';
-import { BufferPool, type Held, USAGE } from './buffers.js';
+import { failure } from '../base/platform.js';
+import { BufferPool, type Held, type Read, USAGE } from './buffers.js';
 import { Receipts } from './receipts.js';
 import { Shader, ShaderCache } from './shaders.js';
 
 /** The core counts a buffer's bytes in 31 bits. */
 const MOST_BINDING_BYTES = 1 << 30;
 const MAP_READ = 1;
-
-/** A stretch of a buffer, to bring to the CPU. What `take` is given lasts only for the call. */
-export interface Read {
-  buffer: GPUBuffer;
-  offset?: number;
-  bytes: number;
-  take(bytes: Uint8Array): void;
-}
 
 export const wholeWords = (bytes: number): number => 4 * Math.ceil(bytes / 4);
 

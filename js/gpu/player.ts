@@ -1,10 +1,10 @@
 // Plays the core's lists of commands on WebGPU.
-import { node } from '../platform.js';
+import { node } from '../base/platform.js';
 import type { Pointer } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
-import type { Held } from './buffers.js';
+import type { Held, Read } from './buffers.js';
 import { BORROW, CommandPlayer, DISPATCH, LABEL, READ, SUBMIT, WRITE } from './commands.js';
-import type { Gpu, Read } from './device.js';
+import type { Gpu } from './device.js';
 import { type Dispatch, Recorder } from './recorder.js';
 import type { Shader } from './shaders.js';
 import { Stopwatch } from './stopwatch.js';

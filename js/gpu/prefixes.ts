@@ -1,7 +1,7 @@
 // GPU tensors that are the first rows of a store with room to grow: a decoder's caches. See src/session/caches.c.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
-import type { Held } from './buffers.js';
-import type { Gpu, Read } from './device.js';
+import type { Held, Read } from './buffers.js';
+import type { Gpu } from './device.js';
 
 /** Where a tensor's bytes lie in a buffer: `count` stretches, `stride` apart. */
 export interface Stretches {

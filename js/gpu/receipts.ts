@@ -3,8 +3,8 @@
 // WebKit can drop one and report success, and a reused buffer would then give the previous run's answer. So each
 // stretch of work has a new serial number, which each of its command buffers copies into a word of its own. Those words
 // come back with the results.
+import type { Read } from './buffers.js';
 import { USAGE } from './buffers.js';
-import type { Read } from './device.js';
 
 const WORDS = 4096;
 

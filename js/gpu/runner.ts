@@ -1,17 +1,19 @@
 // Runs one session on a GPU. transfers.ts and webgl/runner.ts carry its tensors there and back.
 import type { Tensor } from 'onnxruntime-common';
-import { nextTask } from '../platform.js';
+import { nextTask } from '../base/platform.js';
 import { PAUSED, PENDING, type Pointer, type Status } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
 import { type BeforeEach, SLICE_MS } from '../wasm/slices.js';
-import type { WebGl } from '../webgl/context.js';
+import type { Read } from './buffers.js';
 import type { CommandPlayer } from './commands.js';
-import type { Gpu, Read } from './device.js';
+import type { Gpu } from './device.js';
 import { WeightStore } from './weights.js';
 
-export type AnyGpu = Gpu | WebGl;
+/** What a WebGL context has in common with a WebGPU device. */
+export type AnyGpu = Readonly<Pick<Gpu, 'limits' | 'renderer' | 'bytes' | 'canTime' | 'lost' | 'removeSession'>>;
 
-export const webGpuOf = (gpu: AnyGpu | undefined): Gpu | undefined => (gpu && 'device' in gpu ? gpu : undefined);
+export const webGpuOf = (gpu: AnyGpu | undefined): Gpu | undefined =>
+  gpu && 'device' in gpu ? (gpu as Gpu) : undefined;
 
 export const isOnGpu = (tensor: Tensor | null | undefined): tensor is Tensor => tensor?.location === 'gpu-buffer';
 
@@ -40,8 +42,7 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
     private readonly keepsOutputs = false,
   ) {
     const { c, result, error } = runtime;
-    const limits: Gpu['limits'] = gpu.limits;
-    this.core = runtime.take(c.dn_wasm_use_gpu(session, ...limits, result, error));
+    this.core = runtime.take(c.dn_wasm_use_gpu(session, ...gpu.limits, result, error));
   }
 
   get canTime(): boolean {

@@ -1,17 +1,11 @@
 // Times compute passes by the GPU's own clock.
+import type { Lap } from '../base/profile.js';
+import type { Read } from './buffers.js';
 import { USAGE } from './buffers.js';
-import type { Read } from './device.js';
 
 /** A query set holds at most 4,096 times. */
 const PASSES_A_SET = 2048;
 const PASS_BYTES = 16;
-
-/** In nanoseconds. The label is the core's description of a kernel. */
-export interface Lap {
-  label: string;
-  start: bigint;
-  end: bigint;
-}
 
 /** For one list of commands. */
 export class Stopwatch {

@@ -1,6 +1,6 @@
 // Carries a session's tensors between the core and WebGPU's buffers.
 import { type InferenceSession, Tensor } from 'onnxruntime-common';
-import type { NumericArray } from '../types.js';
+import type { NumericArray } from '../base/types.js';
 import type { Pointer } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
 import { checkedCount, checkTarget, type Form, formOf, readTensor, toTensor, typeOf } from '../wasm/tensors.js';

@@ -1,6 +1,6 @@
 // The persistent cache. A file is kept in pieces that each vouch for themselves, so whatever is whole can be used
 // and the download goes on from there. Nothing here fails a load: the network stands behind it.
-import { toUrl } from '../platform.js';
+import { toUrl } from '../base/platform.js';
 import { byteChunks } from './chunks.js';
 import { startDigest } from './digest.js';
 import type { Download } from './download.js';

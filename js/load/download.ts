@@ -1,5 +1,5 @@
 // One version of a file on a server, read from any offset and across dropped connections.
-import { failure, fetchOk } from '../platform.js';
+import { failure, fetchOk } from '../base/platform.js';
 import { stop, streamChunks } from './chunks.js';
 
 /** The file's length, unless the response is compressed and so gives another. */

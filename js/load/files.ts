@@ -1,7 +1,7 @@
 // Opens any source far enough to know its size and whether it has been seen before.
-import { checkStatus, fetchOk, fileSystemFor } from '../platform.js';
-import { classOf, type Source } from '../sources.js';
-import { printable } from '../text.js';
+import { checkStatus, fetchOk, fileSystemFor } from '../base/platform.js';
+import { classOf, type Source } from '../base/sources.js';
+import { printable } from '../base/text.js';
 import { byteChunks, type Chunks, diskChunks, stop, streamChunks } from './chunks.js';
 import { Download, forbidsStoring, lengthOf } from './download.js';
 

@@ -1,12 +1,12 @@
 // Loads in progress. Calls that ask for the same files at the same time join one, which ends when all have left.
-import { cancellation, checkKind, checkSignal } from '../checks.js';
+import { cancellation, checkKind, checkSignal } from '../base/checks.js';
+import type { LoadOptions, LoadProgress } from '../base/options.js';
+import { listExternal, type Source, toSource } from '../base/sources.js';
 import type { Gpu } from '../gpu/device.js';
-import type { LoadOptions, LoadProgress } from '../options.js';
-import { listExternal, type Source, toSource } from '../sources.js';
-import type { Home } from '../wasm/home.js';
+import type { Host } from '../host/host.js';
+import { LoadAttempt } from './attempt.js';
 import { addressOf, isLocal, serialOf } from './files.js';
-import { Reading } from './reading.js';
-import { findOrLoad, type SharedModel } from './shelf.js';
+import { findOrLoad, type SharedModel } from './registry.js';
 
 interface Waiter {
   hear(progress: LoadProgress): void;
@@ -58,12 +58,12 @@ class Job {
     });
   }
 
-  async run(home: Home, source: Source, options: LoadOptions, gpu?: Gpu): Promise<void> {
-    const reading = new Reading(source, options, gpu, this.controller.signal, (progress) => {
+  async run(host: Host, source: Source, options: LoadOptions, gpu?: Gpu): Promise<void> {
+    const attempt = new LoadAttempt(source, options, gpu, this.controller.signal, (progress) => {
       for (const waiter of this.waiters) waiter.hear(progress);
     });
     try {
-      const model = await findOrLoad(home, reading);
+      const model = await findOrLoad(host, attempt);
       for (const waiter of this.waiters) waiter.succeed(model);
       await model.release();
     } catch (error) {
@@ -73,20 +73,20 @@ class Job {
 }
 
 /** The caller releases the result. With a `gpu`, it may suit no other. */
-export async function acquireModel(home: Home, source: Source, options: LoadOptions, gpu?: Gpu): Promise<SharedModel> {
+export async function acquireModel(host: Host, source: Source, options: LoadOptions, gpu?: Gpu): Promise<SharedModel> {
   checkSignal('the load', options.signal);
   checkKind('onProgress', 'a function', !options.onProgress || typeof options.onProgress === 'function');
   const external = listExternal(options.externalData);
   const sources = [source, ...external.map(({ data }) => toSource(data))];
   const addresses = sources.map(addressOf);
-  const request = [home.name, gpu && serialOf(gpu), !!options.cache, addresses, external.map(({ path }) => path)];
+  const request = [host.name, gpu && serialOf(gpu), !!options.cache, addresses, external.map(({ path }) => path)];
   const key = addresses.every(Boolean) ? JSON.stringify(request) : undefined;
 
   const running = key && jobs.get(key);
   if (running) return running.wait(options);
   const job = new Job(key);
   const model = job.wait(options);
-  const run = (): Promise<void> => job.run(home, source, options, gpu);
+  const run = (): Promise<void> => job.run(host, source, options, gpu);
   if (sources.every(isLocal)) localTurn = localTurn.then(run);
   else run();
   return model;

@@ -1,6 +1,6 @@
 // The `cache` option: when a load takes a file from the server, and when from the stored copy.
-import { warn } from '../env.js';
-import { failure } from '../platform.js';
+import { warn } from '../base/env.js';
+import { failure } from '../base/platform.js';
 import { CacheEntry, UpdateMark } from './cache.js';
 import { Download } from './download.js';
 import { downloadedFile, type OpenFile } from './files.js';

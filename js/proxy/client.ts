@@ -1,21 +1,20 @@
-// `env.wasm.proxy`: a home whose models and sessions are in a worker. The page reads the files, and sends them on.
-import { type AssetName, assetUrl } from '../assets.js';
-import { env, warn } from '../env.js';
-import { failure } from '../platform.js';
-import { startThreads, type Thread } from '../threads.js';
-import { type Home, type Loader, type Model, ownThread } from '../wasm/home.js';
+// `env.wasm.proxy`: a host whose models and sessions are in a worker. The page reads the files, and sends them on.
+import { assetUrl } from '../base/assets.js';
+import { env, warn } from '../base/env.js';
+import { failure } from '../base/platform.js';
+import { startThreads, type Thread } from '../base/threads.js';
+import type { Host, Loader, Model } from '../host/host.js';
+import { ownThread } from '../host/own-thread.js';
 import { Channel, type Message } from './channel.js';
 import { ProxyHandler } from './handler.js';
-import type { Server } from './server.js';
+import type { Client, Server } from './server.js';
 
-/** What the proxy may ask of the page. */
-const clientOf = (thread: Thread) => ({
-  locate: async (name: AssetName) => (await assetUrl(name)).href,
-  fail: (reason: string) => thread.fail(new Error(reason)),
+const clientOf = (thread: Thread): Client => ({
+  locate: async (name) => (await assetUrl(name)).href,
+  fail: (reason) => thread.fail(new Error(reason)),
 });
-export type Client = ReturnType<typeof clientOf>;
 
-let started: Promise<Home> | undefined;
+let started: Promise<Host> | undefined;
 
 /** A worker that has stopped holds nothing more. */
 const release = (server: Channel<Server>, id: number): Promise<void> => server.call('release', id).catch(() => {});
@@ -48,7 +47,7 @@ function remoteLoader(server: Channel<Server>, id: number): Loader {
   };
 }
 
-async function connect(thread: Thread): Promise<Home> {
+async function connect(thread: Thread): Promise<Host> {
   const server = new Channel<Server>(
     (message, transfer) => thread.post(message, transfer),
     clientOf(thread),
@@ -68,7 +67,7 @@ async function connect(thread: Thread): Promise<Home> {
   };
 }
 
-async function start(script: URL): Promise<Home> {
+async function start(script: URL): Promise<Host> {
   try {
     return await connect((await startThreads(1, script, true))[0] as Thread);
   } catch (cause) {
@@ -77,11 +76,11 @@ async function start(script: URL): Promise<Home> {
   }
 }
 
-export async function proxyHome(): Promise<Home> {
+export async function proxyHost(): Promise<Host> {
   const script = await assetUrl('dunlin-proxy.js');
   started ??= start(script);
   return started;
 }
 
 /** The same, if it has been started. */
-export const startedProxy = (): Promise<Home> | undefined => started;
+export const startedProxy = (): Promise<Host> | undefined => started;

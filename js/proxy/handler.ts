@@ -1,9 +1,9 @@
 // The page's end of a session that is in the proxy's worker.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
-import { failure } from '../platform.js';
-import { Profiler } from '../profile.js';
-import type { NumericArray } from '../types.js';
-import type { Generation, Sampling } from '../wasm/generator.js';
+import { failure } from '../base/platform.js';
+import { Profiler } from '../base/profile.js';
+import type { NumericArray } from '../base/types.js';
+import type { Generation, Sampling } from '../host/generator.js';
 import {
   about,
   type Fetches,
@@ -12,28 +12,28 @@ import {
   RELEASED,
   RELEASED_IN_RUN,
   type RunSettings,
-} from '../wasm/handler.js';
+} from '../host/handler.js';
 import { fromStored, typeOf } from '../wasm/tensors.js';
 import type { Channel } from './channel.js';
-import { openParcel, type Parcel, toParcel } from './parcels.js';
+import { deserialise, type SerialisedTensor, serialise } from './serialised.js';
 import type { Server } from './server.js';
 
 let lastRun = 0;
 
-function pack(feeds: InferenceSession.FeedsType): [string, Parcel][] {
-  const parcels: [string, Parcel][] = [];
+function pack(feeds: InferenceSession.FeedsType): [string, SerialisedTensor][] {
+  const tensors: [string, SerialisedTensor][] = [];
   for (const name in feeds) {
     try {
-      if (feeds[name] !== undefined) parcels.push([name, toParcel(feeds[name])]);
+      if (feeds[name] !== undefined) tensors.push([name, serialise(feeds[name])]);
     } catch (cause) {
       throw failure(`input "${name}"`, cause);
     }
   }
-  return parcels;
+  return tensors;
 }
 
-function unpack(parcel: Parcel, target: Tensor | null | undefined): Tensor {
-  const output = openParcel(parcel);
+function unpack(tensor: SerialisedTensor, target: Tensor | null | undefined): Tensor {
+  const output = deserialise(tensor);
   return fromStored({ type: typeOf(output), dims: [...output.dims] }, output.data as NumericArray, target);
 }
 
@@ -68,14 +68,14 @@ export class ProxyHandler implements Handler {
     if (this.isReleased) throw new Error(RELEASED_IN_RUN);
     for (const [label, time] of heard) profiler?.hear(label, time - performance.timeOrigin);
     return Object.fromEntries(
-      outputs.map(([name, parcel]) => [name, about(name, () => unpack(parcel, fetches?.get(name)))]),
+      outputs.map(([name, tensor]) => [name, about(name, () => unpack(tensor, fetches?.get(name)))]),
     );
   }
 
   async generate(feeds: InferenceSession.FeedsType, prompt: Tensor, sampling: Sampling): Promise<Generation> {
     if (this.isReleased) throw new Error(RELEASED);
     const { server } = this;
-    const id = await server.call('generate', this.session.id, pack(feeds), toParcel(prompt), sampling);
+    const id = await server.call('generate', this.session.id, pack(feeds), serialise(prompt), sampling);
     return { next: () => server.call('nextToken', id), release: () => server.call('release', id).catch(() => {}) };
   }
 

@@ -1,34 +1,42 @@
 // The script of the proxy's worker. It keeps the models and sessions, which the page knows by number.
-import { delegateAssets } from '../assets.js';
-import { env } from '../env.js';
-import { announceStart, parentPort } from '../parent.js';
-import type { Generation, Sampling } from '../wasm/generator.js';
-import type { SessionHandler } from '../wasm/handler.js';
-import { type Loader, type Model, ownThread, type SessionOptions } from '../wasm/home.js';
+import { type AssetName, delegateAssets } from '../base/assets.js';
+import { env } from '../base/env.js';
+import type { SessionOptions } from '../base/options.js';
+import { announceStart, parentPort } from '../base/parent.js';
+import type { Generation, Sampling } from '../host/generator.js';
+import type { SessionHandler } from '../host/handler.js';
+import type { Loader, Model } from '../host/host.js';
+import { ownThread } from '../host/own-thread.js';
 import { serveProxy } from '../wasm/pool.js';
 import { Channel } from './channel.js';
-import type { Client } from './client.js';
-import { assignLane } from './lanes.js';
-import { openParcel, type Parcel } from './parcels.js';
+import { assignExecutor } from './executors.js';
+import { deserialise, type SerialisedTensor } from './serialised.js';
 
 export type Settings = Pick<typeof env.wasm, 'numThreads' | 'simd' | 'initTimeout'>;
 
-type Kept = Loader | Model | SessionHandler | Generation;
+/** What the proxy may ask of the page. */
+export type Client = {
+  locate(name: AssetName): Promise<string>;
+  /** Ends the proxy, and fails all calls. */
+  fail(reason: string): void;
+};
+
+type Remote = Loader | Model | SessionHandler | Generation;
 
 /** The page numbers its runs from -1 down. */
-const things = new Map<number, Kept | AbortController>();
+const handles = new Map<number, Remote | AbortController>();
 let count = 0;
 
-function keep(thing: Kept): number {
-  things.set(++count, thing);
+function register(object: Remote): number {
+  handles.set(++count, object);
   return count;
 }
 
-const loaderAt = (id: number) => things.get(id) as Loader;
-const sessionAt = (id: number) => things.get(id) as SessionHandler;
+const loaderAt = (id: number) => handles.get(id) as Loader;
+const sessionAt = (id: number) => handles.get(id) as SessionHandler;
 
-const openAll = (feeds: [string, Parcel][]) =>
-  Object.fromEntries(feeds.map(([name, parcel]) => [name, openParcel(parcel)]));
+const deserialiseAll = (feeds: [string, SerialisedTensor][]) =>
+  Object.fromEntries(feeds.map(([name, tensor]) => [name, deserialise(tensor)]));
 
 const server = {
   configure(settings: Settings, logLevel: typeof env.logLevel): void {
@@ -37,7 +45,7 @@ const server = {
   },
   usage: () => ownThread.usage(),
 
-  startLoader: async () => keep(await ownThread.startLoader()),
+  startLoader: async () => register(await ownThread.startLoader()),
   expect: (loader: number, bytes: number) => loaderAt(loader).expect(bytes),
   /** The buffer goes back, to carry the next chunk. */
   async write(loader: number, buffer: ArrayBuffer, length: number) {
@@ -46,57 +54,72 @@ const server = {
   },
   async endFile(loader: number) {
     const next = await loaderAt(loader).endFile();
-    return typeof next === 'string' ? next : keep(next);
+    return typeof next === 'string' ? next : register(next);
   },
 
   async createSession(model: number, options: SessionOptions) {
-    const session = (await (things.get(model) as Model).createSession(
+    const session = (await (handles.get(model) as Model).createSession(
       undefined,
       options,
       async () => {},
     )) as SessionHandler;
     try {
-      session.useLane(assignLane);
+      session.useExecutor(assignExecutor);
     } catch (error) {
       await session.dispose();
       throw error;
     }
     const { inputMetadata, outputMetadata } = session;
-    return { id: keep(session), inputMetadata, outputMetadata, threads: Math.max(session.inspect().threads - 1, 1) };
+    return {
+      id: register(session),
+      inputMetadata,
+      outputMetadata,
+      threads: Math.max(session.inspect().threads - 1, 1),
+    };
   },
   inspect: (session: number) => sessionAt(session).inspect(),
 
   /** `heard` has the profiler's labels, with their times since 1970. */
-  async run(session: number, run: number, feeds: [string, Parcel][], names: string[] | undefined, isProfiled: boolean) {
+  async run(
+    session: number,
+    run: number,
+    feeds: [string, SerialisedTensor][],
+    names: string[] | undefined,
+    isProfiled: boolean,
+  ) {
     const controller = new AbortController();
     const heard: [string, number][] = [];
     const hear = (label: string, time = performance.now()) => heard.push([label, performance.timeOrigin + time]);
-    things.set(run, controller);
+    handles.set(run, controller);
     try {
       const results = await sessionAt(session).run(
-        openAll(feeds),
+        deserialiseAll(feeds),
         names && new Map(names.map((name) => [name, null])),
         { signal: controller.signal, hear: isProfiled ? hear : undefined },
       );
-      const outputs = Object.entries(results).map(([name, { type, dims, data }]): [string, Parcel] => [
+      const outputs = Object.entries(results).map(([name, { type, dims, data }]): [string, SerialisedTensor] => [
         name,
         { type, dims, buffer: (data as Uint8Array<ArrayBuffer>).buffer },
       ]);
       return { outputs, heard };
     } finally {
-      things.delete(run);
+      handles.delete(run);
     }
   },
-  cancel: (run: number) => (things.get(run) as AbortController | undefined)?.abort(),
+  cancel: (run: number) => (handles.get(run) as AbortController | undefined)?.abort(),
 
-  generate: async (session: number, feeds: [string, Parcel][], prompt: Parcel, sampling: Sampling) =>
-    keep(await sessionAt(session).generate(openAll(feeds), openParcel(prompt), sampling)),
-  nextToken: (generation: number) => (things.get(generation) as Generation).next(),
+  generate: async (
+    session: number,
+    feeds: [string, SerialisedTensor][],
+    prompt: SerialisedTensor,
+    sampling: Sampling,
+  ) => register(await sessionAt(session).generate(deserialiseAll(feeds), deserialise(prompt), sampling)),
+  nextToken: (generation: number) => (handles.get(generation) as Generation).next(),
 
   async release(id: number) {
-    const thing = things.get(id) as Kept;
-    things.delete(id);
-    await ('dispose' in thing ? thing.dispose() : thing.release());
+    const object = handles.get(id) as Remote;
+    handles.delete(id);
+    await ('dispose' in object ? object.dispose() : object.release());
   },
 };
 export type Server = typeof server;

@@ -1,6 +1,5 @@
 // Opens a site's model. `model.js` or the page gives it the engine and the list of files.
-
-import { isGpu } from '../backends.js';
+import { isGpu } from '../base/backends.js';
 import type * as Dunlin from '../index.js';
 import type { ModelInfo } from './manifest.js';
 import { madeUpFeeds } from './samples.js';

@@ -1,6 +1,6 @@
 // What a compiled site says about itself.
 import type { Tensor } from 'onnxruntime-common';
-import type { BackendName } from '../backends.js';
+import type { BackendName } from '../base/backends.js';
 
 export interface Port {
   name: string;

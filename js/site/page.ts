@@ -1,6 +1,5 @@
 // The script of a site's page. Whatever comes from the model or its labels goes in as text, never as markup.
-
-import { isGpu } from '../backends.js';
+import { isGpu } from '../base/backends.js';
 import * as Dunlin from '../index.js';
 import { loadModel } from './loader.js';
 import type { Classifier, Input, ModelInfo, PageSettings } from './manifest.js';

@@ -1,7 +1,7 @@
 // Made-up inputs, for checking, warming and timing a model. They are the same each time.
 import type { Tensor } from 'onnxruntime-common';
-import { quoted } from '../text.js';
-import { TYPE_BY_NAME } from '../types.js';
+import { quoted } from '../base/text.js';
+import { TYPE_BY_NAME } from '../base/types.js';
 import type { Input } from './manifest.js';
 
 export type Feeds = Record<string, Tensor>;

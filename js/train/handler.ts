@@ -1,9 +1,9 @@
 // Owns one `dn_trainer`. Its tasks take turns, in the order in which they were asked for.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
-import { attachGpu } from '../gpu/attach.js';
 import type { AnyGpu, GpuRunner } from '../gpu/runner.js';
+import { attachGpu } from '../host/attach.js';
+import { Feeder } from '../host/feeds.js';
 import type { Pointer } from '../wasm/abi.js';
-import { Feeder } from '../wasm/feeds.js';
 import { type Port, readPorts } from '../wasm/ports.js';
 import type { Runtime } from '../wasm/runtime.js';
 import { readTensor } from '../wasm/tensors.js';

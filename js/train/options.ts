@@ -1,6 +1,6 @@
 // A trainer's options, and their form in the core. The defaults and the ranges are the core's.
-import { checkChoice, checkKind, checkPrecision, checkReal, checkWhole, refuseRest } from '../checks.js';
-import type { Feed, LoadOptions, SessionOptions } from '../options.js';
+import { checkChoice, checkKind, checkPrecision, checkReal, checkWhole, refuseRest } from '../base/checks.js';
+import type { Feed, LoadOptions, SessionOptions } from '../base/options.js';
 import type { Pointer } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
 

@@ -1,13 +1,13 @@
 // The public trainer class: it checks the forms of the arguments and leaves the work to a handler.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
-import type { BackendName } from '../backends.js';
-import { checkKind, checkReal, refuseRest } from '../checks.js';
+import type { BackendName } from '../base/backends.js';
+import { checkKind, checkReal, refuseRest } from '../base/checks.js';
+import type { Feeds } from '../base/options.js';
+import { classOf, type Source, toSource } from '../base/sources.js';
+import type { OwnModel } from '../host/own-thread.js';
 import { acquireModel } from '../load/jobs.js';
-import type { Feeds } from '../options.js';
-import { chooseBackend } from '../providers.js';
-import { checkFeeds } from '../session.js';
-import { classOf, type Source, toSource } from '../sources.js';
-import type { OwnModel } from '../wasm/home.js';
+import { chooseBackend } from '../session/providers.js';
+import { checkFeeds } from '../session/session.js';
 import { TrainerHandler } from './handler.js';
 import { type Labels as Given, type StepReport as Report, type TrainerOptions, toSettings } from './options.js';
 
@@ -54,8 +54,8 @@ export class Trainer {
   /** Takes a model as `InferenceSession.create` does. */
   static async create(model: string | Source | ArrayBufferLike, options: TrainerOptions): Promise<Trainer> {
     const [source, settings] = [toSource(model), toSettings(options)];
-    const { name, home, gpu } = await chooseBackend(options);
-    const shared = await acquireModel(home, source, options);
+    const { name, host, gpu } = await chooseBackend(options);
+    const shared = await acquireModel(host, source, options);
     try {
       const { runtime, pointer } = shared.model as OwnModel;
       return new Trainer(new TrainerHandler(runtime, pointer, gpu, settings, () => shared.release()), name);

@@ -97,18 +97,18 @@ export interface Exports {
   dn_wasm_store(tensor: Pointer): Pointer;
 }
 
-/** The builds with threads have more. src/wasm/lanes.c describes most of it. */
+/** The builds with threads have more. src/wasm/executors.c describes most of it. */
 export interface ThreadedExports extends Exports {
   __stack_pointer: WebAssembly.Global;
   dn_engine_serve(engine: Pointer, worker: number): void;
   dn_wasm_report_trap(engine: Pointer): void;
-  dn_wasm_lanes_create(engine: Pointer, count: number, lanes: Pointer, error: Pointer): Status;
-  dn_wasm_lock(lanes: Pointer): void;
-  dn_wasm_unlock(lanes: Pointer): void;
-  dn_wasm_note_progress(lanes: Pointer): void;
-  dn_wasm_use_lane(lanes: Pointer, lane: number, session: Pointer): void;
-  dn_wasm_help(lanes: Pointer, lane: number, worker: number): void;
-  dn_wasm_excuse(lanes: Pointer, worker: number, excused: boolean): void;
+  dn_wasm_executors_create(engine: Pointer, count: number, executors: Pointer, error: Pointer): Status;
+  dn_wasm_lock(executors: Pointer): void;
+  dn_wasm_unlock(executors: Pointer): void;
+  dn_wasm_note_progress(executors: Pointer): void;
+  dn_wasm_use_executor(executors: Pointer, executor: number, session: Pointer): void;
+  dn_wasm_help(executors: Pointer, executor: number, worker: number): void;
+  dn_wasm_excuse(executors: Pointer, worker: number, excused: boolean): void;
 }
 
 export function stringAt(memory: Uint8Array, address: Pointer): string {

@@ -1,7 +1,7 @@
 // Picks the build of the core that suits this browser, and loads it.
-import { compileAsset, importAsset } from '../assets.js';
-import { env } from '../env.js';
-import { failure } from '../platform.js';
+import { compileAsset, importAsset } from '../base/assets.js';
+import { env } from '../base/env.js';
+import { failure } from '../base/platform.js';
 
 /** The core runs as WebAssembly, or as the plain JavaScript that wasm2js makes of its scalar build. */
 export type Language = 'wasm' | 'js';

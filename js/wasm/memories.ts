@@ -1,7 +1,6 @@
 // The WebAssembly memories. Small models pool one, and a large model has its own, since a memory never shrinks
 // and holds 4 GiB at most. One that falls out of use waits a little for the next load, and is then dropped.
-import type { MemoryUsage } from '../open.js';
-import { promptCollection } from '../platform.js';
+import { promptCollection } from '../base/platform.js';
 import type { Language } from './builds.js';
 import { reportLoss } from './pool.js';
 import type { Runtime } from './runtime.js';
@@ -11,7 +10,11 @@ const IDLE_MS = 2000;
 /** A spare memory is not used for a model that would leave it more than half empty, give or take this. */
 const SLACK_BYTES = 64 << 20;
 
-export type Usage = Omit<MemoryUsage, 'gpuBytes'>;
+/** As in the public `MemoryUsage`. */
+export interface Usage {
+  cpuBytes: number;
+  reservedBytes: number;
+}
 
 const leases = new Set<Lease>();
 const pooled: { [language in Language]?: Promise<Lease> } = {};

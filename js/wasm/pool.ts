@@ -1,17 +1,12 @@
 // The worker pool. One pool serves every memory, and a worker with nothing to do sits in its event loop.
-import { assetUrl } from '../assets.js';
-import { env, warn } from '../env.js';
-import { coreCount, failure } from '../platform.js';
-import { startThreads, type Thread } from '../threads.js';
-import type { WorkerMessage } from './worker.js';
+import { assetUrl } from '../base/assets.js';
+import { env, warn } from '../base/env.js';
+import { coreCount, failure } from '../base/platform.js';
+import { startThreads, type Thread } from '../base/threads.js';
 
 /** The core takes 64, and the proxy's own thread counts as one. */
 const MAX_THREADS = 63;
 const MAX_DEFAULT_THREADS = 8;
-
-export interface PoolWorker extends Thread {
-  post(message: WorkerMessage): void;
-}
 
 /** Set in the proxy, whose runs wait on its workers and share one lock: it cannot outlast any thread's failure. */
 let stopProxy: ((cause: Error) => void) | undefined;
@@ -42,7 +37,7 @@ export function wantedThreads(): number {
 }
 
 /** Starts up to `count` workers. Where none starts, the engine runs on one thread. */
-export async function startWorkers(count: number): Promise<PoolWorker[]> {
+export async function startWorkers(count: number): Promise<Thread[]> {
   if (count === 0) return [];
   const script = await assetUrl('dunlin-worker.js');
   const workers = await startThreads(count, script, !!stopProxy).catch((cause) => {

@@ -1,7 +1,7 @@
 // A model's inputs and outputs, as the file declares them.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
-import { quoted } from '../text.js';
-import { TYPE_BY_CODE } from '../types.js';
+import { quoted } from '../base/text.js';
+import { TYPE_BY_CODE } from '../base/types.js';
 import { PORT, type Pointer } from './abi.js';
 import type { Runtime } from './runtime.js';
 

@@ -1,7 +1,7 @@
 // A runtime is one WebAssembly memory, with an instance of the module and a `dn_engine` in it.
+import type { Thread } from '../base/threads.js';
 import { type Depot, ERROR, type Exports, imports, MAX_RANK, type Pointer, type Status, stringAt } from './abi.js';
 import type { Build, PlainModule } from './builds.js';
-import type { PoolWorker } from './pool.js';
 import { stopAtFirstTrap } from './traps.js';
 
 /** As in cmake/wasm.cmake. */
@@ -12,7 +12,18 @@ interface Parts {
   module: WebAssembly.Module | PlainModule;
   memory: WebAssembly.Memory;
   /** None, unless the build has threads and the memory is shared. */
-  workers: readonly PoolWorker[];
+  workers: readonly Thread[];
+}
+
+/** What a worker is sent, so that it can serve a runtime. */
+export interface Attachment {
+  id: number;
+  module: WebAssembly.Module;
+  memory: WebAssembly.Memory;
+  engine: Pointer;
+  /** Counted from 1, since thread 0 is the caller's. */
+  worker: number;
+  stackTop: Pointer;
 }
 
 interface Heap {
@@ -43,7 +54,7 @@ export class Runtime {
   private constructor(
     readonly id: number,
     readonly build: Build,
-    readonly workers: readonly PoolWorker[],
+    readonly workers: readonly Thread[],
     readonly memory: WebAssembly.Memory,
     readonly c: Exports,
     /** By their ids. */
@@ -76,7 +87,14 @@ export class Runtime {
     const { id, memory, engine, workers } = this;
     const stacks = workers.length && this.allocate(workers.length * STACK_BYTES);
     workers.forEach((worker, index) => {
-      worker.post({ id, module, memory, engine, worker: index + 1, stackTop: stacks + (index + 1) * STACK_BYTES });
+      worker.post({
+        id,
+        module,
+        memory,
+        engine,
+        worker: index + 1,
+        stackTop: stacks + (index + 1) * STACK_BYTES,
+      } satisfies Attachment);
     });
   }
 

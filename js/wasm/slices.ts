@@ -1,5 +1,5 @@
 // A Loop may never end, so a run goes in slices. Between them its thread does other work, and may hear of a cancel.
-import { nextTask } from '../platform.js';
+import { nextTask } from '../base/platform.js';
 import { type Exports, PAUSED, type Pointer, type Status } from './abi.js';
 import type { Runtime } from './runtime.js';
 
@@ -23,7 +23,7 @@ export function runSlice(c: Exports, slice: Slice, error: Pointer): Status {
 export type Hear = (label: string, time?: number) => void;
 
 /** A worker that runs a session's slices in place of the thread that owns the session. */
-export interface Lane {
+export interface Executor {
   /** Says whether the run has ended. `hear` is told of each kernel, and when. */
   run(slice: Slice, hear?: Hear): Promise<boolean>;
   leave(): void;
@@ -32,12 +32,17 @@ export interface Lane {
 /** Precedes each call into the core, since other sessions run in between. It may throw to end the run. */
 export type BeforeEach = (isInLoop: boolean) => void;
 
-/** With no lane, the first slice runs before this returns. */
-export async function runSlices(runtime: Runtime, lane: Lane | undefined, first: Slice, beforeEach: BeforeEach) {
+/** With no executor, the first slice runs before this returns. */
+export async function runSlices(
+  runtime: Runtime,
+  executor: Executor | undefined,
+  first: Slice,
+  beforeEach: BeforeEach,
+) {
   for (let slice = first; ; slice = { ...first, inputs: 0 }) {
     beforeEach(slice !== first);
-    if (lane) {
-      if (await lane.run(slice, runtime.listener)) return;
+    if (executor) {
+      if (await executor.run(slice, runtime.listener)) return;
     } else {
       const status = runSlice(runtime.c, slice, runtime.error);
       if (status !== PAUSED) return runtime.check(status);

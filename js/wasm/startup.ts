@@ -1,8 +1,8 @@
 // Starts the workers and loads a build, once, and makes runtimes of them: with threads wherever those can be had.
-import { env, warn } from '../env.js';
-import { failure } from '../platform.js';
+import { env, warn } from '../base/env.js';
+import { failure } from '../base/platform.js';
 import { chooseBuild, type Language, loadBuild } from './builds.js';
-import { type PoolWorker, startWorkers, wantedThreads } from './pool.js';
+import { startWorkers, wantedThreads } from './pool.js';
 import { createJavaScriptMemory, createPlainMemory, createSharedMemory } from './reserving.js';
 import { Runtime } from './runtime.js';
 
@@ -33,7 +33,7 @@ async function startWasm(): Promise<CreateRuntime> {
   const starting = startWorkers(extraThreads);
   const [pool] = await Promise.all([starting, extraThreads ? loadThreaded() : loadUnthreaded()]).catch(
     async (error) => {
-      for (const worker of await starting.catch((): PoolWorker[] => [])) worker.end();
+      for (const worker of await starting.catch(() => [])) worker.end();
       throw error;
     },
   );

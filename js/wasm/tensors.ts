@@ -1,6 +1,6 @@
 // Copies tensors between JavaScript and the core.
 import { Tensor } from 'onnxruntime-common';
-import { classOf } from '../sources.js';
+import { classOf } from '../base/sources.js';
 import {
   type ElementType,
   type NumericArray,
@@ -8,7 +8,7 @@ import {
   TYPE_BY_CODE,
   TYPE_BY_NAME,
   unpackNibbles,
-} from '../types.js';
+} from '../base/types.js';
 import { MAX_RANK, type Pointer } from './abi.js';
 import type { Runtime } from './runtime.js';
 

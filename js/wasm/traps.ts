@@ -1,6 +1,6 @@
 // A call that traps, or gives up on a worker, leaves the core half way, and perhaps a worker still writing. So a memory
 // with threads is never entered again after one: its calls fail at once, and none can wait on that worker.
-import { failure } from '../platform.js';
+import { failure } from '../base/platform.js';
 
 /** Callers free what they hold whatever has happened, and the memory will go as a whole. */
 const ONLY_FREES = /^free$|_(release|abandon)$/;

@@ -1,31 +1,22 @@
 // The script of a pool worker: it lends its thread to the engines that it has been attached to.
-import { announceStart, parentPort } from '../parent.js';
-import { promptCollection } from '../platform.js';
+import { announceStart, parentPort } from '../base/parent.js';
+import { promptCollection } from '../base/platform.js';
 import { ERROR, imports, PAUSED, type Pointer, stringAt, type ThreadedExports } from './abi.js';
+import type { Attachment } from './runtime.js';
 import { runSlice, type Slice } from './slices.js';
-
-interface Attachment {
-  id: number;
-  module: WebAssembly.Module;
-  memory: WebAssembly.Memory;
-  engine: Pointer;
-  /** Counted from 1, since thread 0 is the caller's. */
-  worker: number;
-  stackTop: Pointer;
-}
 
 type Attached = Attachment & { c: ThreadedExports };
 
-/** Asks for help with a lane's kernels or, with a slice, has the worker run that on its own lane. */
-interface LaneWork {
+/** Asks for help with an executor's kernels or, with a slice, has the worker run that on its own executor. */
+export interface ExecutorWork {
   id: number;
-  lanes: Pointer;
-  lane: number;
+  executors: Pointer;
+  executor: number;
   run?: { slice: Slice; error: Pointer };
 }
 
 /** A number wakes the worker for the attachment with that id, and the id alone ends that attachment. */
-export type WorkerMessage = Attachment | LaneWork | { id: number } | number;
+type WorkerMessage = Attachment | ExecutorWork | { id: number } | number;
 
 /** How a slice went. `told` has the core's texts, with their times since 1970. */
 export interface Outcome {
@@ -34,7 +25,7 @@ export interface Outcome {
   told: [string, number][];
 }
 
-/** An outcome for each slice. In a slice it may ask for one of its lane's threads. */
+/** An outcome for each slice. In a slice it may ask for one of its executor's threads. */
 export type WorkerAnswer = Outcome | { id: number; thread: number };
 
 const port = parentPort();
@@ -52,18 +43,18 @@ function attach(attachment: Attachment): void {
   attachments.set(id, { ...attachment, c });
 }
 
-function runOnLane({ id, lanes }: LaneWork, slice: Slice, error: Pointer): Outcome {
+function runOnExecutor({ id, executors }: ExecutorWork, slice: Slice, error: Pointer): Outcome {
   const attachment = attachments.get(id);
   const told: Outcome['told'] = [];
   if (!attachment) return { failure: 'a worker could not open the memory', told };
   const { c, memory } = attachment;
   hear = (text) => {
     told.push([text, performance.timeOrigin + performance.now()]);
-    c.dn_wasm_note_progress(lanes);
+    c.dn_wasm_note_progress(executors);
   };
-  c.dn_wasm_lock(lanes);
+  c.dn_wasm_lock(executors);
   const status = runSlice(c, slice, error);
-  c.dn_wasm_unlock(lanes);
+  c.dn_wasm_unlock(executors);
   if (!status || status === PAUSED) return { hasEnded: !status, told };
   return { failure: stringAt(new Uint8Array(memory.buffer), error + ERROR.message), told };
 }
@@ -77,13 +68,13 @@ function obey(message: WorkerMessage, known: Attached | undefined): void {
     } catch {
       // Other threads do the share of a worker that has no room for an instance.
     }
-  } else if (!('lanes' in message)) {
+  } else if (!('executors' in message)) {
     attachments.delete(message.id);
     promptCollection();
   } else if (message.run) {
-    answer(runOnLane(message, message.run.slice, message.run.error));
+    answer(runOnExecutor(message, message.run.slice, message.run.error));
   } else {
-    known?.c.dn_wasm_help(message.lanes, message.lane, known.worker - 1);
+    known?.c.dn_wasm_help(message.executors, message.executor, known.worker - 1);
   }
 }
 

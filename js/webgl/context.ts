@@ -1,5 +1,5 @@
 // Finds a WebGL2 context, and keeps what all its sessions share.
-import { env } from '../env.js';
+import { env } from '../base/env.js';
 import { BufferPool } from '../gpu/buffers.js';
 import type { Gpu } from '../gpu/device.js';
 import { ShaderCache } from '../gpu/shaders.js';

@@ -1,5 +1,5 @@
 // Times draws by the GPU's own clock, for one list of commands.
-import type { Lap } from '../gpu/stopwatch.js';
+import type { Lap } from '../base/profile.js';
 import { until } from './waiting.js';
 
 /** The extension EXT_disjoint_timer_query_webgl2. */

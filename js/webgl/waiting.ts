@@ -1,5 +1,5 @@
 // WebGL has no promises. What it knows changes only between tasks, so it has to be asked again and again.
-import { nextTask } from '../platform.js';
+import { nextTask } from '../base/platform.js';
 
 /** For this long it does not sleep between questions. */
 const EAGER_MS = 2;

@@ -1,4 +1,4 @@
-// Takes the place of js/assets.ts, since an AudioWorklet can fetch nothing.
+// Takes the place of js/base/assets.ts, since an AudioWorklet can fetch nothing.
 // @ts-expect-error: scripts/bundle.mjs puts the file's bytes here
 import engine from '../../dist/dunlin-simd.wasm';
 

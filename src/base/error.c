@@ -73,7 +73,7 @@ static int decode_utf8(const uint8_t *text, uint32_t *code) {
     return *code < LEAST_CODE[length] ? 0 : length;
 }
 
-// The same set as in js/text.ts.
+// The same set as in js/base/text.ts.
 static bool is_unprintable(uint32_t code) {
     bool is_control = code < 0x20 || (code >= 0x7f && code < 0xa0);
     bool is_separator = code == 0x2028 || code == 0x2029;

@@ -1,4 +1,4 @@
-// Kernels in words, for profiles and reports of placement. js/profile.ts reads these.
+// Kernels in words, for profiles and reports of placement. js/base/profile.ts reads these.
 #ifndef DN_PLAN_DESCRIBE_H
 #define DN_PLAN_DESCRIBE_H
 

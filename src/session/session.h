@@ -49,7 +49,7 @@ typedef struct dn_frame {
 struct dn_session {
     dn_model *model;
     dn_heap *heap;
-    dn_cpu *cpu; // the engine's, or a lane's
+    dn_cpu *cpu; // the engine's, or an executor's
     dn_backend *backend;
     dn_gpu *gpu; // or NULL
     dn_observer observer;

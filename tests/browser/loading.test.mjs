@@ -67,7 +67,7 @@ async function meetFaults() {
   await survive(counter.run(ENDLESS, { signal: AbortSignal.timeout(30) }), /run was cancelled/);
   await Promise.all([survive(counter.run(ENDLESS), /released during the run/), counter.release()]);
 
-  // A lane keeps its working memory for as long as it has a session.
+  // An executor keeps its working memory for as long as it has a session.
   await eventually(async () => expectEqual((await memoryUsage()).cpuBytes - before < 100_000, true));
 }
 

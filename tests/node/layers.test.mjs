@@ -1,35 +1,66 @@
-// Includes in src/ go the way that the table of layers in docs/architecture.md says.
+// Includes in src/ and imports in js/ go the way that the table of layers in docs/architecture.md says.
 import assert from 'node:assert/strict';
 import { readdirSync, readFileSync } from 'node:fs';
+import { posix } from 'node:path';
 import { test } from 'node:test';
 
-const rows = readFileSync('docs/architecture.md', 'utf8').matchAll(/^\| `src\/(\w+)` \|.*\|([\w, ]*)\|$/gm);
+const TREES = {
+  src: { sources: /\.[ch]$/, uses: (_, text) => text.match(/(?<=^#include ")[^"/]+\/[^"]+/gm) ?? [] },
+  js: {
+    sources: /\.ts$/,
+    uses: (file, text) =>
+      (text.match(/(?<=(?:from |import |import\()')\.[^']+(?=\.js')/g) ?? []).map((path) =>
+        posix.join(file, '..', `${path}.ts`),
+      ),
+  },
+};
 
-/** For each folder, all that it may include. A row can name only those above it, so there is no cycle. */
-const reach = new Map();
-for (const [, folder, listed] of rows) {
-  const below = (listed.match(/\w+/g) ?? []).flatMap(
-    (name) => reach.get(name) ?? assert.fail(`${name} must come before ${folder} in the table`),
-  );
-  reach.set(folder, [folder, ...below]);
+/** For each layer of a tree, all that it may use. A row can name only those above it, so there is no cycle. */
+function readLayers(tree) {
+  const rows = readFileSync('docs/architecture.md', 'utf8').matchAll(/^\| `(\w+)\/([\w.]+)` \|.*\|([\w., ]*)\|$/gm);
+  const reach = new Map();
+  for (const [, , layer, listed] of [...rows].filter(([, root]) => root === tree)) {
+    const below = (listed.match(/[\w.]+/g) ?? []).flatMap(
+      (name) => reach.get(name) ?? assert.fail(`${name} must come before ${layer} in the table`),
+    );
+    reach.set(layer, [layer, ...below]);
+  }
+  return reach;
 }
 
-test('the table has a row for each folder', () => {
-  assert.deepEqual([...reach.keys()].sort(), readdirSync('src').sort());
-});
+/** For each file of a tree, the files that it uses. */
+function readUses(tree) {
+  const { sources, uses } = TREES[tree];
+  const files = readdirSync(tree, { recursive: true }).filter((file) => sources.test(file));
+  return new Map(files.map((file) => [file, uses(file, readFileSync(`${tree}/${file}`, 'utf8'))]));
+}
 
-test('no file includes a layer that its own may not', () => {
-  const includes = [...reach.keys()].flatMap((folder) =>
-    readdirSync(`src/${folder}`, { recursive: true })
-      .filter((name) => /\.[ch]$/.test(name))
-      .flatMap((name) => {
-        const layers = readFileSync(`src/${folder}/${name}`, 'utf8').match(/(?<=^#include ")[^"/]+(?=\/)/gm) ?? [];
-        return layers.map((layer) => ({ folder, name, layer }));
-      }),
-  );
-  assert.ok(includes.length > 0);
-  assert.deepEqual(
-    includes.filter(({ folder, layer }) => !reach.get(folder).includes(layer)),
-    [],
-  );
+const layerOf = (file) => file.split('/')[0];
+
+for (const tree of Object.keys(TREES)) {
+  test(`the table has a row for each folder of ${tree}/`, () => {
+    assert.deepEqual([...readLayers(tree).keys()].sort(), readdirSync(tree).sort());
+  });
+
+  test(`no file in ${tree}/ uses a layer that its own may not`, () => {
+    const reach = readLayers(tree);
+    const uses = [...readUses(tree)].flatMap(([file, all]) => all.map((used) => ({ file, used })));
+    assert.ok(uses.length > 0);
+    assert.deepEqual(
+      uses.filter(({ file, used }) => !reach.get(layerOf(file)).includes(layerOf(used))),
+      [],
+    );
+  });
+}
+
+test('no files in js/ import each other in a cycle', () => {
+  const uses = readUses('js');
+  const cleared = new Set();
+  const visit = (file, path) => {
+    assert.ok(!path.includes(file), `a cycle: ${[...path.slice(path.indexOf(file)), file].join(' -> ')}`);
+    if (cleared.has(file)) return;
+    for (const used of uses.get(file)) visit(used, [...path, file]);
+    cleared.add(file);
+  };
+  for (const file of uses.keys()) visit(file, []);
 });

@@ -1,13 +1,13 @@
 // Carries a caller's inputs into the core, as a block with a `dn_tensor *` in each slot.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
+import { failure } from '../base/platform.js';
+import { quoted } from '../base/text.js';
 import { forbidAliases } from '../gpu/prefixes.js';
 import { type GpuRunner, isOnGpu } from '../gpu/runner.js';
-import { failure } from '../platform.js';
-import { quoted } from '../text.js';
-import type { Pointer } from './abi.js';
-import { checkFixedAxes, type Port } from './ports.js';
-import type { Runtime } from './runtime.js';
-import { writeTensor } from './tensors.js';
+import type { Pointer } from '../wasm/abi.js';
+import { checkFixedAxes, type Port } from '../wasm/ports.js';
+import type { Runtime } from '../wasm/runtime.js';
+import { writeTensor } from '../wasm/tensors.js';
 
 export class Feeder {
   private readonly index: Map<string, number>;

@@ -1,20 +1,20 @@
 // Owns one `dn_session`, and carries the tensors of each run to it and back.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
-import { checkPrecision } from '../checks.js';
-import { attachGpu } from '../gpu/attach.js';
+import { checkPrecision } from '../base/checks.js';
+import type { SessionOptions } from '../base/options.js';
+import { failure } from '../base/platform.js';
+import type { Lap } from '../base/profile.js';
+import { type Placement, Profiler, reportLaps, reportsLaps, toPlacements } from '../base/profile.js';
 import type { AnyGpu, GpuRunner, Wanted } from '../gpu/runner.js';
-import type { Lap } from '../gpu/stopwatch.js';
-import { failure } from '../platform.js';
-import { type Placement, Profiler, reportLaps, reportsLaps, toPlacements } from '../profile.js';
-import type { Pointer } from './abi.js';
-import type { Build } from './builds.js';
+import type { Pointer } from '../wasm/abi.js';
+import type { Build } from '../wasm/builds.js';
+import { type Port, readPorts } from '../wasm/ports.js';
+import type { Runtime } from '../wasm/runtime.js';
+import { type BeforeEach, type Executor, type Hear, runSlices } from '../wasm/slices.js';
+import { readTensor } from '../wasm/tensors.js';
+import { attachGpu } from './attach.js';
 import { Feeder } from './feeds.js';
 import { type Generation, Generator, type Sampling } from './generator.js';
-import type { SessionOptions } from './home.js';
-import { type Port, readPorts } from './ports.js';
-import type { Runtime } from './runtime.js';
-import { type BeforeEach, type Hear, type Lane, runSlices } from './slices.js';
-import { readTensor } from './tensors.js';
 
 /** The outputs wanted, each with a tensor to fill or null. */
 export type Fetches = ReadonlyMap<string, Tensor | null>;
@@ -59,7 +59,7 @@ export class SessionHandler {
   private readonly feeder: Feeder;
   private readonly runner: GpuRunner | undefined;
   private readonly generators = new Set<Generator>();
-  private lane: Lane | undefined;
+  private executor: Executor | undefined;
   /** Settles when the last run that was asked for has ended. Undefined after that. */
   private queue: Promise<void> | undefined;
   /** Null once disposed. */
@@ -100,8 +100,8 @@ export class SessionHandler {
   }
 
   /** Before the first run. */
-  useLane(assign: (runtime: Runtime, session: Pointer) => Lane | undefined): void {
-    this.lane = assign(this.runtime, this.session);
+  useExecutor(assign: (runtime: Runtime, session: Pointer) => Executor | undefined): void {
+    this.executor = assign(this.runtime, this.session);
   }
 
   /** The feeds are copied at once, even where the run must wait for its turn. */
@@ -134,7 +134,7 @@ export class SessionHandler {
     const copied = runner?.snapshotFeeds();
     const step = async (beforeEach: BeforeEach): Promise<number> => {
       if (copied) await copied;
-      return generator.next(runner, this.lane, beforeEach);
+      return generator.next(runner, this.executor, beforeEach);
     };
     return {
       next: async () => {
@@ -169,7 +169,7 @@ export class SessionHandler {
     return placements;
   }
 
-  /** Runs that have been asked for finish first, but those in a Loop or on a lane fail. */
+  /** Runs that have been asked for finish first, but those in a Loop or on an executor fail. */
   async dispose(): Promise<void> {
     const { session } = this;
     this.session = 0;
@@ -179,7 +179,7 @@ export class SessionHandler {
     this.generators.clear();
     this.runtime.c.dn_session_release(session);
     this.runner?.dispose();
-    this.lane?.leave();
+    this.executor?.leave();
     await this.ended();
   }
 
@@ -197,7 +197,7 @@ export class SessionHandler {
   private beforeEach(session: Pointer, observed: boolean, { signal, hear }: RunSettings): BeforeEach {
     return (isInLoop) => {
       signal?.throwIfAborted();
-      if (!this.session && (isInLoop || this.lane)) throw new Error(RELEASED_IN_RUN);
+      if (!this.session && (isInLoop || this.executor)) throw new Error(RELEASED_IN_RUN);
       this.runtime.listener = hear ?? this.profiler?.hear;
       this.runtime.c.dn_wasm_observe(session, observed);
     };
@@ -226,7 +226,7 @@ export class SessionHandler {
   private async runOnCpu(session: Pointer, slots: Pointer, fetches: Fetches | undefined, settings: RunSettings) {
     const { runtime } = this;
     const slice = { session, inputs: slots, outputs: slots + 4 * this.inputs.length };
-    await this.onCpu(session, (beforeEach) => runSlices(runtime, this.lane, slice, beforeEach), settings);
+    await this.onCpu(session, (beforeEach) => runSlices(runtime, this.executor, slice, beforeEach), settings);
     settings.signal?.throwIfAborted();
     // Assigning to an object would lose an output named "__proto__".
     return Object.fromEntries(

@@ -1,6 +1,5 @@
 // Where kernels run, and how long they take.
 import { env } from './env.js';
-import type { Lap } from './gpu/stopwatch.js';
 
 /** As in src/plan/describe.h. */
 const [NEXT_FIELD, NEXT_RECORD] = ['\x1f', '\x1e'];
@@ -30,6 +29,13 @@ export interface Profile {
   table: string;
   /** As JSON, this opens in Perfetto and in Chrome's performance panel. */
   trace: { traceEvents: object[] };
+}
+
+/** A time on a GPU's clock, in nanoseconds. The label is the core's description of a kernel. */
+export interface Lap {
+  label: string;
+  start: bigint;
+  end: bigint;
 }
 
 interface Event {

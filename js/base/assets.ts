@@ -3,7 +3,7 @@ import { env } from './env.js';
 import { failure, fetchOk, fileSystemFor, toUrl } from './platform.js';
 
 // Each address is spelled out, in the one form that bundlers recognise and copy the file for. For those that do not,
-// scripts/bundle.mjs swaps each for a call of js/embedded.ts. "?no-inline" stops Vite from making a small script a
+// scripts/bundle.mjs swaps each for a call of js/base/embedded.ts. "?no-inline" stops Vite from making a small script a
 // data: URL, whose worker would have another origin and could share no memory.
 const BESIDE_SCRIPT = {
   'dunlin-simd.wasm': () => new URL('./dunlin-simd.wasm', import.meta.url),

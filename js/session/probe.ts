@@ -1,8 +1,9 @@
 // The known-answer check that `auto` puts a back end through.
 import { Tensor } from 'onnxruntime-common';
-import { acquireModel } from './load/jobs.js';
-import { failure } from './platform.js';
-import type { Backend } from './providers.js';
+import { failure } from '../base/platform.js';
+import type { AnyGpu } from '../gpu/runner.js';
+import type { Host } from '../host/host.js';
+import { acquireModel } from '../load/jobs.js';
 
 // Just enough protobuf for a model whose every part is under 128 bytes. The numbers are those of onnx.proto.
 const int = (field: number, value: number): number[] => [field << 3, value];
@@ -29,8 +30,8 @@ const TOLERANCE = 1e-3;
 
 const trusted = new WeakSet<object>();
 
-async function ask({ home, gpu }: Backend): Promise<Float32Array> {
-  const shared = await acquireModel(home, MODEL, {});
+async function ask(host: Host, gpu?: AnyGpu): Promise<Float32Array> {
+  const shared = await acquireModel(host, MODEL, {});
   try {
     const session = await shared.model.createSession(gpu, {}, async () => {});
     try {
@@ -45,11 +46,11 @@ async function ask({ home, gpu }: Backend): Promise<Float32Array> {
 }
 
 /** A back end that has passed is not asked again. */
-export async function checkAnswer(backend: Backend): Promise<void> {
-  const subject = backend.gpu ?? backend.home;
+export async function checkAnswer(host: Host, gpu?: AnyGpu): Promise<void> {
+  const subject = gpu ?? host;
   if (trusted.has(subject)) return;
   try {
-    const given = await ask(backend);
+    const given = await ask(host, gpu);
     const isRight = ANSWER.every((value, i) => Math.abs(value - (given[i] as number)) < TOLERANCE);
     if (!isRight) throw new Error(`it gave [${given}] for [${ANSWER}]`);
   } catch (cause) {

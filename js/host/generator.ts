@@ -1,8 +1,8 @@
 // Owns one `dn_generator`.
 import type { GpuRunner } from '../gpu/runner.js';
-import type { Pointer } from './abi.js';
-import type { Runtime } from './runtime.js';
-import { type BeforeEach, type Lane, runSlice, runSlices } from './slices.js';
+import type { Pointer } from '../wasm/abi.js';
+import type { Runtime } from '../wasm/runtime.js';
+import { type BeforeEach, type Executor, runSlice, runSlices } from '../wasm/slices.js';
 
 /** As `dn_sampling`. */
 export interface Sampling {
@@ -34,7 +34,7 @@ export class Generator {
     );
   }
 
-  async next(runner: GpuRunner | undefined, lane: Lane | undefined, beforeEach: BeforeEach): Promise<number> {
+  async next(runner: GpuRunner | undefined, executor: Executor | undefined, beforeEach: BeforeEach): Promise<number> {
     const { runtime } = this;
     const step = { generator: this.generator, token: runtime.allocate(4) };
     const call = (): number => {
@@ -42,7 +42,7 @@ export class Generator {
       return runSlice(runtime.c, step, runtime.error);
     };
     try {
-      await (runner ? runner.drive(call, call) : runSlices(runtime, lane, step, beforeEach));
+      await (runner ? runner.drive(call, call) : runSlices(runtime, executor, step, beforeEach));
       return runtime.word(step.token);
     } finally {
       runtime.c.free(step.token);

@@ -1,13 +1,15 @@
 // Picks the back end for a session from the `executionProviders` option.
-import { BACKENDS, type BackendName } from './backends.js';
-import { checkKind } from './checks.js';
-import { warn } from './env.js';
-import { acquireGpu } from './gpu/acquire.js';
-import type { AnyGpu } from './gpu/runner.js';
+import { BACKENDS, type BackendName } from '../base/backends.js';
+import { checkKind } from '../base/checks.js';
+import { warn } from '../base/env.js';
+import type { SessionOptions } from '../base/options.js';
+import { acquireGpu } from '../gpu/acquire.js';
+import type { AnyGpu } from '../gpu/runner.js';
+import type { Host } from '../host/host.js';
+import { ownThread, plainJavaScript } from '../host/own-thread.js';
+import { wasmObstacle } from '../wasm/builds.js';
+import { acquireWebGl } from '../webgl/context.js';
 import { checkAnswer } from './probe.js';
-import { wasmObstacle } from './wasm/builds.js';
-import { type Home, ownThread, plainJavaScript, type SessionOptions } from './wasm/home.js';
-import { acquireWebGl } from './webgl/context.js';
 
 const SOFTWARE_RENDERER = /swiftshader|llvmpipe|lavapipe|softpipe|software|basic render|\bwarp\b/i;
 
@@ -28,7 +30,7 @@ export interface BackendStatus {
 export interface Backend {
   name: BackendName;
   /** Where the core runs, which plans the work of a GPU too. */
-  home: Home;
+  host: Host;
   gpu?: AnyGpu;
 }
 
@@ -42,21 +44,21 @@ type Provider = { name: string; device?: GPUDevice; among?: BackendName[] };
 
 async function open({ name, device }: Provider): Promise<Backend> {
   if (name === 'js' && 'ServiceWorkerGlobalScope' in globalThis) throw new Error('a service worker cannot import it');
-  if (name === 'js') return { name, home: plainJavaScript };
+  if (name === 'js') return { name, host: plainJavaScript };
   const obstacle = wasmObstacle();
-  const home = obstacle ? plainJavaScript : ownThread;
-  if (name === 'webgpu') return { name, home, gpu: await acquireGpu(device) };
-  if (name === 'webgl') return { name, home, gpu: acquireWebGl() };
+  const host = obstacle ? plainJavaScript : ownThread;
+  if (name === 'webgpu') return { name, host, gpu: await acquireGpu(device) };
+  if (name === 'webgl') return { name, host, gpu: acquireWebGl() };
   if (name !== 'wasm' && name !== 'cpu') throw new Error('Dunlin has no such back end');
   if (obstacle) throw new Error(obstacle);
-  return { name: 'wasm', home };
+  return { name: 'wasm', host };
 }
 
 /** Throws unless `auto` may take it. The last resort goes unchecked, so that listing it downloads nothing. */
 async function vet(backend: Backend): Promise<void> {
   const renderer = backend.gpu?.renderer ?? '';
   if (SOFTWARE_RENDERER.test(renderer)) throw new Error(`a software renderer is slower than the CPU: ${renderer}`);
-  if (backend.name !== 'js') await checkAnswer(backend);
+  if (backend.name !== 'js') await checkAnswer(backend.host, backend.gpu);
 }
 
 const inWords = (list: PassedOver[]): string => list.map(({ name, reason }) => `"${name}" (${reason})`).join(', ');

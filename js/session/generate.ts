@@ -1,10 +1,10 @@
 // Text generation: checks the caller's options, and takes tokens from the core until one of them says to stop.
 import { Tensor } from 'onnxruntime-common';
-import { checkKind, checkNumber, checkReal, checkSignal, checkWhole, refuseRest } from './checks.js';
-import type { Feeds } from './options.js';
-import { pacer } from './platform.js';
+import { checkKind, checkNumber, checkReal, checkSignal, checkWhole, refuseRest } from '../base/checks.js';
+import type { Feeds } from '../base/options.js';
+import { pacer } from '../base/platform.js';
+import type { Sampling } from '../host/generator.js';
 import { checkFeeds, InferenceSession } from './session.js';
-import type { Sampling } from './wasm/generator.js';
 
 export interface GenerateOptions {
   /** The inputs that are the same at every step, such as an encoder's output. */

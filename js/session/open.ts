@@ -1,14 +1,15 @@
 // From a source to a session's handler, and what is known of all sessions together.
-import { checkPrecision, checkWhole } from './checks.js';
-import { env } from './env.js';
-import { pooledBytes } from './gpu/buffers.js';
-import { webGpuOf } from './gpu/runner.js';
-import { acquireModel } from './load/jobs.js';
+import { checkPrecision, checkWhole } from '../base/checks.js';
+import { env } from '../base/env.js';
+import type { SessionOptions } from '../base/options.js';
+import type { Source } from '../base/sources.js';
+import { pooledBytes } from '../gpu/buffers.js';
+import { webGpuOf } from '../gpu/runner.js';
+import type { Handler } from '../host/handler.js';
+import { ownThread } from '../host/own-thread.js';
+import { acquireModel } from '../load/jobs.js';
+import { proxyHost, startedProxy } from '../proxy/client.js';
 import { type Choice, chooseBackend } from './providers.js';
-import { proxyHome, startedProxy } from './proxy/client.js';
-import type { Source } from './sources.js';
-import type { Handler } from './wasm/handler.js';
-import { ownThread, type SessionOptions } from './wasm/home.js';
 
 /** @internal */
 export async function openHandler(source: Source, options: SessionOptions): Promise<[Handler, Choice]> {
@@ -17,8 +18,8 @@ export async function openHandler(source: Source, options: SessionOptions): Prom
   }
   checkPrecision(options.precision);
   const choice = await chooseBackend(options);
-  const home = env.wasm.proxy && choice.name === 'wasm' ? await proxyHome() : choice.home;
-  const shared = await acquireModel(home, source, options, webGpuOf(choice.gpu));
+  const host = env.wasm.proxy && choice.name === 'wasm' ? await proxyHost() : choice.host;
+  const shared = await acquireModel(host, source, options, webGpuOf(choice.gpu));
   try {
     return [await shared.model.createSession(choice.gpu, options, () => shared.release()), choice];
   } catch (error) {
@@ -38,10 +39,10 @@ export interface MemoryUsage {
 
 /** The memory that all sessions hold at this moment. */
 export async function memoryUsage(): Promise<MemoryUsage> {
-  const homes = new Set([ownThread, (await startedProxy()) ?? ownThread]);
+  const hosts = new Set([ownThread, (await startedProxy()) ?? ownThread]);
   const total = { cpuBytes: 0, reservedBytes: 0, gpuBytes: pooledBytes() };
-  for (const home of homes) {
-    const { cpuBytes, reservedBytes } = await home.usage();
+  for (const host of hosts) {
+    const { cpuBytes, reservedBytes } = await host.usage();
     total.cpuBytes += cpuBytes;
     total.reservedBytes += reservedBytes;
   }

@@ -1,9 +1,9 @@
 // One attempt to get a model: its files, as they are compared with those of open models and then loaded.
+import type { LoadOptions, LoadProgress } from '../base/options.js';
+import { failure, pacer } from '../base/platform.js';
+import { addressesBeside, listedSource, nameOf, type Source } from '../base/sources.js';
 import type { Gpu } from '../gpu/device.js';
-import type { LoadOptions, LoadProgress } from '../options.js';
-import { failure, pacer } from '../platform.js';
-import { addressesBeside, listedSource, nameOf, type Source } from '../sources.js';
-import type { Home, Model } from '../wasm/home.js';
+import type { Host, Model } from '../host/host.js';
 import { startDigest } from './digest.js';
 import { isLocal, type OpenFile, openFile } from './files.js';
 import { isBusy } from './outage.js';
@@ -24,10 +24,10 @@ interface Entry {
   readonly name: string | undefined;
   readonly file: OpenFile;
   readonly isLocal: boolean;
-  print?: Fingerprint;
+  fingerprint?: Fingerprint;
 }
 
-export class Reading {
+export class LoadAttempt {
   private readonly entries = new Map<string, Entry>();
   /** The file to blame for a failure. */
   private current: string | undefined;
@@ -44,53 +44,54 @@ export class Reading {
   }
 
   /** Whether these are the files here. A download is not read to find out. */
-  async matches(prints: readonly Fingerprint[]): Promise<boolean> {
-    for (const print of prints) {
-      const entry = await this.open(print.path);
+  async matches(fingerprints: readonly Fingerprint[]): Promise<boolean> {
+    for (const fingerprint of fingerprints) {
+      const entry = await this.open(fingerprint.path);
       const { identity, size } = entry.file;
-      if (identity && print.identities.has(identity)) continue;
-      if (!entry.print && entry.isLocal && (size ?? print.size) === print.size) await this.read(print.path);
-      if (entry.print?.size !== print.size || entry.print.digest !== print.digest) return false;
-      if (identity) print.identities.add(identity);
+      if (identity && fingerprint.identities.has(identity)) continue;
+      if (!entry.fingerprint && entry.isLocal && (size ?? fingerprint.size) === fingerprint.size)
+        await this.read(fingerprint.path);
+      if (entry.fingerprint?.size !== fingerprint.size || entry.fingerprint.digest !== fingerprint.digest) return false;
+      if (identity) fingerprint.identities.add(identity);
     }
     return true;
   }
 
   /** Tells of files that did not have to be loaded. */
-  skip(prints: readonly Fingerprint[]): void {
-    for (const { path, size } of prints) {
+  skip(fingerprints: readonly Fingerprint[]): void {
+    for (const { path, size } of fingerprints) {
       const entry = this.entries.get(path);
       this.report({ file: entry?.name ?? '', loaded: size, total: size });
     }
   }
 
-  async load(home: Home): Promise<[Model, Fingerprint[]]> {
+  async load(host: Host): Promise<[Model, Fingerprint[]]> {
     // The engine starts while the server is asked for the file.
     const opening = this.open('');
-    const starting = home.startLoader(this.gpu);
+    const starting = host.startLoader(this.gpu);
     await Promise.allSettled([opening, starting]);
     const loader = await starting;
     try {
       await opening;
-      const prints: Fingerprint[] = [];
+      const fingerprints: Fingerprint[] = [];
       for (let path = ''; ; ) {
         const { file, name = '' } = await this.open(path);
         await loader.expect(file.size ?? 0);
-        const print = await this.read(path, async (chunk, loaded) => {
+        const fingerprint = await this.read(path, async (chunk, loaded) => {
           await loader.write(chunk);
           // Another origin may hide that it compresses, and give a length that is too short.
           if (loaded !== file.size)
             this.report({ file: name, loaded, total: loaded < (file.size ?? 0) ? file.size : undefined });
         });
-        prints.push(print);
-        this.report({ file: name, loaded: print.size, total: print.size });
+        fingerprints.push(fingerprint);
+        this.report({ file: name, loaded: fingerprint.size, total: fingerprint.size });
         const next = await loader.endFile().catch(async (error) => {
           await file.discard?.();
           throw error;
         });
         if (typeof next !== 'string') {
           await this.cache?.finish();
-          return [next, prints];
+          return [next, fingerprints];
         }
         path = next;
       }
@@ -155,7 +156,7 @@ export class Reading {
       await take?.(chunk, size);
       await rest();
     }
-    entry.print = { path, size, digest: digest.digest(), identities: new Set(identity ? [identity] : []) };
-    return entry.print;
+    entry.fingerprint = { path, size, digest: digest.digest(), identities: new Set(identity ? [identity] : []) };
+    return entry.fingerprint;
   }
 }

@@ -1,10 +1,10 @@
 // Streams a model's files into a `dn_loader` through a small window, so that no large file is ever held whole.
 import type { Gpu } from '../gpu/device.js';
 import { WeightStore } from '../gpu/weights.js';
-import type { Pointer } from './abi.js';
-import type { Language } from './builds.js';
-import { type Lease, leaseOwnMemory, leasePooledMemory } from './memories.js';
-import type { Runtime } from './runtime.js';
+import type { Pointer } from '../wasm/abi.js';
+import type { Language } from '../wasm/builds.js';
+import { type Lease, leaseOwnMemory, leasePooledMemory } from '../wasm/memories.js';
+import type { Runtime } from '../wasm/runtime.js';
 
 /** A model with more than this gets a memory of its own. */
 const LARGE_BYTES = 16 << 20;
@@ -16,7 +16,7 @@ const WORD_BYTES = 8;
 const END_OF_FILE = Symbol();
 
 /** A `dn_loader`, in the memory that it has been given. */
-class Site {
+class CoreLoader {
   private loader: Pointer = 0;
   private window: Pointer = 0;
   /** Set once the weights go to a GPU. */
@@ -72,7 +72,7 @@ class Site {
  * starts in the pooled memory unless it is known to be large, and keeps a journal from which it can move out.
  */
 export class WasmLoader<Model> {
-  private site: Site | undefined;
+  private core: CoreLoader | undefined;
   /** Undefined once the model has its own memory. */
   private journal: (Uint8Array | typeof END_OF_FILE)[] | undefined = [];
   private written = 0;
@@ -84,25 +84,25 @@ export class WasmLoader<Model> {
   ) {}
 
   async expect(bytes: number): Promise<void> {
-    await this.siteFor(bytes);
+    await this.loaderFor(bytes);
   }
 
   async write(chunk: Uint8Array): Promise<void> {
-    const site = await this.siteFor(chunk.length);
-    site.write(chunk);
+    const core = await this.loaderFor(chunk.length);
+    core.write(chunk);
     this.journal?.push(new Uint8Array(chunk));
     this.written += chunk.length;
-    await site.store?.keepUp(false);
+    await core.store?.keepUp(false);
   }
 
   async endFile(): Promise<string | Model> {
-    const site = await this.siteFor(0);
-    await site.store?.keepUp(true);
-    const next = site.endFile();
+    const core = await this.loaderFor(0);
+    await core.store?.keepUp(true);
+    const next = core.endFile();
     this.journal?.push(END_OF_FILE);
     if (typeof next === 'string') return next;
-    const lease = site.lease.retain();
-    const store = site.store?.retain();
+    const lease = core.lease.retain();
+    const store = core.store?.retain();
     if (store) store.model = next;
     const release = async (): Promise<void> => {
       store?.release();
@@ -113,30 +113,30 @@ export class WasmLoader<Model> {
   }
 
   async release(): Promise<void> {
-    this.site?.release();
-    this.site = this.journal = undefined;
+    this.core?.release();
+    this.core = this.journal = undefined;
   }
 
-  private async siteFor(moreBytes: number): Promise<Site> {
+  private async loaderFor(moreBytes: number): Promise<CoreLoader> {
     const bytes = this.written + moreBytes;
-    const site = await this.siteHolding(bytes);
-    if (this.gpu && bytes > STREAMED_BYTES) site.streamTo(this.gpu);
-    return site;
+    const core = await this.loaderHolding(bytes);
+    if (this.gpu && bytes > STREAMED_BYTES) core.streamTo(this.gpu);
+    return core;
   }
 
-  private async siteHolding(bytes: number): Promise<Site> {
+  private async loaderHolding(bytes: number): Promise<CoreLoader> {
     const { journal } = this;
     if (!journal || bytes <= LARGE_BYTES) {
-      this.site ??= new Site(await leasePooledMemory(this.language));
-      return this.site;
+      this.core ??= new CoreLoader(await leasePooledMemory(this.language));
+      return this.core;
     }
     await this.release();
-    const site = new Site(await leaseOwnMemory(this.language, bytes));
-    this.site = site;
+    const core = new CoreLoader(await leaseOwnMemory(this.language, bytes));
+    this.core = core;
     for (const step of journal) {
-      if (step === END_OF_FILE) site.endFile();
-      else site.write(step);
+      if (step === END_OF_FILE) core.endFile();
+      else core.write(step);
     }
-    return site;
+    return core;
   }
 }

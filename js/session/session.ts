@@ -1,14 +1,14 @@
 // The public session class: it sorts out the forms of the arguments and leaves the work to a handler.
 import type { InferenceSession as Common, Tensor } from 'onnxruntime-common';
-import type { BackendName } from './backends.js';
-import { cancellation, checkKind, checkSignal } from './checks.js';
+import type { BackendName } from '../base/backends.js';
+import { cancellation, checkKind, checkSignal } from '../base/checks.js';
+import type { Feeds, SessionOptions as Options, LoadProgress as Progress } from '../base/options.js';
+import { type Placement, type Profile, Profiler } from '../base/profile.js';
+import { classOf, type Source, toSource } from '../base/sources.js';
+import { quoted } from '../base/text.js';
+import type { Fetches, Handler } from '../host/handler.js';
 import { openHandler } from './open.js';
-import type { Feeds, SessionOptions as Options, LoadProgress as Progress } from './options.js';
-import { type Placement, type Profile, Profiler } from './profile.js';
 import type { Choice, PassedOver } from './providers.js';
-import { classOf, type Source, toSource } from './sources.js';
-import { quoted } from './text.js';
-import type { Fetches, Handler } from './wasm/handler.js';
 
 type Cancellable = Common.RunOptions & { signal?: AbortSignal };
 
