@@ -38,12 +38,12 @@ def with_float_activations(path: Path) -> onnx.ModelProto:
 def clear_run(folder: Path, prompt_length: int) -> dict[str, Any]:
     """The first random prompt whose greedy tokens are varied, and all have a clear lead."""
     random = np.random.default_rng(prompt_length)
-    for _ in range(5000):
+    for _ in range(1000):
         prompt = random.integers(2, SIZES.vocabulary, prompt_length).tolist()
         logits = np.array([out["logits"][0, -1] for _, out in islice(steps(folder, prompt), TOKENS)], float)
         second, best = np.sort(logits)[:, -2:].T
         tokens = logits.argmax(-1).tolist()
-        if (best - second).min() > LEAST_LEAD and len(set(tokens)) >= TOKENS // 2:
+        if (best - second).min() > LEAST_LEAD and len(set(tokens)) >= TOKENS // 3:
             first, last = logits[[0, -1]].round(6).tolist()
             return {"prompt": prompt, "tokens": tokens, "firstLogits": first, "lastLogits": last}
     raise RuntimeError(f"every prompt of {prompt_length} tokens leads to a near tie or a loop")
