@@ -25,7 +25,8 @@ async function within(seconds, promise) {
 
 /** One round of one engine. Resolves to a function that times it. */
 async function openRound(browser, engine, workload, { server, timeout }) {
-  await describeCard(browser, server, 'webgpu'); // a browser whose GPU process fails takes a software one in silence
+  // A browser whose GPU process fails turns to a software renderer without a word.
+  await within(timeout, describeCard(browser, server, 'webgpu'));
   const page = await openPage(browser, server.url);
   const models = workload.files.filter((name) => name.startsWith('model.'));
   await page.setInputFiles(
