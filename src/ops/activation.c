@@ -115,8 +115,12 @@ static void mish(dn_op *op) {
     dn_give(op, dn_mul(x, dn_unary(DN_TANH, dn_softplus(x))));
 }
 
+static int approximates(dn_op *op) {
+    return dn_attr_choice(op, "approximate", "none tanh");
+}
+
 static void gelu(dn_op *op) {
-    dn_give(op, dn_gelu(input(op), dn_attr_choice(op, "approximate", "none tanh")));
+    dn_give(op, dn_gelu(input(op), approximates(op)));
 }
 
 static void shrink(dn_op *op) {
@@ -129,7 +133,7 @@ static void shrink(dn_op *op) {
 DN_FAMILY(activation) = {
     {"Celu", 12, 1, 1, celu},
     {"Elu", 1, 1, 1, elu},
-    {"Gelu", 20, 1, 1, gelu},
+    {"Gelu", 20, 1, 1, gelu, .check = approximates},
     {"HardSigmoid", 1, 1, 1, hard_sigmoid},
     {"HardSwish", 14, 1, 1, hard_swish},
     {"LeakyRelu", 1, 1, 1, leaky_relu},

@@ -80,9 +80,13 @@ static void invert(dn_op *op) {
     op->out[0] = dn_not(op->in[0]);
 }
 
+static int shifts_down(dn_op *op) {
+    return dn_attr_choice(op, "direction", "LEFT RIGHT");
+}
+
 static void bit_shift(dn_op *op) {
     dn_expect(op, dn_attr(op, "direction"), "the attribute \"direction\" is missing");
-    dn_scalar_op shift = dn_attr_choice(op, "direction", "LEFT RIGHT") ? DN_SHIFT_DOWN : DN_SHIFT_UP;
+    dn_scalar_op shift = shifts_down(op) ? DN_SHIFT_DOWN : DN_SHIFT_UP;
     op->out[0] = dn_binary(shift, op->in[0], op->in[1]);
 }
 
@@ -120,7 +124,7 @@ DN_FAMILY(arithmetic) = {
     {"Asinh", 9, 1, 1, unary, DN_ASINH},
     {"Atan", 7, 1, 1, unary, DN_ATAN},
     {"Atanh", 9, 1, 1, unary, DN_ATANH},
-    {"BitShift", 11, 2, 2, bit_shift},
+    {"BitShift", 11, 2, 2, bit_shift, .check = shifts_down},
     {"BitwiseAnd", 18, 2, 2, binary, DN_AND},
     {"BitwiseNot", 18, 1, 1, invert},
     {"BitwiseOr", 18, 2, 2, binary, DN_OR},

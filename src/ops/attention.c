@@ -105,8 +105,12 @@ static void linear_attention_step(void *context, dn_value *states, const dn_valu
     emitted[0] = dn_grouped_matmul(items[0], states[0]);
 }
 
+static int read_update_rule(dn_op *op) {
+    return dn_attr_choice(op, "update_rule", "gated_delta gated delta linear");
+}
+
 static void linear_attention(dn_op *op) {
-    int choice = dn_attr_choice(op, "update_rule", "gated_delta gated delta linear");
+    int choice = read_update_rule(op);
     update_rule rule = {.gated = choice < 2, .delta = choice % 2 == 0};
     dn_value q = dn_split_heads(op, op->in[0], "q_num_heads"),
              k = dn_split_heads(op, op->in[1], "kv_num_heads");
@@ -143,6 +147,10 @@ static void linear_attention(dn_op *op) {
     op->out[1] = dn_cast(state, (past ? past : q)->type);
 }
 
+static int has_activation(dn_op *op) {
+    return dn_attr_choice(op, "activation", "none silu swish");
+}
+
 // A depthwise convolution over [batch, channels, tokens], which carries its last inputs to the next run.
 static void causal_conv_with_state(dn_op *op) {
     dn_value x = op->in[0], weights = op->in[1], bias = op->in[2], past = op->in[3];
@@ -158,7 +166,7 @@ static void causal_conv_with_state(dn_op *op) {
     dn_value y =
         dn_conv(dn_widen(all), dn_unsqueeze(dn_widen(weights), dn_axis_bit(1)), &window, DN_SHAPE(tokens));
     y = dn_channel_biased(y, bias);
-    if (dn_attr_choice(op, "activation", "none silu swish")) y = dn_swish(y, 1);
+    if (has_activation(op)) y = dn_swish(y, 1);
     op->out[0] = dn_cast(y, x->type);
     op->out[1] = dn_narrow(all, 2, tokens, carried.dims[2]);
 }
@@ -182,8 +190,8 @@ static void rotary_embedding(dn_op *op) {
 
 DN_FAMILY(attention) = {
     {"Attention", 23, 3, 7, attention},
-    {"CausalConvWithState", 27, 2, 4, causal_conv_with_state},
-    {"LinearAttention", 27, 3, 6, linear_attention},
+    {"CausalConvWithState", 27, 2, 4, causal_conv_with_state, .check = has_activation},
+    {"LinearAttention", 27, 3, 6, linear_attention, .check = read_update_rule},
     {"RotaryEmbedding", 23, 3, 4, rotary_embedding},
     {"ai.onnx.preview.FlexAttention", 1, 3, 3, flex_attention},
     {0},

@@ -51,14 +51,18 @@ static dn_value multiply_by_blocks(dn_op *op, dn_value a, dn_dim columns) {
     return dn_op_failed(op) ? a : dn_block_matmul(a, &b);
 }
 
+static int check_matmul_n_bits(dn_op *op) {
+    dn_refuse_input(op, GROUPS, "g_idx");
+    dn_refuse_flag(op, "weight_prepacked");
+    return read_bits(op);
+}
+
 static void matmul_n_bits(dn_op *op) {
     dn_value a = op->in[A];
     dn_dim depth = read_size(op, "K"), columns = read_size(op, "N");
     if (!dn_expect_rank(op, "A", a, 1, DN_MAX_RANK) || !expect_bytes(op, op->in[B]) ||
         !dn_expect(op, dn_compute_type(a->type) == DN_FLOAT32, "A cannot be %s", dn_type_name(a->type)) ||
-        !dn_expect_shape(op, "A", a, dn_shape_with(a->shape, dn_rank(a) - 1, depth)) ||
-        !dn_support(op, !op->in[GROUPS] && !dn_attr_int(op, "weight_prepacked", 0),
-                    "g_idx and weight_prepacked are not supported"))
+        !dn_expect_shape(op, "A", a, dn_shape_with(a->shape, dn_rank(a) - 1, depth)))
         return;
     dn_shape shape = dn_shape_with(a->shape, dn_rank(a) - 1, columns);
     if (dn_rank(a) == 1) a = dn_unsqueeze(a, dn_axis_bit(0));
@@ -152,8 +156,8 @@ static void gather_block_quantized(dn_op *op) {
 }
 
 DN_FAMILY(blocks) = {
-    {"com.microsoft.GatherBlockQuantized", 1, 3, 4, gather_block_quantized},
+    {"com.microsoft.GatherBlockQuantized", 1, 3, 4, gather_block_quantized, .check = read_bits},
     {"com.microsoft.MatMulBnb4", 1, 3, 3, matmul_bnb4},
-    {"com.microsoft.MatMulNBits", 1, 3, 6, matmul_n_bits},
+    {"com.microsoft.MatMulNBits", 1, 3, 6, matmul_n_bits, .check = check_matmul_n_bits},
     {0},
 };

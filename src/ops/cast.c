@@ -50,9 +50,13 @@ static void bit_cast(dn_op *op) {
     op->out[0] = dn_bitcast(op->in[0], target_type(op));
 }
 
+static int check_target(dn_op *op) {
+    return (int)target_type(op);
+}
+
 DN_FAMILY(cast) = {
-    {"BitCast", 26, 1, 1, bit_cast},
-    {"Cast", 1, 1, 1, cast},
+    {"BitCast", 26, 1, 1, bit_cast, .check = check_target},
+    {"Cast", 1, 1, 1, cast, .check = check_target},
     {"CastLike", 15, 2, 2, cast_like},
     {0},
 };

@@ -14,8 +14,6 @@ static dn_value constant_value(dn_op *op) {
     if ((a = dn_attr(op, "value_ints"))) return dn_array(g, DN_INT64, a->ints.count, a->ints.items);
     if (dn_attr(op, "value_float")) return dn_real(g, DN_FLOAT32, dn_attr_real(op, "value_float", 0));
     if (dn_attr(op, "value_int")) return dn_integer(g, DN_INT64, dn_attr_int(op, "value_int", 0));
-    dn_support(op, !dn_attr(op, "value_string") && !dn_attr(op, "value_strings"),
-               "strings are not supported");
     return dn_reject(g, "no attribute holds the value");
 }
 
@@ -103,9 +101,18 @@ static void identity(dn_op *op) {
     op->out[0] = op->in[0];
 }
 
+static int check_constant(dn_op *op) {
+    const char *name = dn_attr(op, "value_string") ? "value_string" : "value_strings";
+    return dn_support(op, !dn_attr(op, name), "it has %s, and strings are not supported", name);
+}
+
 DN_FAMILY(constant) = {
-    {"Constant", 1, 0, 0, constant}, {"ConstantOfShape", 9, 1, 1, constant_of_shape},
-    {"EyeLike", 9, 1, 1, eye_like},  {"Identity", 1, 1, 1, identity, .flags = DN_TAKES_ITEMS},
-    {"Range", 11, 3, 3, range},      {"Shape", 1, 1, 1, shape},
-    {"Size", 1, 1, 1, size},         {0},
+    {"Constant", 1, 0, 0, constant, .check = check_constant},
+    {"ConstantOfShape", 9, 1, 1, constant_of_shape},
+    {"EyeLike", 9, 1, 1, eye_like, .check = dn_check_type_attributes},
+    {"Identity", 1, 1, 1, identity, .flags = DN_TAKES_ITEMS},
+    {"Range", 11, 3, 3, range},
+    {"Shape", 1, 1, 1, shape},
+    {"Size", 1, 1, 1, size},
+    {0},
 };

@@ -80,7 +80,7 @@ static void col2im(dn_op *op) {
 
 DN_FAMILY(convolution) = {
     {"Col2Im", 18, 3, 3, col2im},
-    {"Conv", 1, 2, 3, conv},
-    {"ConvTranspose", 1, 2, 3, conv, true},
+    {"Conv", 1, 2, 3, conv, .check = dn_check_window},
+    {"ConvTranspose", 1, 2, 3, conv, true, .check = dn_check_window},
     {0},
 };

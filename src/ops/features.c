@@ -19,6 +19,10 @@ static dn_value count_grams(dn_op *op, dn_value tokens, dn_value grams, int n) {
     return dn_squeeze(dn_sum(dn_cast(found, DN_FLOAT32), dn_axes_between(1, 3)), dn_axes_between(1, 3));
 }
 
+static int read_weighting(dn_op *op) {
+    return dn_attr_choice(op, "mode", "TF IDF TFIDF");
+}
+
 static void tf_idf_vectorizer(dn_op *op) {
     dn_graph *g = op->g;
     dn_value x = op->in[0];
@@ -54,7 +58,7 @@ static void tf_idf_vectorizer(dn_op *op) {
         seen += count;
     }
 
-    int mode = dn_attr_choice(op, "mode", "TF IDF TFIDF");
+    int mode = read_weighting(op);
     const dn_attribute *weights = dn_attr(op, "weights"); // by column, as onnx and onnxruntime both read them
     if (mode == IDF) y = dn_min(y, dn_like(y, 1));
     if (mode != TF && weights && weights->floats.count)
@@ -76,7 +80,7 @@ static void binarizer(dn_op *op) {
 }
 
 DN_FAMILY(features) = {
-    {"TfIdfVectorizer", 9, 1, 1, tf_idf_vectorizer},
+    {"TfIdfVectorizer", 9, 1, 1, tf_idf_vectorizer, .check = read_weighting},
     {"ai.onnx.ml.ArrayFeatureExtractor", 1, 2, 2, array_feature_extractor},
     {"ai.onnx.ml.Binarizer", 1, 1, 1, binarizer},
     {0},

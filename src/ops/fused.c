@@ -2,6 +2,7 @@
 // fuse.
 #include "ops/activation.h"
 #include "ops/operands.h"
+#include "ops/window.h"
 
 // The variant tells whether it is the tanh form.
 static void gelu(dn_op *op) {
@@ -14,10 +15,13 @@ static void quick_gelu(dn_op *op) {
 
 // ---- Products
 
+static int read_activation(dn_op *op) {
+    return dn_attr_choice(op, "activation", "None Relu Tanh Sigmoid HardSwish LeakyRelu Clip HardSigmoid");
+}
+
 static dn_value activated(dn_op *op, dn_value x) {
     enum { NONE, RELU, TANH, SIGMOID, HARD_SWISH, LEAKY_RELU, CLIP, HARD_SIGMOID };
-    int kind =
-        dn_attr_choice(op, "activation", "None Relu Tanh Sigmoid HardSwish LeakyRelu Clip HardSigmoid");
+    int kind = read_activation(op);
     dn_reals p = dn_attr_reals(op, "activation_params");
     if (kind >= LEAKY_RELU && !dn_expect_count(op, "activation_params", p.count, kind == LEAKY_RELU ? 1 : 2))
         return x;
@@ -102,11 +106,16 @@ static void embed_layer_normalization(dn_op *op) {
     op->out[2] = dn_cast(sum, in[WORDS]->type);
 }
 
+static int check_fused_conv(dn_op *op) {
+    dn_check_window(op);
+    return read_activation(op);
+}
+
 DN_FAMILY(fused) = {
     {"com.microsoft.BiasGelu", 1, 2, 2, gelu},
     {"com.microsoft.EmbedLayerNormalization", 1, 1, 9, embed_layer_normalization},
     {"com.microsoft.FastGelu", 1, 1, 2, gelu, true},
-    {"com.microsoft.FusedConv", 1, 2, 4, fused_conv},
+    {"com.microsoft.FusedConv", 1, 2, 4, fused_conv, .check = check_fused_conv},
     {"com.microsoft.FusedMatMul", 1, 2, 2, fused_matmul},
     {"com.microsoft.Gelu", 1, 1, 1, gelu},
     {"com.microsoft.QuickGelu", 1, 1, 1, quick_gelu},

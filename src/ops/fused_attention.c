@@ -54,9 +54,7 @@ static void attention(dn_op *op) {
     enum { INPUT, WEIGHTS, BIAS, MASK, PAST, SCORE_BIAS };
     const dn_value *in = op->in;
     dn_ints stated = dn_attr_ints(op, "qkv_hidden_sizes");
-    if (!dn_support(op, !dn_attr_int(op, "do_rotary", 0) && !dn_attr_int(op, "past_present_share_buffer", 0),
-                    "do_rotary and past_present_share_buffer are not supported") ||
-        !dn_expect_rank(op, "the input", in[INPUT], 3, 3) ||
+    if (!dn_expect_rank(op, "the input", in[INPUT], 3, 3) ||
         (stated.count && !dn_expect_count(op, "qkv_hidden_sizes", stated.count, 3)))
         return;
     dn_dim widths[3];
@@ -80,11 +78,9 @@ static void unpack_parts(dn_op *op, dn_value packed, int count, dn_value *parts)
 }
 
 static void multi_head_attention(dn_op *op) {
-    enum { QUERY, KEY, VALUE, BIAS, MASK, SCORE_BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH, BEAMS };
+    enum { QUERY, KEY, VALUE, BIAS, MASK, SCORE_BIAS, PAST_KEY, PAST_VALUE };
     const dn_value *in = op->in;
     dn_value qkv[] = {in[QUERY], in[KEY], in[VALUE]}, biases[3] = {0};
-    dn_support(op, !in[PAST_LENGTH] && !in[BEAMS],
-               "past_sequence_length and cache_indirection are not supported");
     dn_expect(op, !in[PAST_KEY] == !in[PAST_VALUE], "needs both past_key and past_value, or neither");
     if (!in[KEY]) unpack_parts(op, in[QUERY], 3, qkv);
     if (in[KEY] && !in[VALUE]) unpack_parts(op, in[KEY], 2, qkv + 1);
@@ -121,9 +117,7 @@ static dn_value count_from(dn_value starts, dn_dim tokens) {
 
 static void rotary_embedding(dn_op *op) {
     dn_value x = op->in[0], positions = op->in[1], caches[] = {op->in[2], op->in[3]};
-    if (!dn_expect_rank(op, "the input", x, 3, 4) ||
-        !dn_support(op, !dn_attr_int(op, "is_packed_batching", 0), "is_packed_batching is not supported"))
-        return;
+    if (!dn_expect_rank(op, "the input", x, 3, 4)) return;
     int64_t width = dn_attr_int(op, "rotary_embedding_dim", 0);
     for (int i = 0; i < 2 && width; i++)
         caches[i] = dn_narrow(caches[i], 1, dn_fixed(0), dn_fixed(width / 2));
@@ -253,9 +247,6 @@ static void read_grouped_heads(dn_op *op, dn_value *qkv) {
 static void group_query_attention(dn_op *op) {
     const dn_value *in = op->in;
     bool rotates = dn_attr_int(op, "do_rotary", 0);
-    for (int i = KEY_SCALE; i < GROUP_QUERY_INPUTS; i++)
-        dn_support(op, !in[i], "input %d is not supported", i);
-    dn_support(op, !dn_attr_int(op, "sliding_window_cache", 0), "sliding_window_cache is not supported");
     dn_expect(op, in[LAST_POSITIONS] && in[TOTAL], "it needs seqlens_k and total_sequence_length");
     dn_expect(op, !in[PAST_KEY] == !in[PAST_VALUE], "needs both past_key and past_value, or neither");
     dn_expect(op, !rotates || (in[COSINES] && in[SINES]), "do_rotary needs cos_cache and sin_cache");
@@ -278,10 +269,37 @@ static void group_query_attention(dn_op *op) {
     give_weighted(op, weigh(op, hide_keys(op, &p, scores)), qkv[VALUE]);
 }
 
+// ---- What is not supported
+
+static int check_attention(dn_op *op) {
+    dn_refuse_flag(op, "do_rotary");
+    return dn_refuse_flag(op, "past_present_share_buffer");
+}
+
+static int check_group_query_attention(dn_op *op) {
+    static const char *const INPUTS[] = {"k_scale", "v_scale", "q_norm_weight", "k_norm_weight",
+                                         "query_seqlens"};
+    for (int i = KEY_SCALE; i < GROUP_QUERY_INPUTS; i++) dn_refuse_input(op, i, INPUTS[i - KEY_SCALE]);
+    dn_refuse_output(op, 3, "output_qk");
+    return dn_refuse_flag(op, "sliding_window_cache");
+}
+
+static int check_multi_head_attention(dn_op *op) {
+    dn_refuse_input(op, 8, "past_sequence_length");
+    dn_refuse_input(op, 9, "cache_indirection");
+    dn_refuse_output(op, 3, "qk");
+    return 0;
+}
+
+static int check_rotary_embedding(dn_op *op) {
+    return dn_refuse_flag(op, "is_packed_batching");
+}
+
 DN_FAMILY(fused_attention) = {
-    {"com.microsoft.Attention", 1, 2, 7, attention},
-    {"com.microsoft.GroupQueryAttention", 1, 1, GROUP_QUERY_INPUTS, group_query_attention},
-    {"com.microsoft.MultiHeadAttention", 1, 1, 10, multi_head_attention},
-    {"com.microsoft.RotaryEmbedding", 1, 4, 4, rotary_embedding},
+    {"com.microsoft.Attention", 1, 2, 7, attention, .check = check_attention},
+    {"com.microsoft.GroupQueryAttention", 1, 1, GROUP_QUERY_INPUTS, group_query_attention,
+     .check = check_group_query_attention},
+    {"com.microsoft.MultiHeadAttention", 1, 1, 10, multi_head_attention, .check = check_multi_head_attention},
+    {"com.microsoft.RotaryEmbedding", 1, 4, 4, rotary_embedding, .check = check_rotary_embedding},
     {0},
 };

@@ -5,9 +5,13 @@ static int axis_of_data(dn_op *op, int64_t fallback) {
     return dn_axis(op, dn_attr_int(op, "axis", fallback), dn_rank(op->in[0]));
 }
 
+static int read_reduction(dn_op *op) {
+    return dn_attr_choice(op, "reduction", "none add mul max min");
+}
+
 static dn_scalar_op scatter_reduction(dn_op *op) {
     static const uint8_t OPS[] = {DN_REPLACE, DN_ADD, DN_MUL, DN_MAX, DN_MIN};
-    return OPS[dn_attr_choice(op, "reduction", "none add mul max min")];
+    return OPS[read_reduction(op)];
 }
 
 static void gather(dn_op *op) {
@@ -98,6 +102,10 @@ static void scatter_nd(dn_op *op) {
     op->out[0] = dn_reshape(y, op->in[0]->shape);
 }
 
+static int is_circular(dn_op *op) {
+    return dn_attr_choice(op, "mode", "linear circular");
+}
+
 static void tensor_scatter(dn_op *op) {
     dn_value cache = op->in[0], update = op->in[1], starts = op->in[2];
     int axis = axis_of_data(op, -2);
@@ -108,8 +116,7 @@ static void tensor_scatter(dn_op *op) {
     dn_value positions = dn_coordinate(op->g, update->shape, axis);
     if (starts && dn_expect_shape(op, "write_indices", starts, DN_SHAPE(dn_size(cache, 0))))
         positions = dn_add(dn_cast(positions, starts->type), dn_extend_rank(starts, dn_rank(cache)));
-    if (dn_attr_choice(op, "mode", "linear circular"))
-        positions = dn_modulo(positions, dn_from_dim(op->g, positions->type, capacity));
+    if (is_circular(op)) positions = dn_modulo(positions, dn_from_dim(op->g, positions->type, capacity));
     op->out[0] = dn_scatter(DN_REPLACE, cache, positions, update, axis, DN_CHECKED);
 }
 
@@ -148,9 +155,9 @@ DN_FAMILY(indexing) = {
     {"GatherND", 11, 2, 2, gather_nd},
     {"OneHot", 9, 3, 3, one_hot},
     {"ReverseSequence", 10, 2, 2, reverse_sequence},
-    {"Scatter", 9, 3, 3, scatter_elements},
-    {"ScatterElements", 11, 3, 3, scatter_elements},
-    {"ScatterND", 11, 3, 3, scatter_nd},
-    {"TensorScatter", 24, 2, 3, tensor_scatter},
+    {"Scatter", 9, 3, 3, scatter_elements, .check = read_reduction},
+    {"ScatterElements", 11, 3, 3, scatter_elements, .check = read_reduction},
+    {"ScatterND", 11, 3, 3, scatter_nd, .check = read_reduction},
+    {"TensorScatter", 24, 2, 3, tensor_scatter, .check = is_circular},
     {0},
 };

@@ -1,6 +1,10 @@
 // Classification losses.
 #include "ops/operands.h"
 
+static int read_reduction(dn_op *op) {
+    return dn_attr_choice(op, "reduction", "mean sum none");
+}
+
 // Of log-probabilities [N, C, ...], for the node's labels [N, ...] and optional class weights [C].
 static dn_value negative_log_likelihood(dn_op *op, dn_value x) {
     dn_value labels = op->in[1], zero = dn_like(x, 0), ignored = dn_integer(op->g, DN_BOOL, false);
@@ -17,7 +21,7 @@ static dn_value negative_log_likelihood(dn_op *op, dn_value x) {
     dn_value chosen = dn_gather(x, dn_unsqueeze(labels, dn_axis_bit(1)), 1, DN_CHECKED);
     dn_value loss = dn_where(ignored, zero, dn_neg(dn_mul(dn_reshape(chosen, samples), weights)));
 
-    enum { MEAN, SUM, NONE } reduction = dn_attr_choice(op, "reduction", "mean sum none");
+    enum { MEAN, SUM, NONE } reduction = read_reduction(op);
     if (reduction == NONE) return loss;
     dn_axes all = dn_axes_between(0, samples.rank);
     loss = dn_sum(loss, all);
@@ -38,7 +42,7 @@ static void softmax_cross_entropy_loss(dn_op *op) {
 }
 
 DN_FAMILY(loss) = {
-    {"NegativeLogLikelihoodLoss", 12, 2, 3, negative_log_likelihood_loss},
-    {"SoftmaxCrossEntropyLoss", 12, 2, 3, softmax_cross_entropy_loss},
+    {"NegativeLogLikelihoodLoss", 12, 2, 3, negative_log_likelihood_loss, .check = read_reduction},
+    {"SoftmaxCrossEntropyLoss", 12, 2, 3, softmax_cross_entropy_loss, .check = read_reduction},
     {0},
 };

@@ -36,9 +36,6 @@ static dn_value value_of(dn_lowering *l, int slot) {
 }
 
 static void check_inputs(dn_op *op, const dn_operator *row) {
-    if (row->most_inputs != DN_ANY)
-        dn_expect(op, op->input_count <= row->most_inputs, "it has %d inputs, and takes at most %d",
-                  op->input_count, row->most_inputs);
     for (int i = 0; i < DN_MOST(op->input_count, row->least_inputs); i++) {
         dn_value x = op->in[i];
         bool required =
@@ -59,10 +56,11 @@ static void lower_node(dn_lowering *l, const dn_onnx_node *node) {
         if (node->inputs.items[i] != DN_NO_SLOT) in[i] = value_of(l, node->inputs.items[i]);
     if (dn_failed(g->error)) return;
 
-    int opset = node->opset == DN_NO_OPSET ? DN_NEWEST_OPSET : node->opset; // as onnxruntime does
-    dn_op op = {g, node, opset, row->variant, node->inputs.count, node->outputs.count, in, in + room, l};
+    dn_op op = {g,         node, dn_opset_of(node), row->variant, node->inputs.count, node->outputs.count, in,
+                in + room, l};
     const dn_source *outer = g->source;
     g->source = &entry->source;
+    dn_check_node(&op, row);
     check_inputs(&op, row);
     if (!dn_op_failed(&op)) row->lower(&op);
     g->source = outer;
@@ -70,7 +68,7 @@ static void lower_node(dn_lowering *l, const dn_onnx_node *node) {
     for (int i = 0; i < op.output_count; i++)
         dn_support(&op, op.out[i] || !dn_wants_output(&op, i), "output %d is not supported", i);
     if (dn_op_failed(&op)) {
-        dn_error_prepend(g->error, "node \"%s\" (%s): ", node->name, node->operator_name);
+        dn_blame_node(g->error, node);
         return;
     }
     for (int i = 0; i < op.output_count; i++)

@@ -159,10 +159,11 @@ DN_FAMILY(normalization) = {
     {"GroupNormalization", 18, 3, 3, group_normalization},
     {"InstanceNormalization", 1, 3, 3, instance_normalization},
     {"LRN", 1, 1, 1, local_response_normalization},
-    {"LayerNormalization", 1, 2, 3, layer_normalization}, // onnxruntime had it before opset 17
+    {"LayerNormalization", 1, 2, 3, layer_normalization,
+     .check = dn_check_type_attributes}, // onnxruntime had it before opset 17
     {"LpNormalization", 1, 1, 1, lp_normalization},
     {"MeanVarianceNormalization", 1, 1, 1, mean_variance_normalization},
-    {"RMSNormalization", 23, 2, 2, rms_normalization},
-    {"SimplifiedLayerNormalization", 1, 2, 2, rms_normalization},
+    {"RMSNormalization", 23, 2, 2, rms_normalization, .check = dn_check_type_attributes},
+    {"SimplifiedLayerNormalization", 1, 2, 2, rms_normalization, .check = dn_check_type_attributes},
     {0},
 };

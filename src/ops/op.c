@@ -30,6 +30,22 @@ bool dn_wants_output(const dn_op *op, int index) {
     return index < op->output_count && op->node->outputs.items[index] != DN_NO_SLOT;
 }
 
+bool dn_has_input(const dn_op *op, int index) {
+    return index < op->input_count && op->node->inputs.items[index] != DN_NO_SLOT;
+}
+
+void dn_refuse_input(dn_op *op, int index, const char *name) {
+    dn_support(op, !dn_has_input(op, index), "the input %s is not supported", name);
+}
+
+void dn_refuse_output(dn_op *op, int index, const char *name) {
+    dn_support(op, !dn_wants_output(op, index), "the output %s is not supported", name);
+}
+
+int dn_refuse_flag(dn_op *op, const char *name) {
+    return dn_support(op, !dn_attr_int(op, name, 0), "the attribute %s is not supported", name);
+}
+
 const dn_attribute *dn_attr(const dn_op *op, const char *name) {
     return dn_find_attribute(&op->node->attributes, name);
 }
@@ -71,10 +87,17 @@ dn_reals dn_attr_reals(dn_op *op, const char *name) {
 dn_type dn_attr_type(dn_op *op, const char *name, dn_type fallback) {
     int64_t type = dn_attr_int(op, name, DN_UNDEFINED);
     if (type == DN_UNDEFINED) type = fallback;
-    bool known =
-        dn_expect(op, type != DN_UNDEFINED, "attribute %s is missing", name) &&
-        dn_support(op, dn_type_is_known(type), "the type %s is not supported", dn_onnx_type_name(type));
+    bool known = dn_expect(op, type != DN_UNDEFINED, "attribute %s is missing", name) &&
+                 dn_support(op, dn_type_is_known(type), "%s is %s, a type that is not supported", name,
+                            dn_onnx_type_name(type));
     return known ? (dn_type)type : DN_FLOAT32;
+}
+
+int dn_check_type_attributes(dn_op *op) {
+    static const char *const NAMES[] = {"dtype", "output_datatype", "output_dtype", "precision",
+                                        "stash_type"};
+    for (int i = 0; i < DN_COUNT(NAMES); i++) dn_attr_type(op, NAMES[i], DN_FLOAT32);
+    return 0;
 }
 
 static const char *next_word(const char *text) {

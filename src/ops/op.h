@@ -38,6 +38,11 @@ typedef struct dn_operator {
     void (*lower)(dn_op *op);
     int variant; // lets operators share a function
     int flags;
+
+    // Fails for the attributes, inputs and outputs that are not supported, so that loading can refuse them.
+    // It has the node alone, with no values. Its result is ignored, so the reader of an attribute can serve
+    // as one. May be NULL.
+    int (*check)(dn_op *op);
 } dn_operator;
 
 // Each file defines one family, as DN_FAMILY(name) = {rows..., {0}}; and families.h lists it.
@@ -53,7 +58,17 @@ static inline bool dn_op_failed(const dn_op *op) {
     return dn_failed(op->g->error);
 }
 
+bool dn_has_input(const dn_op *op, int index);
 bool dn_wants_output(const dn_op *op, int index);
+
+// For a row's `check`. Each fails if the node has that input or output, or that attribute with a value other
+// than 0. `name` is the specification's.
+void dn_refuse_input(dn_op *op, int index, const char *name);
+void dn_refuse_output(dn_op *op, int index, const char *name);
+int dn_refuse_flag(dn_op *op, const char *name);
+
+// A `check` for any operator whose attributes name element types.
+int dn_check_type_attributes(dn_op *op);
 
 // Zeroed scratch that lasts as long as the graph. NULL on failure.
 #define dn_op_new(op, T, count) dn_new(&(op)->g->arena, T, count)

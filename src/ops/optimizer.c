@@ -19,12 +19,15 @@ static dn_value after_first_step(const update *u, dn_value factor) {
 
 // Each of these advances the states, and returns the direction of descent.
 
+static int is_nesterov(dn_op *op) {
+    return dn_attr_choice(op, "mode", "standard nesterov");
+}
+
 static dn_value momentum(dn_op *op, update *u) {
     double alpha = dn_attr_real(op, "alpha", 0);
     dn_value beta = after_first_step(u, dn_like(u->step, dn_attr_real(op, "beta", 1)));
     u->states[0] = blend(u->states[0], alpha, dn_mul(beta, u->gradient), 1);
-    return dn_attr_choice(op, "mode", "standard nesterov") ? blend(u->states[0], alpha, u->gradient, 1)
-                                                           : u->states[0];
+    return is_nesterov(op) ? blend(u->states[0], alpha, u->gradient, 1) : u->states[0];
 }
 
 static dn_value adapt(dn_op *op, dn_value direction, dn_value squares) {
@@ -72,6 +75,6 @@ static void optimize(dn_op *op) {
 DN_FAMILY(optimizer) = {
     {"ai.onnx.preview.training.Adagrad", 1, 5, DN_ANY, optimize, ADAGRAD},
     {"ai.onnx.preview.training.Adam", 1, 6, DN_ANY, optimize, ADAM},
-    {"ai.onnx.preview.training.Momentum", 1, 5, DN_ANY, optimize, MOMENTUM},
+    {"ai.onnx.preview.training.Momentum", 1, 5, DN_ANY, optimize, MOMENTUM, .check = is_nesterov},
     {0},
 };

@@ -116,12 +116,12 @@ static void max_unpool(dn_op *op) {
 }
 
 DN_FAMILY(pooling) = {
-    {"AveragePool", 1, 1, 1, average_pool},
+    {"AveragePool", 1, 1, 1, average_pool, .check = dn_check_window},
     {"GlobalAveragePool", 1, 1, 1, global_average_pool},
     {"GlobalLpPool", 1, 1, 1, global_lp_pool},
     {"GlobalMaxPool", 1, 1, 1, global_max_pool},
-    {"LpPool", 1, 1, 1, lp_pool},
-    {"MaxPool", 1, 1, 1, max_pool},
-    {"MaxUnpool", 9, 2, 3, max_unpool},
+    {"LpPool", 1, 1, 1, lp_pool, .check = dn_check_window},
+    {"MaxPool", 1, 1, 1, max_pool, .check = dn_check_window},
+    {"MaxUnpool", 9, 2, 3, max_unpool, .check = dn_check_window},
     {0},
 };

@@ -3,6 +3,7 @@
 #include "graph/codes.h"
 #include "ops/operands.h"
 #include "ops/quantization.h"
+#include "ops/window.h"
 
 // The node's operator without "QLinear".
 static const char *plain_name(const dn_op *op) {
@@ -54,7 +55,7 @@ static void concat(dn_op *op) {
 
 DN_FAMILY(qlinear) = {
     {"com.microsoft.QLinearAdd", 1, 2, 8, binary},
-    {"com.microsoft.QLinearAveragePool", 1, 2, 5, unary},
+    {"com.microsoft.QLinearAveragePool", 1, 2, 5, unary, .check = dn_check_window},
     {"com.microsoft.QLinearConcat", 1, 5, DN_ANY, concat},
     {"com.microsoft.QLinearGlobalAveragePool", 1, 5, 5, unary},
     {"com.microsoft.QLinearLeakyRelu", 1, 2, 5, unary},

@@ -3,6 +3,7 @@
 
 #include "graph/codes.h"
 #include "ops/operands.h"
+#include "ops/window.h"
 
 // A scale or zero point, made to broadcast against x: one value, one along `axis`, or one for each block.
 static dn_value spread(dn_op *op, const char *what, dn_value parameter, dn_value x) {
@@ -199,17 +200,17 @@ static void qlinear_conv(dn_op *op) {
 }
 
 DN_FAMILY(quantization) = {
-    {"ConvInteger", 10, 2, 4, conv_integer},
-    {"DequantizeLinear", 10, 2, 3, dequantize_linear},
+    {"ConvInteger", 10, 2, 4, conv_integer, .check = dn_check_window},
+    {"DequantizeLinear", 10, 2, 3, dequantize_linear, .check = dn_check_type_attributes},
     {"DynamicQuantizeLinear", 11, 1, 1, dynamic_quantize_linear},
     {"MatMulInteger", 10, 2, 4, matmul_integer},
-    {"QLinearConv", 10, 8, 9, qlinear_conv},
+    {"QLinearConv", 10, 8, 9, qlinear_conv, .check = dn_check_window},
     {"QLinearMatMul", 10, 8, 8, qlinear_matmul},
-    {"QuantizeLinear", 10, 2, 3, quantize_linear},
-    {"com.microsoft.DequantizeLinear", 1, 2, 3, dequantize_linear},
+    {"QuantizeLinear", 10, 2, 3, quantize_linear, .check = dn_check_type_attributes},
+    {"com.microsoft.DequantizeLinear", 1, 2, 3, dequantize_linear, .check = dn_check_type_attributes},
     {"com.microsoft.DynamicQuantizeMatMul", 1, 3, 5, dynamic_quantize_matmul},
     {"com.microsoft.MatMulIntegerToFloat", 1, 4, 7, matmul_integer_to_float},
     {"com.microsoft.QGemm", 1, 6, 9, qgemm},
-    {"com.microsoft.QuantizeLinear", 1, 2, 3, quantize_linear},
+    {"com.microsoft.QuantizeLinear", 1, 2, 3, quantize_linear, .check = dn_check_type_attributes},
     {0},
 };

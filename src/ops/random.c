@@ -86,12 +86,12 @@ static void dropout(dn_op *op) {
 }
 
 DN_FAMILY(random) = {
-    {"Bernoulli", 15, 1, 1, bernoulli, .flags = DN_RANDOM},
+    {"Bernoulli", 15, 1, 1, bernoulli, .flags = DN_RANDOM, .check = dn_check_type_attributes},
     {"Dropout", 1, 1, 3, dropout, .flags = DN_RANDOM},
-    {"Multinomial", 7, 1, 1, multinomial, .flags = DN_RANDOM},
-    {"RandomNormal", 1, 0, 0, random_values, NORMAL, DN_RANDOM},
-    {"RandomNormalLike", 1, 1, 1, random_values, NORMAL, DN_RANDOM},
-    {"RandomUniform", 1, 0, 0, random_values, UNIFORM, DN_RANDOM},
-    {"RandomUniformLike", 1, 1, 1, random_values, UNIFORM, DN_RANDOM},
+    {"Multinomial", 7, 1, 1, multinomial, .flags = DN_RANDOM, .check = dn_check_type_attributes},
+    {"RandomNormal", 1, 0, 0, random_values, NORMAL, DN_RANDOM, .check = dn_check_type_attributes},
+    {"RandomNormalLike", 1, 1, 1, random_values, NORMAL, DN_RANDOM, .check = dn_check_type_attributes},
+    {"RandomUniform", 1, 0, 0, random_values, UNIFORM, DN_RANDOM, .check = dn_check_type_attributes},
+    {"RandomUniformLike", 1, 1, 1, random_values, UNIFORM, DN_RANDOM, .check = dn_check_type_attributes},
     {0},
 };

@@ -254,9 +254,13 @@ static bool check_weights(dn_op *op, dn_value x, dn_dim directions, dn_dim hidde
     return !dn_op_failed(op);
 }
 
+static int read_direction(dn_op *op) {
+    return dn_attr_choice(op, "direction", "forward reverse bidirectional");
+}
+
 static void recurrent(dn_op *op) {
     if (!dn_expect_rank(op, "X", op->in[X], 3, 3)) return;
-    int order = dn_attr_choice(op, "direction", "forward reverse bidirectional");
+    int order = read_direction(op);
     int directions = order == BIDIRECTIONAL ? 2 : 1;
     int batch_first =
         dn_attr_int(op, "layout", 0) != 0; // and so the axis of time in X, and of directions in a state
@@ -296,10 +300,17 @@ static void quantized_lstm(dn_op *op) {
         recurrent(op);
 }
 
+static int check_recurrent(dn_op *op) {
+    activation functions[2][3];
+    read_activations(op, read_direction(op) == BIDIRECTIONAL ? 2 : 1, functions);
+    return 0;
+}
+
 DN_FAMILY(recurrent) = {
-    {"GRU", 1, 3, 6, recurrent, GRU},
-    {"LSTM", 1, 3, 8, recurrent, LSTM},
-    {"RNN", 1, 3, 6, recurrent, RNN},
-    {"com.microsoft.DynamicQuantizeLSTM", 1, 3, QUANTIZED_INPUTS, quantized_lstm, LSTM},
+    {"GRU", 1, 3, 6, recurrent, GRU, .check = check_recurrent},
+    {"LSTM", 1, 3, 8, recurrent, LSTM, .check = check_recurrent},
+    {"RNN", 1, 3, 6, recurrent, RNN, .check = check_recurrent},
+    {"com.microsoft.DynamicQuantizeLSTM", 1, 3, QUANTIZED_INPUTS, quantized_lstm, LSTM,
+     .check = check_recurrent},
     {0},
 };

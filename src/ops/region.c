@@ -103,12 +103,20 @@ static dn_value scaled_corner(dn_op *op, int column) {
     return dn_times(corner, dn_attr_real(op, "spatial_scale", 1));
 }
 
+static int takes_maximum(dn_op *op) {
+    return dn_attr_choice(op, "mode", "avg max");
+}
+
+static int has_output_half_pixel(dn_op *op) {
+    return dn_attr_choice(op, "coordinate_transformation_mode", "half_pixel output_half_pixel");
+}
+
 static void roi_align(dn_op *op) {
     int64_t bins[] = {dn_attr_int(op, "output_height", 1), dn_attr_int(op, "output_width", 1)};
     int64_t ratio = dn_attr_int(op, "sampling_ratio", 0);
-    bool half_pixel = (op->opset >= 16 || dn_attr(op, "coordinate_transformation_mode")) &&
-                      !dn_attr_choice(op, "coordinate_transformation_mode", "half_pixel output_half_pixel");
-    regions r = {.combine = dn_attr_choice(op, "mode", "avg max") ? DN_MAX : DN_ADD, .interpolates = true};
+    bool half_pixel =
+        (op->opset >= 16 || dn_attr(op, "coordinate_transformation_mode")) && !has_output_half_pixel(op);
+    regions r = {.combine = takes_maximum(op) ? DN_MAX : DN_ADD, .interpolates = true};
     if (!dn_expect_rank(op, "X", op->in[0], 4, 4) || !start_regions(op, &r, 4, bins) ||
         !dn_expect_shape(op, "batch_indices", op->in[2], DN_SHAPE(r.shape.dims[0])))
         return;
@@ -156,8 +164,13 @@ static void max_roi_pool(dn_op *op) {
     pool_regions(op, &r);
 }
 
+static int check_roi_align(dn_op *op) {
+    has_output_half_pixel(op);
+    return takes_maximum(op);
+}
+
 DN_FAMILY(region) = {
     {"MaxRoiPool", 1, 2, 2, max_roi_pool},
-    {"RoiAlign", 10, 3, 3, roi_align},
+    {"RoiAlign", 10, 3, 3, roi_align, .check = check_roi_align},
     {0},
 };

@@ -113,11 +113,15 @@ static dn_dim block_size(dn_op *op) {
     return dn_expect_between(op, "blocksize", block, 1, 1 << 15) ? block : dn_fixed(1);
 }
 
+static int has_channels_first(dn_op *op) {
+    return dn_attr_choice(op, "mode", "DCR CRD");
+}
+
 static void depth_to_space(dn_op *op) {
     dn_value x = op->in[0];
     dn_dim b = block_size(op), n = dn_size(x, 0), h = dn_size(x, 2), w = dn_size(x, 3);
     dn_dim c = dn_divide_exactly(op, dn_size(x, 1), "the square of blocksize", dn_dim_mul(b, b));
-    if (dn_attr_choice(op, "mode", "DCR CRD"))
+    if (has_channels_first(op))
         x = dn_permute(dn_reshape(x, DN_SHAPE(n, c, b, b, h, w)), (int[]){0, 1, 4, 2, 5, 3});
     else
         x = dn_permute(dn_reshape(x, DN_SHAPE(n, b, b, c, h, w)), (int[]){0, 3, 4, 1, 5, 2});
@@ -134,7 +138,7 @@ static void space_to_depth(dn_op *op) {
 }
 
 DN_FAMILY(reshaping) = {
-    {"DepthToSpace", 1, 1, 1, depth_to_space},
+    {"DepthToSpace", 1, 1, 1, depth_to_space, .check = has_channels_first},
     {"Expand", 8, 2, 2, expand},
     {"Flatten", 1, 1, 1, flatten},
     {"Reshape", 1, 1, 2, reshape},

@@ -66,9 +66,13 @@ static bool is_smaller(ratio a, ratio b) {
     return dn_dim_less(dn_dim_mul(a.top, b.bottom), dn_dim_mul(b.top, a.bottom));
 }
 
+static int read_policy(dn_op *op) {
+    return dn_attr_choice(op, "keep_aspect_ratio_policy", "stretch not_larger not_smaller");
+}
+
 static void size_by_sizes(resizing *r, dn_dim_list sizes) {
     dn_op *op = r->op;
-    int policy = dn_attr_choice(op, "keep_aspect_ratio_policy", "stretch not_larger not_smaller");
+    int policy = read_policy(op);
     if (!dn_expect(op, sizes.count == r->count, "has %d sizes for %d axes", sizes.count, r->count)) return;
     ratio common = {0};
     for (int i = 0; i < r->count; i++) {
@@ -288,16 +292,28 @@ static void upsample(dn_op *op) {
     if (!dn_op_failed(op)) op->out[0] = dn_round_to(resample(&r, op->in[0]), op->in[0]->type);
 }
 
+static int read_rounding(dn_op *op) {
+    return dn_attr_choice(op, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
+}
+
+static int read_transform(dn_op *op) {
+    return dn_attr_choice(op, "coordinate_transformation_mode",
+                          "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners "
+                          "asymmetric tf_half_pixel_for_nn tf_crop_and_resize");
+}
+
+static bool is_upsample(const dn_op *op) {
+    return op->opset < 11 && op->input_count <= 2;
+}
+
 static void resize(dn_op *op) {
-    if (op->opset < 11 && op->input_count <= 2) {
+    if (is_upsample(op)) {
         upsample(op);
         return;
     }
     resizing r = start_resizing(op);
-    r.transform = dn_attr_choice(op, "coordinate_transformation_mode",
-                                 "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners "
-                                 "asymmetric tf_half_pixel_for_nn tf_crop_and_resize");
-    r.rounding = dn_attr_choice(op, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
+    r.transform = read_transform(op);
+    r.rounding = read_rounding(op);
     dn_reals scales = dn_read_reals(op, op->in[2]);
     dn_dim_list sizes = dn_read_dims(op, op->in[3]);
     dn_expect(op, !scales.count || !sizes.count, "has both scales and sizes");
@@ -309,8 +325,20 @@ static void resize(dn_op *op) {
     if (!dn_op_failed(op)) op->out[0] = dn_round_to(resample(&r, op->in[0]), op->in[0]->type);
 }
 
+static int check_upsample(dn_op *op) {
+    return (int)dn_attr_interpolation(op, "nearest");
+}
+
+static int check_resize(dn_op *op) {
+    check_upsample(op);
+    if (is_upsample(op)) return 0;
+    read_transform(op);
+    if (dn_has_input(op, 3)) read_policy(op);
+    return read_rounding(op);
+}
+
 DN_FAMILY(resize) = {
-    {"Resize", 10, 1, 4, resize},
-    {"Upsample", 1, 1, 2, upsample},
+    {"Resize", 10, 1, 4, resize, .check = check_resize},
+    {"Upsample", 1, 1, 2, upsample, .check = check_upsample},
     {0},
 };

@@ -210,11 +210,11 @@ static void mel_weight_matrix(dn_op *op) {
 }
 
 DN_FAMILY(signal) = {
-    {"BlackmanWindow", 17, 1, 1, cosine_window, BLACKMAN},
+    {"BlackmanWindow", 17, 1, 1, cosine_window, BLACKMAN, .check = dn_check_type_attributes},
     {"DFT", 17, 1, 3, dft},
-    {"HammingWindow", 17, 1, 1, cosine_window, HAMMING},
-    {"HannWindow", 17, 1, 1, cosine_window, HANN},
-    {"MelWeightMatrix", 17, 5, 5, mel_weight_matrix},
+    {"HammingWindow", 17, 1, 1, cosine_window, HAMMING, .check = dn_check_type_attributes},
+    {"HannWindow", 17, 1, 1, cosine_window, HANN, .check = dn_check_type_attributes},
+    {"MelWeightMatrix", 17, 5, 5, mel_weight_matrix, .check = dn_check_type_attributes},
     {"STFT", 17, 2, 4, stft},
     {0},
 };

@@ -79,9 +79,13 @@ static dn_value pad_from_itself(dn_op *op, dn_value x, int axis, dn_dim before, 
     return dn_take(x, source, axis, DN_CLAMPED);
 }
 
+static int read_pad_mode(dn_op *op) {
+    return dn_attr_choice(op, "mode", "constant reflect edge wrap");
+}
+
 static void pad(dn_op *op) {
     dn_value x = op->in[0];
-    pad_mode mode = dn_attr_choice(op, "mode", "constant reflect edge wrap");
+    pad_mode mode = read_pad_mode(op);
     dn_dim_list pads = dn_dims_either(op, dn_attr(op, "paddings") ? "paddings" : "pads", 1);
     dn_axis_list axes = dn_list_axes(op, dn_read_ints(op, op->in[3]), dn_rank(x));
     dn_value fill = op->in[2] && !dn_shape_is_empty(&op->in[2]->shape)
@@ -125,7 +129,7 @@ static void trilu(dn_op *op) {
 DN_FAMILY(slicing) = {
     {"CenterCropPad", 18, 2, 2, center_crop_pad},
     {"Concat", 1, 1, DN_ANY, concat},
-    {"Pad", 1, 1, 4, pad},
+    {"Pad", 1, 1, 4, pad, .check = read_pad_mode},
     {"Slice", 1, 1, 5, slice},
     {"Split", 1, 1, 2, split},
     {"Trilu", 14, 1, 2, trilu},

@@ -79,6 +79,9 @@ static bool check_ports(const dn_ports *ports, const char *what, dn_error *error
         if (port->type != DN_UNDEFINED && !dn_type_is_known(port->type))
             return dn_fail(error, DN_UNSUPPORTED, "%s \"%s\": its type, %s, is not supported", what,
                            port->name, dn_onnx_type_name(port->type));
+        if (port->rank > DN_MAX_RANK)
+            return dn_fail(error, DN_UNSUPPORTED, "%s \"%s\" has %d axes, and at most %d are supported", what,
+                           port->name, port->rank, DN_MAX_RANK);
     }
     return true;
 }
@@ -115,16 +118,59 @@ void dn_catalog_find_constants(dn_catalog *catalog) {
     find_constants(catalog, graph);
 }
 
+void dn_check_node(dn_op *op, const dn_operator *row) {
+    dn_expect(op, row->most_inputs == DN_ANY || op->input_count <= row->most_inputs,
+              "it has %d inputs, and takes at most %d", op->input_count, row->most_inputs);
+    if (row->check) row->check(op);
+}
+
+void dn_blame_node(dn_error *error, const dn_onnx_node *node) {
+    dn_error_prepend(error, "node \"%s\" (%s): ", node->name, node->operator_name);
+}
+
+static bool is_wanted(const dn_onnx_node *node, const bool *is_read, const dn_onnx_model *model) {
+    for (int i = 0; i < node->outputs.count; i++) {
+        int slot = node->outputs.items[i];
+        if (slot != DN_NO_SLOT && (is_read[slot] || model->slots.items[slot].last_use == INT32_MAX))
+            return true;
+    }
+    return false;
+}
+
+// Checks the nodes that every run lowers. The others, in a branch, in a loop or in an unused constant, may
+// never be reached, and are checked if they are. `blank` has only an error and an arena.
+static bool check_nodes(const dn_catalog *catalog, const dn_onnx_graph *graph, bool *is_read,
+                        dn_graph *blank) {
+    for (int n = graph->nodes.count - 1; n >= 0; n--) {
+        const dn_onnx_node *node = graph->nodes.items[n];
+        const dn_catalog_entry *entry = &catalog->nodes[node->index];
+        if (entry->constant_depth && !is_wanted(node, is_read, catalog->model)) continue;
+        for (int i = 0; i < node->inputs.count; i++)
+            if (node->inputs.items[i] != DN_NO_SLOT) is_read[node->inputs.items[i]] = true;
+        dn_op op = {
+            blank, node, dn_opset_of(node), entry->row->variant, node->inputs.count, node->outputs.count};
+        dn_check_node(&op, entry->row);
+        const dn_attribute *body = strcmp(entry->row->name, "Scan") ? NULL : dn_attr(&op, "body");
+        if (body && body->graph && !dn_op_failed(&op)) check_nodes(catalog, body->graph, is_read, blank);
+        if (!dn_op_failed(&op)) continue;
+        dn_blame_node(blank->error, node);
+        return false;
+    }
+    return true;
+}
+
 bool dn_catalog_make(dn_catalog *catalog, dn_onnx_model *model) {
     dn_error *error = model->arena.error;
-    dn_arena scratch = {.heap = model->arena.heap, .error = error};
+    dn_graph blank = {.arena = {.heap = model->arena.heap, .error = error}, .error = error};
+    bool *is_read = dn_new(&blank.arena, bool, model->slots.count);
     const dn_onnx_graph *graph = model->graph;
     *catalog = (dn_catalog){model, dn_new(&model->arena, dn_catalog_entry, model->nodes.count),
                             dn_new(&model->arena, bool, model->slots.count)};
-    bool supported = !dn_failed(error) && find_rows(catalog, &scratch) && check_opsets(model) &&
+    bool supported = !dn_failed(error) && find_rows(catalog, &blank.arena) && check_opsets(model) &&
                      check_ports(&graph->inputs, "input", error) &&
                      check_ports(&graph->outputs, "output", error);
-    dn_arena_free(&scratch);
     if (supported) dn_catalog_find_constants(catalog);
+    supported = supported && check_nodes(catalog, graph, is_read, &blank);
+    dn_arena_free(&blank.arena);
     return supported;
 }

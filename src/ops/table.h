@@ -10,6 +10,15 @@
 const dn_operator *dn_operator_at(int index);
 const dn_operator *dn_find_operator(const char *name); // or NULL
 
+// A model that imports other domains only has the newest, as in onnxruntime.
+static inline int dn_opset_of(const dn_onnx_node *node) {
+    return node->opset == DN_NO_OPSET ? DN_NEWEST_OPSET : node->opset;
+}
+
+// What can be checked of a node without its values.
+void dn_check_node(dn_op *op, const dn_operator *row);
+void dn_blame_node(dn_error *error, const dn_onnx_node *node);
+
 typedef struct dn_catalog_entry {
     const dn_operator *row;
     dn_source source;

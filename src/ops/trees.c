@@ -132,15 +132,20 @@ static dn_value find_leaves(dn_op *op, dn_value x, int leaves) {
     return dn_plus(places, -nodes);
 }
 
+static int read_transform(dn_op *op) {
+    int64_t transform = dn_attr_int(op, "post_transform", NO_TRANSFORM);
+    dn_support(op, transform >= 0 && transform <= LOGISTIC, "post_transform %lld is not supported",
+               (long long)transform);
+    return (int)transform;
+}
+
 static void tree_ensemble(dn_op *op) {
     dn_value x = dn_widen(op->in[0]);
     dn_ints all_targets = dn_attr_ints(op, "leaf_targetids");
     int64_t target_count = dn_attr_int(op, "n_targets", 1),
             aggregate = dn_attr_int(op, "aggregate_function", SUM);
-    int64_t transform = dn_attr_int(op, "post_transform", NO_TRANSFORM);
+    int transform = read_transform(op);
     dn_expect_rank(op, "X", x, 2, 2);
-    dn_support(op, transform >= 0 && transform <= LOGISTIC, "post_transform %lld is not supported",
-               (long long)transform);
     check_range(op, "aggregate_function", (dn_ints){1, &aggregate}, MAX + 1);
     if (!check_range(op, "leaf_targetids", all_targets, target_count)) return;
 
@@ -159,6 +164,6 @@ static void tree_ensemble(dn_op *op) {
 }
 
 DN_FAMILY(trees) = {
-    {"ai.onnx.ml.TreeEnsemble", 5, 1, 1, tree_ensemble},
+    {"ai.onnx.ml.TreeEnsemble", 5, 1, 1, tree_ensemble, .check = read_transform},
     {0},
 };

@@ -2,6 +2,10 @@
 #include "ops/sampling.h"
 #include "ops/window.h"
 
+static int read_padding_mode(dn_op *op) {
+    return dn_attr_choice(op, "padding_mode", "zeros border reflection");
+}
+
 static void grid_sample(dn_op *op) {
     dn_value x = op->in[0], grid = op->in[1];
     int rank = dn_rank(x) - 2;
@@ -15,7 +19,7 @@ static void grid_sample(dn_op *op) {
         return;
     dn_interpolation kind = dn_attr_interpolation(op, "linear");
     bool corners = dn_attr_int(op, "align_corners", 0);
-    dn_outside outside = (dn_outside)dn_attr_choice(op, "padding_mode", "zeros border reflection");
+    dn_outside outside = (dn_outside)read_padding_mode(op);
     if (outside == DN_MIRROR_AT_EDGE && corners) outside = DN_MIRROR_AT_CENTRE;
 
     dn_value data = dn_flatten(kind == DN_NEAREST ? x : dn_as_real(x), 2, rank + 2);
@@ -100,9 +104,14 @@ static void deform_conv(dn_op *op) {
     dn_give(op, dn_channel_biased(y, bias));
 }
 
+static int check_grid_sample(dn_op *op) {
+    dn_attr_interpolation(op, "linear");
+    return read_padding_mode(op);
+}
+
 DN_FAMILY(warp) = {
     {"AffineGrid", 20, 2, 2, affine_grid},
-    {"DeformConv", 19, 3, 5, deform_conv},
-    {"GridSample", 16, 2, 2, grid_sample},
+    {"DeformConv", 19, 3, 5, deform_conv, .check = dn_check_window},
+    {"GridSample", 16, 2, 2, grid_sample, .check = check_grid_sample},
     {0},
 };

@@ -29,6 +29,17 @@ static int64_t extent(const dn_window *window, int axis) {
     return (int64_t)(window->size[axis] - 1) * window->dilation[axis] + 1;
 }
 
+static int read_auto_pad(dn_op *op) {
+    return dn_attr_choice(op, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
+}
+
+int dn_check_window(dn_op *op) {
+    int rank = dn_attr_ints(op, "kernel_shape").count;
+    dn_support(op, rank <= DN_MAX_WINDOW_RANK, "kernel_shape has %d axes, and at most %d are supported", rank,
+               DN_MAX_WINDOW_RANK);
+    return read_auto_pad(op);
+}
+
 // Reads all that does not depend on the input's sizes.
 static bool read_geometry(dn_op *op, int rank, dn_shape kernel, dn_sliding *sliding, padding *pads) {
     *sliding = (dn_sliding){.window.rank = rank, .taps = 1};
@@ -50,7 +61,7 @@ static bool read_geometry(dn_op *op, int rank, dn_shape kernel, dn_sliding *slid
                    "the window is too large");
     }
 
-    pads->mode = dn_attr_choice(op, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
+    pads->mode = read_auto_pad(op);
     dn_ints before = pads->mode == EXPLICIT ? dn_attr_ints(op, "pads") : (dn_ints){0}, after = before;
     if (before.count == 2 * rank) { // else an old file has one amount for both ends
         before.count = after.count = rank;

@@ -14,6 +14,9 @@ typedef struct dn_sliding {
     bool may_overhang; // the last window may reach past the padding
 } dn_sliding;
 
+// A `check` for any operator with a window.
+int dn_check_window(dn_op *op);
+
 // The attribute kernel_shape.
 dn_shape dn_read_kernel(dn_op *op);
 
