@@ -160,10 +160,14 @@ static const dn_function *function_of(const scope *s, const dn_onnx_node *node) 
                                      : NULL;
 }
 
+static scope scope_of_call(const scope *caller, const dn_attributes *arguments, const dn_function *function) {
+    return (scope){caller->model, caller->scratch, caller->functions, .graph = caller->graph,
+                   function,      caller,          arguments,         caller->depth + 1};
+}
+
 static bool inline_call(scope *caller, const dn_onnx_node *call, const dn_attributes *arguments,
                         const dn_function *function) {
-    scope s = {caller->model, caller->scratch, caller->functions, .graph = caller->graph,
-               function,      caller,          arguments,         caller->depth + 1};
+    scope s = scope_of_call(caller, arguments, function);
     if (call->inputs.count > function->input_names.count ||
         call->outputs.count > function->output_names.count)
         return dn_fail(error_of(&s), DN_INVALID_MODEL,
@@ -183,10 +187,14 @@ static bool inline_call(scope *caller, const dn_onnx_node *call, const dn_attrib
     return true;
 }
 
+static bool check_depth(const scope *s) {
+    return s->depth <= DN_MAX_NESTING ||
+           dn_fail(error_of(s), DN_UNSUPPORTED, "graphs and functions nest more than %d deep",
+                   DN_MAX_NESTING);
+}
+
 static bool link_nodes(scope *s, const dn_onnx_graph *parsed) {
-    if (s->depth > DN_MAX_NESTING)
-        return dn_fail(error_of(s), DN_UNSUPPORTED, "graphs and functions nest more than %d deep",
-                       DN_MAX_NESTING);
+    if (!check_depth(s)) return false;
     // Every result is named first, since some files list their nodes out of order.
     for (int i = 0; i < parsed->nodes.count; i++) {
         const dn_names *names = &parsed->nodes.items[i]->output_names;
@@ -194,8 +202,6 @@ static bool link_nodes(scope *s, const dn_onnx_graph *parsed) {
             if (*names->items[k] && !define(s, names->items[k], &slot)) return false;
     }
     for (int i = 0; i < parsed->nodes.count; i++) {
-        if (++s->model->linked_count > MAX_NODES)
-            return dn_fail(error_of(s), DN_UNSUPPORTED, "the model has more than %d nodes", MAX_NODES);
         const dn_onnx_node *from = parsed->nodes.items[i];
         const dn_function *function = function_of(s, from);
         dn_onnx_node node = {from->name, from->operator_name, from->domain};
@@ -261,6 +267,52 @@ static dn_onnx_graph *link_graph(const scope *outer, const dn_onnx_graph *parsed
     return linked ? s.graph : NULL;
 }
 
+// ---- Counting the nodes that linking would make, which takes no memory
+
+typedef struct tally {
+    int nodes;           // with the calls of functions
+    int64_t references;  // to a caller's attributes, which may be graphs
+    int *function_sizes; // by function, once known and if it is the same for every call; else 0
+} tally;
+
+static bool count_nodes(const scope *s, const dn_onnx_graph *parsed, tally *t);
+
+static bool count_call(const scope *caller, const dn_onnx_node *call, const dn_function *function, tally *t) {
+    int *size = &t->function_sizes[function - caller->model->functions.items];
+    tally before = *t;
+    t->nodes += *size;
+    if (*size) return true;
+    scope s = scope_of_call(caller, &call->attributes, function);
+    if (!count_nodes(&s, &function->body, t)) return false;
+    if (t->references == before.references) *size = t->nodes - before.nodes;
+    return true;
+}
+
+static bool count_subgraphs(const scope *s, const dn_onnx_node *node, tally *t) {
+    for (int i = 0; i < node->attributes.count; i++) {
+        const scope *home = s;
+        const dn_attribute *given = dereference(&home, &node->attributes.items[i]);
+        t->references += node->attributes.items[i].reference != NULL;
+        if (!given || !given->graph) continue;
+        scope inner = *home;
+        inner.depth = s->depth + 1;
+        if (!count_nodes(&inner, given->graph, t)) return false;
+    }
+    return true;
+}
+
+static bool count_nodes(const scope *s, const dn_onnx_graph *parsed, tally *t) {
+    if (!check_depth(s)) return false;
+    for (int i = 0; i < parsed->nodes.count; i++) {
+        const dn_onnx_node *node = parsed->nodes.items[i];
+        const dn_function *function = function_of(s, node);
+        if (!(function ? count_call(s, node, function, t) : count_subgraphs(s, node, t))) return false;
+        if (++t->nodes > MAX_NODES)
+            return dn_fail(error_of(s), DN_UNSUPPORTED, "the model has more than %d nodes", MAX_NODES);
+    }
+    return true;
+}
+
 bool dn_onnx_link(dn_onnx_model *model) {
     dn_arena scratch = {.heap = model->arena.heap, .error = model->arena.error};
     dn_set functions = {0};
@@ -270,8 +322,10 @@ bool dn_onnx_link(dn_onnx_model *model) {
             dn_fail(scratch.error, DN_INVALID_MODEL, "the function %s is defined twice", f->name);
         (void)dn_set_add(&scratch, &functions, hash_function(f), f);
     }
-    model->graph =
-        dn_failed(scratch.error) ? NULL : link_graph(&(scope){model, &scratch, &functions}, model->graph, 1);
+    scope top = {model, &scratch, &functions, .depth = 1};
+    tally t = {.function_sizes = dn_new(&scratch, int, model->functions.count)};
+    bool fits = !dn_failed(scratch.error) && count_nodes(&top, model->graph, &t);
+    model->graph = fits ? link_graph(&top, model->graph, 1) : NULL;
     dn_arena_free(&scratch);
     return model->graph != NULL;
 }

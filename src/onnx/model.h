@@ -113,7 +113,6 @@ typedef struct dn_onnx_model {
     // Set by linking.
     DN_LIST(dn_slot) slots;
     DN_LIST(dn_onnx_node *) nodes; // of every graph
-    int linked_count;              // those and the calls of functions
 } dn_onnx_model;
 
 // Before linking: makes one initializer of the parts of a Concat whose name starts with this mark.

@@ -100,6 +100,39 @@ TEST(functions_that_multiply) {
     assert_error(&error, DN_UNSUPPORTED, "more than 2097152 nodes");
 }
 
+// The last function has real nodes, which would take 400 bytes each. With `passes_graph` they are in a
+// subgraph that the first call gives as an attribute.
+static message nested_functions(bool passes_graph) {
+    message constant = {0}, branch = {0}, given = {0}, reference = {0}, call = {0}, g = {0};
+    put_text(&constant, 4, "Constant");
+    for (int i = 0; i < 300; i++) put_message(&branch, 1, constant);
+    put_text(&given, 1, "then_branch");
+    put_message(&given, 6, branch);
+    put_text(&reference, 1, "then_branch");
+    put_text(&reference, 21, "then_branch");
+    put_text(&call, 4, "a");
+    put_message(&call, 5, given);
+    put_message(&g, 1, call);
+    add_node(&g, "Neg", "x", "y");
+    message file = file_of(g);
+    for (char name[] = "a"; *name <= 'e'; ++*name) {
+        message function = {0}, node = {0};
+        put_text(&function, 1, name);
+        put_text(&node, 4, *name == 'e' ? "If" : (char[]){(char)(*name + 1), 0});
+        if (passes_graph) put_message(&node, 5, reference);
+        for (int i = 0; i < (passes_graph ? 8 : 20); i++) put_message(&function, 7, node);
+        put_message(&file, 25, function);
+    }
+    return file;
+}
+
+TEST(functions_are_counted_before_they_are_inlined) {
+    for (int passes_graph = 0; passes_graph < 2; passes_graph++) {
+        dn_error error = attempt(nested_functions(passes_graph), 1 << 20);
+        assert_error(&error, DN_UNSUPPORTED, "more than 2097152 nodes");
+    }
+}
+
 TEST(functions_that_recur_or_clash) {
     message recurring = calling("f"), clashing = calling("f");
     add_function(&recurring, "f", "f", 1);
@@ -138,6 +171,7 @@ int main(void) {
         cmocka_unit_test(rank_and_size),
         cmocka_unit_test(a_replayed_plan_refuses_sizes_whose_product_wraps),
         cmocka_unit_test(functions_that_multiply),
+        cmocka_unit_test(functions_are_counted_before_they_are_inlined),
         cmocka_unit_test(functions_that_recur_or_clash),
         cmocka_unit_test(folding_stops_growing),
     };
