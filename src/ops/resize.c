@@ -250,6 +250,12 @@ static dn_value repeat_elements(resizing *r, dn_value x) {
     return dn_reshape(dn_expand(dn_unsqueeze(x, added), split), result);
 }
 
+static bool keeps_shape(const resizing *r) {
+    for (const resized_axis *a = r->axes; a < r->axes + r->count; a++)
+        if (!dn_dim_equal(a->from, a->to)) return false;
+    return true;
+}
+
 static dn_value resample(resizing *r, dn_value x) {
     dn_shape result = x->shape;
     for (resized_axis *a = r->axes; a < r->axes + r->count; a++) {
@@ -259,6 +265,8 @@ static dn_value resample(resizing *r, dn_value x) {
     dn_value blank = dn_expand(dn_like(x, 0), result);
     if (dn_op_failed(r->op) || dn_shape_is_empty(&blank->shape)) return blank;
     if (!dn_expect(r->op, !dn_shape_is_empty(&x->shape), "cannot enlarge an empty input")) return blank;
+    // onnxruntime and PyTorch both copy, whatever the scales.
+    if (r->transform != CROP && keeps_shape(r)) return x;
     if (whole_scales_repeat(r)) x = repeat_elements(r, x);
 
     // The inner axes cost the most to gather along, so they are done while the array is at its smallest.

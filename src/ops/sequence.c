@@ -66,11 +66,14 @@ static void lower_concat(dn_op *op) {
 static void lower_split(dn_op *op) {
     dn_value x = op->in[0], split = op->in[1];
     int axis = dn_axis(op, dn_attr_int(op, "axis", 0), dn_rank(x));
-    bool listed = split && dn_rank(split), squeezes = !split && !dn_attr_int(op, "keepdims", 1);
+    bool listed = split && dn_rank(split);
     dn_dim_list sizes = dn_read_dims(op, listed ? split : NULL);
     dn_dim size = dn_size(x, axis), start = dn_fixed(0),
            step = split && !listed ? dn_read_dim(op, split) : dn_fixed(1);
     if (!dn_expect(op, dn_dim_less(dn_fixed(0), step), "split must be positive")) return;
+    // The text ignores keepdims if there is a `split`, but PyTorch's unbind relies on onnxruntime, which does
+    // not.
+    bool squeezes = !listed && !dn_attr_int(op, "keepdims", 1) && dn_dim_equal(step, dn_fixed(1));
     int64_t count = listed ? sizes.count : dn_dim_pin(dn_dim_div_up(size, step));
     if (!dn_support(op, count <= MAX_ITEMS, "a sequence may have at most %d items", MAX_ITEMS)) return;
 

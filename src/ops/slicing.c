@@ -10,7 +10,10 @@ static dn_dim clamp_bound(dn_dim bound, dn_dim size, int64_t least, dn_dim most)
 static dn_value slice_axis(dn_value x, int axis, dn_dim start, dn_dim end, int64_t step) {
     dn_dim size = dn_size(x, axis), most = step > 0 ? size : dn_dim_plus(size, -1);
     start = clamp_bound(start, size, 0, most);
-    end = clamp_bound(end, size, step > 0 ? 0 : -1, most);
+    // As in onnxruntime, the largest integer means "to the end" in either direction.
+    bool is_open =
+        step < 0 && (dn_dim_equal(end, dn_fixed(INT32_MAX)) || dn_dim_equal(end, dn_fixed(INT64_MAX)));
+    end = is_open ? dn_fixed(-1) : clamp_bound(end, size, step > 0 ? 0 : -1, most);
     dn_dim count = dn_dim_times(dn_dim_div(dn_dim_sub(start, end), dn_fixed(step)), -1); // rounds up
     if (dn_dim_less(count, dn_fixed(1))) return dn_narrow(x, axis, dn_fixed(0), dn_fixed(0));
     return dn_slice(x, axis, start, count, dn_dim_less(dn_fixed(1), count) ? step : 1);

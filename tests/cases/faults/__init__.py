@@ -7,6 +7,7 @@ from ..checked import write_checked
 from . import (
     attention,
     chance,
+    exporters,
     fusion,
     indexing,
     numerics,
@@ -24,6 +25,7 @@ def write(folder: Path) -> None:
     modules = (
         attention,
         chance,
+        exporters,
         fusion,
         indexing,
         numerics,
