@@ -43,6 +43,8 @@ static dn_value cross_entropy(dn_value logits, dn_value target, dn_value mask, i
     } else {
         target = fitted_target(target, places, mask);
         target = dn_cast(target, dn_compute_type(target->type) == DN_INT32 ? DN_INT32 : DN_INT64);
+        // Gathering would count a negative label from the end, so it is put past the end, where it fails.
+        target = dn_where(dn_less(target, dn_like(target, 0)), dn_like(target, INT32_MAX), target);
         picked = dn_gather(log_odds, dn_unsqueeze(target, classes), axis, DN_CHECKED);
     }
     return masked_mean(dn_neg(dn_squeeze(picked, classes)), mask);

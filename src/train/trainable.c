@@ -95,8 +95,76 @@ static const dn_onnx_node *trace_back(const dn_trainer *t, note *notes) {
     return obstacle;
 }
 
-static bool trace_forward(dn_trainer *t, const note *notes) {
-    const dn_onnx_graph *graph = dn_trained_graph(t);
+// ---- Subgraphs. The outputs of a body line up with its node's, and its inputs with the node's last.
+
+// How many of a Scan's first outputs are inputs of the next step.
+static int state_count(const dn_onnx_node *node, const dn_onnx_graph *body) {
+    const dn_attribute *scanned = dn_find_attribute(&node->attributes, "num_scan_inputs");
+    if (!scanned || !scanned->ints.count || scanned->ints.items[0] < 0) return 0;
+    return (int)DN_MOST(DN_LEAST(body->inputs.count - scanned->ints.items[0], body->outputs.count), 0);
+}
+
+// Copies a flag that is set, and tells whether that changed anything.
+static bool spread(bool from, bool *to) {
+    bool changes = from && !*to;
+    *to |= from;
+    return changes;
+}
+
+static bool has_output_in_loss(const dn_onnx_node *node, const note *notes) {
+    for (int i = 0; i < node->outputs.count; i++)
+        if (node->outputs.items[i] != DN_NO_SLOT && notes[node->outputs.items[i]].reaches_loss) return true;
+    return false;
+}
+
+static void trace_body_back(const dn_onnx_node *owner, const dn_onnx_graph *body, note *notes) {
+    const int *inputs = body->input_slots.items, *outputs = body->output_slots.items;
+    for (int i = 0; i < DN_LEAST(body->outputs.count, owner->outputs.count); i++)
+        if (owner->outputs.items[i] != DN_NO_SLOT)
+            notes[outputs[i]].reaches_loss |= notes[owner->outputs.items[i]].reaches_loss;
+    for (bool changed = true; changed;) {
+        for (int n = body->nodes.count - 1; n >= 0; n--) {
+            const dn_onnx_node *node = body->nodes.items[n];
+            if (!has_output_in_loss(node, notes) || steers(node)) continue;
+            for (int i = 0; i < dn_read_count(node); i++)
+                if (dn_read_slot(node, i) != DN_NO_SLOT) notes[dn_read_slot(node, i)].reaches_loss = true;
+        }
+        changed = false;
+        for (int i = 0; i < state_count(owner, body); i++)
+            changed |= spread(notes[inputs[i]].reaches_loss, &notes[outputs[i]].reaches_loss);
+    }
+}
+
+static bool trace_forward(dn_trainer *t, const dn_onnx_graph *graph, note *notes, bool is_optional);
+
+static bool trace_body(dn_trainer *t, const dn_onnx_node *owner, const dn_onnx_graph *body, note *notes,
+                       bool is_optional) {
+    const int *inputs = body->input_slots.items, *outputs = body->output_slots.items;
+    trace_body_back(owner, body, notes);
+    for (int i = body->inputs.count - 1, k = owner->inputs.count - 1; i >= 0 && k >= 0; i--, k--)
+        if (owner->inputs.items[k] != DN_NO_SLOT)
+            t->has_gradient[inputs[i]] |= t->has_gradient[owner->inputs.items[k]];
+    for (bool changed = true; changed;) {
+        if (!trace_forward(t, body, notes, is_optional || is_among(owner, "If"))) return false;
+        changed = false;
+        for (int i = 0; i < state_count(owner, body); i++)
+            changed |= spread(t->has_gradient[outputs[i]], &t->has_gradient[inputs[i]]);
+    }
+    return true;
+}
+
+bool dn_refuse_obstacle(const dn_onnx_node *node, dn_error *error) {
+    return dn_fail(
+        error, DN_UNSUPPORTED,
+        "node \"%s\" (%s) has no gradient, and lies between the loss and weights that are to train; "
+        "train only those after it",
+        node->name, node->operator_name);
+}
+
+// ---- From the weights to the loss
+
+// In an optional graph, a branch, an obstacle is only noted, since the branch may never be taken.
+static bool trace_forward(dn_trainer *t, const dn_onnx_graph *graph, note *notes, bool is_optional) {
     for (int n = 0; n < graph->nodes.count; n++) {
         const dn_onnx_node *node = graph->nodes.items[n];
         bool varies = false;
@@ -106,11 +174,13 @@ static bool trace_forward(dn_trainer *t, const note *notes) {
             int slot = node->outputs.items[i];
             if (slot == DN_NO_SLOT || !notes[slot].reaches_loss) continue;
             t->has_gradient[slot] = true;
-            if (is_among(node, BLOCKING))
-                return dn_fail(t->arena.error, DN_UNSUPPORTED,
-                               "node \"%s\" (%s) has no gradient, and lies between the loss and weights that "
-                               "are to train; train only those after it",
-                               node->name, node->operator_name);
+            if (!is_among(node, BLOCKING)) continue;
+            if (!is_optional) return dn_refuse_obstacle(node, t->arena.error);
+            if (!dn_push(&t->arena, &t->blocked, slot)) return false;
+        }
+        for (int i = 0; i < node->attributes.count && varies && !is_among(node, BLOCKING); i++) {
+            const dn_onnx_graph *body = node->attributes.items[i].graph;
+            if (body && !trace_body(t, node, body, notes, is_optional)) return false;
         }
     }
     return true;
@@ -213,5 +283,5 @@ bool dn_choose_weights(dn_trainer *t, const dn_trainer_options *given) {
     if (!t->weights.count && obstacle)
         dn_error_append(error, "; node \"%s\" (%s) passes no gradient", obstacle->name,
                         obstacle->operator_name);
-    return !dn_failed(error) && trace_forward(t, notes);
+    return !dn_failed(error) && trace_forward(t, dn_trained_graph(t), notes, false);
 }

@@ -139,11 +139,25 @@ static dn_tensor *given_or(dn_trainer *t, dn_tensor *given, int64_t fallback, dn
     return given ? dn_tensor_retain(given) : dn_new_single(t->arena.heap, DN_INT32, 0, fallback, error);
 }
 
-// Gathering would count such a label from the end.
-static void check_labels(const dn_tensor *labels, dn_error *error) {
-    for (size_t i = 0; labels->data && !dn_is_float(labels->type) && i < labels->count; i++) {
+// Whether the mask, broadcast to the labels, is 0 at a label. One that does not fit is refused later.
+static bool is_masked(const dn_tensor *labels, size_t label, const dn_tensor *mask) {
+    size_t place = 0, stride = 1;
+    for (int axis = mask->rank - 1, own = labels->rank - 1; axis >= 0; axis--, own--) {
+        if (own < 0 || (mask->dims[axis] != 1 && mask->dims[axis] != labels->dims[own])) return true;
+        place += label % (size_t)mask->dims[axis] * stride;
+        stride *= (size_t)mask->dims[axis];
+        label /= (size_t)labels->dims[own];
+    }
+    dn_number weight = dn_read_element(mask->type, mask->data, place);
+    return dn_is_float(mask->type) ? weight.real == 0 : weight.integer == 0;
+}
+
+// The loss refuses a negative label too, but cannot say which it was. This sees only tensors on the CPU.
+static void check_labels(const dn_tensor *labels, const dn_tensor *mask, dn_error *error) {
+    if (!labels->data || dn_is_float(labels->type) || (mask && !mask->data)) return;
+    for (size_t i = 0; i < labels->count; i++) {
         int64_t label = dn_read_element(labels->type, labels->data, i).integer;
-        if (label >= 0) continue;
+        if (label >= 0 || (mask && is_masked(labels, i, mask))) continue;
         dn_fail(error, DN_INVALID_ARGUMENT, "the target has the label %lld; use the mask to leave places out",
                 (long long)label);
         return;
@@ -160,7 +174,8 @@ static bool check_batch(const dn_trainer *t, const dn_batch *batch, dn_error *er
     if (t->task != DN_PREDICT && !batch->target != (t->options.loss == DN_LOSS_OUTPUT))
         dn_fail(error, DN_INVALID_ARGUMENT,
                 batch->target ? "this loss takes no target" : "the target is missing");
-    if (batch->target && t->options.loss == DN_LOSS_CROSS_ENTROPY) check_labels(batch->target, error);
+    if (batch->target && t->options.loss == DN_LOSS_CROSS_ENTROPY)
+        check_labels(batch->target, batch->mask, error);
     return !dn_failed(error);
 }
 

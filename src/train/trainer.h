@@ -47,6 +47,7 @@ struct dn_trainer {
     DN_LIST(dn_weight) weights;
     DN_LIST(dn_adapter) adapters;
     bool *has_gradient; // by slot of the original
+    dn_slots blocked;   // results in branches that should pass a gradient and cannot
 
     // For each weight `width` tensors: itself, its moments, and with accumulation the sum of its gradients.
     dn_tensor **state;
@@ -79,6 +80,7 @@ static inline dn_tensor *dn_gradient_result(const dn_trainer *t, int weight) {
 
 // All report to the error of the trainer's arena.
 bool dn_choose_weights(dn_trainer *t, const dn_trainer_options *given);
+bool dn_refuse_obstacle(const dn_onnx_node *node, dn_error *error); // false
 void dn_add_weight(dn_trainer *t, const char *name, int rank, const int64_t *dims, int slot);
 dn_model *dn_make_training_model(dn_trainer *t);
 

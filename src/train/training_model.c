@@ -22,6 +22,13 @@ static void check_one_segment(dn_op *op, const dn_trainer *t) {
     }
 }
 
+// A value in a branch has been lowered only if the branch is taken.
+static void check_branches(dn_op *op, const dn_trainer *t) {
+    for (int i = 0; i < t->blocked.count; i++)
+        if (op->lowering->values[t->blocked.items[i]])
+            dn_refuse_obstacle(t->model->onnx.slots.items[t->blocked.items[i]].producer, op->g->error);
+}
+
 static void add_update(const dn_trainer *t, const dn_value *in, dn_value *gradients, dn_value norm,
                        dn_value *state) {
     for (int i = 0; i < t->weights.count; i++) {
@@ -37,6 +44,7 @@ static void add_step(dn_op *op, const dn_trainer *t, dn_training_task task) {
     const dn_value *in = op->in + ports;
     dn_value *out = op->out + ports, *state = out + DN_STEP_RESULTS;
     dn_value *weights = dn_op_new(op, dn_value, count), *gradients = dn_op_new(op, dn_value, count);
+    check_branches(op, t);
     check_one_segment(op, t);
     if (dn_op_failed(op)) return;
     for (int i = 0; i < count; i++) weights[i] = in[DN_STEP_INPUTS + dn_state_index(t, i, 0)];

@@ -55,6 +55,44 @@ test('an operator with no gradient is refused by name, unless only what follows 
   await openTrainer(t, rounding, { loss: 'mse', trainable: ['late'] });
 });
 
+/** y comes from `nodes`, which read a = x * w. */
+const afterWeight = (nodes, inputs = {}) =>
+  model({
+    inputs: { x: ['float32', [2]], ...inputs },
+    outputs: { y: ['float32'] },
+    weights: { w: reals([2], 1, 2) },
+    nodes: [node('Mul', ['x', 'w'], ['a']), ...nodes],
+  });
+const ports = (...names) => Object.fromEntries(names.map((name) => [name, ['float32']]));
+const ONES = new dunlin.Tensor('float32', [1, 1]);
+
+test('an operator with no gradient is refused in a branch when that is taken', async (t) => {
+  const branch = (operator) => ({ outputs: ports('z'), nodes: [node(operator, ['a'], ['z'])] });
+  const choice = node('If', ['flag'], ['y'], { then_branch: branch('Round'), else_branch: branch('Neg') });
+  const trainer = await openTrainer(t, afterWeight([choice], { flag: ['bool', []] }), { loss: 'output' });
+  const feeds = (flag) => ({ x: ONES, flag: new dunlin.Tensor('bool', [flag], []) });
+  assert.deepEqual([...(await trainer.gradients(feeds(false))).w.data], [-0.5, -0.5]);
+  await assert.rejects(trainer.step(feeds(true)), /\(Round\) has no gradient/);
+  assert.deepEqual([...(await trainer.run(feeds(true))).y.data], [1, 2]);
+});
+
+test('an operator with no gradient is refused in a Scan, if a gradient would pass it', async (t) => {
+  const scan = (...nodes) => {
+    const body = { inputs: ports('state', 'item'), outputs: ports('next', 'emitted'), nodes };
+    const first = node('ReduceSum', ['x'], ['first'], { keepdims: 0 });
+    const bytes = afterWeight([first, node('Scan', ['first', 'a'], ['last', 'y'], { body, num_scan_inputs: 1 })]);
+    return openTrainer(t, bytes, { loss: 'output' });
+  };
+  const refusal = /\(Floor\) has no gradient/;
+  await assert.rejects(scan(node('Neg', ['state'], ['next']), node('Floor', ['item'], ['emitted'])), refusal);
+  // These meet the weights, or the loss, only by way of the next step.
+  await assert.rejects(scan(node('Neg', ['item'], ['next']), node('Floor', ['state'], ['emitted'])), refusal);
+  await assert.rejects(scan(node('Floor', ['item'], ['next']), node('Neg', ['state'], ['emitted'])), refusal);
+
+  const trainer = await scan(node('Floor', ['state'], ['next']), node('Mul', ['item', 'next'], ['emitted']));
+  assert.deepEqual([...(await trainer.gradients({ x: ONES })).w.data], [1, 1]);
+});
+
 test('a product that quantises its input is refused too', async (t) => {
   const quantising = model({
     domains: ['com.microsoft'],

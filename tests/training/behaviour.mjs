@@ -145,6 +145,21 @@ export const BEHAVIOUR = {
     await checkExport(trainer, feeds);
   },
 
+  async 'a masked label may be negative'(open) {
+    const trainer = await open(LINE, { loss: 'cross-entropy' });
+    const gradients = (labels, mask, dims) =>
+      trainer.gradients(lineBatch(0)[0], {
+        target: new dunlin.Tensor('int64', labels),
+        mask: new dunlin.Tensor('float32', mask, dims),
+      });
+    const values = async (pending) => Object.values(await pending).flatMap(({ data }) => [...data]);
+    const expected = await values(gradients([0, 0, 1, 0], [1, 0, 1, 0]));
+    assert.ok(expected.some(Boolean));
+    assert.deepEqual(await values(gradients([0, -100, 1, -1], [1, 0, 1, 0])), expected);
+    assert.ok(!(await values(gradients([0, -100, 1, -1], [0], []))).some(Boolean));
+    await assert.rejects(gradients([0, -100, 1, -1], [1, 0, 1, 1]), /the label -1; use the mask/);
+  },
+
   async 'a label out of range is an error, and training goes on after it'(open) {
     const trainer = await open(LINE, { loss: 'cross-entropy' });
     const labelled = (...labels) => trainer.step(lineBatch(0)[0], { target: new dunlin.Tensor('int64', labels) });
