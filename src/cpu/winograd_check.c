@@ -65,12 +65,20 @@ unsigned dn_find_unsafe_outputs(const dn_patch *patch, float energy) {
     return unsafe;
 }
 
+// Energy cannot tell, as the squares of tiny values are zero too.
+static bool is_blank(const float *pixel, size_t channels) {
+    if (pixel[0] != 0) return false;
+    vint any = {0};
+    size_t c = 0;
+    for (; c + DN_LANES <= channels; c += DN_LANES) any |= vload(pixel + c) != 0;
+    for (; c < channels; c++) any[0] |= pixel[c] != 0;
+    for (size_t i = 1; i < DN_LANES; i++) any[0] |= any[i];
+    return !any[0];
+}
+
 void dn_find_blank_pixels(dn_patch *patch) {
-    for (size_t i = 0; i < DN_POINTS; i++) {
-        const float *pixel = patch->pixels[i];
-        size_t zeros = 0;
-        // An infinite weight turns even a zero into NaN, and so does its gain here.
-        while (zeros < patch->channels && pixel[zeros] == 0 && patch->gains[zeros] < INFINITY) zeros++;
-        if (zeros == patch->channels) patch->pixels[i] = patch->zeros;
-    }
+    // An infinite weight turns even a zero into NaN, and so does its gain here.
+    if (dn_pixel_energy(patch->zeros, patch->gains, patch->channels) != 0) return;
+    for (size_t i = 0; i < DN_POINTS; i++)
+        if (is_blank(patch->pixels[i], patch->channels)) patch->pixels[i] = patch->zeros;
 }
