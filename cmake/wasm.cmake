@@ -45,6 +45,7 @@ foreach(build scalar simd simd-threads relaxed relaxed-threads)
     target_compile_options(${target} PRIVATE -matomics)
     target_link_options(${target} PRIVATE
       LINKER:--shared-memory,--no-check-features,--export=dn_engine_serve,--export=__stack_pointer
+      LINKER:--export=memmove,--export=memset # for their test
       LINKER:--extra-features=bulk-memory) # for the code that fills a new memory with its data
   else()
     target_compile_options(${target} PRIVATE -mbulk-memory)
