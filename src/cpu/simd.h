@@ -90,9 +90,10 @@ DN_INLINE void vstore(void *to, vfloat v) {
 // ThreadSanitizer is shown only the lanes that count.
 DN_INLINE vfloat vload_first(const float *from, ptrdiff_t count) {
 #ifdef DN_CHECKS_RACES
-    vfloat v = {0};
-    if (count > 0) __builtin_memcpy(&v, from, sizeof(float) * (size_t)(count < DN_LANES ? count : DN_LANES));
-    return v;
+    typedef int32_t __attribute__((may_alias)) word;
+    vint v = {0};
+    for (ptrdiff_t i = 0; i < count && i < DN_LANES; i++) v[i] = ((const word *)from)[i];
+    return (vfloat)v;
 #else
     return (void)count, vload(from);
 #endif
