@@ -12,15 +12,17 @@ list(FILTER exports EXCLUDE REGEX "^dn_(wasm_|engine_serve)")
 list(TRANSFORM exports REPLACE "(.+)\\(" "LINKER:--export=\\1")
 
 # What all builds may use. The scalar one also becomes JavaScript, and wasm2js cannot take the saturating conversions.
-# Those with threads cannot take bulk memory: src/wasm/copy.c says why.
 add_compile_options(-Oz -mcpu=mvp -msign-ext -mmutable-globals)
 include_directories(include src)
 
-# Only src/cpu and src/wasm differ between the builds, so the rest is compiled once.
+# Only src/cpu and src/wasm differ between the builds, so the rest is compiled only twice: those with threads cannot
+# take bulk memory, for the reason in src/wasm/copy.c.
 set(varying_sources ${core_sources})
 list(FILTER varying_sources INCLUDE REGEX "/src/cpu/")
 list(REMOVE_ITEM core_sources ${varying_sources})
 add_library(common OBJECT ${core_sources})
+add_library(common-threads OBJECT ${core_sources})
+target_compile_options(common PRIVATE -mbulk-memory)
 set_property(SOURCE src/wasm/copy.c PROPERTY COMPILE_OPTIONS -O2 -fno-vectorize -fno-unroll-loops)
 
 # The stack comes first, so that an overflow traps and overwrites nothing. js/wasm/runtime.ts creates the memory,
@@ -32,7 +34,7 @@ add_link_options(${WASM_LINK_OPTIONS} -mexec-model=reactor ${exports}
 
 foreach(build scalar simd simd-threads relaxed relaxed-threads)
   set(target dunlin-${build})
-  add_executable(${target} $<TARGET_OBJECTS:common> ${varying_sources} ${glue_sources})
+  add_executable(${target} ${varying_sources} ${glue_sources})
   set_target_properties(${target} PROPERTIES SUFFIX .wasm)
   if(NOT build STREQUAL scalar)
     target_compile_options(${target} PRIVATE -msimd128 -mnontrapping-fptoint)
@@ -43,12 +45,14 @@ foreach(build scalar simd simd-threads relaxed relaxed-threads)
   if(build MATCHES threads)
     # The libc has no atomics. That is safe, because only the calling thread allocates.
     target_compile_options(${target} PRIVATE -matomics)
+    target_link_libraries(${target} PRIVATE common-threads)
     target_link_options(${target} PRIVATE
       LINKER:--shared-memory,--no-check-features,--export=dn_engine_serve,--export=__stack_pointer
       LINKER:--export=memmove,--export=memset # for their test
       LINKER:--extra-features=bulk-memory) # for the code that fills a new memory with its data
   else()
     target_compile_options(${target} PRIVATE -mbulk-memory)
+    target_link_libraries(${target} PRIVATE common)
   endif()
 endforeach()
 

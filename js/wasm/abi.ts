@@ -137,5 +137,5 @@ export function imports(
   const holds = (id: number, name: Pointer) => depots?.get(id)?.holds(name >>> 0);
   const append = (id: number, name: Pointer, total: number, bytes: Pointer, size: number) =>
     depots?.get(id)?.append(name >>> 0, total, new Uint8Array(memory.buffer, bytes >>> 0, size));
-  return { env: { memory }, dunlin: { wake, tell, holds, append, giveUp } };
+  return { env: { memory }, dunlin: { wake, tell, holds, append, giveUp, now: () => performance.now() } };
 }

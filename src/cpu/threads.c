@@ -46,6 +46,7 @@ struct dn_threads {
 
 __attribute__((import_module("dunlin"), import_name("wake"))) void dn_host_wake(int worker);
 __attribute__((import_module("dunlin"), import_name("giveUp"))) void dn_host_give_up(bool has_trapped);
+__attribute__((import_module("dunlin"), import_name("now"))) double dn_host_milliseconds(void);
 
 // A worker that never returned to its event loop could not be told anything, nor its memory be freed.
 static bool sleep_while(dn_threads *t, unsigned state) {
@@ -78,10 +79,18 @@ void dn_threads_check(dn_threads *t, bool is_overdue) {
     if (has_trapped || is_overdue) dn_host_give_up(has_trapped);
 }
 
-// Each worker has at most one task left by now, and this many spins take far longer: some tens of seconds.
-// Unlike a clock, a count scales with the processor, and stands still while the machine sleeps.
-static void check_workers(dn_threads *t, uint64_t spins) {
-    dn_threads_check(t, spins == UINT64_C(1) << 35);
+// Each worker has at most one task left by now, which takes far less than the limit. A leap of the clock
+// counts for little, since the machine may have slept.
+static void wait_for_workers(dn_threads *t) {
+    enum { SPINS_A_CHECK = 1 << 20, MAX_LEAP_MS = 100, LIMIT_MS = 30 * 1000 };
+    double waited = 0, last = 0;
+    for (unsigned spins = 1; atomic_load(&t->state) & JOINED; spins++) {
+        if (spins % SPINS_A_CHECK) continue;
+        double now = dn_host_milliseconds();
+        waited += now - last < MAX_LEAP_MS ? now - last : MAX_LEAP_MS;
+        last = now;
+        dn_threads_check(t, waited > LIMIT_MS);
+    }
 }
 
 static int start_workers(dn_threads *t, int count) {
@@ -102,8 +111,8 @@ static bool sleep_while(dn_threads *t, unsigned state) {
 static void wake_sleepers(dn_threads *t) {
     (void)t;
 }
-static void check_workers(dn_threads *t, uint64_t spins) {
-    (void)t, (void)spins;
+static void wait_for_workers(dn_threads *t) {
+    (void)t;
 }
 static int start_workers(dn_threads *t, int count) {
     return (void)t, (void)count, 1;
@@ -129,11 +138,6 @@ static void wake_sleepers(dn_threads *t) {
     pthread_mutex_lock(&t->lock);
     pthread_cond_broadcast(&t->posted);
     pthread_mutex_unlock(&t->lock);
-}
-
-// A thread cannot die without its process.
-static void check_workers(dn_threads *t, uint64_t spins) {
-    (void)t, (void)spins;
 }
 
 static void *worker_main(void *argument) {
@@ -164,6 +168,10 @@ static void stop_workers(dn_threads *t) {
 
 static void pause_briefly(unsigned spins) {
     if (spins % 1024 == 1023) sched_yield();
+}
+
+static void wait_for_workers(dn_threads *t) {
+    for (unsigned spins = 0; atomic_load(&t->state) & JOINED; spins++) pause_briefly(spins);
 }
 
 #endif
@@ -209,10 +217,7 @@ void dn_threads_run(dn_threads *t, size_t count, dn_task *task, const void *cont
     wake_sleepers(t);
     work(t, 0);
     atomic_fetch_sub(&t->state, OPEN);
-    for (uint64_t spins = 0; atomic_load(&t->state) & JOINED; spins++) {
-        check_workers(t, spins);
-        pause_briefly((unsigned)spins);
-    }
+    wait_for_workers(t);
 }
 
 void dn_threads_serve(dn_threads *t, int thread) {

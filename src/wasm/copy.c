@@ -1,27 +1,13 @@
-// memcpy, memmove and memset, in place of libc's. The code that all builds share calls these, and never has
-// the instructions memory.copy and memory.fill, which a build with threads must do without. Safari 26.2
-// checks them against the size that the memory had when the same thread last grew it, and so traps on pages
-// that another thread has added (WebKit bug 303387). Plain loads and stores see those pages.
+// memcpy, memmove and memset for the builds with threads, which must do without the instructions memory.copy
+// and memory.fill. Safari 26.2 checks those against the size that the memory had when the same thread last
+// grew it, and so traps on pages that another thread has added (WebKit bug 303387). Plain loads and stores
+// see them.
 #include <stdint.h>
 #include <string.h>
 
+#ifdef __wasm_atomics__
+
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved ones
-
-#ifndef __wasm_atomics__
-
-void *memcpy(void *restrict to, const void *restrict from, size_t size) {
-    return __builtin_memcpy(to, from, size);
-}
-
-void *memmove(void *to, const void *from, size_t size) {
-    return __builtin_memmove(to, from, size);
-}
-
-void *memset(void *to, int value, size_t size) {
-    return __builtin_memset(to, value, size);
-}
-
-#else
 
 typedef uint8_t vector __attribute__((vector_size(16), aligned(1), may_alias));
 typedef uint32_t word __attribute__((aligned(1), may_alias));
@@ -64,6 +50,6 @@ __attribute__((no_builtin)) void *memset(void *to, int value, size_t size) {
     return to;
 }
 
-#endif
-
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+#endif
