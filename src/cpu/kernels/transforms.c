@@ -267,10 +267,16 @@ bool dn_transform_sums(const float *points, size_t point_stride, float *taps, si
     for (size_t y = 0; y < 3; y++)
         sum_pass(half + y * DN_PATCH * DN_LANES, DN_LANES, taps + 3 * y * tap_stride, tap_stride);
 
-    // A tap's error is about 2^-24 of the points' magnitude. About one tap in 5,000 is this small by chance.
-    vfloat smallest = magnitude_of(columns) * VCONSTANT(0x1p-17F);
-    vint is_sound = smallest < INFINITY;
-    for (size_t tap = 0; tap < 9; tap++) is_sound &= vabs(vload(taps + tap * tap_stride)) >= smallest;
+    // A tap's error is about 2^-24 of the points' magnitude, and an ordinary tap is 2^-5 of it. One tap near
+    // the error may be a true zero. If all nine are small, an outlier has cancelled.
+    vfloat magnitude = magnitude_of(columns), largest = vsplat(0);
+    vint is_sound = magnitude < INFINITY;
+    for (size_t tap = 0; tap < 9; tap++) {
+        vfloat size = vabs(vload(taps + tap * tap_stride));
+        is_sound &= size >= magnitude * VCONSTANT(0x1p-20F);
+        largest = vat_least(largest, size);
+    }
+    is_sound &= largest >= magnitude * VCONSTANT(0x1p-11F);
     int all = is_sound[0];
     for (size_t i = 1; i < DN_LANES; i++) all &= is_sound[i];
     return all;
