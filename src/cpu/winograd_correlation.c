@@ -20,6 +20,9 @@ enum {
     SUM_STRIDE = BLOCK * BLOCK + 16,
 };
 
+// Unrolled, so that the sums stay in registers.
+#define EACH_TAP(tap) _Pragma("GCC unroll 9") for (size_t tap = 0; tap < TAPS; tap++)
+
 typedef struct winograd_step {
     dn_step step;
     struct image {
@@ -36,6 +39,12 @@ typedef struct workspace {
     float gradients[DN_POINTS * CHUNK_STRIDE];      // [point][filter][cell]
     float sums[DN_POINTS * SUM_STRIDE];             // [point][filter][channel]
     float ones[BLOCK], zeros[BLOCK];
+
+    // The taps to sum directly: those of a filter and a vector of channels, both counted within the block.
+    struct redo {
+        uint8_t filter, channel;
+        bool is_finite;
+    } redos[BLOCK * BLOCK / DN_LANES];
 } workspace;
 
 // A task's share of the weights, and the cells that it has reached.
@@ -134,24 +143,52 @@ static void multiply_points(workspace *space, const block *b, bool adds) {
     }
 }
 
-// The taps of one filter and one vector of channels, over the cells from `first` to `end`.
-static void sum_directly(const winograd_step *w, const float *zeros, size_t filter, size_t channel,
-                         size_t first, size_t end, float *taps) {
-    vfloat sums[TAPS] = {0};
-    for (size_t cell = first; cell < end; cell++) {
-        const float *patch[DN_POINTS], *gradients[DN_CELL * DN_CELL];
-        find_pixels(w, 0, cell, channel, zeros, patch);
-        find_pixels(w, 1, cell, filter, zeros, gradients);
-        for (size_t i = 0; i < DN_CELL * DN_CELL; i++) {
-            if (gradients[i] == zeros) continue;
-            const float *const *window = patch + i / DN_CELL * DN_PATCH + i % DN_CELL;
-            vfloat gradient = vsplat(*gradients[i]);
-#pragma GCC unroll 9
-            for (size_t tap = 0; tap < TAPS; tap++)
-                sums[tap] = vmadd(gradient, vload(window[tap / 3 * DN_PATCH + tap % 3]), sums[tap]);
+// Adds one cell to the taps of a filter and a vector of channels. With `is_finite`, a gradient of zero adds
+// nothing.
+static void add_cell(const float *const *patch, const float *const *gradients, const float *outside,
+                     struct redo r, float *taps, size_t tap_stride) {
+    vfloat sums[TAPS];
+    EACH_TAP (tap) sums[tap] = vload(taps + tap * tap_stride);
+    for (size_t i = 0; i < DN_CELL * DN_CELL; i++) {
+        float gradient = gradients[i][r.filter];
+        if (gradient == 0 && (r.is_finite || gradients[i] == outside)) continue;
+        const float *const *window = patch + i / DN_CELL * DN_PATCH + i % DN_CELL;
+        EACH_TAP (tap)
+            sums[tap] =
+                vmadd(vsplat(gradient), vload(window[tap / 3 * DN_PATCH + tap % 3] + r.channel), sums[tap]);
+    }
+    EACH_TAP (tap) vstore(taps + tap * tap_stride, sums[tap]);
+}
+
+// Tells whether the taps were all finite.
+static bool clear_taps(float *taps, size_t tap_stride) {
+    bool is_finite = true;
+    for (size_t tap = 0; tap < TAPS; tap++, taps += tap_stride) {
+        for (size_t lane = 0; lane < DN_LANES; lane++) is_finite &= isfinite(taps[lane]) != 0;
+        vstore(taps, vsplat(0));
+    }
+    return is_finite;
+}
+
+// Turns the sums over the cells from `first` to `end` into taps, and sums again those that are unsound.
+static void finish_taps(const winograd_step *w, workspace *space, const block *b, size_t first, size_t end,
+                        float *taps) {
+    size_t count = 0, filter_stride = TAPS * w->channels;
+    for (size_t f = 0; f < b->filters; f++) {
+        for (size_t c = 0; c < b->channels; c += DN_LANES) {
+            float *own = taps + f * filter_stride + c;
+            if (!dn_transform_sums(space->sums + f * b->channels + c, SUM_STRIDE, own, w->channels))
+                space->redos[count++] = (struct redo){(uint8_t)f, (uint8_t)c, clear_taps(own, w->channels)};
         }
     }
-    for (size_t tap = 0; tap < TAPS; tap++) vstore(taps + tap * w->channels, sums[tap]);
+    for (size_t cell = first; count && cell < end; cell++) {
+        const float *patch[DN_POINTS], *gradients[DN_CELL * DN_CELL];
+        find_pixels(w, 0, cell, b->channel, space->zeros, patch);
+        find_pixels(w, 1, cell, b->filter, space->zeros, gradients);
+        for (const struct redo *r = space->redos; r < space->redos + count; r++)
+            add_cell(patch, gradients, space->zeros, *r, taps + r->filter * filter_stride + r->channel,
+                     w->channels);
+    }
 }
 
 static void task(const void *context, size_t index, int thread) {
@@ -180,10 +217,7 @@ static void task(const void *context, size_t index, int thread) {
         transform_chunk(w, space, &b);
         multiply_points(space, &b, b.cell != first);
     }
-    for (size_t f = 0; f < b.filters; f++, taps += TAPS * w->channels)
-        for (size_t c = 0; c < b.channels; c += DN_LANES)
-            if (!dn_transform_sums(space->sums + f * b.channels + c, SUM_STRIDE, taps + c, w->channels))
-                sum_directly(w, space->zeros, b.filter + f, b.channel + c, first, end, taps + c);
+    finish_taps(w, space, &b, first, end, taps);
 }
 
 const dn_method dn_winograd_correlation_method = {sizeof(winograd_step), NULL, bind, task};
