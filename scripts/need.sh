@@ -8,6 +8,7 @@ cd "$(dirname "$0")/.."
 RUFF_VERSION=0.17.8
 # It has the JavaScript engine of Safari 26.2, faults included.
 BUN_VERSION=1.3.1
+NAGA_VERSION=30.0.1
 
 has() { command -v "$1" >/dev/null; }
 
@@ -17,6 +18,8 @@ has_node() { has npm && node -e 'process.exit(process.getBuiltinModule ? 0 : 1)'
 has_browser() { node --input-type=module -e 'import { findChromium } from "./tests/support/find-chromium.mjs"; findChromium()' 2>/dev/null; }
 has_clang_tools() { has clang-format-19 && has clang-tidy-19 || [ -x "$(brew --prefix llvm@19 2>/dev/null)/bin/clang-tidy" ]; }
 has_vulkan() { [ "$(uname)" != Linux ] || /sbin/ldconfig -p | grep libvulkan.so.1 >/dev/null; }
+has_lavapipe() { compgen -G '/usr/share/vulkan/icd.d/lvp_*' >/dev/null; }
+has_cargo() { has cargo; }
 has_firefox() { has "${FIREFOX:-firefox}"; }
 has_nginx() { has nginx || has /usr/sbin/nginx; }
 has_webkit() { [ "$(uname)" != Linux ] || { has WebKitWebDriver && has xvfb-run && has xauth; }; }
@@ -78,6 +81,24 @@ ensure_bun() {
     ln -sf "node_modules/$package/bin/bun" .cache/bun/bun
 }
 
+# Dawn refuses Debian 12's, so conda-forge's comes first.
+ensure_lavapipe() {
+    if [ "$(uname)" != Linux ] || [ -f .cache/lavapipe/lib/libvulkan_lvp.so ]; then return; fi
+    if has micromamba; then
+        echo "Installing Mesa's lavapipe into .cache/lavapipe"
+        micromamba create --yes --quiet --prefix "$PWD/.cache/lavapipe" --channel conda-forge mesa-lavapipe
+    else
+        ensure has_lavapipe "Mesa's lavapipe" mesa-vulkan-drivers mesa
+    fi
+}
+
+ensure_naga() {
+    if has naga || [ -x .cache/naga/bin/naga ]; then return; fi
+    ensure has_cargo "a recent Rust, to build naga" "" rust "see rustup.rs"
+    echo "Building naga $NAGA_VERSION into .cache/naga"
+    nice cargo install --quiet --locked --root .cache/naga naga-cli --version "$NAGA_VERSION"
+}
+
 for tool in "$@"; do
     case $tool in
     native) ensure has_native "a C compiler and CMake" "gcc libc6-dev cmake" cmake ;;
@@ -90,6 +111,8 @@ for tool in "$@"; do
     cmocka) ensure has_cmocka cmocka libcmocka-dev cmocka ;;
     browser) ensure has_browser Chromium chromium "--cask google-chrome" "set CHROMIUM to Chromium's or Chrome's path" ;;
     vulkan) ensure has_vulkan "the Vulkan loader" libvulkan1 vulkan-loader ;;
+    lavapipe) ensure_lavapipe ;;
+    naga) ensure_naga ;;
     firefox) ensure has_firefox Firefox firefox-esr "--cask firefox" "set FIREFOX to its path" ;;
     nginx) ensure has_nginx nginx nginx-light nginx ;;
     webkit) ensure has_webkit "WebKitGTK's WebDriver and Xvfb" "webkit2gtk-driver xvfb xauth" "webkitgtk xorg-server" ;;

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { after, before, test } from 'node:test';
-import { findCases, inChromium, runSuites, SUITES, share } from '../conformance/suite.mjs';
+import { findCases, inChromium, rotatingShare, runSuites, SUITES } from '../conformance/suite.mjs';
 import { useChromium } from '../support/browser.mjs';
 import { checks } from '../webgl/checks.mjs';
 
@@ -39,6 +39,6 @@ test('cases on WebGL', async (t) => {
   });
 
   await t.test('a sample of every suite passes', async () => {
-    assert.deepEqual(await runSuites(host, SUITES, share(1, 80)), []);
+    assert.deepEqual(await runSuites(host, SUITES, rotatingShare(80)), []);
   });
 });

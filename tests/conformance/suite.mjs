@@ -1,4 +1,5 @@
 // Finds cases on disk, runs them in Node or Chromium, and holds the outcomes against the known failures.
+import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
@@ -85,6 +86,21 @@ export async function inWebKit(options = {}) {
 
 /** Picks share `k` of `n`, counting from 1, by a hash of the name: a new case does not change the others' shares. */
 export const share = (k, n) => (name) => createHash('sha256').update(name).digest().readUInt32LE() % n === k - 1;
+
+/** From the commit. Without git, or outside a checkout, it is 0. */
+function commitSeed() {
+  const { stdout } = spawnSync('git', ['rev-parse', 'HEAD'], { cwd: ROOT, encoding: 'utf8' });
+  return Number.parseInt(stdout?.slice(0, 6), 16) || 0;
+}
+
+/** One share of `n`, which changes with the commit, so that in time every case is seen. It prints its seed. */
+export function rotatingShare(n) {
+  const seed = Number(process.env.DUNLIN_SEED || commitSeed());
+  if (!Number.isSafeInteger(seed) || seed < 0) throw new Error('DUNLIN_SEED must be a whole number');
+  const k = (seed % n) + 1;
+  console.log(`share ${k}/${n} of the cases, from DUNLIN_SEED=${seed}`);
+  return share(k, n);
+}
 
 /** A list's first column, mapped to its second. */
 function readList(name) {

@@ -1,7 +1,7 @@
 // WebGPU in Chromium, at the default limits, and the relay to WebGL. tests/slow/webgpu.test.mjs has more of each.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { inChromium, runSuites, SUITES, share } from '../conformance/suite.mjs';
+import { inChromium, rotatingShare, runSuites, SUITES } from '../conformance/suite.mjs';
 import { launchChromium, openPage, serve } from '../support/browser.mjs';
 import { WEBGPU_ARGS } from '../support/gpu.mjs';
 import { checks, runInPage } from './checks/index.mjs';
@@ -18,7 +18,7 @@ test('the API', async (t) => {
 test('a sample of the cases passes, and runs where it should', async (t) => {
   const host = await inChromium({ provider: 'webgpu' });
   t.after(host.close);
-  assert.deepEqual(await runSuites(host, SUITES, share(1, 48)), []);
+  assert.deepEqual(await runSuites(host, SUITES, rotatingShare(48)), []);
 });
 
 test('a sample of the random graphs matches the naive evaluator', async (t) => {

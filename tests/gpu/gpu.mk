@@ -1,9 +1,12 @@
 # The tests of WebGPU. They run on SwiftShader, or with DUNLIN_GPU=real on the machine's own GPU.
-.PHONY: vulkan gpu-rig test-gpu
+.PHONY: vulkan other-compilers gpu-rig test-gpu
 
 # Dawn needs it in Node.
 vulkan:
 	@$(NEED) vulkan
+
+other-compilers:
+	@$(NEED) lavapipe naga
 
 # The native tests of random graphs, and the player that takes their kernels to a device.
 gpu-rig: build/relay-player.mjs
@@ -16,7 +19,7 @@ build/relay-player.mjs: node_modules/.package-lock.json tests/gpu/relay-player.m
 		--log-level=warning --outfile=$@
 
 test: test-gpu
-test-slow: gpu-rig
+test-slow: gpu-rig other-compilers
 test-node test-gpu test-slow test-models: vulkan
 
 test-gpu: build browser cases gpu-rig ## a sample of the cases and random graphs, and the API, on WebGPU

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import * as dunlin from 'dunlin';
-import { inNode, runSuites, SUITES, share } from '../conformance/suite.mjs';
+import { inNode, rotatingShare, runSuites, SUITES } from '../conformance/suite.mjs';
 import { nodeGpu } from '../support/gpu.mjs';
 import { checks, runCheck } from './checks/index.mjs';
 
@@ -12,5 +12,5 @@ for (const name of Object.keys(checks)) test(name, async () => runCheck(name, du
 
 test("a sample of the cases passes with all the adapter's limits and features", async () => {
   const host = await inNode({ provider: 'webgpu', fullLimits: true });
-  assert.deepEqual(await runSuites(host, SUITES, share(2, 64)), []);
+  assert.deepEqual(await runSuites(host, SUITES, rotatingShare(64)), []);
 });

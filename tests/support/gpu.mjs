@@ -1,8 +1,9 @@
 // WebGPU for tests. It is Chromium's SwiftShader, so that they run anywhere, unless DUNLIN_GPU=real is set.
-import { existsSync, realpathSync } from 'node:fs';
+// In Node, DUNLIN_GPU=lavapipe takes Mesa's.
+import { existsSync, readdirSync, realpathSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
-import { REAL_GPU_ARGS } from './browser.mjs';
+import { REAL_GPU_ARGS, ROOT } from './browser.mjs';
 import { findChromium } from './find-chromium.mjs';
 
 const isReal = process.env.DUNLIN_GPU === 'real';
@@ -14,10 +15,18 @@ export const WEBGPU_ARGS = [
 
 export const WEBGL_ARGS = isReal ? REAL_GPU_ARGS : [];
 
+/** scripts/need.sh installs it in one of two places. */
+function chooseLavapipe() {
+  const folder = join([join(ROOT, '.cache/lavapipe'), '/usr'].find(existsSync), 'share/vulkan/icd.d');
+  const files = readdirSync(folder).filter((name) => name.startsWith('lvp_'));
+  process.env.VK_ICD_FILENAMES = files.map((name) => join(folder, name)).join(':');
+}
+
 /** Points Node's Dawn at SwiftShader's Vulkan driver. Where there is none, Dawn takes what the machine has. */
 export function chooseDriver() {
   process.env.XDG_RUNTIME_DIR ??= tmpdir(); // the Vulkan drivers complain without one
   if (isReal) return;
+  if (process.env.DUNLIN_GPU === 'lavapipe') return chooseLavapipe();
   const program = realpathSync(findChromium());
   const driver = [dirname(program), join(dirname(program), '../lib', basename(program))]
     .map((folder) => join(folder, 'vk_swiftshader_icd.json'))
