@@ -51,9 +51,9 @@ test('a program that uses the types of onnxruntime-web compiles, and reads no in
   const read = shell(
     'node_modules/.bin/tsc --ignoreConfig --noEmit --strict --module nodenext --listFiles tests/api/types.mts',
   );
-  assert.match(read, /dist.types.session\.d\.ts/);
+  assert.match(read, /dist.types.session.session\.d\.ts/);
   // Those name WebGPU's types, which TypeScript 5 lacks.
-  assert.doesNotMatch(read, /dist.types.(gpu|webgl|wasm|proxy)\b/);
+  assert.doesNotMatch(read, /dist.types.(gpu|webgl|wasm|host|proxy)\b/);
 });
 
 test('the package and the C header give one version', async () => {
