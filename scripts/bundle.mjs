@@ -101,7 +101,7 @@ async function translate() {
 const CPU_ONLY = {
   name: 'cpu-only',
   setup(build) {
-    build.onResolve({ filter: /\/(attach|weights|prefixes|profile|tensor-(factory|conversion)-impl)\.js$/ }, () => ({
+    build.onResolve({ filter: /\/(attach|weights|kv-cache|profile|tensor-(factory|conversion)-impl)\.js$/ }, () => ({
       path: 'empty',
       namespace: 'empty',
     }));

@@ -1,5 +1,6 @@
 // Runs one session on a GPU. transfers.ts and webgl/runner.ts carry its tensors there and back.
 import type { Tensor } from 'onnxruntime-common';
+import { warn } from '../base/env.js';
 import { nextTask } from '../base/platform.js';
 import { PAUSED, PENDING, type Pointer, type Status } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
@@ -32,14 +33,17 @@ export interface Prepared {
 
 export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
   abstract readonly player: CommandPlayer;
+  /** The session's own, if it has one. */
+  logLevel: number | undefined;
   protected readonly core: Pointer;
+  private readonly warned = new Set<string | undefined>();
 
   /** If it `keepsOutputs` on the GPU, caches among them can grow in place. */
   constructor(
     protected readonly runtime: Runtime,
     private readonly session: Pointer,
     readonly gpu: Device,
-    private readonly keepsOutputs = false,
+    readonly keepsOutputs = false,
   ) {
     const { c, result, error } = runtime;
     this.core = runtime.take(c.dn_wasm_use_gpu(session, ...gpu.limits, result, error));
@@ -79,12 +83,11 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
   forgetFeeds(): void {}
 
   /** Takes the run as far as the core's outputs. Their elements are on the GPU, or will be once it has played. */
-  compute(inputs: Pointer, outputs: Pointer, beforeEach: BeforeEach, fillsTargets: boolean): Promise<void> | undefined {
+  compute(inputs: Pointer, outputs: Pointer, request: Pointer, beforeEach: BeforeEach): Promise<void> | undefined {
     const { runtime, session } = this;
-    const appends = this.keepsOutputs && !fillsTargets;
     const advance = (feeds: Pointer, isInLoop: boolean): Status => {
       beforeEach(isInLoop);
-      return runtime.c.dn_wasm_advance(session, feeds, outputs, appends, runtime.error);
+      return runtime.c.dn_wasm_advance(session, feeds, outputs, request, runtime.error);
     };
     return this.drive(
       () => advance(inputs, false),
@@ -103,6 +106,7 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
       throw cause;
     };
     try {
+      this.runtime.onFallback = this.warnOfFallback;
       const status = start();
       if (status === PENDING || status === PAUSED) return this.resumeToEnd(status, resume).catch(abandon);
       return void this.runtime.check(status);
@@ -110,6 +114,14 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
       return abandon(cause);
     }
   }
+
+  /** Once a node, though each new size makes a new plan. */
+  private readonly warnOfFallback = ([node, operator, reason]: string[]): void => {
+    if (this.warned.has(node)) return;
+    this.warned.add(node);
+    const what = operator ? `node "${node}" (${operator})` : 'a part of the model';
+    warn(`${what} runs on the CPU: ${reason}. The session's placement() lists each such kernel.`, this.logLevel);
+  };
 
   private async resumeToEnd(first: Status, resume: (isInLoop: boolean) => Status): Promise<void> {
     let sliceEnd = performance.now() + SLICE_MS;
@@ -122,6 +134,7 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
         await nextTask();
         sliceEnd = performance.now() + SLICE_MS;
       }
+      this.runtime.onFallback = this.warnOfFallback;
     }
     this.runtime.check(status);
   }

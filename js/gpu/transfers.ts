@@ -6,8 +6,16 @@ import type { Runtime } from '../wasm/runtime.js';
 import { checkedCount, checkTarget, type Form, formOf, readTensor, toTensor, typeOf } from '../wasm/tensors.js';
 import { type Held, USAGE } from './buffers.js';
 import { type Gpu, wholeWords } from './device.js';
+import {
+  type CacheShape,
+  cacheViewOf,
+  markCacheView,
+  type Place,
+  readsOf,
+  type Stretches,
+  stretchesOf,
+} from './kv-cache.js';
 import { type Loan, Player } from './player.js';
-import { markPrefix, type Place, prefixOf, readsOf, type Stretches, stretchesOf } from './prefixes.js';
 import { GpuRunner, isOnGpu, type Prepared, type Wanted } from './runner.js';
 import { snapshot } from './snapshots.js';
 
@@ -47,13 +55,14 @@ export class WebGpuRunner extends GpuRunner<Gpu> {
    * waits. A buffer to be written is bound only as far as the tensor goes.
    */
   borrow(tensor: Tensor, toWrite = false): Pointer {
-    const prefix = !toWrite && prefixOf(tensor, this.gpu);
-    if (!prefix) return this.borrowDense(tensor, toWrite ? 'target' : 'feed');
+    const view = !toWrite && cacheViewOf(tensor, this.gpu);
+    if (!view) return this.borrowDense(tensor, toWrite ? 'target' : 'feed');
     const { c, result, error } = this.runtime;
-    const { store, storeDims, mayAppend } = prefix;
-    prefix.mayAppend = false;
-    const whole = this.borrowDense({ type: tensor.type, dims: storeDims, gpuBuffer: store.buffer } as Tensor, 'cache');
-    return this.runtime.take(c.dn_wasm_prefix(whole, tensor.dims.at(-2) as number, mayAppend, result, error));
+    const { held, mayAppend } = view;
+    const { dims, axis } = view.shape;
+    view.mayAppend = false;
+    const buffer = this.borrowDense({ type: tensor.type, dims, gpuBuffer: held.buffer } as Tensor, 'cache');
+    return this.runtime.take(c.dn_wasm_cache_view(buffer, axis, tensor.dims[axis] as number, mayAppend, result, error));
   }
 
   override snapshotFeeds(targets: Iterable<Tensor | null> = [], call?: Promise<unknown>): Promise<void> | undefined {
@@ -110,11 +119,11 @@ export class WebGpuRunner extends GpuRunner<Gpu> {
     const stays = location === 'gpu-buffer' && !target && fits;
     if (!stays && runtime.c.dn_tensor_data(tensor)) return { finish: () => readTensor(runtime, tensor, target) };
 
-    const store = runtime.c.dn_wasm_store(tensor);
-    const storeDims = store ? formOf(runtime, store).dims : undefined;
-    const stretches = storeDims ? stretchesOf(form.dims, storeDims) : { count: 1, bytes, stride: bytes };
-    const buffer = this.nameOf(store || tensor);
-    if (stays) return { finish: () => this.giveOut(player.buffer(buffer).buffer, form, stretches, storeDims) };
+    const whole = runtime.c.dn_wasm_cache_buffer(tensor);
+    const cache = whole ? { dims: formOf(runtime, whole).dims, axis: runtime.c.dn_wasm_cache_axis(tensor) } : undefined;
+    const stretches = stretchesOf(bytes, form.dims, cache);
+    const buffer = this.nameOf(whole || tensor);
+    if (stays) return { finish: () => this.giveOut(player.buffer(buffer).buffer, form, stretches, cache) };
     const copy = new Uint8Array(bytes);
     return {
       read: () => readsOf(player.buffer(buffer).buffer, stretches, copy),
@@ -128,7 +137,7 @@ export class WebGpuRunner extends GpuRunner<Gpu> {
   }
 
   /** The tensor belongs to the device, and so outlives the session. */
-  private giveOut(buffer: GPUBuffer, { type, dims, count }: Form, stretches: Stretches, storeDims?: number[]): Tensor {
+  private giveOut(buffer: GPUBuffer, { type, dims, count }: Form, stretches: Stretches, cache?: CacheShape): Tensor {
     const { gpu } = this;
     const place: Place = { held: gpu.buffers.share(buffer) as Held, stretches };
     const download = async (): Promise<NumericArray> => {
@@ -138,7 +147,7 @@ export class WebGpuRunner extends GpuRunner<Gpu> {
     };
     const options = { dataType: type.name, dims, download, dispose: () => gpu.letGo(place.held) };
     const tensor = Tensor.fromGpuBuffer(buffer, options as Parameters<typeof Tensor.fromGpuBuffer>[1]);
-    if (storeDims) markPrefix(gpu, tensor, place, storeDims);
+    if (cache) markCacheView(gpu, tensor, place, cache);
     return tensor;
   }
 }

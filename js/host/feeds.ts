@@ -2,7 +2,7 @@
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
 import { failure } from '../base/platform.js';
 import { quoted } from '../base/text.js';
-import { forbidAliases } from '../gpu/prefixes.js';
+import { forbidAliases } from '../gpu/kv-cache.js';
 import { type GpuRunner, isOnGpu } from '../gpu/runner.js';
 import type { Pointer } from '../wasm/abi.js';
 import { checkFixedAxes, type Port } from '../wasm/ports.js';

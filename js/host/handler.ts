@@ -9,8 +9,9 @@ import type { AnyGpu, GpuRunner, Wanted } from '../gpu/runner.js';
 import type { Pointer } from '../wasm/abi.js';
 import type { Build } from '../wasm/builds.js';
 import { type Port, readPorts } from '../wasm/ports.js';
+import { writeRequest } from '../wasm/request.js';
 import type { Runtime } from '../wasm/runtime.js';
-import { type BeforeEach, type Executor, type Hear, runSlices } from '../wasm/slices.js';
+import { type BeforeEach, type Executor, type Hear, runSlices, type Slice } from '../wasm/slices.js';
 import { readTensor } from '../wasm/tensors.js';
 import { attachGpu } from './attach.js';
 import { Feeder } from './feeds.js';
@@ -18,6 +19,7 @@ import { type Generation, Generator, type Sampling } from './generator.js';
 
 /** The outputs wanted, each with a tensor to fill or null. */
 export type Fetches = ReadonlyMap<string, Tensor | null>;
+type Call = Extract<Slice, { session: Pointer }>;
 type Results = Record<string, Tensor>;
 
 export interface RunSettings {
@@ -69,7 +71,7 @@ export class SessionHandler {
     private readonly runtime: Runtime,
     model: Pointer,
     gpu: AnyGpu | undefined,
-    { freeDimensionOverrides, preferredOutputLocation, enableProfiling, precision }: SessionOptions,
+    { freeDimensionOverrides, preferredOutputLocation, enableProfiling, precision, logSeverityLevel }: SessionOptions,
     private readonly ended: () => Promise<void>,
   ) {
     const { c } = runtime;
@@ -93,6 +95,7 @@ export class SessionHandler {
     try {
       this.runner = gpu && attachGpu(runtime, this.session, gpu, preferredOutputLocation);
       this.runner?.shareWeights(model);
+      if (this.runner) this.runner.logLevel = logSeverityLevel;
     } catch (error) {
       c.dn_session_release(this.session);
       throw error;
@@ -109,12 +112,16 @@ export class SessionHandler {
     const { runner } = this;
     const session = this.live();
     const slots = this.feeder.take(feeds, runner);
-    const results = this.inTurn(() =>
-      (runner
-        ? this.runOnGpu(runner, session, slots, fetches, settings)
-        : this.runOnCpu(session, slots, fetches, settings)
-      ).finally(() => this.feeder.free(slots)),
-    );
+    const results = this.inTurn(async () => {
+      const call = { session, inputs: slots, outputs: slots + 4 * this.inputs.length, request: 0 };
+      try {
+        call.request = this.requestFor(fetches);
+        return await (runner ? this.runOnGpu(runner, call, fetches, settings) : this.runOnCpu(call, fetches, settings));
+      } finally {
+        this.runtime.c.free(call.request);
+        this.feeder.free(slots);
+      }
+    });
     const copied = runner?.snapshotFeeds(fetches?.values(), results);
     return copied ? Promise.all([results, copied]).then(() => results) : results;
   }
@@ -223,14 +230,13 @@ export class SessionHandler {
     }
   }
 
-  private async runOnCpu(session: Pointer, slots: Pointer, fetches: Fetches | undefined, settings: RunSettings) {
+  private async runOnCpu(call: Call, fetches: Fetches | undefined, settings: RunSettings) {
     const { runtime } = this;
-    const slice = { session, inputs: slots, outputs: slots + 4 * this.inputs.length };
-    await this.onCpu(session, (beforeEach) => runSlices(runtime, this.executor, slice, beforeEach), settings);
+    await this.onCpu(call.session, (beforeEach) => runSlices(runtime, this.executor, call, beforeEach), settings);
     settings.signal?.throwIfAborted();
     // Assigning to an object would lose an output named "__proto__".
     return Object.fromEntries(
-      this.wanted(slots, fetches).map(({ name, tensor, target }) => [
+      this.wanted(call.outputs, fetches).map(({ name, tensor, target }) => [
         name,
         about(name, () => readTensor(runtime, tensor, target)),
       ]),
@@ -259,18 +265,11 @@ export class SessionHandler {
     }
   }
 
-  private runOnGpu(
-    runner: GpuRunner,
-    session: Pointer,
-    slots: Pointer,
-    fetches: Fetches | undefined,
-    settings: RunSettings,
-  ) {
+  private runOnGpu(runner: GpuRunner, call: Call, fetches: Fetches | undefined, settings: RunSettings) {
     const run = async (beforeEach: BeforeEach): Promise<Results> => {
-      const fillsTargets = [...(fetches?.values() ?? [])].some(Boolean);
-      const computing = runner.compute(slots, slots + 4 * this.inputs.length, beforeEach, fillsTargets);
+      const computing = runner.compute(call.inputs, call.outputs, call.request, beforeEach);
       if (computing) await computing;
-      const outputs = this.wanted(slots, fetches).map((wanted) => ({
+      const outputs = this.wanted(call.outputs, fetches).map((wanted) => ({
         name: wanted.name,
         ...about(wanted.name, () => runner.prepare(wanted)),
       }));
@@ -278,11 +277,19 @@ export class SessionHandler {
       settings.signal?.throwIfAborted();
       return Object.fromEntries(outputs.map(({ name, finish }) => [name, about(name, finish)]));
     };
-    return this.onGpu(runner, session, run, settings);
+    return this.onGpu(runner, call.session, run, settings);
   }
 
-  private wanted(slots: Pointer, fetches?: Fetches): Wanted[] {
-    const first = slots + 4 * this.inputs.length;
+  /** A KV cache view cannot be copied into a tensor of the caller's. */
+  private requestFor(fetches?: Fetches): Pointer {
+    const fillsTargets = [...(fetches?.values() ?? [])].some(Boolean);
+    return writeRequest(this.runtime, {
+      fetched: this.outputs.map(({ name }) => fetches?.has(name) ?? true),
+      takesCacheViews: !!this.runner?.keepsOutputs && !fillsTargets,
+    });
+  }
+
+  private wanted(first: Pointer, fetches?: Fetches): Wanted[] {
     const all = this.outputs.map(({ name }, index) => ({ name, tensor: this.runtime.word(first + 4 * index) }));
     if (!fetches) return all;
     return Array.from(fetches, ([name, target]) => ({

@@ -153,7 +153,7 @@ export class TrainerHandler {
       const [inputs, results] = [runtime.word(runtime.result), runtime.word(runtime.result + 4)];
       this.feeder.free(batch);
       runtime.check(status);
-      if (runner) await runner.compute(inputs, results, () => {}, false);
+      if (runner) await runner.compute(inputs, results, 0, () => {});
       else
         runtime.check(
           runtime.c.dn_session_run(this.c.dn_wasm_trainer_session(trainer), inputs, results, runtime.error),

@@ -12,6 +12,7 @@ export const PAUSED = 8;
 
 export const MAX_RANK = 10;
 export const ERROR = { message: 4, size: 2048 } as const;
+export const REQUEST = { fetches: 0, takesCacheViews: 4, donatesInputs: 5, size: 8 } as const;
 export const PORT = { name: 0, type: 4, rank: 8, dims: 12, dimNames: 16, hasDefault: 20 } as const;
 
 export interface Exports {
@@ -52,7 +53,7 @@ export interface Exports {
 
   // src/session/hosted.h and src/wasm/hosted.c
   dn_session_abandon(session: Pointer): void;
-  dn_wasm_advance(session: Pointer, inputs: Pointer, outputs: Pointer, appends: boolean, error: Pointer): Status;
+  dn_wasm_advance(session: Pointer, inputs: Pointer, outputs: Pointer, request: Pointer, error: Pointer): Status;
   dn_wasm_use_gpu(
     session: Pointer,
     bindingBytes: number,
@@ -93,8 +94,16 @@ export interface Exports {
   ): Status;
   dn_wasm_generator_next(generator: Pointer, token: Pointer, error: Pointer): Status;
   dn_wasm_generator_release(generator: Pointer): void;
-  dn_wasm_prefix(store: Pointer, rows: number, mayAppend: boolean, prefix: Pointer, error: Pointer): Status;
-  dn_wasm_store(tensor: Pointer): Pointer;
+  dn_wasm_cache_view(
+    buffer: Pointer,
+    axis: number,
+    length: number,
+    mayAppend: boolean,
+    view: Pointer,
+    error: Pointer,
+  ): Status;
+  dn_wasm_cache_buffer(tensor: Pointer): Pointer;
+  dn_wasm_cache_axis(view: Pointer): number;
 }
 
 /** The builds with threads have more. src/wasm/executors.c describes most of it. */
@@ -133,9 +142,10 @@ export function imports(
   wake: (worker: number) => void,
   tell: (text: Pointer) => void,
   depots?: ReadonlyMap<number, Depot>,
+  fallBack: (node: Pointer, operator: Pointer, reason: Pointer) => void = () => {},
 ): WebAssembly.Imports {
   const holds = (id: number, name: Pointer) => depots?.get(id)?.holds(name >>> 0);
   const append = (id: number, name: Pointer, total: number, bytes: Pointer, size: number) =>
     depots?.get(id)?.append(name >>> 0, total, new Uint8Array(memory.buffer, bytes >>> 0, size));
-  return { env: { memory }, dunlin: { wake, tell, holds, append, giveUp, now: () => performance.now() } };
+  return { env: { memory }, dunlin: { wake, tell, holds, append, giveUp, fallBack, now: () => performance.now() } };
 }

@@ -44,6 +44,9 @@ export class Runtime {
   /** Hears the texts that the core has for the host during a call. */
   listener: ((text: string) => void) | undefined;
 
+  /** Hears of a node, its operator, and why it runs on the CPU in the place of a GPU. */
+  onFallback: ((texts: string[]) => void) | undefined;
+
   onClose: (() => void) | undefined;
   /** Hears that the memory is lost: see traps.ts. */
   onLoss: ((error: Error) => void) | undefined;
@@ -73,7 +76,9 @@ export class Runtime {
     const wake = (worker: number): void => workers[worker - 1]?.post(id);
     const tell = (text: Pointer): void => runtime?.listener?.(runtime.string(text));
     const depots = new Map<number, Depot>();
-    const given = imports(memory, wake, tell, depots);
+    const given = imports(memory, wake, tell, depots, (...texts) =>
+      runtime?.onFallback?.(texts.map((text) => stringAt(new Uint8Array(memory.buffer), text))),
+    );
     const isPlain = typeof module === 'function';
     const exports = isPlain ? module(given) : (await WebAssembly.instantiate(module, given)).exports;
     const c = workers.length ? stopAtFirstTrap(exports, (error) => runtime?.lose(error)) : exports;

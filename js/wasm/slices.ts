@@ -5,17 +5,18 @@ import type { Runtime } from './runtime.js';
 
 export const SLICE_MS = 16;
 
-/** A `dn_session` and a run's slots, with `inputs` null once it has started; or one step of a `dn_generator`. */
-export type Slice = { session: Pointer; inputs: Pointer; outputs: Pointer } | { generator: Pointer; token: Pointer };
+/** A `dn_session` and a run's slots and request, with `inputs` null once it has started; or one step of a `dn_generator`. */
+export type Slice =
+  { session: Pointer; inputs: Pointer; outputs: Pointer; request: Pointer } | { generator: Pointer; token: Pointer };
 
 /** Gives PAUSED if there is more to do. */
 export function runSlice(c: Exports, slice: Slice, error: Pointer): Status {
   if ('generator' in slice) return c.dn_wasm_generator_next(slice.generator, slice.token, error);
-  const { session, inputs, outputs } = slice;
-  let status = c.dn_wasm_advance(session, inputs, outputs, false, error);
+  const { session, inputs, outputs, request } = slice;
+  let status = c.dn_wasm_advance(session, inputs, outputs, request, error);
   if (status !== PAUSED) return status;
   for (const end = performance.now() + SLICE_MS; status === PAUSED && performance.now() < end; ) {
-    status = c.dn_wasm_advance(session, 0, outputs, false, error);
+    status = c.dn_wasm_advance(session, 0, outputs, request, error);
   }
   return status;
 }

@@ -44,67 +44,108 @@ dn_tensor *dn_new_single(dn_heap *heap, dn_type type, int rank, int64_t value, d
     return tensor;
 }
 
-dn_tensor *dn_tensor_new_prefix(dn_tensor *store, int64_t rows, bool may_append, dn_error *error) {
+dn_tensor *dn_tensor_new_cache_view(struct dn_cache_view view, int64_t length, dn_error *error) {
+    dn_tensor *buffer = view.buffer;
+    assert(view.axis < buffer->rank && length <= buffer->dims[view.axis]);
     int64_t dims[DN_MAX_RANK];
-    memcpy(dims, store->dims, sizeof dims);
-    dims[store->rank - 2] = rows;
-    dn_tensor *prefix = dn_tensor_new_shell(store->heap, store->type, store->rank, dims, error);
-    if (!prefix) return NULL;
-    prefix->store = dn_tensor_retain(store);
-    prefix->may_append = may_append;
-    return prefix;
+    memcpy(dims, buffer->dims, sizeof dims);
+    dims[view.axis] = length;
+    dn_tensor *tensor = dn_tensor_new_shell(buffer->heap, buffer->type, buffer->rank, dims, error);
+    if (!tensor) return NULL;
+    dn_tensor_retain(buffer);
+    tensor->cache = view;
+    return tensor;
 }
 
 void dn_tensor_release(dn_tensor *tensor) {
     if (!tensor || --tensor->references) return;
-    dn_tensor_release(tensor->store);
+    dn_tensor_release(tensor->cache.buffer);
     if (tensor->type == DN_SEQUENCE)
         for (size_t i = 0; i < tensor->count; i++) dn_tensor_release(dn_sequence_items(tensor)[i]);
-    while (tensor->forms) {
-        dn_form *form = tensor->forms;
-        tensor->forms = form->next;
-        if (form->kind->release) form->kind->release(form);
-        dn_free(form);
+    while (tensor->replicas) {
+        dn_replica *replica = tensor->replicas;
+        tensor->replicas = replica->next;
+        if (replica->kind->release) replica->kind->release(replica);
+        dn_free(replica);
     }
     dn_free(tensor->data);
-    dn_free(tensor->ticket);
     dn_free(tensor);
 }
 
-bool dn_tensor_hold_data(dn_tensor *tensor, dn_error *error) {
-    if (!tensor->stand_in && !dn_tensor_at_hand(tensor, error)) return false;
-    if (!tensor->data) {
-        tensor->data = dn_alloc(tensor->heap, (int64_t)dn_tensor_bytes(tensor), error);
-        if (!tensor->data) return false;
-        tensor->stand_in->kind->restore(tensor->stand_in, tensor->data);
-    }
-    tensor->readers++;
+// ---- Residency
+
+static bool unpack(dn_tensor *tensor, dn_error *error) {
+    const dn_replica *complete = tensor->replicas;
+    while (!complete->is_complete) complete = complete->next;
+    tensor->data = dn_alloc(tensor->heap, (int64_t)dn_tensor_bytes(tensor), error);
+    if (tensor->data) complete->kind->restore(complete, tensor->data);
+    return tensor->data;
+}
+
+bool dn_tensor_pin(dn_tensor *tensor, dn_error *error) {
+    bool is_packed = tensor->residency == DN_PACKED;
+    if (is_packed ? !tensor->data && !unpack(tensor, error) : !dn_tensor_require_on_host(tensor, error))
+        return false;
+    tensor->pins++;
     return true;
 }
 
-bool dn_tensor_at_hand(dn_tensor *tensor, dn_error *error) {
-    if (tensor->data) return true;
-    tensor->wanted = true;
-    return dn_fail(error, DN_PENDING, "a tensor is on the GPU");
-}
-
 static void drop_spare_data(dn_tensor *tensor) {
-    if (tensor->readers || !tensor->stand_in) return;
+    if (tensor->pins || tensor->residency != DN_PACKED) return;
     dn_free(tensor->data);
     tensor->data = NULL;
 }
 
-void dn_tensor_let_go_data(dn_tensor *tensor) {
-    tensor->readers--;
+void dn_tensor_unpin(dn_tensor *tensor) {
+    assert(tensor->pins > 0);
+    tensor->pins--;
     drop_spare_data(tensor);
 }
 
-void dn_tensor_add_form(dn_tensor *tensor, dn_form *form, bool holds_everything) {
-    form->next = tensor->forms;
-    tensor->forms = form;
-    if (holds_everything) tensor->stand_in = form;
+bool dn_tensor_require_on_host(dn_tensor *tensor, dn_error *error) {
+    tensor = dn_tensor_storage(tensor);
+    if (tensor->data) return true;
+    assert(tensor->residency == DN_ON_DEVICE || tensor->residency == DN_REQUESTED);
+    tensor->residency = DN_REQUESTED;
+    return dn_fail(error, DN_PENDING, "a tensor is on the GPU");
+}
+
+bool dn_tensor_add_host_copy(dn_tensor *tensor, dn_error *error) {
+    assert(!tensor->data);
+    tensor->data = dn_alloc(tensor->heap, (int64_t)dn_tensor_bytes(tensor), error);
+    tensor->residency = tensor->data ? DN_ON_HOST : DN_ON_DEVICE;
+    return tensor->data;
+}
+
+void dn_tensor_drop_host_copy(dn_tensor *tensor) {
+    dn_free(tensor->data);
+    tensor->data = NULL;
+    tensor->residency = DN_ON_DEVICE;
+}
+
+void dn_tensor_add_replica(dn_tensor *tensor, dn_replica *replica, bool is_complete) {
+    replica->next = tensor->replicas;
+    replica->is_complete = is_complete;
+    tensor->replicas = replica;
+    if (is_complete) tensor->residency = DN_PACKED;
     drop_spare_data(tensor);
 }
+
+static const dn_replica_kind HANDLE = {0};
+
+void dn_tensor_set_handle(dn_tensor *weight, void *handle) {
+    *(dn_replica *)handle = (dn_replica){.kind = &HANDLE};
+    dn_tensor_add_replica(weight, handle, false);
+    weight->residency = DN_ON_DEVICE;
+}
+
+const void *dn_tensor_handle(const dn_tensor *tensor) {
+    const dn_replica *replica = tensor->replicas;
+    while (replica && replica->kind != &HANDLE) replica = replica->next;
+    return replica;
+}
+
+// ---- The public API
 
 dn_type dn_tensor_type(const dn_tensor *tensor) {
     return tensor->type;

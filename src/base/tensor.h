@@ -5,18 +5,26 @@
 #include "base/heap.h"
 #include "base/types.h"
 
-// A back end's own arrangement of a tensor, such as weights packed for a kernel. It is one heap block that
-// starts with this, lasts as long as the tensor, and so serves every plan and session.
-typedef struct dn_form dn_form;
-struct dn_form {
-    dn_form *next;
-    const struct dn_form_kind *kind;
+// A tensor's elements in a back end's own arrangement: weights packed for a kernel, or a buffer on a GPU. It
+// is one heap block that starts with this, lasts as long as the tensor, and so serves every plan and session.
+typedef struct dn_replica dn_replica;
+struct dn_replica {
+    dn_replica *next;
+    const struct dn_replica_kind *kind;
+    bool is_complete; // `restore` gives every element
 };
 
-typedef struct dn_form_kind {
-    void (*restore)(const dn_form *form, void *data); // writes back the elements that the form holds
-    void (*release)(dn_form *form);                   // frees what it owns besides its block; may be NULL
-} dn_form_kind;
+typedef struct dn_replica_kind {
+    void (*restore)(const dn_replica *replica, void *data); // writes back the elements that it holds
+    void (*release)(dn_replica *replica); // frees what it owns besides its block; may be NULL
+} dn_replica_kind;
+
+typedef enum dn_residency {
+    DN_ON_HOST,   // in `data`. Replicas may hold the elements too.
+    DN_PACKED,    // in a complete replica, and in `data` only while the tensor is pinned
+    DN_ON_DEVICE, // in a device's buffer alone
+    DN_REQUESTED, // likewise, and a run is waiting for the host to download it
+} dn_residency;
 
 struct dn_tensor {
     dn_heap *heap;
@@ -25,37 +33,36 @@ struct dn_tensor {
     int rank;
     int64_t dims[DN_MAX_RANK];
     size_t count;
-
-    void *data;     // NULL while `stand_in` holds the elements in its place, or only a GPU does
-    int readers;    // holders of `data`
-    dn_form *forms; // a list
-    const dn_form *stand_in;
-    bool wanted; // on the host
-
     bool is_weight; // a model's own, which never changes
-    void *ticket;   // for a weight that went from the file to a depot, and so has no data: its name there
 
-    // Set for a prefix: a stack of matrices that are the first rows of those in `store`, which has
-    // dn_dim_room of them each. It has no data or forms itself.
-    dn_tensor *store;
-    bool may_append; // nothing has been written after its rows
+    dn_residency residency;
+    void *data;
+    int pins;
+    dn_replica *replicas; // a list
+
+    // A KV cache view is the start of a longer buffer along one axis, and has no elements of its own.
+    struct dn_cache_view {
+        dn_tensor *buffer; // NULL for any other tensor; dn_dim_capacity gives its length
+        int axis;
+        bool may_append; // nothing has been written after the view's end
+    } cache;
 };
 
 // The elements are not set, but for a sequence's, which start NULL and are released with it.
 dn_tensor *dn_tensor_new(dn_heap *heap, dn_type type, int rank, const int64_t *dims, dn_error *error);
 
-// The same with no data: the caller supplies a heap block of dn_tensor_bytes, or a stand-in.
+// The same with no data: the caller supplies a heap block of dn_tensor_bytes, or another residency.
 dn_tensor *dn_tensor_new_shell(dn_heap *heap, dn_type type, int rank, const int64_t *dims, dn_error *error);
 
 // One integer or bool, of rank 0 or 1.
 dn_tensor *dn_new_single(dn_heap *heap, dn_type type, int rank, int64_t value, dn_error *error);
 
-// The first `rows` of a store, which it retains.
-dn_tensor *dn_tensor_new_prefix(dn_tensor *store, int64_t rows, bool may_append, dn_error *error);
+// It retains the buffer.
+dn_tensor *dn_tensor_new_cache_view(struct dn_cache_view view, int64_t length, dn_error *error);
 
 // What a back end reads in a tensor's place.
-static inline dn_tensor *dn_tensor_whole(dn_tensor *tensor) {
-    return tensor && tensor->store ? tensor->store : tensor;
+static inline dn_tensor *dn_tensor_storage(dn_tensor *tensor) {
+    return tensor && tensor->cache.buffer ? tensor->cache.buffer : tensor;
 }
 
 static inline dn_tensor *dn_tensor_retain(dn_tensor *tensor) {
@@ -67,15 +74,24 @@ static inline dn_tensor **dn_sequence_items(const dn_tensor *sequence) {
     return (dn_tensor **)sequence->data;
 }
 
-// A weight's `data` may be read only between these two. Holding restores it if a form stands in for it, and
-// if only a depot has it, fails as dn_tensor_at_hand does.
-bool dn_tensor_hold_data(dn_tensor *tensor, dn_error *error);
-void dn_tensor_let_go_data(dn_tensor *tensor);
+// A weight's `data` may be read only between these two. Pinning restores it if it is packed, and if it is on
+// a device, fails as dn_tensor_require_on_host does.
+bool dn_tensor_pin(dn_tensor *tensor, dn_error *error);
+void dn_tensor_unpin(dn_tensor *tensor);
 
-// Whether the host can read a run's tensor. If not, it is marked as wanted, and the status is DN_PENDING.
-bool dn_tensor_at_hand(dn_tensor *tensor, dn_error *error);
+// Whether the host can read a run's tensor. If not, it becomes DN_REQUESTED, and the status is DN_PENDING.
+bool dn_tensor_require_on_host(dn_tensor *tensor, dn_error *error);
 
-// Gives the tensor a form. If it holds every element, the data is freed unless somebody is holding that.
-void dn_tensor_add_form(dn_tensor *tensor, dn_form *form, bool holds_everything);
+// Gives a tensor that is on a device the `data` into which to download it.
+bool dn_tensor_add_host_copy(dn_tensor *tensor, dn_error *error);
+void dn_tensor_drop_host_copy(dn_tensor *tensor);
+
+// If the replica is complete, the tensor becomes DN_PACKED.
+void dn_tensor_add_replica(dn_tensor *tensor, dn_replica *replica, bool is_complete);
+
+// For a weight that went from the file to a device's weight store. The handle is a heap block of a replica's
+// size, whose address names the weight there. Any other tensor's is NULL.
+void dn_tensor_set_handle(dn_tensor *weight, void *handle);
+const void *dn_tensor_handle(const dn_tensor *tensor);
 
 #endif

@@ -173,7 +173,7 @@ bool dn_shrink(dn_compiler *c, int slot, dn_tensor *tensor, dn_weight_format for
         tensor->count < LEAST_ELEMENTS)
         return false;
     int axis = channel_axis(model, slot, tensor->rank);
-    if (axis == NOT_A_WEIGHT || !dn_tensor_hold_data(tensor, c->arena.error)) return false;
+    if (axis == NOT_A_WEIGHT || !dn_tensor_pin(tensor, c->arena.error)) return false;
 
     weight w = {c, slot, axis, model->slots.items[slot].name, tensor, tensor->data};
     bool has_blocks =
@@ -181,6 +181,6 @@ bool dn_shrink(dn_compiler *c, int slot, dn_tensor *tensor, dn_weight_format for
     bool shrinks = is_in_range(&w);
     if (shrinks)
         (format == DN_AS_FLOAT16 ? as_float16 : format == DN_AS_INT4 && has_blocks ? as_int4 : as_int8)(&w);
-    dn_tensor_let_go_data(tensor);
+    dn_tensor_unpin(tensor);
     return shrinks;
 }

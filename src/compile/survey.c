@@ -127,7 +127,7 @@ static void plan_alongside(void *user, const dn_kernel *kernel) {
     dn_tensor **own = p->planner->environment;
     p->planner->environment = p->runner->environment;
     p->planner->overridden = p->runner->overridden;
-    dn_find_stage(p->planner, p->runner->running->segment.start, &p->error);
+    dn_find_executable(p->planner, p->runner->running->segment.start, &p->error);
     p->planner->environment = own;
 }
 

@@ -43,11 +43,11 @@ static dn_type storage_type(dn_type type) {
 
 // ---- Compiling
 
-static void release(dn_program *base) {
+static void release_program(dn_program *base) {
     program *p = (program *)base;
     dn_cpu *cpu = (dn_cpu *)base->backend;
     for (int i = 0; p->is_held && i < base->plan->buffers.count; i++)
-        if (p->is_held[i]) dn_tensor_let_go_data(base->plan->buffers.items[i].tensor);
+        if (p->is_held[i]) dn_tensor_unpin(base->plan->buffers.items[i].tensor);
     dn_arena_free(&p->arena);
     dn_free(p);
     if (--cpu->program_count) return;
@@ -59,34 +59,17 @@ static void release(dn_program *base) {
 static void hold_constant(program *p, const dn_view *view) {
     dn_tensor *tensor = dn_buffer_of(p->base.plan, view)->tensor;
     if (!tensor || p->is_held[view->buffer]) return;
-    p->is_held[view->buffer] = dn_tensor_hold_data(tensor, p->arena.error);
+    p->is_held[view->buffer] = dn_tensor_pin(tensor, p->arena.error);
     p->memory[view->buffer] = tensor->data;
 }
 
-static const dn_method *method_for(const dn_kernel *kernel) {
-    if (kernel->quantization.format)
-        return kernel->quantization.format == DN_QUANT_INT8 ? &dn_integer_method : &dn_block_method;
-    switch (kernel->kind) {
-    case DN_KERNEL_MAP:
-    case DN_KERNEL_ROW: return &dn_map_method;
-    case DN_KERNEL_ATTENTION: return &dn_attention_method;
-    case DN_KERNEL_SCAN: return &dn_scan_method;
-    case DN_KERNEL_SORT: return &dn_sort_method;
-    case DN_KERNEL_SCATTER: return &dn_scatter_method;
-    case DN_KERNEL_CORRELATE:
-        return dn_suits_winograd_correlation(kernel) ? &dn_winograd_correlation_method
-                                                     : &dn_correlation_method;
-    default: return dn_suits_winograd(kernel) ? &dn_winograd_method : &dn_product_method;
-    }
-}
-
 static int access_count(const dn_kernel *kernel) {
-    return kernel->operands.count + 1 + kernel->input_count;
+    return kernel->operands.count + dn_written_view_count(kernel) + kernel->input_count;
 }
 
 static dn_step *make_step(program *p, const dn_kernel *kernel) {
-    const dn_method *method = method_for(kernel);
-    int operands = kernel->operands.count;
+    const dn_method *method = dn_choose_method(kernel);
+    int operands = kernel->operands.count, first_input = operands + dn_written_view_count(kernel);
     dn_step *step = dn_arena_array(&p->arena, 1, method->step_size);
     dn_access *accesses = dn_new(&p->arena, dn_access, access_count(kernel));
     if (!step || !accesses) return NULL;
@@ -95,16 +78,16 @@ static dn_step *make_step(program *p, const dn_kernel *kernel) {
                       &((dn_cpu *)p->base.backend)->run,
                       accesses,
                       accesses + operands,
-                      accesses + operands + 1,
-                      .walk = {.access_count = operands + 1, .accesses = accesses}};
+                      accesses + first_input,
+                      .walk = {.access_count = first_input, .accesses = accesses}};
     for (int i = 0; i < access_count(kernel); i++) {
-        const dn_view *view = i < operands    ? &kernel->operands.items[i]
-                              : i == operands ? &kernel->output
-                                              : &kernel->inputs[i - operands - 1];
+        const dn_view *view = i < operands      ? &kernel->operands.items[i]
+                              : i < first_input ? dn_written_view(kernel, i - operands)
+                                                : &kernel->inputs[i - first_input];
         const dn_buffer *buffer = dn_buffer_of(p->base.plan, view);
         accesses[i] = (dn_access){view, buffer->type, buffer->kind == DN_BUFFER_CONSTANT,
                                   (ptrdiff_t)dn_type_size(buffer->type)};
-        if (!dn_packs_input(p->base.plan, kernel, i - operands - 1)) hold_constant(p, view);
+        if (!dn_packs_input(p->base.plan, kernel, i - first_input)) hold_constant(p, view);
     }
     return step;
 }
@@ -133,7 +116,7 @@ static dn_program *compile(dn_backend *backend, const dn_plan *plan, dn_error *e
         if (p->steps[k] && p->steps[k]->method->prepare)
             p->steps[k]->method->prepare(p->steps[k], plan, &p->arena);
     if (!dn_failed(error)) return &p->base;
-    release(&p->base);
+    release_program(&p->base);
     return NULL;
 }
 
@@ -183,7 +166,7 @@ static bool bind(program *p, dn_error *error) {
     return p->is_bound = laid_out;
 }
 
-static bool find_memory(program *p, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error) {
+static bool find_memory(program *p, dn_tensor *const *inputs, dn_tensor *const *outputs, dn_error *error) {
     dn_cpu *cpu = (dn_cpu *)p->base.backend;
     const dn_plan *plan = p->base.plan;
     int64_t needed = p->temporary_bytes + DN_ALIGNMENT + (int64_t)p->shared_bytes +
@@ -202,14 +185,7 @@ static bool find_memory(program *p, dn_tensor *const *inputs, dn_tensor **output
         const dn_buffer *buffer = &plan->buffers.items[i];
         if (buffer->kind == DN_BUFFER_TEMPORARY) p->memory[i] = cpu->workspace + p->offsets[i];
         if (buffer->kind == DN_BUFFER_INPUT) p->memory[i] = inputs[buffer->index]->data;
-        if (buffer->kind != DN_BUFFER_OUTPUT) continue;
-        int64_t sizes[DN_MAX_RANK];
-        dn_shape_now(&buffer->shape, sizes);
-        dn_tensor *store = dn_store_of(&p->base, i);
-        outputs[i] = store ? dn_tensor_retain(store)
-                           : dn_tensor_new(cpu->heap, buffer->type, buffer->shape.rank, sizes, error);
-        if (!outputs[i]) return false;
-        p->memory[i] = outputs[i]->data;
+        if (buffer->kind == DN_BUFFER_OUTPUT) p->memory[i] = outputs[i]->data;
     }
     return true;
 }
@@ -238,14 +214,14 @@ static void surround(const program *p, bool starting) {
     if (cpu->surround && !p->base.observer.see) cpu->surround(cpu->surround_user, starting);
 }
 
-static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error) {
+static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor *const *outputs, dn_error *error) {
     program *p = (program *)base;
     dn_run *state = &((dn_cpu *)base->backend)->run;
     if (!bind(p, error) || !find_memory(p, inputs, outputs, error)) return false;
     surround(p, true);
     for (int k = 0; k < base->plan->kernels.count; k++) {
         const dn_kernel *kernel = base->plan->kernels.items[k];
-        if (p->steps[k] && !dn_is_needless(base, kernel)) run_step(p, p->steps[k], 0);
+        if (p->steps[k] && !dn_is_skipped(base->plan, kernel, inputs, outputs)) run_step(p, p->steps[k], 0);
         for (int64_t loop_step = 0; loop_step < dn_dim_now(kernel->steps); loop_step++)
             for (int i = 1; i <= kernel->body_length; i++) run_step(p, p->steps[k + i], loop_step);
         k += kernel->body_length;
@@ -257,6 +233,34 @@ static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor **outputs,
 }
 
 // ---- The back end
+
+static dn_tensor *allocate(dn_backend *backend, dn_type type, int rank, const int64_t *dims,
+                           dn_error *error) {
+    return dn_tensor_new(((dn_cpu *)backend)->heap, type, rank, dims, error);
+}
+
+static bool upload(dn_backend *backend, dn_tensor *tensor, dn_error *error) {
+    (void)backend;
+    return dn_tensor_require_on_host(tensor, error);
+}
+
+static const dn_backend CPU = {
+    .target = {.name = "the CPU",
+               .storage_type = storage_type,
+               .kinds_that_read_halves = 1 << DN_KERNEL_ATTENTION,
+               .max_head_size = 1024,
+               .store_unit = 1,
+               .binding_bytes = DN_MAX_BYTES,
+               .binding_count = DN_MAX_OPERANDS + 1,
+               .has_float64 = true,
+               .has_side_outputs = true,
+               .reads_codes = true},
+    .allocate = allocate,
+    .upload = upload,
+    .compile = compile,
+    .run = run,
+    .release_program = release_program,
+};
 
 #ifdef DN_HAS_AVX2_COPY
 // The next function, in the copy of this folder that cmake/native.cmake builds for AVX2. A dn_cpu is laid out
@@ -276,8 +280,7 @@ dn_cpu *dn_cpu_create(dn_heap *heap, int threads, dn_error *error) {
         dn_free(cpu);
         return NULL;
     }
-    cpu->backend =
-        (dn_backend){{storage_type, .widest_head = 1024, .reads_codes = true}, compile, run, release};
+    cpu->backend = CPU;
     cpu->heap = heap;
     cpu->run.thread_count = dn_threads_count(cpu->threads);
     return cpu;

@@ -15,6 +15,7 @@ static size_t compute_size(dn_type type) {
 void dn_formula_prepare(dn_formula *formula, const dn_kernel *kernel, int anchor) {
     const dn_instruction *all = kernel->instructions.items;
     formula->anchor = anchor;
+    formula->result = kernel->instructions.count - 1;
     for (int i = 0; i < kernel->instructions.count; i++) {
         const uint8_t arguments[] = {all[i].a, all[i].b, all[i].c};
         formula->needs[i] = all[i].action == DN_DO_NUMBER ? 0 : bit(i);
@@ -227,7 +228,7 @@ static void reduce(dn_cursor *c, int i) {
     dn_narrow_strip(instruction->type, out, totals, count);
 }
 
-static void store(dn_cursor *c, int last, bool per_row) {
+static void store_result(dn_cursor *c, int last, bool per_row) {
     const dn_access *output = c->step->output;
     const dn_instruction *instruction = &c->step->kernel->instructions.items[last];
     dn_block block = block_in(c, output, per_row);
@@ -241,10 +242,21 @@ static void store(dn_cursor *c, int last, bool per_row) {
     if (c->results[last] != memory) dn_store_block(output->type, memory, c->results[last], block);
 }
 
+static void store_side_outputs(dn_cursor *c) {
+    const dn_kernel *kernel = c->step->kernel;
+    for (int i = 0; i < kernel->side_outputs.count; i++) {
+        const dn_access *output = c->step->output + 1 + i;
+        int result = kernel->side_outputs.items[i].result;
+        compute(c, c->formula->needs[result]);
+        dn_store_block(output->type, dn_access_at(output, offset_in(c, output)), c->results[result],
+                       block_in(c, output, false));
+    }
+}
+
 void dn_cursor_run(dn_cursor *c) {
     const dn_kernel *kernel = c->step->kernel;
     const dn_instruction *all = kernel->instructions.items;
-    int last = kernel->instructions.count - 1;
+    int last = c->formula->result;
     c->ready = 0;
     for (int i = 0; kernel->reduced && i <= last; i++) {
         if (all[i].action == DN_DO_REDUCE)
@@ -252,6 +264,10 @@ void dn_cursor_run(dn_cursor *c) {
         else if (all[i].per_row && all[i].action != DN_DO_NUMBER)
             c->results[i] = execute(c, i, strip_of(c, i));
     }
-    store(c, last, all[last].per_row);
-    while (kernel->reduced && !all[last].per_row && next_part(c, true)) store(c, last, false);
+    if (all[last].per_row) store_result(c, last, true);
+    if (all[last].per_row && !kernel->side_outputs.count) return;
+    do {
+        store_side_outputs(c);
+        if (!all[last].per_row) store_result(c, last, false);
+    } while (kernel->reduced && next_part(c, true));
 }

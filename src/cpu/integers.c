@@ -74,11 +74,11 @@ static void fill(dn_packed *packed, void *data) {
     move_panels(packed, data, false);
 }
 
-static void restore(const dn_form *form, void *data) {
-    move_panels((const dn_packed *)form, data, true);
+static void restore(const dn_replica *replica, void *data) {
+    move_panels((const dn_packed *)replica, data, true);
 }
 
-static const dn_form_kind PACKED_BYTES = {restore};
+static const dn_replica_kind PACKED_BYTES = {restore};
 
 static int64_t packed_words(const dn_weight_layout *layout) {
     return dn_size_product((int64_t)panel_count(layout), (int64_t)panel_words(layout));

@@ -38,11 +38,11 @@ static void convert(dn_packed *packed, float *data, bool restores) {
     }
 }
 
-static void restore(const dn_form *form, void *data) {
-    convert((dn_packed *)form, data, true);
+static void restore(const dn_replica *replica, void *data) {
+    convert((dn_packed *)replica, data, true);
 }
 
-static const dn_form_kind NARROW = {restore};
+static const dn_replica_kind NARROW = {restore};
 
 static bool has_only_high_halves(const dn_tensor *tensor) {
     const uint32_t *words = tensor->data;
@@ -65,6 +65,6 @@ const float *dn_narrow_form(dn_tensor *tensor, const dn_weight_layout *layout, d
     packed = dn_new_packed(tensor, &NARROW, layout, panels * (int64_t)narrow_panel_size(layout), error);
     if (!packed) return NULL;
     convert(packed, tensor->data, false);
-    dn_tensor_add_form(tensor, &packed->form, true);
+    dn_tensor_add_replica(tensor, &packed->replica, true);
     return packed->panels;
 }

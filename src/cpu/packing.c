@@ -79,25 +79,26 @@ static void move_groups(mover *move, const dn_packed *packed, uint8_t *data) {
                  columns, (float *)packed->panels + (size_t)g * group_size);
 }
 
-static void restore(const dn_form *form, void *data) {
-    move_groups(out_of_panel, (const dn_packed *)form, data);
+static void restore(const dn_replica *replica, void *data) {
+    move_groups(out_of_panel, (const dn_packed *)replica, data);
 }
 
-static const dn_form_kind PACKED = {restore};
+static const dn_replica_kind PACKED = {restore};
 
 // Views never reach an element twice but by a stride of 0.
 static int64_t distinct(dn_span span) {
     return span.stride ? span.size : 1;
 }
 
-dn_packed *dn_find_packed(const dn_tensor *tensor, const dn_form_kind *kind, const dn_weight_layout *layout) {
-    for (dn_form *form = tensor->forms; form; form = form->next)
-        if (form->kind == kind && !memcmp(&((dn_packed *)form)->layout, layout, sizeof *layout))
-            return (dn_packed *)form;
+dn_packed *dn_find_packed(const dn_tensor *tensor, const dn_replica_kind *kind,
+                          const dn_weight_layout *layout) {
+    for (dn_replica *replica = tensor->replicas; replica; replica = replica->next)
+        if (replica->kind == kind && !memcmp(&((dn_packed *)replica)->layout, layout, sizeof *layout))
+            return (dn_packed *)replica;
     return NULL;
 }
 
-dn_packed *dn_new_packed(const dn_tensor *tensor, const dn_form_kind *kind, const dn_weight_layout *layout,
+dn_packed *dn_new_packed(const dn_tensor *tensor, const dn_replica_kind *kind, const dn_weight_layout *layout,
                          int64_t count, dn_error *error) {
     int64_t bytes = DN_LEAST(count, DN_MAX_BYTES) * (int64_t)sizeof(float);
     dn_packed *packed = dn_alloc(tensor->heap, (int64_t)sizeof *packed + bytes, error);
@@ -105,21 +106,22 @@ dn_packed *dn_new_packed(const dn_tensor *tensor, const dn_form_kind *kind, cons
     return packed;
 }
 
-const void *dn_form_with(dn_tensor *tensor, const dn_form_kind *kind, const dn_weight_layout *layout,
+const void *dn_form_with(dn_tensor *tensor, const dn_replica_kind *kind, const dn_weight_layout *layout,
                          int64_t count, void (*fill)(dn_packed *packed, void *data), dn_error *error) {
     dn_packed *packed = dn_find_packed(tensor, kind, layout);
     if (packed) return packed->panels;
 
     int64_t held = distinct(layout->groups) * distinct(layout->columns);
     for (int i = 0; i < DN_DEPTH_AXES; i++) held *= distinct(layout->depth[i]);
-    if (!dn_tensor_hold_data(tensor, error)) return NULL;
+    if (!dn_tensor_pin(tensor, error)) return NULL;
     packed = dn_new_packed(tensor, kind, layout, count, error);
     if (packed) {
         fill(packed, tensor->data);
-        dn_tensor_add_form(tensor, &packed->form,
-                           held == (int64_t)tensor->count && dn_tensor_bytes(tensor) >= SMALLEST_TO_REPLACE);
+        dn_tensor_add_replica(tensor, &packed->replica,
+                              held == (int64_t)tensor->count &&
+                                  dn_tensor_bytes(tensor) >= SMALLEST_TO_REPLACE);
     }
-    dn_tensor_let_go_data(tensor);
+    dn_tensor_unpin(tensor);
     return packed ? packed->panels : NULL;
 }
 

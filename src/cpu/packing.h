@@ -21,21 +21,22 @@ void dn_unpack(const dn_weight_layout *layout, dn_type type, void *first, size_t
 // A form that holds panels. Finding gives NULL if the tensor has none of that kind and layout. A new one has
 // room for `count` floats, and is the caller's to fill and add.
 typedef struct dn_packed {
-    dn_form form;
+    dn_replica replica;
     dn_type type;
     dn_weight_layout layout;
     _Alignas(DN_ALIGNMENT) float panels[];
 } dn_packed;
 
-dn_packed *dn_find_packed(const dn_tensor *tensor, const dn_form_kind *kind, const dn_weight_layout *layout);
-dn_packed *dn_new_packed(const dn_tensor *tensor, const dn_form_kind *kind, const dn_weight_layout *layout,
+dn_packed *dn_find_packed(const dn_tensor *tensor, const dn_replica_kind *kind,
+                          const dn_weight_layout *layout);
+dn_packed *dn_new_packed(const dn_tensor *tensor, const dn_replica_kind *kind, const dn_weight_layout *layout,
                          int64_t count, dn_error *error);
 
 // All of a constant, packed. The tensor keeps the panels, and frees its own data if they hold all of that.
 const float *dn_packed_form(dn_tensor *tensor, const dn_weight_layout *layout, dn_error *error);
 
 // The same for another kind of panels, which `fill` makes from the data.
-const void *dn_form_with(dn_tensor *tensor, const dn_form_kind *kind, const dn_weight_layout *layout,
+const void *dn_form_with(dn_tensor *tensor, const dn_replica_kind *kind, const dn_weight_layout *layout,
                          int64_t count, void (*fill)(dn_packed *packed, void *data), dn_error *error);
 
 #endif

@@ -41,7 +41,7 @@ struct dn_step {
     const dn_method *method;
     dn_run *run;
 
-    // The kernel's operands, its output, and its inputs. The walk has the first two, and as many of the
+    // The kernel's operands, its outputs, and its inputs. The walk has the first two, and as many of the
     // inputs as the method adds.
     dn_access *accesses, *output, *inputs;
     dn_walk walk;
@@ -56,6 +56,9 @@ extern const dn_method dn_integer_method, dn_block_method, dn_correlation_method
 bool dn_is_winograd_window(const dn_window *window);
 bool dn_suits_winograd(const dn_kernel *kernel);
 bool dn_suits_winograd_correlation(const dn_kernel *kernel);
+
+// variants.c
+const dn_method *dn_choose_method(const dn_kernel *kernel);
 
 static inline uint8_t *dn_scratch(const dn_step *step, int thread) {
     return step->run->scratch + (size_t)thread * step->run->scratch_bytes;

@@ -10,7 +10,6 @@
 enum {
     TAPS = 9,
     FEWEST_CHANNELS = 16, // below these, the transforms or reading the larger weights cost what is saved
-    FEWEST_CELLS = 12,
     MOST_FILTERS =
         512 * 256, // the transformed weights are four times the size, and kept beside the packed ones
     PATCH_BYTES = 160 * 1024, // of a task's transformed inputs
@@ -50,14 +49,10 @@ bool dn_suits_winograd(const dn_kernel *kernel) {
     if (kernel->kind != DN_KERNEL_CONV || !kernel->allows_shortcuts ||
         !dn_is_winograd_window(&kernel->window))
         return false;
-    const dn_shape *filters = &kernel->inputs[1].shape, *space = &kernel->space;
+    const dn_shape *filters = &kernel->inputs[1].shape;
     size_t columns = size_of(filters, 1), channels = size_of(filters, 2);
-    // The image's size only says whether it pays, so it needs no guard.
-    double cells = (double)size_of(space, 0) * (double)size_of(space, 2) * (double)size_of(space, 3) /
-                   (DN_CELL * DN_CELL);
     return dn_shape_is_fixed(filters) && size_of(filters, 0) == 1 && columns % DN_LANES == 0 &&
-           DN_LEAST(columns, channels) >= FEWEST_CHANNELS && channels <= MOST_FILTERS / columns &&
-           cells >= FEWEST_CELLS && DN_LEAST(size_of(space, 2), size_of(space, 3)) >= DN_CELL;
+           DN_LEAST(columns, channels) >= FEWEST_CHANNELS && channels <= MOST_FILTERS / columns;
 }
 
 // ---- Weights
@@ -111,16 +106,16 @@ static void setup_task(const void *context, size_t panel, int thread) {
     transform_panel(w, panel, packed + packed_size(w));
 }
 
-static const dn_form_kind TRANSFORMED = {0};
+static const dn_replica_kind TRANSFORMED = {0};
 
 static const float *transformed_form(const winograd_step *w, dn_tensor *tensor, dn_error *error) {
-    dn_packed *form = dn_find_packed(tensor, &TRANSFORMED, &w->layout);
-    if (form) return form->panels;
-    form = dn_new_packed(tensor, &TRANSFORMED, &w->layout, (int64_t)transformed_size(w), error);
-    if (!form) return NULL;
-    for (size_t panel = 0; panel < panel_count(w); panel++) transform_panel(w, panel, form->panels);
-    dn_tensor_add_form(tensor, &form->form, false);
-    return form->panels;
+    dn_packed *packed = dn_find_packed(tensor, &TRANSFORMED, &w->layout);
+    if (packed) return packed->panels;
+    packed = dn_new_packed(tensor, &TRANSFORMED, &w->layout, (int64_t)transformed_size(w), error);
+    if (!packed) return NULL;
+    for (size_t panel = 0; panel < panel_count(w); panel++) transform_panel(w, panel, packed->panels);
+    dn_tensor_add_replica(tensor, &packed->replica, false);
+    return packed->panels;
 }
 
 static bool prepare(dn_step *step, const dn_plan *plan, dn_arena *arena) {

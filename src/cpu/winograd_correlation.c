@@ -10,7 +10,6 @@
 enum {
     TAPS = 9,
     FEWEST_CHANNELS = 16,
-    FEWEST_CELLS = 24,
     BLOCK = 64,        // filters, and channels
     CHUNK = 48,        // cells
     CELLS_A_PART = 96, // with fewer, turning the sums back costs too much; the parts left over are zero
@@ -60,10 +59,7 @@ bool dn_suits_winograd_correlation(const dn_kernel *kernel) {
     const dn_view *sums = &kernel->output;
     return kernel->allows_shortcuts && dn_is_winograd_window(&kernel->window) &&
            dn_shape_is_fixed(&sums->shape) && size_of(sums, 1) == 1 && size_of(sums, 4) % DN_PANEL == 0 &&
-           DN_LEAST(size_of(sums, 2), size_of(sums, 4)) >= FEWEST_CHANNELS &&
-           dn_shape_count_now(&kernel->space) / (int64_t)(size_of(sums, 2) * DN_CELL * DN_CELL) >=
-               FEWEST_CELLS &&
-           DN_LEAST(size_of(&kernel->inputs[1], 2), size_of(&kernel->inputs[1], 3)) >= DN_CELL;
+           DN_LEAST(size_of(sums, 2), size_of(sums, 4)) >= FEWEST_CHANNELS;
 }
 
 static bool bind(dn_step *step) {

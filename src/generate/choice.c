@@ -8,7 +8,7 @@
 // ---- The plan
 
 static void drop_plan(dn_chooser *c) {
-    if (c->program) c->program->backend->release(c->program);
+    dn_release_program(c->program);
     c->program = NULL;
     dn_plan_free(&c->plan);
 }
@@ -54,10 +54,10 @@ bool dn_choice_begin(dn_chooser *c, dn_tensor *logits, dn_error *error) {
         make_plan(c, logits, error);
     }
     if (dn_failed(error)) return false;
-    dn_tensor *input = dn_tensor_whole(logits);
+    dn_tensor *input = dn_tensor_storage(logits);
     c->program->observer = c->session->observer;
-    return c->program->backend->run(c->program, &input, &c->result, error) &&
-           (c->result->data || dn_gpu_fetch(c->session->gpu, c->result, error));
+    return dn_run_program(c->program, &input, &c->result, error) &&
+           dn_download(c->program->backend, c->result, error);
 }
 
 // ---- Drawing

@@ -5,6 +5,9 @@
 #define PAST_NAME "past_key_values"
 #define PRESENT_NAME "present"
 
+// A longer prompt is fed in chunks of this many tokens, so that its temporaries fit any GPU's buffers.
+enum { CHUNK_TOKENS = 1024 };
+
 typedef enum role { FED, TOKENS, MASK, POSITIONS, CACHE_POSITIONS, HAS_CACHE, LOGITS_WANTED, PAST } role;
 
 static const struct {
@@ -28,10 +31,12 @@ struct dn_generator {
     input *inputs;
     dn_tensor **feeds, **outputs; // by port
     int logits;
-    bool has_caches;
+    bool has_caches, takes_chunks;
+    dn_request request;
 
     dn_bytes tokens; // int32: the prompt, then those chosen
     int64_t cached;  // how many of them the caches hold
+    int64_t end;     // of those that the present run is fed
     dn_chooser chooser;
     enum { BETWEEN_STEPS, IN_MODEL, IN_CHOICE } phase;
 };
@@ -69,18 +74,18 @@ static int find_output(const dn_generator *g, const char *start, const char *res
                    rest);
 }
 
-// [1, heads, 0, size]
+// [1, heads, 0, size]. A size that the port leaves free is 0, which GroupQueryAttention accepts.
 static dn_tensor *empty_past(const dn_generator *g, const dn_port *port, dn_error *error) {
     int64_t dims[DN_MAX_RANK] = {1};
     bool is_known = port->rank >= 3 && port->rank <= DN_MAX_RANK && dn_type_is_known(port->type);
     for (int i = 1; is_known && i < port->rank; i++) {
         dims[i] = DN_MOST(port->dims[i], 0);
-        is_known = (port->dims[i] < 0) == (i == port->rank - 2);
+        is_known = i == port->rank - 1 || (port->dims[i] < 0) == (i == port->rank - 2);
     }
     if (is_known) return dn_tensor_new(g->session->heap, port->type, port->rank, dims, error);
     dn_fail(error, DN_INVALID_ARGUMENT,
             "the model cannot generate: input \"%s\" must be declared as [batch, heads, length, size], with "
-            "fixed heads and size and a free length",
+            "fixed heads and a free length",
             port->name);
     return NULL;
 }
@@ -107,6 +112,20 @@ static void take_inputs(dn_generator *g, dn_tensor *const *feeds, dn_error *erro
         dn_fail(error, DN_INVALID_ARGUMENT, "the model cannot generate: it has no input \"input_ids\"");
 }
 
+// The run computes only the caches, and the last row of the logits.
+static void make_request(dn_generator *g) {
+    int count = graph_of(g)->outputs.count;
+    uint8_t *fetches = dn_new(&g->arena, uint8_t, count);
+    if (!fetches) return;
+    memset(fetches, DN_FETCH_NOTHING, (size_t)count);
+    for (int i = 0; i < graph_of(g)->inputs.count; i++)
+        if (g->inputs[i].role == PAST) fetches[g->inputs[i].present] = DN_FETCH_ALL;
+    fetches[g->logits] = DN_FETCH_LAST_ROW;
+    g->request = (dn_request){fetches, .takes_cache_views = true};
+    // The branch of a merged decoder that reads a cache takes one token at a time.
+    g->takes_chunks = g->has_caches && !has_input(g, "use_cache_branch");
+}
+
 dn_generator *dn_generator_create(dn_session *session, dn_tensor *const *feeds, const dn_tensor *prompt,
                                   dn_sampling sampling, dn_error *error) {
     dn_generator *g = dn_alloc(session->heap, sizeof *g, error);
@@ -117,6 +136,7 @@ dn_generator *dn_generator_create(dn_session *session, dn_tensor *const *feeds, 
     g->outputs = dn_new(&g->arena, dn_tensor *, graph_of(g)->outputs.count);
     g->logits = find_output(g, "logits", "", error);
     take_inputs(g, feeds, error);
+    if (!dn_failed(error)) make_request(g);
     if (!dn_failed(error) &&
         dn_bytes_append(session->heap, &g->tokens, prompt->data, dn_tensor_bytes(prompt), error))
         return g;
@@ -141,7 +161,7 @@ static int64_t token_count(const dn_generator *g) {
 
 // The input for the tokens that the caches do not hold yet.
 static dn_tensor *new_feed(const dn_generator *g, const dn_port *port, role role, dn_error *error) {
-    int64_t dims[] = {1, token_count(g) - (role == MASK ? 0 : g->cached)};
+    int64_t dims[] = {1, g->end - (role == MASK ? 0 : g->cached)};
     int rank = role == CACHE_POSITIONS ? 1 : 2;
     if (role == HAS_CACHE || role == LOGITS_WANTED) {
         rank = port->rank > 0;
@@ -168,11 +188,13 @@ static void set_feed(dn_generator *g, int index, dn_tensor *tensor) {
 
 static dn_status start_model(dn_generator *g, dn_error *error) {
     const dn_ports *ports = &graph_of(g)->inputs;
+    g->end = g->takes_chunks ? DN_LEAST(token_count(g), g->cached + CHUNK_TOKENS) : token_count(g);
     for (int i = 0; i < ports->count; i++) {
         role role = g->inputs[i].role;
         if (role != FED && role != PAST) set_feed(g, i, new_feed(g, &ports->items[i], role, error));
     }
-    return dn_failed(error) ? error->status : dn_session_start(g->session, g->feeds, g->outputs, true, error);
+    return dn_failed(error) ? error->status
+                            : dn_session_start(g->session, g->feeds, g->outputs, &g->request, error);
 }
 
 static void take_outputs(dn_generator *g, dn_error *error) {
@@ -181,8 +203,8 @@ static void take_outputs(dn_generator *g, dn_error *error) {
         dn_tensor *present = g->outputs[g->inputs[i].present];
         if (g->inputs[i].role == PAST && present->count) set_feed(g, i, dn_tensor_retain(present));
     }
-    if (g->has_caches) g->cached = token_count(g);
-    dn_choice_begin(&g->chooser, g->outputs[g->logits], error);
+    if (g->has_caches) g->cached = g->end;
+    if (g->end == token_count(g)) dn_choice_begin(&g->chooser, g->outputs[g->logits], error);
     for (int i = 0; i < graph_of(g)->outputs.count; i++) dn_tensor_release(g->outputs[i]);
 }
 
@@ -195,8 +217,9 @@ dn_status dn_generator_next(dn_generator *g, int32_t *token, dn_error *error) {
         if (status != DN_OK) return status;
         take_outputs(g, error);
         if (dn_failed(error)) return error->status;
-        g->phase = IN_CHOICE;
-        if (g->session->gpu) return error->status = DN_PENDING;
+        g->phase = g->end == token_count(g) ? IN_CHOICE : BETWEEN_STEPS;
+        if (dn_is_device(g->session->backend)) return error->status = DN_PENDING;
+        if (g->phase == BETWEEN_STEPS) return error->status = DN_PAUSED;
     }
     g->phase = BETWEEN_STEPS;
     *token = dn_choice_end(&g->chooser, error);

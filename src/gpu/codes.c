@@ -2,7 +2,7 @@
 #include "gpu/shader.h"
 
 enum { X, WEIGHTS, X_ZERO, WEIGHT_ZEROS, CODES = WEIGHTS, SCALES, ZERO_POINTS };
-enum { MOST_DIRECT_ROWS = 4, MOST_SLICES = 32, THREADS = 128 };
+enum { MOST_SLICES = 32, THREADS = 128 };
 
 // An element as a float32: for blocks the one `at` a place, and otherwise by the mapping.
 static const char *spell_element(dn_shader *s, int input, dn_mapping *mapping) {
@@ -37,6 +37,23 @@ static int64_t depth_of(const dn_kernel *kernel) {
     return dn_dim_now(kernel->inputs[X].shape.dims[kernel->space.rank - 1]);
 }
 
+static const char *spell_codes(dn_shader *s, int first_input, const char *unit, int unit_bytes) {
+    return dn_spell(s, "unit%d(at)",
+                    dn_bind_units(s, s->kernel->inputs[first_input + CODES].buffer, unit, unit_bytes));
+}
+
+static const char *spell_zero_point(dn_shader *s, int first_input) {
+    const dn_kernel *kernel = s->kernel;
+    if (dn_weight_input_count(kernel) < ZERO_POINTS) return "return f32(1u << (BITS - 1u));";
+    const char *element = spell_element(s, first_input + ZERO_POINTS, NULL);
+    if (dn_buffer_of(s->shop->plan, &kernel->inputs[first_input + ZERO_POINTS])->type != DN_UINT8)
+        return dn_spell(s, "let at = column * BLOCKS + block;\nreturn %s;", element);
+    return dn_spell(s,
+                    "let at = column * ((BLOCKS * BITS + 7u) / 8u) + block * BITS / 8u;\n"
+                    "return f32(extractBits(u32(%s), block * BITS %% 8u, BITS));",
+                    element);
+}
+
 // Prints `load_codes`, `four_codes`, `scale_of` and `zero_of`, and gives the count of units in a column.
 static int print_decoding(dn_shader *s, const char *unit, int unit_bytes) {
     const dn_kernel *kernel = s->kernel;
@@ -46,47 +63,54 @@ static int print_decoding(dn_shader *s, const char *unit, int unit_bytes) {
     dn_define(s, "BLOCK", size);
     dn_define(s, "BLOCKS", blocks);
     dn_define(s, "UNITS", units);
-    dn_print(&s->body, "fn load_codes(at: u32) -> %s { return unit%d(at); }\n", unit,
-             dn_bind_units(s, kernel->inputs[CODES].buffer, unit, unit_bytes));
     dn_print(&s->body, "fn four_codes(word: u32, k: u32) -> vec4f {\n"
                        "return vec4f((vec4u(word) >> (k * BITS %% 32u + vec4u(0, 1, 2, 3) * BITS)) & "
                        "vec4u((1u << BITS) - 1u));\n}\n");
 
-    const char *head = "(column: u32, block: u32) -> f32 {\nlet at = column *",
-               *zero = "f32(1u << (BITS - 1u))";
-    dn_print(&s->body, "fn scale_of%s BLOCKS + block;\nreturn %s;\n}\n", head,
-             spell_element(s, SCALES, NULL));
-    bool has_zeros = kernel->input_count > ZERO_POINTS;
-    if (has_zeros) zero = spell_element(s, ZERO_POINTS, NULL);
-    if (has_zeros && dn_buffer_of(s->shop->plan, &kernel->inputs[ZERO_POINTS])->type == DN_UINT8)
-        dn_print(&s->body,
-                 "fn zero_of%s ((BLOCKS * BITS + 7u) / 8u) + block * BITS / 8u;\n"
-                 "return f32(extractBits(u32(%s), block * BITS %% 8u, BITS));\n}\n",
-                 head, zero);
-    else
-        dn_print(&s->body, "fn zero_of%s BLOCKS + block;\nreturn %s;\n}\n", head, zero);
+    dn_text codes = {s->shop->passing}, scales = codes, zeros = codes;
+    for (int product = kernel->has_second_product; product >= 0; product--) {
+        int first = product * dn_weight_input_count(kernel);
+        const char *test = product ? "if (product == 1u) " : "";
+        dn_print(&codes, "%s{ return %s; }\n", test, spell_codes(s, first, unit, unit_bytes));
+        dn_print(&scales, "%s{ return %s; }\n", test, spell_element(s, first + SCALES, NULL));
+        dn_print(&zeros, "%s{\n%s\n}\n", test, spell_zero_point(s, first));
+    }
+    dn_print(&s->body,
+             "fn load_codes(product: u32, at: u32) -> %s {\n%s}\n"
+             "fn scale_of(product: u32, column: u32, block: u32) -> f32 {\nlet at = column * BLOCKS + "
+             "block;\n%s}\n"
+             "fn zero_of(product: u32, column: u32, block: u32) -> f32 {\n%s}\n",
+             unit, dn_string(&codes), dn_string(&scales), dn_string(&zeros));
     return units;
 }
 
 void dn_print_block_lines(dn_shader *s) {
     print_decoding(s, "u32", 4);
-    dn_print(&s->body, "fn line_of_b(batch: u32, tap: u32, k: u32, wanted: u32) -> vec4f {\n"
-                       "let column = min(wanted, columns() - 1u);\n"
-                       "let codes = four_codes(load_codes(column * UNITS + k * BITS / 32u), k);\n"
-                       "return (codes - zero_of(column, k / BLOCK)) * scale_of(column, k / BLOCK);\n}\n");
+    dn_print(
+        &s->body,
+        "fn block_line(product: u32, k: u32, wanted: u32) -> vec4f {\n"
+        "let column = min(wanted, columns() - 1u);\n"
+        "let codes = four_codes(load_codes(product, column * UNITS + k * BITS / 32u), k);\n"
+        "return (codes - zero_of(product, column, k / BLOCK)) * scale_of(product, column, k / BLOCK);\n}\n");
 }
 
-bool dn_end_thin_block_product(dn_shader *s, dn_dim rows, dn_dim columns) {
-    const dn_quantization *blocks = &s->kernel->quantization;
-    if (dn_likely(rows) > MOST_DIRECT_ROWS || blocks->block_size * blocks->bits % 128) return false;
+void dn_write_block_gemv(dn_shader *s) {
+    const dn_kernel *kernel = s->kernel;
+    dn_gemm gemm = dn_gemm_of(kernel);
+    dn_print_gemm_ends(s);
     int units = print_decoding(s, "vec4u", 16), turns = (units + MOST_SLICES - 1) / MOST_SLICES;
-    int slices = (units + turns - 1) / turns, across = THREADS / slices;
-    s->height = 32 / blocks->bits;
+    int slices = (units + turns - 1) / turns, across = THREADS / slices,
+        products = 1 + kernel->has_second_product;
+    s->height = 32 / kernel->quantization.bits;
     s->width = 4;
+    s->shared_bytes += 16 * products * THREADS;
     dn_define(s, "SLICES", slices);
     dn_define(s, "ACROSS", across);
-    dn_define_size(s, "rows", rows);
-    dn_define_size(s, "depth", dn_fixed(depth_of(s->kernel)));
-    dn_shader_end(s, dn_wgsl_codes, dn_dim_mul(rows, dn_dim_div_up(columns, dn_fixed(4 * across))));
-    return true;
+    dn_define(s, "PRODUCTS", products);
+    dn_define_size(s, "rows", gemm.rows);
+    dn_print(&s->body, "fn as_sum(product: u32, four: vec4f) -> Sum { return %s; }\n",
+             products > 1 ? "Sum(select(four, vec4f(), product == 1u), select(vec4f(), four, product == 1u))"
+                          : "four");
+    dn_end_run(s, dn_wgsl_codes, dn_dim_mul(gemm.rows, dn_dim_div_up(gemm.columns, dn_fixed(4 * across))),
+               across * slices);
 }

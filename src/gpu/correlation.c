@@ -39,7 +39,7 @@ void dn_write_correlation(dn_shader *s) {
     int64_t parts = dn_dim_now(sizes[0]);
     dn_dim tiles = dn_dim_times(dn_dim_mul(dn_dim_mul(blocks, groups), sizes[3]), parts * down * across);
     int slices = dn_power_of_two(
-        DN_LEAST(BUSY_THREADS / dn_dim_now(tiles), dn_dim_now(pixels) / parts / PIXELS_A_THREAD),
+        DN_LEAST(BUSY_THREADS / dn_dim_bucket(tiles), dn_dim_bucket(pixels) / parts / PIXELS_A_THREAD),
         MOST_SLICES);
     int threads = s->shop->limits->group_threads;
     dn_define(s, "HEIGHT", s->height);

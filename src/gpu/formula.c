@@ -2,6 +2,7 @@
 #include "gpu/shader.h"
 
 void dn_bind_operands(dn_shader *s, const dn_view *views, const dn_mapping *mapping, dn_variable along) {
+    for (int i = 0; i < DN_COUNT(s->operands); i++) s->operands[i].wide = false;
     for (int i = 0; i < s->kernel->instructions.count; i++) {
         const dn_instruction *step = &s->kernel->instructions.items[i];
         if (step->action == DN_DO_LOAD)
@@ -74,7 +75,8 @@ static const char *spell_instruction(dn_shader *s, const dn_instruction *step) {
                                          : dn_spell_read(s, &s->operands[step->a]);
     case DN_DO_NUMBER: return spell_number(s, step);
     case DN_DO_LOOKUP: return spell_lookup(s, step);
-    case DN_DO_ANCHOR: return "anchor[lane]";
+    case DN_DO_ANCHOR:
+        return s->kernel->has_second_product ? dn_spell(s, "anchor[%d][lane]", step->a) : "anchor[lane]";
     case DN_DO_APPLY: return spell_application(s, step);
     case DN_DO_REDUCE: // only WebGL prints one in its turn
         return dn_spell(s, "total%d(row)", (int)(step - s->kernel->instructions.items));
@@ -87,17 +89,42 @@ void dn_print_instruction(dn_shader *s, int number) {
     dn_print(&s->body, "let v%d = %s;\n", number, value);
 }
 
-void dn_print_element(dn_shader *s, int result) {
+void dn_print_elements(dn_shader *s, uint64_t results) {
     const dn_instruction *steps = s->kernel->instructions.items;
-    bool needed[UINT8_MAX + 1] = {false};
-    needed[result] = true;
-    for (int i = result; i >= 0; i--) {
-        needed[i] &= !steps[i].per_row;
+    int count = s->kernel->instructions.count;
+    for (int i = count - 1; i >= 0; i--) {
+        if (steps[i].per_row) results &= ~(UINT64_C(1) << i);
         uint8_t arguments[] = {steps[i].a, steps[i].b, steps[i].c};
-        for (int k = 0; needed[i] && k < steps[i].argument_count; k++) needed[arguments[k]] = true;
+        for (int k = 0; results >> i & 1 && k < DN_LEAST(steps[i].argument_count, 3); k++)
+            results |= UINT64_C(1) << arguments[k];
     }
-    for (int i = 0; i <= result; i++)
-        if (needed[i]) dn_print_instruction(s, i);
+    for (int i = 0; i < count; i++)
+        if (results >> i & 1) dn_print_instruction(s, i);
+}
+
+void dn_print_wide_loads(dn_shader *s) {
+    for (int i = 0; i < s->kernel->operands.count; i++)
+        if (s->operands[i].wide) dn_print(&s->body, "let w%d = %s;\n", i, dn_spell_read(s, &s->operands[i]));
+}
+
+// The three places in `finish` where an output has its lines: before, in and after the loop over the lanes.
+typedef struct store {
+    const char *start, *lane, *end;
+} store;
+
+// The lanes of a narrow type fill one word, and those of a wide output one vector.
+static store spell_store(dn_shader *s, const dn_access *out, int result, int lanes) {
+    int bits = 8 * (int)dn_type_size(out->type), n = out->number;
+    const char *value = dn_spell(s, "v%d", result), *at = dn_spell_offset(s, out);
+    if (out->wide)
+        return (store){dn_spell(s, "var out%d = vec4<%s>();\n", n, dn_wgsl_type(out->type)),
+                       dn_spell(s, "out%d[lane] = %s;\n", n, value),
+                       dn_spell(s, "b%d[%s] = out%d;\n", n, at, n)};
+    if (bits < 32)
+        return (store){"var word = 0u;\n",
+                       dn_spell(s, "word |= %s << (lane * %du);\n", dn_spell_bits(s, out->type, value), bits),
+                       dn_spell(s, "b%d[(%s) / %du] = word;\n", n, at, lanes)};
+    return (store){"", dn_spell(s, "%s\n", dn_spell_store(s, out, value)), ""};
 }
 
 void dn_print_finish(dn_shader *s, const dn_view *operands, const dn_view *output, const dn_mapping *mapping,
@@ -105,27 +132,26 @@ void dn_print_finish(dn_shader *s, const dn_view *operands, const dn_view *outpu
     const dn_kernel *kernel = s->kernel;
     dn_variable along = lanes == 4 ? DN_COLUMN : DN_NARROW;
     dn_bind_operands(s, operands, mapping, along);
-    dn_access out = dn_bind_output(s, output, mapping, along);
     dn_define_size(s, "columns", dn_extent(&output->shape, mapping, DN_COLUMN));
-    int bits =
-        8 * (int)dn_type_size(out.type); // if it is narrow, the output is dense and the lanes fill a word
+    store stores[DN_MOST_BINDINGS];
+    int count = dn_written_view_count(kernel);
+    bool fills_lanes = false;
+    for (int i = 0; i < count; i++) {
+        dn_access out = dn_bind_output(s, i ? dn_written_view(kernel, i) : output, mapping, along);
+        stores[i] = spell_store(
+            s, &out, i ? kernel->side_outputs.items[i - 1].result : kernel->instructions.count - 1, lanes);
+        fills_lanes |= out.wide;
+    }
 
     dn_print(&s->body, "fn finish(batch: u32, row: u32, first: u32, anchor: %s) {\nlet column = first;\n",
              dn_sum_type(kernel));
-    for (int i = 0; i < kernel->operands.count; i++)
-        if (s->operands[i].wide) dn_print(&s->body, "let w%d = %s;\n", i, dn_spell_read(s, &s->operands[i]));
-    if (out.wide) dn_print(&s->body, "var results = vec4<%s>();\n", dn_wgsl_type(out.type));
-    if (bits < 32) dn_print(&s->body, "var word = 0u;\n");
-
+    dn_print_wide_loads(s);
+    for (int i = 0; i < count; i++) dn_print(&s->body, "%s", stores[i].start);
     dn_print(&s->body, "for (var lane = 0u; lane < %du; lane++) {\nlet column = first + lane;\n", lanes);
-    if (!out.wide) dn_print(&s->body, "if (column >= columns()) { break; }\n");
+    if (!fills_lanes) dn_print(&s->body, "if (column >= columns()) { break; }\n");
     for (int i = 0; i < kernel->instructions.count; i++) dn_print_instruction(s, i);
-    const char *result = dn_spell(s, "v%d", kernel->instructions.count - 1), *at = dn_spell_offset(s, &out);
-    if (out.wide)
-        dn_print(&s->body, "results[lane] = %s;\n}\nb%d[%s] = results;\n}\n", result, out.number, at);
-    else if (bits < 32)
-        dn_print(&s->body, "word |= %s << (lane * %du);\n}\nb%d[first / %du] = word;\n}\n",
-                 dn_spell_bits(s, out.type, result), bits, out.number, lanes);
-    else
-        dn_print(&s->body, "%s\n}\n}\n", dn_spell_store(s, &out, result));
+    for (int i = 0; i < count; i++) dn_print(&s->body, "%s", stores[i].lane);
+    dn_print(&s->body, "}\n");
+    for (int i = 0; i < count; i++) dn_print(&s->body, "%s", stores[i].end);
+    dn_print(&s->body, "}\n");
 }

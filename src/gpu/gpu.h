@@ -28,7 +28,6 @@ void dn_gpu_release(dn_gpu *gpu);
 // Before the first run. Weights then go to the depot, where other sessions find them, and not in the list.
 void dn_gpu_use_depot(dn_gpu *gpu, dn_depot depot);
 
-// Its `compile` fails with DN_UNSUPPORTED for a plan that is past the limits.
 dn_backend *dn_gpu_backend(dn_gpu *gpu);
 
 // ---- Tensors
@@ -39,18 +38,7 @@ dn_word dn_gpu_buffer(dn_gpu *gpu, dn_tensor *tensor, dn_error *error);
 // A tensor in a buffer that the host lends, unless it is empty.
 dn_tensor *dn_gpu_borrow(dn_gpu *gpu, dn_type type, int rank, const int64_t *dims, dn_error *error);
 
-bool dn_gpu_copy(dn_gpu *gpu, dn_tensor *from, dn_tensor *to, dn_error *error);
-
-// A new reference to the tensor, or to a copy if it is borrowed, since the host's buffer may not be readable.
-dn_tensor *dn_gpu_own(dn_gpu *gpu, dn_tensor *tensor, dn_error *error);
-
-// Gives a tensor `data`, which holds its elements once the commands have been played.
-bool dn_gpu_fetch(dn_gpu *gpu, dn_tensor *tensor, dn_error *error);
-
 // ---- Playing
-
-// Whether so much is waiting that the commands should be played before more are added.
-bool dn_gpu_is_full(const dn_gpu *gpu);
 
 // Ends the list. The host plays all of it, waits for its reads, and calls dn_gpu_played.
 const dn_word *dn_gpu_commands(dn_gpu *gpu, size_t *count);

@@ -1,14 +1,11 @@
 // Compiles a plan into steps, and replays them into the list of commands.
+#include "gpu/program.h"
+
 #include "gpu/queue.h"
 #include "gpu/submits.h"
 #include "gpu/webgl/webgl.h"
 #include "plan/describe.h"
 #include "plan/memory.h"
-
-// Past this the scatter, which has one thread a row, is slower than the CPU's.
-enum { LONGEST_SCATTER = 1 << 17 };
-
-enum { WIDEST_HEAD = 256 };
 
 // A buffer that temporaries take in turn. Whole buffers are shared, since a dispatch cannot both read and
 // write one. They are taken from the host's pool for each run, so all plans and sessions share the memory.
@@ -31,17 +28,15 @@ static dn_gpu *gpu_of(const program *p) {
     return (dn_gpu *)p->base.backend;
 }
 
-// ---- Compiling
-
-static void check_size(const dn_gpu *gpu, const dn_buffer *buffer, dn_error *error) {
-    if (!dn_is_used(buffer) || !dn_is_in_memory(buffer) || buffer->kind == DN_BUFFER_CONSTANT) return;
-    dn_dim most = dn_fixed(gpu->limits.binding_bytes / (int64_t)dn_type_size(buffer->type));
-    if (dn_dim_less(most, dn_shape_count(&buffer->shape)))
-        dn_fail(error, DN_UNSUPPORTED, "a %s tensor of shape %s is larger than the GPU can bind",
-                dn_type_name(buffer->type), dn_shape_text(&buffer->shape).text);
+static int count_siblings(const dn_kernel *kernel) {
+    int count = 0;
+    while ((kernel = kernel->sibling)) count++;
+    return count;
 }
 
-static void release(dn_program *base) {
+// ---- Compiling
+
+void dn_gpu_release_program(dn_program *base) {
     program *p = (program *)base;
     for (int i = 0; i < p->shader_count; i++)
         if (p->steps.items[i].kernel->kind != DN_KERNEL_REPEAT)
@@ -50,7 +45,7 @@ static void release(dn_program *base) {
     dn_free(p);
 }
 
-static dn_program *compile(dn_backend *backend, const dn_plan *plan, dn_error *error) {
+dn_program *dn_gpu_compile(dn_backend *backend, const dn_plan *plan, dn_error *error) {
     dn_gpu *gpu = (dn_gpu *)backend;
     program *p = dn_alloc(gpu->heap, sizeof *p, error);
     if (!p) return NULL;
@@ -59,7 +54,6 @@ static dn_program *compile(dn_backend *backend, const dn_plan *plan, dn_error *e
     p->names = dn_new(&p->arena, dn_word, plan->buffers.count);
     int slot_count = dn_failed(error) ? 0 : dn_plan_slots(plan, p->slot_of, error);
     for (int i = 0; i <= slot_count; i++) (void)dn_push(&p->arena, &p->slots, (slot){0});
-    for (int i = 0; i < plan->buffers.count; i++) check_size(gpu, &plan->buffers.items[i], error);
 
     dn_arena texts = {gpu->heap, error};
     dn_workshop shop = {plan, &gpu->limits, &p->arena, &texts, &p->steps};
@@ -67,6 +61,8 @@ static dn_program *compile(dn_backend *backend, const dn_plan *plan, dn_error *e
         const dn_kernel *kernel = plan->kernels.items[k];
         if (kernel->kind == DN_KERNEL_REPEAT) {
             (void)dn_push(&p->arena, &p->steps, (dn_step){kernel});
+        } else if (kernel->sibling && dn_add_sibling_step(&shop, kernel)) {
+            k += count_siblings(kernel);
         } else {
             dn_add_steps(&shop, kernel);
         }
@@ -80,7 +76,7 @@ static dn_program *compile(dn_backend *backend, const dn_plan *plan, dn_error *e
     }
     dn_arena_free(&texts);
     if (!dn_failed(error)) return &p->base;
-    release(&p->base);
+    dn_gpu_release_program(&p->base);
     return NULL;
 }
 
@@ -89,6 +85,7 @@ static dn_program *compile(dn_backend *backend, const dn_plan *plan, dn_error *e
 typedef struct replay {
     program *p;
     dn_error *error;
+    dn_tensor *const *inputs, *const *outputs;
     dn_tensor *parameters; // NULL while they are only being measured
     dn_word parameter_buffer;
     size_t offset;
@@ -105,10 +102,12 @@ static dn_word buffer_for(const replay *r, const dn_binding *binding) {
     return dn_packed_buffer(gpu, buffer->tensor, binding->packing, r->error) + (dn_word)binding->piece;
 }
 
-static void label(dn_gpu *gpu, const dn_kernel *kernel, dn_error *error) {
+static void label(dn_gpu *gpu, const dn_step *step, dn_error *error) {
     gpu->pending.error = error;
     dn_text text = {.arena = &gpu->pending};
-    dn_describe_kernel(&text, kernel);
+    dn_describe_kernel(&text, step->kernel);
+    for (const dn_kernel *k = step->kernel->sibling; k && step->has_siblings; k = k->sibling)
+        dn_describe_sources(&text, k);
     DN_ENQUEUE(gpu, error, DN_LABEL, (dn_word)text.characters);
 }
 
@@ -132,7 +131,7 @@ static void dispatch(const replay *r, const dn_step *step, occasion now) {
     dn_word buffers[DN_MOST_BINDINGS + 1];
     for (int i = 0; i < step->bindings.count; i++) buffers[i] = buffer_for(r, &step->bindings.items[i]);
     buffers[step->bindings.count] = r->parameter_buffer;
-    if (r->p->base.observer.see) label(gpu, step->kernel, r->error);
+    if (r->p->base.observer.see) label(gpu, step, r->error);
     const dn_step_schedule *schedule = &step->schedule;
     int64_t groups = DN_LEAST(schedule->range, schedule->groups - now.first_group);
     double work = schedule->group_work * (double)groups;
@@ -166,8 +165,9 @@ static const dn_step *walk(replay *r, const dn_step *step, int count, int64_t tu
             count -= kernel->body_length;
             continue;
         }
+        if (step->has_siblings) count -= count_siblings(kernel);
         for (; step < end && step->kernel == kernel; step++)
-            if (!dn_is_needless(&r->p->base, kernel)) walk_step(r, step, turn);
+            if (!dn_is_skipped(r->p->base.plan, kernel, r->inputs, r->outputs)) walk_step(r, step, turn);
     }
     return step;
 }
@@ -179,17 +179,12 @@ static dn_word upload_once(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
     return name;
 }
 
-static dn_word name_buffer(program *p, int number, dn_tensor *const *inputs, dn_tensor **outputs,
+static dn_word name_buffer(program *p, int number, dn_tensor *const *inputs, dn_tensor *const *outputs,
                            dn_error *error) {
     dn_gpu *gpu = gpu_of(p);
     const dn_buffer *buffer = &p->base.plan->buffers.items[number];
     int64_t dims[DN_MAX_RANK];
     dn_shape_now(&buffer->shape, dims);
-    if (buffer->kind == DN_BUFFER_OUTPUT) {
-        dn_tensor *store = dn_store_of(&p->base, number);
-        outputs[number] = store ? dn_tensor_retain(store)
-                                : dn_gpu_tensor(gpu, buffer->type, buffer->shape.rank, dims, error);
-    }
     if (!dn_is_used(buffer) || dn_failed(error)) return 0;
     switch (buffer->kind) {
     case DN_BUFFER_OUTPUT: return dn_gpu_buffer(gpu, outputs[number], error);
@@ -210,7 +205,7 @@ static dn_word name_buffer(program *p, int number, dn_tensor *const *inputs, dn_
     }
 }
 
-static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error) {
+bool dn_gpu_run(dn_program *base, dn_tensor *const *inputs, dn_tensor *const *outputs, dn_error *error) {
     program *p = (program *)base;
     dn_gpu *gpu = gpu_of(p);
     const dn_plan *plan = base->plan;
@@ -219,7 +214,7 @@ static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor **outputs,
     for (int i = 0; i < plan->buffers.count && !dn_failed(error); i++)
         p->names[i] = name_buffer(p, i, inputs, outputs, error);
     // Every write comes before the first dispatch, so that no write forces a submit.
-    replay r = {p, error};
+    replay r = {p, error, inputs, outputs};
     for (int i = 0; i < p->steps.count && !dn_failed(error); i++) {
         dn_step *step = &p->steps.items[i];
         if (step->kernel->kind != DN_KERNEL_REPEAT) dn_schedule_step(gpu, step);
@@ -241,53 +236,4 @@ static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor **outputs,
     for (int i = 0; i < p->slots.count; i++)
         if (slots[i].created) dn_forget(gpu, (dn_word)&slots[i]);
     return !dn_failed(error);
-}
-
-// ---- The back end
-
-// One invocation must write each whole word, so narrow values take a word each until they leave the plan.
-static dn_type storage_type(dn_type type) {
-    return dn_type_size(type) < 4 ? dn_compute_type(type) : type;
-}
-
-static const char *objection(dn_value node) {
-    if (dn_has_float64(node)) return "WebGPU has no float64";
-    if (node->kind == DN_SCATTER &&
-        dn_dim_less(dn_fixed(LONGEST_SCATTER), node->inputs[2]->shape.dims[node->scatter.axis]))
-        return "a scatter of more than 131,072 updates in order is quicker on the CPU";
-    return NULL;
-}
-
-dn_gpu *dn_gpu_create(dn_heap *heap, dn_gpu_limits limits, dn_error *error) {
-    dn_gpu *gpu = dn_alloc(heap, sizeof *gpu, error);
-    if (!gpu) return NULL;
-    limits.binding_bytes = DN_LEAST(limits.binding_bytes, INT64_C(1) << 30);
-    limits.binding_count = DN_LEAST(limits.binding_count, DN_MOST_BINDINGS);
-    limits.group_threads = limits.group_threads < DN_MOST_THREADS ? DN_MOST_THREADS / 2 : DN_MOST_THREADS;
-    if (!limits.submit_work) limits.submit_work = dn_first_submit_work(&limits);
-    bool fits_attention = limits.group_threads == DN_MOST_THREADS;
-    dn_target target = {storage_type,       fits_attention ? WIDEST_HEAD : 0, .takes_strided_channels = true,
-                        objection,          .wants_filters_innermost = true,  .cuts_columns = true,
-                        .reads_codes = true};
-    if (limits.draws) target = dn_webgl_target(&target);
-    *gpu = (dn_gpu){{target, compile, run, release},
-                    1,
-                    heap,
-                    limits,
-                    {heap},
-                    .submit_work = (double)limits.submit_work,
-                    .pending = {heap}};
-    return gpu;
-}
-
-void dn_gpu_release(dn_gpu *gpu) {
-    if (!gpu || --gpu->references) return;
-    dn_arena_free(&gpu->pending);
-    dn_arena_free(&gpu->arena);
-    dn_free(gpu->words);
-    dn_free(gpu);
-}
-
-dn_backend *dn_gpu_backend(dn_gpu *gpu) {
-    return &gpu->backend;
 }

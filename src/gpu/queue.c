@@ -38,9 +38,9 @@ static dn_arena *pending(dn_gpu *gpu, dn_error *error) {
 }
 
 bool dn_keep(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
-    if (!dn_tensor_hold_data(tensor, error)) return false;
+    if (!dn_tensor_pin(tensor, error)) return false;
     if (!dn_push(pending(gpu, error), &gpu->kept, tensor)) {
-        dn_tensor_let_go_data(tensor);
+        dn_tensor_unpin(tensor);
         return false;
     }
     gpu->kept_bytes += dn_tensor_bytes(dn_tensor_retain(tensor));
@@ -86,7 +86,7 @@ bool dn_gpu_is_full(const dn_gpu *gpu) {
 }
 
 const dn_word *dn_gpu_commands(dn_gpu *gpu, size_t *count) {
-    const dn_resident *fault = gpu->fault ? (dn_resident *)gpu->fault->forms : NULL;
+    const dn_resident *fault = gpu->fault ? (dn_resident *)gpu->fault->replicas : NULL;
     if (fault && fault->piece_count)
         append(gpu, (dn_word[]){DN_READ, (dn_word)fault, (dn_word)gpu->fault->data, sizeof(dn_fault)},
                READ_WORDS);
@@ -101,7 +101,7 @@ bool dn_gpu_played(dn_gpu *gpu, bool failed, dn_error *error) {
         dn_fail_index(error, gpu->suspects.items[fault->blame], fault->index, fault->extent);
     for (int i = 0; failed && i < gpu->uploads.count; i++) dn_evict(gpu->uploads.items[i]);
     for (int i = 0; i < gpu->kept.count; i++) {
-        dn_tensor_let_go_data(gpu->kept.items[i]);
+        dn_tensor_unpin(gpu->kept.items[i]);
         dn_tensor_release(gpu->kept.items[i]);
     }
     dn_tensor_release(gpu->fault);

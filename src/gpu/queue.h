@@ -59,6 +59,9 @@ bool dn_enqueue(dn_gpu *gpu, const dn_word *command, size_t count, dn_error *err
     dn_enqueue(gpu, (dn_word[]){__VA_ARGS__}, DN_COUNT(((dn_word[]){__VA_ARGS__})), error)
 void dn_forget(dn_gpu *gpu, dn_word name);
 
+// Whether so much is waiting that the commands should be played before more are added.
+bool dn_gpu_is_full(const dn_gpu *gpu);
+
 // Retains a tensor and holds its data until the list has been played.
 bool dn_keep(dn_gpu *gpu, dn_tensor *tensor, dn_error *error);
 
@@ -80,7 +83,7 @@ uint32_t dn_suspect(dn_gpu *gpu, const dn_source *source, dn_error *error);
 
 // A tensor's form on the GPU. Piece i of it is in the buffer named by its address plus i.
 typedef struct dn_resident {
-    dn_form form;
+    dn_replica replica;
     dn_gpu *gpu;
     dn_packing packing;
     int piece_count; // that the host holds
@@ -92,6 +95,11 @@ dn_word dn_packed_buffer(dn_gpu *gpu, dn_tensor *tensor, const dn_packing *packi
 
 // A tensor in a new buffer, for a kernel to write. An empty one stays on the host.
 dn_tensor *dn_gpu_tensor(dn_gpu *gpu, dn_type type, int rank, const int64_t *dims, dn_error *error);
+
+bool dn_gpu_copy(dn_gpu *gpu, dn_tensor *from, dn_tensor *to, dn_error *error);
+
+// Gives a tensor `data`, which holds its elements once the commands have been played.
+bool dn_gpu_download(dn_gpu *gpu, dn_tensor *tensor, dn_error *error);
 
 void dn_evict(dn_resident *resident);
 

@@ -49,7 +49,7 @@ static layout choose_layout(const dn_workshop *shop, const dn_kernel *kernel) {
     const dn_axis_list *kept = &l.mapping.of[DN_ROW];
     l.rows_adjoin = kept->count && dn_dim_is(view->strides[kept->axes[kept->count - 1]], 1);
 
-    int64_t rows = dn_likely(l.rows), columns = dn_likely(l.columns);
+    int64_t rows = dn_dim_bucket(l.rows), columns = dn_dim_bucket(l.columns);
     int threads = shop->limits->group_threads,
         most = threads / (l.rows_adjoin ? dn_power_of_two(rows, 16) : 1);
     // As many threads as keep the GPU busy, and no fewer than read whole cache lines.
@@ -59,18 +59,19 @@ static layout choose_layout(const dn_workshop *shop, const dn_kernel *kernel) {
     l.subgroups = shop->limits->subgroups && l.team >= 32 && !l.rows_adjoin && suits_subgroups(kernel);
     if (l.subgroups) l.group_rows = 1;
     int64_t groups = (rows + l.group_rows - 1) / l.group_rows;
-    bool has_room = kernel->operands.count + 3 <= shop->limits->binding_count; // output, fault and scratch
+    bool has_room = kernel->operands.count + dn_written_view_count(kernel) + 2 <=
+                    shop->limits->binding_count; // fault and scratch
     if (columns >= LONG_ROW / l.group_rows && has_room)
         l.parts = dn_power_of_two(DN_LEAST(ENOUGH_GROUPS / groups, columns / l.team / ELEMENTS_A_THREAD),
                                   ENOUGH_GROUPS);
     return l;
 }
 
-// Opens a loop over the thread's columns that computes one result.
-static void print_pass(dn_shader *s, int result) {
+// Opens a loop over the thread's columns that computes some results, a bit for each.
+static void print_pass(dn_shader *s, uint64_t results) {
     dn_print(&s->body,
              "for (var column = part * TEAM + member; column < columns(); column += PARTS * TEAM) {\n");
-    dn_print_element(s, result);
+    dn_print_elements(s, results);
 }
 
 static void print_fold(dn_shader *s, int number, const char *other) {
@@ -103,6 +104,32 @@ static void print_subgroup_meeting(dn_shader *s, int number) {
              "v%d = shared_f32[0];\nfor (var other = 1u; other < subgroups; other++) {\n",
              number, step->op == DN_ADD ? "add" : "max", number, number, number);
     print_fold(s, number, "shared_f32[other]");
+    dn_print(&s->body, "}\n");
+}
+
+static void print_store(dn_shader *s, const layout *l, const dn_view *view, int result) {
+    dn_access out = dn_bind_output(s, view, &l->mapping, DN_NARROW);
+    dn_print(&s->body, "%s\n", dn_spell_store(s, &out, dn_spell(s, "v%d", result)));
+}
+
+static void print_stores(dn_shader *s, const layout *l) {
+    const dn_kernel *kernel = s->kernel;
+    int last = kernel->instructions.count - 1;
+    bool per_row = kernel->instructions.items[last].per_row;
+    dn_print(&s->body, "if (!stores) { return; }\n");
+    if (per_row) {
+        dn_print(&s->body, "if (member == 0u && part == 0u) {\n");
+        print_store(s, l, &kernel->output, last);
+        dn_print(&s->body, "}\n");
+    }
+    uint64_t results = per_row ? 0 : UINT64_C(1) << last;
+    for (int i = 0; i < kernel->side_outputs.count; i++)
+        results |= UINT64_C(1) << kernel->side_outputs.items[i].result;
+    if (!results) return;
+    print_pass(s, results);
+    if (!per_row) print_store(s, l, &kernel->output, last);
+    for (int i = 0; i < kernel->side_outputs.count; i++)
+        print_store(s, l, &kernel->side_outputs.items[i].view, kernel->side_outputs.items[i].result);
     dn_print(&s->body, "}\n");
 }
 
@@ -140,7 +167,7 @@ static void add_step(const dn_workshop *shop, const dn_kernel *kernel, const lay
             dn_print(&s->body, "for (var other = member; other < PARTS; other += TEAM) {\n");
             print_fold(s, i, dn_spell(s, "bitcast<%s>(b%d[%s + other]%s)", type, scratch, parts, lane));
         } else {
-            print_pass(s, step->a);
+            print_pass(s, UINT64_C(1) << step->a);
             print_fold(s, i, dn_spell(s, "v%d", step->a));
         }
         (l->subgroups ? print_subgroup_meeting : print_meeting)(s, i);
@@ -148,20 +175,15 @@ static void add_step(const dn_workshop *shop, const dn_kernel *kernel, const lay
             dn_print(&s->body, "if (stores && member == 0u) { b%d[%s + part] = vec2u(bitcast<%s>(v%d)); }\n",
                      scratch, parts, *lane ? "u32" : "vec2u", i);
     }
-    if (last < 0) {
-        dn_access out = dn_bind_output(s, &kernel->output, &l->mapping, DN_NARROW);
-        bool per_row = kernel->instructions.items[end - 1].per_row;
-        dn_print(&s->body, "if (!stores) { return; }\n");
-        if (per_row) dn_print(&s->body, "if (member == 0u && part == 0u) {\n");
-        if (!per_row) print_pass(s, end - 1);
-        dn_print(&s->body, "%s\n}\n", dn_spell_store(s, &out, dn_spell(s, "v%d", end - 1)));
-    }
+    if (last < 0) print_stores(s, l);
     dn_print(&s->body, "}\n");
     dn_shader_end(s, l->subgroups ? dn_wgsl_subgroup_row : dn_wgsl_row,
                   dn_dim_times(dn_dim_div_up(l->rows, dn_fixed(l->group_rows)), l->parts));
 }
 
-void dn_add_row_steps(const dn_workshop *shop, const dn_kernel *kernel) {
+void dn_write_rows(dn_shader *s) {
+    const dn_workshop *shop = s->shop;
+    const dn_kernel *kernel = s->kernel;
     layout l = choose_layout(shop, kernel);
     int reductions = 0;
     for (int i = 0; i < kernel->instructions.count; i++)

@@ -127,8 +127,7 @@ const char *dn_spell_index(dn_shader *s, dn_type type, const char *index, dn_dim
     if (!checked) return dn_spell(s, "clamped_index(%s, %s)", index, size);
     if (s->shop->limits->draws)
         return dn_spell(s, "clamped_index(from_either_end(%s, %s), %s)", index, size, size);
-    if (!s->checks) dn_declare(s, (dn_binding){DN_FAULT_BUFFER}, "atomic<u32>", true);
-    s->checks = true;
+    dn_declare(s, (dn_binding){DN_FAULT_BUFFER}, "atomic<u32>", true);
     return dn_spell(s, "checked_index(%s, %s, %s)", index, size, dn_spell_blame(s, source));
 }
 

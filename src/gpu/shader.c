@@ -10,7 +10,8 @@
 static const char *const VARIABLE_NAMES[] = {"batch", "row", "column", "tap", "k"};
 
 dn_shader dn_shader_begin(const dn_workshop *shop, const dn_kernel *kernel) {
-    return (dn_shader){shop, kernel, {kernel}, {shop->passing}, {shop->passing}, .height = 1, .width = 1};
+    return (dn_shader){shop,        kernel,    {kernel}, {shop->passing}, {shop->passing}, {shop->passing},
+                       .height = 1, .width = 1};
 }
 
 static bool line_has(const char *line, const char *end, char letter) {
@@ -19,7 +20,9 @@ static bool line_has(const char *line, const char *end, char letter) {
     return false;
 }
 
-static void print_skeleton(dn_shader *s, const char *skeleton) {
+void dn_print_skeleton(dn_shader *s, const char *skeleton) {
+    dn_print(&s->head, "%s", dn_string(&s->body));
+    s->body = (dn_text){s->shop->passing};
     for (const char *line = skeleton, *end; (end = strchr(line, '\n')); line = end + 1) {
         int rows = line_has(line, end, 'r') ? s->height : 1,
             columns = line_has(line, end, 'c') ? s->width : 1;
@@ -57,8 +60,8 @@ void dn_shader_end(dn_shader *s, const char *skeleton, dn_dim groups) {
         dn_print(&s->head, "@group(0) @binding(%d) var<uniform> p: array<vec4u, %zu>;\n",
                  s->step.bindings.count, dn_parameter_bytes(&s->step) / 16);
     dn_define(s, "GRID_WIDTH", DN_GRID_WIDTH);
-    dn_print(&s->head, "%s", dn_string(&s->body));
-    print_skeleton(s, skeleton);
+    dn_print(&s->head, "%s", dn_string(&s->bindings));
+    dn_print_skeleton(s, skeleton);
     dn_print_library(&s->head);
     s->step.text = shop->limits->draws ? dn_spell_glsl(s) : dn_string(&s->head);
     s->step.groups = groups;
@@ -97,12 +100,12 @@ void dn_define(dn_shader *s, const char *name, int value) {
     dn_print(&s->head, "const %s = %uu;\n", name, (unsigned)value);
 }
 
-void dn_define_size(dn_shader *s, const char *name, dn_dim size) {
-    dn_print(&s->head, "fn %s() -> u32 { return %s; }\n", name, dn_spell_dim(s, size));
+void dn_define_flag(dn_shader *s, const char *name, bool value) {
+    dn_print(&s->head, "const %s = %s;\n", name, value ? "true" : "false");
 }
 
-int64_t dn_likely(dn_dim size) {
-    return DN_MOST(dn_dim_now(size), dn_is_fixed(size) ? 1 : 32);
+void dn_define_size(dn_shader *s, const char *name, dn_dim size) {
+    dn_print(&s->head, "fn %s() -> u32 { return %s; }\n", name, dn_spell_dim(s, size));
 }
 
 int dn_power_of_two(int64_t at_least, int at_most) {
@@ -221,8 +224,15 @@ const char *dn_spell_read(dn_shader *s, const dn_access *access) {
 
 int dn_declare(dn_shader *s, dn_binding binding, const char *element, bool written) {
     int number = s->step.bindings.count;
+    for (int i = 0; i < DN_LEAST(number, DN_MOST_BINDINGS); i++) {
+        const dn_binding *known = &s->step.bindings.items[i];
+        bool is_alike = known->buffer == binding.buffer && known->piece == binding.piece &&
+                        known->packing == binding.packing;
+        if (is_alike && (s->step.written >> i & 1) == written && !strcmp(known->element, element)) return i;
+    }
+    binding.element = element;
     const char *name = binding.buffer == DN_FAULT_BUFFER ? "fault" : dn_spell(s, "b%d", number);
-    dn_print(&s->head, "@group(0) @binding(%d) var<storage, %s> %s: array<%s>;\n", number,
+    dn_print(&s->bindings, "@group(0) @binding(%d) var<storage, %s> %s: array<%s>;\n", number,
              written ? "read_write" : "read", name, element);
     if (written && number < DN_MOST_BINDINGS) s->step.written |= 1U << number;
     (void)dn_push(s->shop->lasting, &s->step.bindings, binding);
@@ -252,8 +262,8 @@ static int declare_pieces(dn_shader *s, int number, const dn_packing *packing, c
     const dn_buffer *buffer = &s->shop->plan->buffers.items[number];
     int64_t bytes = packing ? (int64_t)dn_type_size(buffer->type) : dn_buffer_bytes(buffer);
     for (int i = 0; packing && i < packing->rank; i++) bytes *= packing->sizes[i];
-    int count = buffer->kind == DN_BUFFER_CONSTANT ? dn_piece_count(limits, bytes) : 1;
-    unsigned each = (unsigned)(dn_piece_bytes(limits) / unit_bytes);
+    int count = buffer->kind == DN_BUFFER_CONSTANT ? dn_piece_count(limits->binding_bytes, bytes) : 1;
+    unsigned each = (unsigned)(dn_piece_bytes(limits->binding_bytes) / unit_bytes);
 
     dn_text text = {s->shop->passing};
     for (int piece = 0; piece < count; piece++) {

@@ -42,11 +42,13 @@ typedef struct dn_shader {
     const dn_workshop *shop;
     const dn_kernel *kernel;
     dn_step step;
-    dn_text head; // declarations; they may be added while a function is being printed
+    dn_text bindings;
+    dn_text head; // other declarations; they may be added while a function is being printed
     dn_text body;
     int access_count;
-    bool checks;                                 // it has bound the fault buffer
     dn_access operands[2 * DN_MAX_OPERANDS + 1]; // once bound
+    struct dn_siblings *siblings;                // if set, the kernel is one of several in the shader
+    int shared_bytes;                            // of workgroup memory, for a kernel that may be a sibling
     int height, width;                           // how often the skeleton's lines with $r and $c are repeated
 } dn_shader;
 
@@ -55,13 +57,17 @@ typedef struct dn_shader {
 dn_shader dn_shader_begin(const dn_workshop *shop, const dn_kernel *kernel);
 void dn_shader_end(dn_shader *s, const char *skeleton, dn_dim groups);
 
+// Moves the body to the head, and adds the skeleton.
+void dn_print_skeleton(dn_shader *s, const char *skeleton);
+
 const char *dn_spell(dn_shader *s, const char *format, ...) DN_FORMAT(2, 3);
 const char *dn_spell_parameter(dn_shader *s, dn_parameter parameter);
 const char *dn_spell_dim(dn_shader *s, dn_dim d); // a literal if it is fixed, else a parameter
 void dn_define(dn_shader *s, const char *name, int value);
+void dn_define_flag(dn_shader *s, const char *name, bool value);
 void dn_define_size(dn_shader *s, const char *name, dn_dim size);
 
-// Declares a buffer as an array, and returns the N of its name bN.
+// Declares a buffer as an array, unless it has been so already, and returns the N of its name bN.
 int dn_declare(dn_shader *s, dn_binding binding, const char *element, bool written);
 
 void dn_add_axis(dn_mapping *mapping, dn_variable variable, int axis);
@@ -93,8 +99,6 @@ const char *dn_spell_store(dn_shader *s, const dn_access *output, const char *va
 void dn_print_four(dn_shader *s, const dn_access *access, const char *start, const char *variable,
                    dn_dim extent);
 
-// A size on which to base a choice: one that may change is taken to be no less than this.
-int64_t dn_likely(dn_dim size);
 int dn_power_of_two(int64_t at_least, int at_most);
 
 // ---- scalars.c. Values are in the compute type of `type`.
@@ -127,12 +131,19 @@ void dn_bind_operands(dn_shader *s, const dn_view *views, const dn_mapping *mapp
 // Prints `let vN = ...`.
 void dn_print_instruction(dn_shader *s, int number);
 
-// Prints one result of a row kernel, and all that it needs but the rows' own.
-void dn_print_element(dn_shader *s, int result);
+// Prints some results, a bit for each, and all that they need but the rows' own.
+void dn_print_elements(dn_shader *s, uint64_t results);
+static inline void dn_print_element(dn_shader *s, int result) {
+    dn_print_elements(s, UINT64_C(1) << result);
+}
+
+// Prints `let wN = ...` for each operand that is bound wide.
+void dn_print_wide_loads(dn_shader *s);
 
 // Of four results of a kernel's matmul, convolution or pool.
 static inline const char *dn_sum_type(const dn_kernel *kernel) {
-    return kernel->quantization.format == DN_QUANT_INT8 ? "vec4i" : "vec4f";
+    if (kernel->has_second_product) return "mat2x4f";
+    return kernel->accumulator_type == DN_INT32 && kernel->input_count ? "vec4i" : "vec4f";
 }
 
 // Prints `fn finish(batch, row, first, anchor)`, which runs the instructions on `lanes` columns from `first`
@@ -151,6 +162,18 @@ void dn_print_window(dn_shader *s, const dn_view *x);
 // [N, groups * C, ...] as [N, groups, C, ...].
 dn_view dn_grouped(const dn_view *view, dn_dim groups, dn_dim channels);
 
+// ---- prologue.c
+
+// Prints `prepare(thread)`, which a whole workgroup calls before it reads a matmul's first input. If the
+// kernel has a prologue, it also prints the `load_a` that computes that input.
+void dn_print_prologue(dn_shader *s);
+
+// ---- siblings.c
+
+// dn_shader_end for a skeleton that has `run(group, thread)` in place of an entry point, and so can be a
+// sibling.
+void dn_end_run(dn_shader *s, const char *skeleton, dn_dim groups, int threads);
+
 // ---- phases.c
 
 typedef struct dn_phases {
@@ -158,28 +181,50 @@ typedef struct dn_phases {
     dn_dim rows;
 } dn_phases;
 
-// Prints `row_at` and `tap_at` for a product with so many rows in all.
-dn_phases dn_print_phases(dn_shader *s, dn_dim rows);
+// For a product with so many rows in all. The second prints `row_at` and `tap_at`.
+dn_phases dn_phases_of(const dn_kernel *kernel, dn_dim rows);
+void dn_print_phases(dn_shader *s);
 
-// ---- codes.c, for products with a `coding`
+// ---- codes.c, for products with a `quantization`
 
 // As float32: a scalar, and what to take off `load_b`.
 const char *dn_spell_input_zero(dn_shader *s);
 const char *dn_spell_weight_zeros(dn_shader *s);
 
-// Prints `line_of_b`, which decodes four weights along the depth.
+// Prints `block_line(product, k, column)`, which decodes four weights along the depth.
 void dn_print_block_lines(dn_shader *s);
 
-// Ends the shader if there are so few rows that wgsl/codes.wgsl is the better skeleton.
-bool dn_end_thin_block_product(dn_shader *s, dn_dim rows, dn_dim columns);
+// ---- The variants, which variants.c lists. Each writes and ends the shader of a kernel.
 
-// ---- The kinds of kernel
+typedef struct dn_gpu_variant {
+    void (*write)(dn_shader *s);
+} dn_gpu_variant;
 
-void dn_add_row_steps(const dn_workshop *shop, const dn_kernel *kernel); // rows.c
-void dn_write_matmul(dn_shader *s);                                      // heavy.c
-void dn_write_convolution(dn_shader *s);
+const dn_gpu_variant *dn_choose_gpu_variant(const dn_kernel *kernel, const dn_gpu_limits *limits);
+
+void dn_write_map(dn_shader *s); // steps.c
+void dn_write_scan(dn_shader *s);
+void dn_write_sort(dn_shader *s);
+void dn_write_scatter(dn_shader *s);
+void dn_write_rows(dn_shader *s);        // rows.c; it may add several steps
+void dn_write_direct_gemm(dn_shader *s); // heavy.c
+void dn_write_tiled_gemm(dn_shader *s);
 void dn_write_window(dn_shader *s);
+void dn_write_block_gemv(dn_shader *s);  // codes.c
 void dn_write_correlation(dn_shader *s); // correlation.c
 void dn_write_attention(dn_shader *s);   // attention.c
+
+// ---- heavy.c
+
+// A matmul or convolution as `batches` products of [rows, taps * depth] by [taps * depth, columns].
+typedef struct dn_gemm {
+    dn_dim batches, rows, columns, depth;
+} dn_gemm;
+
+dn_gemm dn_gemm_of(const dn_kernel *kernel);
+
+// Prints all of a matmul or convolution but how it reads its weights and sums: `locate`, `load_a`, `prepare`
+// and `finish`.
+void dn_print_gemm_ends(dn_shader *s);
 
 #endif

@@ -23,6 +23,7 @@ typedef struct dn_binding {
     int buffer;
     int piece; // of a weight that is larger than a binding may be
     const dn_packing *packing;
+    const char *element; // while its shader is being written
 } dn_binding;
 
 typedef enum dn_parameter_kind { DN_GIVEN_VALUE, DN_PASS_NUMBER, DN_FIRST_GROUP } dn_parameter_kind;
@@ -50,7 +51,8 @@ typedef struct dn_step_schedule {
 
 typedef struct dn_step {
     const dn_kernel *kernel;
-    const char *text; // WGSL or GLSL; only until it is in the list of commands
+    bool has_siblings; // it runs the kernel's siblings too
+    const char *text;  // WGSL or GLSL; only until it is in the list of commands
     DN_LIST(dn_binding) bindings;
     uint32_t written; // a bit for each binding
     DN_LIST(dn_parameter) parameters;
@@ -66,20 +68,6 @@ static inline size_t dn_parameter_bytes(const dn_step *step) {
     return dn_round_up(4 * (size_t)step->parameters.count, 16);
 }
 
-// The size of the pieces of a weight that one binding cannot hold.
-static inline int64_t dn_piece_bytes(const dn_gpu_limits *limits) {
-    return INT64_C(1) << (63 - __builtin_clzll((uint64_t)limits->binding_bytes));
-}
-static inline int dn_piece_count(const dn_gpu_limits *limits, int64_t bytes) {
-    return bytes <= limits->binding_bytes ? 1 : (int)((bytes - 1) / dn_piece_bytes(limits) + 1);
-}
-
-static inline bool dn_has_float64(dn_value node) {
-    bool wide = node->type == DN_FLOAT64;
-    for (int i = 0; i < node->input_count; i++) wide |= node->inputs[i]->type == DN_FLOAT64;
-    return wide;
-}
-
 // Where steps are made. They go in `lasting`, and their text in `passing`.
 typedef struct dn_workshop {
     const dn_plan *plan;
@@ -90,6 +78,9 @@ typedef struct dn_workshop {
 
 // Adds a kernel's steps. It fails with DN_UNSUPPORTED where they would pass the limits.
 void dn_add_steps(const dn_workshop *shop, const dn_kernel *kernel);
+
+// Adds one step for a kernel and all its siblings. False if they cannot share one after all.
+bool dn_add_sibling_step(const dn_workshop *shop, const dn_kernel *first);
 
 // Adds the step that copies binding 0 to binding 1, with a thread for each word.
 enum { DN_COPY_THREADS = 128 };

@@ -1,4 +1,4 @@
-// Picks each kernel's skeleton, and fits the simpler kinds to theirs.
+// Adds a kernel's steps, and fits the simpler kinds to their skeletons.
 #include "gpu/submits.h"
 #include "gpu/webgl/webgl.h"
 
@@ -9,17 +9,20 @@ static void end_with_thread_each(dn_shader *s, const char *skeleton, dn_dim item
     dn_shader_end(s, skeleton, dn_dim_div_up(items, dn_fixed(THREADS)));
 }
 
-static void write_map(dn_shader *s) {
+void dn_write_map(dn_shader *s) {
     const dn_view *output = &s->kernel->output;
     dn_mapping mapping = {0};
     dn_add_axes_in_order(&mapping, DN_COLUMN, output, ~0U);
     dn_dim count = dn_shape_count(&output->shape);
     int size = (int)dn_type_size(dn_buffer_of(s->shop->plan, output)->type);
-    bool wide = dn_likely(count) >= 4 * FEWEST_WIDE_THREADS && dn_is_wide(output, &mapping, DN_COLUMN);
+    // A map that may grow is taken to be large, which costs a small one next to nothing.
+    bool is_large = !dn_is_fixed(count) || dn_dim_now(count) >= 4 * FEWEST_WIDE_THREADS;
+    bool wide = is_large && dn_is_wide(output, &mapping, DN_COLUMN);
     int lanes = size < 4 ? 4 / size : wide ? 4 : 1;
     dn_print_finish(s, s->kernel->operands.items, output, &mapping, lanes);
     dn_define(s, "LANES", lanes);
-    end_with_thread_each(s, dn_wgsl_map, dn_dim_div_up(count, dn_fixed(lanes)));
+    dn_define(s, "THREADS", THREADS);
+    dn_end_run(s, dn_wgsl_map, dn_dim_div_up(count, dn_fixed((int64_t)lanes * THREADS)), THREADS);
 }
 
 // The kernels that work along one axis see it as the columns, and every other as the rows.
@@ -54,13 +57,13 @@ static lines print_lines(dn_shader *s, dn_mapping *mapping) {
     return l;
 }
 
-static void write_scan(dn_shader *s) {
+void dn_write_scan(dn_shader *s) {
     dn_mapping mapping = {0};
     lines l = print_lines(s, &mapping);
     dn_type type = s->kernel->type;
     dn_print(&s->body, "fn identity() -> Value { return %s; }\n",
              dn_spell_number(s, type, dn_identity_of(s->kernel->op, type)));
-    dn_define(s, "THREADS", dn_power_of_two(dn_likely(l.columns) / 16, s->shop->limits->group_threads));
+    dn_define(s, "THREADS", dn_power_of_two(dn_dim_bucket(l.columns) / 16, s->shop->limits->group_threads));
     dn_shader_end(s, dn_wgsl_scan, l.rows);
 }
 
@@ -73,7 +76,7 @@ static void print_passes(dn_shader *s, const dn_access *output) {
              output->type == DN_UINT32 ? dn_spell_from_bits(s, DN_UINT32, present) : present);
 }
 
-static void write_sort(dn_shader *s) {
+void dn_write_sort(dn_shader *s) {
     dn_mapping mapping = {0};
     lines l = print_lines(s, &mapping);
     const char *less = dn_is_float(l.input.type)
@@ -91,7 +94,7 @@ static void write_sort(dn_shader *s) {
     end_with_thread_each(s, dn_wgsl_sort, dn_dim_mul(l.rows, l.columns));
 }
 
-static void write_scatter(dn_shader *s) {
+void dn_write_scatter(dn_shader *s) {
     const dn_kernel *kernel = s->kernel;
     dn_mapping mapping = {0};
     lines l = print_lines(s, &mapping);
@@ -104,33 +107,10 @@ static void write_scatter(dn_shader *s) {
     end_with_thread_each(s, dn_wgsl_scatter, l.rows);
 }
 
-static bool is_depthwise(const dn_kernel *kernel) {
-    const dn_shape *weights = &kernel->inputs[1].shape;
-    return dn_dim_is(weights->dims[1], 1) && dn_dim_is(weights->dims[2], 1);
-}
-
 void dn_add_steps(const dn_workshop *shop, const dn_kernel *kernel) {
-    // Only a reduction over a broadcast can be this large and still fit in the buffers.
-    if (dn_dim_less(dn_fixed(INT32_MAX), dn_shape_count(&kernel->space))) {
-        dn_fail(shop->lasting->error, DN_UNSUPPORTED,
-                "a kernel over %s has more elements than a shader can count",
-                dn_shape_text(&kernel->space).text);
-        return;
-    }
     if (shop->limits->draws) dn_add_index_checks(shop, kernel);
     dn_shader s = dn_shader_begin(shop, kernel);
-    switch (kernel->kind) {
-    case DN_KERNEL_ROW: (shop->limits->draws ? dn_add_row_draws : dn_add_row_steps)(shop, kernel); break;
-    case DN_KERNEL_MATMUL: dn_write_matmul(&s); break;
-    case DN_KERNEL_CONV: (is_depthwise(kernel) ? dn_write_window : dn_write_convolution)(&s); break;
-    case DN_KERNEL_POOL: dn_write_window(&s); break;
-    case DN_KERNEL_ATTENTION: dn_write_attention(&s); break;
-    case DN_KERNEL_SCAN: write_scan(&s); break;
-    case DN_KERNEL_SORT: write_sort(&s); break;
-    case DN_KERNEL_SCATTER: write_scatter(&s); break;
-    case DN_KERNEL_CORRELATE: dn_write_correlation(&s); break;
-    default: write_map(&s);
-    }
+    dn_choose_gpu_variant(kernel, shop->limits)->write(&s);
 }
 
 void dn_add_copy_step(const dn_workshop *shop) {

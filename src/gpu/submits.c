@@ -43,7 +43,7 @@ static double inner_work(const dn_kernel *kernel, const dn_gpu_limits *limits) {
     const dn_view *in = kernel->inputs;
     const dn_window *window = &kernel->window;
     switch (kernel->kind) {
-    case DN_KERNEL_MATMUL: return size_of(&in[0].shape, -1);
+    case DN_KERNEL_MATMUL: return size_of(&in[0].shape, -1) * (1 + kernel->has_second_product);
     case DN_KERNEL_CONV: return taps_of(window) * DN_MOST(size_of(&in[1].shape, 2), 4);
     case DN_KERNEL_POOL: return taps_of(window) * 4;
     case DN_KERNEL_CORRELATE: return taps_of(window) * DN_MOST(size_of(&kernel->output.shape, -1), 4);
@@ -90,6 +90,8 @@ static int count_passes(const dn_kernel *kernel) {
 void dn_schedule_step(const dn_gpu *gpu, dn_step *step) {
     const dn_kernel *kernel = step->kernel;
     double work = dn_estimate_work(kernel, &gpu->limits);
+    for (const dn_kernel *k = kernel->sibling; k && step->has_siblings; k = k->sibling)
+        work += dn_estimate_work(k, &gpu->limits);
     int64_t groups = DN_MOST(dn_dim_now(step->groups), 1), range = groups;
     if (step->takes_ranges && work > gpu->submit_work) {
         range = (int64_t)ceil((double)groups / ceil(work / gpu->submit_work));

@@ -4,26 +4,27 @@
 #include "gpu/queue.h"
 #include "gpu/submits.h"
 #include "gpu/webgl/webgl.h"
+#include "plan/memory.h"
 
 void dn_evict(dn_resident *resident) {
     while (resident->piece_count)
         dn_forget(resident->gpu, (dn_word)resident + (dn_word)--resident->piece_count);
 }
 
-static void release_resident(dn_form *form) {
-    dn_resident *resident = (dn_resident *)form;
+static void release_resident(dn_replica *replica) {
+    dn_resident *resident = (dn_resident *)replica;
     dn_evict(resident);
     dn_gpu_release(resident->gpu);
 }
 
 // Reading back takes time, so a resident never stands in for a weight's data.
-static const dn_form_kind RESIDENT = {.release = release_resident};
+static const dn_replica_kind RESIDENT = {.release = release_resident};
 
 // With no `gpu`, the form only names the weight in a depot.
 static dn_resident *resident_of(dn_gpu *gpu, dn_tensor *tensor, const dn_packing *packing, dn_error *error) {
-    for (dn_form *form = tensor->forms; form; form = form->next) {
-        dn_resident *resident = (dn_resident *)form;
-        if (form->kind == &RESIDENT && resident->gpu == gpu &&
+    for (dn_replica *replica = tensor->replicas; replica; replica = replica->next) {
+        dn_resident *resident = (dn_resident *)replica;
+        if (replica->kind == &RESIDENT && resident->gpu == gpu &&
             (packing ? !memcmp(&resident->packing, packing, sizeof *packing) : !resident->packing.rank))
             return resident;
     }
@@ -31,7 +32,7 @@ static dn_resident *resident_of(dn_gpu *gpu, dn_tensor *tensor, const dn_packing
     if (!resident) return NULL;
     *resident = (dn_resident){{.kind = &RESIDENT}, gpu, packing ? *packing : (dn_packing){0}};
     if (gpu) gpu->references++;
-    dn_tensor_add_form(tensor, &resident->form, false);
+    dn_tensor_add_replica(tensor, &resident->replica, false);
     return resident;
 }
 
@@ -63,8 +64,9 @@ static dn_tensor *packed(const dn_tensor *tensor, const dn_packing *packing, dn_
 static void upload(dn_gpu *gpu, dn_resident *resident, dn_tensor *source, dn_error *error) {
     if (!dn_push(&gpu->pending, &gpu->uploads, resident)) return;
     size_t bytes = dn_round_up(dn_tensor_bytes(source), 4);
-    size_t each =
-        dn_piece_count(&gpu->limits, (int64_t)bytes) > 1 ? (size_t)dn_piece_bytes(&gpu->limits) : bytes;
+    size_t each = dn_piece_count(gpu->limits.binding_bytes, (int64_t)bytes) > 1
+                      ? (size_t)dn_piece_bytes(gpu->limits.binding_bytes)
+                      : bytes;
     for (size_t start = 0; start < bytes; start += each) {
         dn_word name = (dn_word)resident + (dn_word)resident->piece_count,
                 size = DN_LEAST(each, bytes - start);
@@ -78,17 +80,17 @@ void dn_gpu_use_depot(dn_gpu *gpu, dn_depot depot) {
     gpu->depot = depot;
 }
 
-// The depot, and not the form, knows whether it has the weight: a model may be on several GPUs.
+// The depot, and not the replica, knows whether it has the weight: a model may be on several GPUs.
 static dn_word deposit(dn_gpu *gpu, dn_tensor *weight, const dn_packing *packing, dn_error *error) {
-    if (weight->ticket) return (dn_word)weight->ticket;
+    if (dn_tensor_handle(weight)) return (dn_word)dn_tensor_handle(weight);
     const dn_depot *depot = &gpu->depot;
     dn_resident *name = resident_of(NULL, weight, packing, error);
-    if (name && !depot->holds(depot->id, name) && dn_tensor_hold_data(weight, error)) {
+    if (name && !depot->holds(depot->id, name) && dn_tensor_pin(weight, error)) {
         dn_tensor *source = packing ? packed(weight, packing, error) : dn_tensor_retain(weight);
         if (source)
             depot->append(depot->id, name, dn_tensor_bytes(source), source->data, dn_tensor_bytes(source));
         dn_tensor_release(source);
-        dn_tensor_let_go_data(weight);
+        dn_tensor_unpin(weight);
     }
     return dn_failed(error) ? 0 : (dn_word)name;
 }
@@ -115,7 +117,8 @@ static dn_tensor *new_remote(dn_gpu *gpu, dn_type type, int rank, const int64_t 
     dn_tensor *tensor = dn_tensor_new_shell(gpu->heap, type, rank, dims, error);
     if (!tensor) return NULL;
     dn_resident *resident = tensor->count ? resident_of(gpu, tensor, NULL, error) : NULL;
-    if (!tensor->count) tensor->data = dn_alloc(gpu->heap, 0, error);
+    tensor->residency = DN_ON_DEVICE;
+    if (!tensor->count) dn_tensor_add_host_copy(tensor, error);
     if (resident) {
         dn_word name = (dn_word)resident, bytes = dn_round_up(dn_tensor_bytes(tensor), 4);
         resident->borrowed = borrowed;
@@ -173,20 +176,20 @@ static dn_tensor *duplicate(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
     return NULL;
 }
 
-dn_tensor *dn_gpu_own(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
+// A new reference to the tensor, or to a copy if it is borrowed, since the host's buffer may not be readable.
+static dn_tensor *readable_copy(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
     if (tensor->is_weight) return dn_tensor_retain(tensor);
     const dn_resident *resident = resident_of(gpu, tensor, NULL, error);
     if (!resident) return NULL;
     return resident->borrowed ? duplicate(gpu, tensor, error) : dn_tensor_retain(tensor);
 }
 
-bool dn_gpu_fetch(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
-    dn_tensor *readable = dn_gpu_own(gpu, tensor, error);
+bool dn_gpu_download(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
+    dn_tensor *readable = readable_copy(gpu, tensor, error);
     if (!readable) return false;
     size_t bytes = dn_tensor_bytes(tensor);
     dn_word buffer = dn_gpu_buffer(gpu, readable, error);
-    tensor->data = dn_alloc(gpu->heap, (int64_t)bytes, error);
-    if (tensor->data && dn_keep(gpu, tensor, error))
+    if (dn_tensor_add_host_copy(tensor, error) && dn_keep(gpu, tensor, error))
         DN_ENQUEUE(gpu, error, DN_READ, buffer, (dn_word)tensor->data, bytes);
     dn_tensor_release(readable);
     return !dn_failed(error);

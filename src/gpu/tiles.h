@@ -4,18 +4,23 @@
 
 #include "gpu/gpu.h"
 
-// Likely sizes: any choice is right for any sizes.
+// The buckets of its sizes: any choice is right for any sizes.
 typedef struct dn_product {
     int64_t batches, rows, columns, depth, taps;
-    bool columns_adjoin; // in b
 } dn_product;
+
+dn_product dn_product_of(const dn_kernel *kernel);
 
 // Each is a power of two.
 typedef struct dn_tiles {
     int height, across, down, slices;
-    bool staged; // through workgroup memory
 } dn_tiles;
 
-dn_tiles dn_choose_tiles(const dn_product *product, const dn_gpu_limits *limits);
+// Those of the tiled variant, which goes through workgroup memory, and its time over the direct one's.
+#define DN_SHARED_TILES ((dn_tiles){.height = 4, .across = 16, .down = 8, .slices = 1})
+double dn_tiled_cost(const dn_product *product, const dn_gpu_limits *limits);
+
+// Those of the direct variant. `columns_adjoin` in the weights.
+dn_tiles dn_choose_tiles(const dn_product *product, bool columns_adjoin, const dn_gpu_limits *limits);
 
 #endif

@@ -42,12 +42,23 @@ static dn_value concat_rule(dn_value y, dn_value g, int i) {
     return dn_narrow(g, axis, start, dn_size(y->inputs[i], axis));
 }
 
+static dn_value update_rule(dn_value y, dn_value g, int i) {
+    int axis = y->update.axis;
+    dn_value of_rows = dn_narrow(g, axis, y->update.start, dn_size(y->inputs[1], axis));
+    if (i == 1) return of_rows;
+    dn_value of_rest =
+        dn_update_slice(g, dn_zeros(g, of_rows->shape), axis, y->update.start, dn_size(g, axis));
+    return dn_narrow(of_rest, axis, dn_fixed(0), dn_size(y->inputs[0], axis));
+}
+
 static dn_value apply_rule(dn_value y, dn_value g, int i) {
     switch (y->kind) {
     case DN_RESHAPE: return dn_reshape(g, y->inputs[0]->shape);
+    case DN_RETYPE: return dn_cast(g, y->inputs[0]->type);
     case DN_PERMUTE: return permute_rule(y, g);
     case DN_SLICE: return slice_rule(y, g);
     case DN_EXPAND: return expand_rule(y, g);
+    case DN_UPDATE_SLICE: return update_rule(y, g, i);
     case DN_CONCAT: return concat_rule(y, g, i);
     case DN_MAP: return dn_map_rule(y, g, i);
     case DN_REDUCE: return dn_reduce_rule(y, g, i);

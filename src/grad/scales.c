@@ -23,8 +23,9 @@ static dn_value before_relabeling(dn_value y, dn_value factor) {
 static dn_value scaled(const note *notes, dn_value x, dn_value factor) {
     if (notes[x->id].use_count != 1 || dn_failed(x->graph->error)) return NULL;
     if (dn_is_relabeling(x)) {
-        dn_value inner = scaled(notes, x->inputs[0], before_relabeling(x, factor));
-        return inner ? dn_reshape(inner, x->shape) : NULL;
+        dn_value inner =
+            scaled(notes, x->inputs[0], dn_cast(before_relabeling(x, factor), x->inputs[0]->type));
+        return inner ? dn_cast(dn_reshape(inner, x->shape), x->type) : NULL;
     }
     if (dn_is_map(x, DN_ADD) && x->inputs[1]->kind == DN_EXPAND && x->inputs[0]->kind == DN_CONV) {
         dn_value inner = scaled(notes, x->inputs[0], factor), bias = notes[x->inputs[1]->id].rebuilt;

@@ -243,7 +243,7 @@ dn_dim dn_dim_div_up(dn_dim a, dn_dim b) {
     return dn_dim_times(dn_dim_div(dn_dim_times(a, -1), b), -1);
 }
 
-dn_dim dn_dim_room(dn_dim length) {
+dn_dim dn_dim_capacity(dn_dim length) {
     if (dn_is_fixed(length)) return dn_fixed(room_for(length.constant));
     return intern((dn_expression){.kind = ROOM, .dims = length.expression->dims, .dividend = length});
 }
@@ -293,4 +293,15 @@ bool dn_dim_match(dn_dim a, dn_dim b) {
 int64_t dn_dim_pin(dn_dim d) {
     record(d, EQUAL, dn_fixed(dn_dim_now(d)));
     return dn_dim_now(d);
+}
+
+// Past the last bucket, no choice changes.
+int64_t dn_dim_bucket(dn_dim d) {
+    enum { FIRST_TOP = 64, LAST_TOP = 1 << 22 };
+    if (dn_is_fixed(d)) return DN_MOST(d.constant, 1);
+    int64_t top = FIRST_TOP;
+    while (top < LAST_TOP && dn_dim_now(d) > top) top *= 4;
+    if (top > FIRST_TOP) record(dn_fixed(top / 4), LESS, d);
+    if (top < LAST_TOP) record(dn_fixed(top), NOT_LESS, d);
+    return top / 2;
 }

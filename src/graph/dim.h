@@ -50,7 +50,7 @@ dn_dim dn_dim_sub(dn_dim a, dn_dim b);
 dn_dim dn_dim_mul(dn_dim a, dn_dim b);
 dn_dim dn_dim_div(dn_dim a, dn_dim b);
 dn_dim dn_dim_div_up(dn_dim a, dn_dim b); // for b > 0
-dn_dim dn_dim_room(dn_dim length); // for a length that grows: the least of 32, 64, 128... that holds it
+dn_dim dn_dim_capacity(dn_dim length); // for a length that grows: the least of 32, 64, 128... that holds it
 dn_dim dn_dim_min(dn_dim a, dn_dim b);
 dn_dim dn_dim_max(dn_dim a, dn_dim b);
 static inline dn_dim dn_dim_plus(dn_dim a, int64_t b) {
@@ -68,6 +68,11 @@ static inline bool dn_dim_negative(dn_dim a) {
 }
 bool dn_dim_match(dn_dim a, dn_dim b); // dn_dim_equal for when "no" is always safe, which then needs no guard
 int64_t dn_dim_pin(dn_dim d);          // always right, but a new value costs a new plan
+
+// A size on which to base a choice that affects only speed. For one that may change, it is the middle of its
+// bucket, and guarded: so the choice is near what a new plan would make, whichever size came first. The
+// buckets are up to 64, 256, 1,024 and so on.
+int64_t dn_dim_bucket(dn_dim d);
 
 // Replaying: set each symbol, then ask whether the plan still stands.
 void dn_symbol_set(dn_dim symbol, int64_t value);

@@ -47,7 +47,7 @@ bool dn_fold(dn_graph *graph, int count, const dn_value *roots) {
     for (int i = 0; i < nodes.count; i++) {
         dn_value node = nodes.items[i];
         int64_t sum = node->kind == DN_CONSTANT ? bytes_of(node) : 0;
-        marks[i].is_remote = node->kind == DN_CONSTANT && node->constant.tensor->ticket;
+        marks[i].is_remote = node->kind == DN_CONSTANT && dn_tensor_handle(node->constant.tensor);
         for (int k = 0; k < node->input_count; k++) {
             sum += marks[node->inputs[k]->position].source_bytes;
             marks[i].is_remote |= marks[node->inputs[k]->position].is_remote;

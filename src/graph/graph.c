@@ -64,6 +64,7 @@ dn_quantization dn_quantization_of(const dn_node *node) {
 dn_dim dn_variable_setting(const dn_node *node) {
     switch (node->kind) {
     case DN_SLICE: return node->slice.start;
+    case DN_UPDATE_SLICE: return node->update.start;
     case DN_SORT: return node->sort.count;
     case DN_LOOP: return node->repeat.steps;
     default: return dn_fixed(0);
@@ -89,11 +90,13 @@ static bool same_settings(const dn_node *a, const dn_node *b) {
     case DN_SCATTER:
         return a->scatter.op == b->scatter.op && a->scatter.axis == b->scatter.axis &&
                a->scatter.checked == b->scatter.checked;
+    case DN_UPDATE_SLICE: return a->update.axis == b->update.axis;
     case DN_CONCAT: return a->concat.axis == b->concat.axis;
     case DN_SORT: return a->sort.axis == b->sort.axis && a->sort.descending == b->sort.descending;
     case DN_MATMUL: return SAME_BYTES(matmul);
     case DN_CONV: return SAME_BYTES(conv);
     case DN_POOL: return SAME_BYTES(pool);
+    case DN_ATTENTION: return a->attention == b->attention;
     case DN_CORRELATE: return SAME_BYTES(correlate);
     case DN_LOOP: return a->repeat.number == b->repeat.number;
     case DN_LOOP_STATE: return a->loop == b->loop && a->loop_port.index == b->loop_port.index;
@@ -198,7 +201,7 @@ void dn_replace(dn_value node, dn_value equal) {
 }
 
 bool dn_is_relabeling(const dn_node *node) {
-    if (node->kind != DN_RESHAPE) return false;
+    if (node->kind != DN_RESHAPE) return node->kind == DN_RETYPE;
     const dn_shape *input = &node->inputs[0]->shape;
     dn_shape before = dn_shape_without(*input, dn_shape_unit_axes(input));
     dn_shape after = dn_shape_without(node->shape, dn_shape_unit_axes(&node->shape));

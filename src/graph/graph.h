@@ -28,17 +28,20 @@ typedef enum dn_primitive {
     DN_PERMUTE,
     DN_SLICE,
     DN_EXPAND, // repeats axes of size 1
+    DN_RETYPE, // between float32 and the halves, which kernels hold alike; see dn_cast
 
     DN_MAP, // on inputs of its own shape
     DN_REDUCE,
     DN_SCAN,
-    DN_GATHER,  // data, indices
-    DN_SCATTER, // data, indices, updates
+    DN_GATHER,       // data, indices
+    DN_SCATTER,      // data, indices, updates
+    DN_UPDATE_SLICE, // base, rows; see dn_update_slice
     DN_CONCAT,
     DN_SORT,
     DN_MATMUL,
     DN_CONV,
     DN_POOL,
+    DN_ATTENTION, // see attention.h
     DN_CORRELATE, // x and a gradient give partial sums [parts, groups, M, taps, C]; see dn_correlate
 
     DN_LOOP,        // inputs: the states, their next values, the emitted values. It has no value itself.
@@ -101,11 +104,13 @@ struct dn_node {
         struct { dn_scalar_op op; int axis; } scan;
         struct { int axis; bool checked; } gather; // see dn_indexing
         struct { dn_scalar_op op; int axis; bool checked; } scatter;
-        struct { int axis; dn_dim capacity; } concat;
+        struct { int axis; dn_dim start; } update;
+        struct { int axis; } concat;
         struct { int axis; bool descending; dn_dim count; } sort; // only the first `count` are read
         struct { dn_quantization quantization; } matmul;
         struct { dn_window window; dn_quantization quantization; } conv;
         struct { dn_window window; dn_scalar_op op; } pool;
+        const struct dn_attention_settings *attention;
         struct { dn_window window; } correlate;
         struct { int number, state_count; dn_dim steps; } repeat; // of DN_LOOP
         struct { int index; } loop_port; // among the states, or among the final states and then the emissions
@@ -152,7 +157,10 @@ struct dn_graph {
     DN_LIST(dn_tensor *) tensors; // retained
     int node_count, loop_count, visit;
     bool in_loop, unrolls_loops;
-    bool keeps_codes; // products may have a `coding`
+
+    // What the back end has kernels for. The rest is decomposed, as everything is where gradients are taken.
+    bool keeps_codes;  // products may have a `quantization`
+    int max_head_size; // of an attention
 };
 
 // The graph must stay where it is until it is freed.
@@ -184,7 +192,8 @@ bool dn_graph_keep(dn_graph *graph, dn_tensor *tensor);
 
 static inline bool dn_is_view(const dn_node *node) {
     dn_primitive kind = node->kind;
-    return kind == DN_RESHAPE || kind == DN_PERMUTE || kind == DN_SLICE || kind == DN_EXPAND;
+    return kind == DN_RESHAPE || kind == DN_PERMUTE || kind == DN_SLICE || kind == DN_EXPAND ||
+           kind == DN_RETYPE;
 }
 
 // Whether it takes a kernel, as neither a source nor a view does.
@@ -207,7 +216,7 @@ dn_quantization dn_quantization_of(const dn_node *node);
 // The one setting that may change from run to run, as a slice's start does; or 0.
 dn_dim dn_variable_setting(const dn_node *node);
 
-// Whether a node only adds or drops axes of size 1.
+// Whether a node only adds or drops axes of size 1, or retypes. Its elements are its input's, in order.
 bool dn_is_relabeling(const dn_node *node);
 
 // The roots and all that they depend on, in order of making, but each after its inputs. Until the next call,

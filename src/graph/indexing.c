@@ -40,6 +40,18 @@ dn_value dn_scatter(dn_scalar_op op, dn_value data, dn_value indices, dn_value u
                                                .scatter = {op, axis, indexing == DN_CHECKED}});
 }
 
+dn_value dn_update_slice(dn_value base, dn_value rows, int axis, dn_dim start, dn_dim length) {
+    if (!dn_check_axis(base, axis)) return &base->graph->poison;
+    dn_shape part = dn_shape_with(base->shape, axis, dn_size(rows, axis));
+    if (rows->type != base->type || !dn_shapes_match(&rows->shape, &part)) return misfit(base, rows, axis);
+    assert(dn_dim_now(start) >= 0 && dn_dim_now(start) + dn_dim_now(part.dims[axis]) <= dn_dim_now(length));
+    assert(base->kind != DN_EMPTY && rows->kind != DN_EMPTY &&
+           dn_dim_now(dn_size(base, axis)) <= dn_dim_now(length));
+    return dn_add_node(base->graph,
+                       &(dn_node){DN_UPDATE_SLICE, base->type, dn_shape_with(base->shape, axis, length), 2,
+                                  (dn_value[]){base, rows}, .update = {axis, start}});
+}
+
 dn_value dn_take(dn_value data, dn_value indices, int axis, dn_indexing indexing) {
     if (!check_indices(data, indices, axis)) return &data->graph->poison;
     // The result is gathered in its final shape, so that no reshape keeps it from fusing. For that the data

@@ -207,8 +207,8 @@ const dn_number *dn_known_numbers(dn_value x) {
     dn_tensor *tensor = x->kind == DN_CONSTANT ? x->constant.tensor : NULL;
     if (!tensor && !(g->evaluator.evaluate(g->evaluator.user, g, 1, &x, &tensor) && dn_graph_keep(g, tensor)))
         return NULL;
-    if (!dn_tensor_hold_data(tensor, g->error)) return NULL;
+    if (!dn_tensor_pin(tensor, g->error)) return NULL;
     for (size_t i = 0; i < tensor->count; i++) numbers[i] = dn_read_element(tensor->type, tensor->data, i);
-    dn_tensor_let_go_data(tensor);
+    dn_tensor_unpin(tensor);
     return numbers;
 }

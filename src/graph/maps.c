@@ -55,8 +55,21 @@ dn_value dn_where(dn_value condition, dn_value yes, dn_value no) {
                               : &no->graph->poison;
 }
 
+static dn_value retype(dn_value x, dn_type type) {
+    if (x->kind == DN_RETYPE) x = x->inputs[0];
+    if (x->type == type) return x;
+    if (x->kind == DN_SCALAR) return dn_scalar(x->graph, type, x->scalar.number);
+    return dn_add_node(x->graph, &(dn_node){DN_RETYPE, type, x->shape, 1, &x});
+}
+
 dn_value dn_cast(dn_value x, dn_type type) {
-    return x->type == type ? x : map(DN_CAST, type, 1, &x);
+    if (x->type == type) return x;
+    bool computes_alike = dn_is_float32_or_half(x->type) && dn_is_float32_or_half(type);
+    return computes_alike ? retype(x, type) : map(DN_CAST, type, 1, &x);
+}
+
+dn_value dn_cast_rounded(dn_value x, dn_type type) {
+    return dn_is_half(type) && x->type != type ? map(DN_CAST, type, 1, &x) : dn_cast(x, type);
 }
 
 dn_value dn_bitcast(dn_value x, dn_type type) {

@@ -34,9 +34,10 @@ dn_value dn_where(dn_value condition, dn_value yes, dn_value no);
 // Integers wrap. Reals become integers toward zero, saturating at the ends of the compute type, with NaN as
 // 0. Anything becomes bool by `!= 0`. Narrow floats round as dn_minifloat_encode does.
 //
-// float16 and bfloat16 are for storage: arithmetic on them is float32's, and only a cast from another float
-// type and the end of the plan are sure to round.
+// float16 and bfloat16 are for storage. Arithmetic on them is float32's, and a cast among the three changes
+// only the type, so a value keeps its range until it is stored as a half.
 dn_value dn_cast(dn_value x, dn_type type);
+dn_value dn_cast_rounded(dn_value x, dn_type type); // the same, but a real that becomes a half is rounded now
 dn_value dn_bitcast(dn_value x, dn_type type);
 
 // ---- Along axes. `op` is DN_ADD, DN_MUL, DN_MIN or DN_MAX.
@@ -50,6 +51,11 @@ dn_value dn_argsort(dn_value x, int axis, bool descending);
 dn_value dn_argsort_first(dn_value x, int axis, bool descending, dn_dim count); // quicker for a few
 
 dn_value dn_concat(int count, const dn_value *parts, int axis);
+
+// The base, with `rows` in place of its elements from `start` along an axis. The result may be longer there:
+// it has `length`, and what neither input covers is undefined. Where the base is an input that the caller
+// donates, only the rows are written.
+dn_value dn_update_slice(dn_value base, dn_value rows, int axis, dn_dim start, dn_dim length);
 
 // ---- Indexing. Indices are int32 or int64.
 

@@ -27,7 +27,7 @@ static bool is_separable(dn_value node, int axis) {
     if (node->kind == DN_MATMUL) return !node->matmul.quantization.format && axis == node->shape.rank - 2;
     if (node->kind == DN_RESHAPE) return axis_before_reshape(node, axis) != WHOLE;
     return node->kind == DN_MAP || node->kind == DN_REDUCE || node->kind == DN_PERMUTE ||
-           node->kind == DN_EXPAND;
+           node->kind == DN_EXPAND || node->kind == DN_RETYPE;
 }
 
 // What a node asks of an input, to meet its own demand.

@@ -56,11 +56,13 @@ static int64_t end_of(const dn_external *e) {
 
 static bool find_room(const dn_depot *depot, dn_tensor *tensor, dn_error *error) {
     size_t bytes = dn_tensor_bytes(tensor);
-    if (tensor->data || tensor->ticket) return true;
-    if (tensor->is_weight && dn_depot_takes(depot, tensor->type, bytes))
-        tensor->ticket = dn_alloc(tensor->heap, 0, error);
+    if (tensor->data || dn_tensor_handle(tensor)) return true;
+    bool goes_to_device = tensor->is_weight && dn_depot_takes(depot, tensor->type, bytes);
+    void *block = dn_alloc(tensor->heap, (int64_t)(goes_to_device ? sizeof(dn_replica) : bytes), error);
+    if (block && goes_to_device)
+        dn_tensor_set_handle(tensor, block);
     else
-        tensor->data = dn_alloc(tensor->heap, (int64_t)bytes, error);
+        tensor->data = block;
     return !dn_failed(error);
 }
 
@@ -72,8 +74,8 @@ bool dn_external_write(dn_external_reader *reader, const uint8_t *bytes, size_t 
         if (!find_room(&reader->depot, tensor, error)) return false;
         int64_t from = DN_MOST(start, e->offset), to = DN_LEAST(end, end_of(e));
         if (from >= to) continue;
-        if (tensor->ticket) {
-            reader->depot.append(reader->depot.id, tensor->ticket, dn_tensor_bytes(tensor),
+        if (dn_tensor_handle(tensor)) {
+            reader->depot.append(reader->depot.id, dn_tensor_handle(tensor), dn_tensor_bytes(tensor),
                                  bytes + (from - start), (size_t)(to - from));
             continue;
         }

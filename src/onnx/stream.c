@@ -59,8 +59,9 @@ static bool start_payload(dn_stream *s, uint64_t length, dn_error *error) {
     uint64_t number = s->payloads.size / sizeof(dn_payload);
     bool is_initializer = s->open[s->depth - 1].kind == DN_GRAPH_MESSAGE,
          is_deposited = is_initializer && dn_depot_takes(&s->depot, s->tensor_type, length);
-    dn_payload payload = {dn_alloc(s->heap, is_deposited ? 0 : (int64_t)length, error), (size_t)length,
-                          is_deposited};
+    dn_payload payload = {
+        dn_alloc(s->heap, is_deposited ? (int64_t)sizeof(dn_replica) : (int64_t)length, error),
+        (size_t)length, is_deposited};
     if (!payload.data || !dn_bytes_append(s->heap, &s->payloads, &payload, sizeof payload, error)) {
         dn_free(payload.data);
         return false;

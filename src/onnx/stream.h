@@ -5,6 +5,7 @@
 
 #include "base/depot.h"
 #include "base/heap.h"
+#include "base/tensor.h"
 
 // In the outline, this field of a TensorProto takes the place of its elements and holds a payload's number.
 #define DN_PAYLOAD_FIELD 2000

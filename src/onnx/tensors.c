@@ -110,7 +110,7 @@ static bool fill(dn_parser *p, dn_tensor *tensor, const header *h, dn_message me
     if (payload && payload->is_deposited) {
         // One that is left behind fails the load.
         if (!dn_depot_takes(&p->stream->depot, tensor->type, given)) return false;
-        tensor->ticket = payload->data;
+        dn_tensor_set_handle(tensor, payload->data);
         payload->data = NULL;
         return true;
     }

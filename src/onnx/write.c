@@ -40,9 +40,9 @@ static void pack_elements(uint8_t *to, dn_tensor_part part) {
 
 void dn_put_elements(dn_writer *w, dn_tensor_part original) {
     dn_tensor *tensor = w->out ? w->substitute(w->context, original.tensor, w->error) : NULL;
-    if (tensor && dn_tensor_hold_data(tensor, w->error)) {
+    if (tensor && dn_tensor_pin(tensor, w->error)) {
         pack_elements(w->out + w->size, (dn_tensor_part){tensor, original.start, original.bytes});
-        dn_tensor_let_go_data(tensor);
+        dn_tensor_unpin(tensor);
     }
     dn_tensor_release(tensor);
     w->size += (int64_t)original.bytes;

@@ -9,39 +9,35 @@
 
 enum { ANY_WINDOW = 1 << 30 }; // so wide that it hides nothing
 
-static dn_value scaled_scores(dn_op *op, dn_value q, dn_value k) {
-    return dn_scores(q, k, dn_attr_real(op, "scale", dn_default_scale(q)));
+static dn_attention attention_of(dn_op *op, dn_value q, dn_value k, dn_value v) {
+    return (dn_attention){q, k, v, .scale = dn_attr_real(op, "scale", dn_default_scale(q)), .context = op};
 }
 
-static dn_value apply_mask(dn_op *op, dn_value scores, dn_value mask) {
+// Keys past the end of a short mask are hidden. Until opset 24, a mask of one column broadcasts.
+static void take_mask(dn_op *op, dn_attention *a, dn_value mask) {
     bool boolean = mask->type == DN_BOOL;
-    if (!boolean) mask = dn_cast(mask, scores->type);
-    // Keys past the end of a short mask are hidden. Until opset 24, a mask of one column broadcasts.
-    dn_dim columns = dn_size(mask, -1), missing = dn_dim_sub(dn_size(scores, 3), columns);
+    if (!boolean) mask = dn_cast(mask, dn_compute_type(a->queries->type));
+    dn_dim columns = dn_size(mask, -1), missing = dn_dim_sub(dn_size(a->keys, 2), columns);
     if (dn_rank(mask) && (op->opset >= 24 || !dn_dim_is(columns, 1)) && dn_dim_less(dn_fixed(0), missing))
         mask = dn_pad(mask, dn_rank(mask) - 1, dn_fixed(0), missing, dn_like(mask, boolean ? 0 : -INFINITY));
-    mask = dn_expand(mask, scores->shape);
-    return boolean ? dn_keep_where(mask, scores) : dn_add(scores, mask);
+    *(boolean ? &a->mask : &a->bias) = mask;
 }
 
 // A query's place among the keys follows the past, or else ends where the unpadded keys do.
-static dn_value hide_keys(dn_op *op, dn_value scores) {
-    dn_value place = dn_coordinate(op->g, scores->shape, 2), key = dn_coordinate(op->g, scores->shape, 3);
-    dn_value mask = op->in[3], past = op->in[4], lengths = op->in[6];
-    if (mask) scores = apply_mask(op, scores, mask);
+static void limit_keys(dn_op *op, dn_attention *a) {
+    dn_value place = dn_query_positions(a->queries), past = op->in[4], lengths = op->in[6];
     if (past) place = dn_add(place, dn_from_dim(op->g, DN_INT32, dn_size(past, 2)));
-    if (lengths && dn_expect_shape(op, "nonpad_kv_seqlen", lengths, DN_SHAPE(dn_size(scores, 0)))) {
-        lengths = dn_along_axis(dn_as_int32(lengths), 0, 4);
-        scores = dn_keep_where(dn_less(key, lengths), scores);
-        if (!past) place = dn_add(place, dn_sub(lengths, dn_from_dim(op->g, DN_INT32, dn_size(scores, 2))));
+    if (lengths && dn_expect_shape(op, "nonpad_kv_seqlen", lengths, DN_SHAPE(dn_size(a->queries, 0)))) {
+        a->end_key = dn_along_axis(dn_as_int32(lengths), 0, 4);
+        if (!past)
+            place = dn_add(place, dn_sub(a->end_key, dn_from_dim(op->g, DN_INT32, dn_size(a->queries, 2))));
     }
     int64_t left = dn_attr_int(op, "left_window_size", -1);
     int64_t right = dn_attr_int(op, "is_causal", 0) ? 0 : dn_attr_int(op, "right_window_size", -1);
-    if (left >= 0 && left < ANY_WINDOW)
-        scores = dn_keep_where(dn_less_equal(place, dn_plus(key, (double)left)), scores);
-    if (right >= 0 && right < ANY_WINDOW)
-        scores = dn_keep_where(dn_less_equal(key, dn_plus(place, (double)right)), scores);
-    return scores;
+    if (left >= 0 && left < ANY_WINDOW) a->first_key = dn_plus(place, (double)-left);
+    if (right < 0 || right >= ANY_WINDOW) return;
+    dn_value end = dn_plus(place, (double)right + 1);
+    a->end_key = a->end_key ? dn_min(a->end_key, end) : end;
 }
 
 static void attention(dn_op *op) {
@@ -59,14 +55,14 @@ static void attention(dn_op *op) {
     op->out[1] = k = past_k ? dn_join(past_k, k, 2) : k;
     op->out[2] = v = past_v ? dn_join(past_v, v, 2) : v;
 
-    dn_value scores = scaled_scores(op, q, k), capped = dn_cap_scores(op, scores);
-    dn_value masked = hide_keys(op, capped);
-    dn_value weights = dn_softmax(masked, dn_axis_bit(3));
-    // A query that sees no key gives zeros. The planner knows this spelling.
-    if (masked != capped) weights = dn_where(dn_unary(DN_IS_NAN, weights), dn_like(weights, 0), weights);
-    dn_value y = dn_grouped_matmul(weights, dn_cast(v, weights->type));
+    dn_attention a = attention_of(op, q, k, v);
+    a.soft_cap = dn_attr_real(op, "softcap", 0);
+    if (op->in[3]) take_mask(op, &a, op->in[3]);
+    limit_keys(op, &a);
+    dn_value y = dn_attend(&a);
     op->out[0] = dn_cast(packed ? dn_merge_heads(y) : y, q->type);
-    op->out[3] = dn_cast((dn_value[]){scores, capped, masked, weights}[shown], q->type);
+    op->out[3] =
+        dn_cast((dn_value[]){a.scaled_scores, a.capped_scores, a.masked_scores, a.weights}[shown], q->type);
 }
 
 // Passes x through the subgraph in an attribute, if there is one.
@@ -81,12 +77,20 @@ static dn_value modify(dn_op *op, const char *name, dn_value x) {
     return !dn_op_failed(op) && dn_expect_shape(op, name, result, x->shape) ? dn_cast(result, x->type) : x;
 }
 
+static dn_value modify_scores(void *op, dn_value scores) {
+    return modify(op, "score_mod", scores);
+}
+
+static dn_value modify_weights(void *op, dn_value weights) {
+    return modify(op, "prob_mod", weights);
+}
+
 static void flex_attention(dn_op *op) {
-    dn_value q = op->in[0], k = op->in[1], v = op->in[2];
-    if (!dn_check_heads(op, q, k, v)) return;
-    dn_value scores = modify(op, "score_mod", scaled_scores(op, q, k));
-    dn_value weights = modify(op, "prob_mod", dn_softmax(scores, dn_axis_bit(3)));
-    op->out[0] = dn_cast(dn_grouped_matmul(weights, dn_widen(v)), q->type);
+    if (!dn_check_heads(op, op->in[0], op->in[1], op->in[2])) return;
+    dn_attention a = attention_of(op, op->in[0], op->in[1], op->in[2]);
+    a.modify_scores = modify_scores;
+    a.modify_weights = modify_weights;
+    dn_give(op, dn_attend(&a));
 }
 
 // ---- Linear attention, whose state is [batch, heads, key size, value size]

@@ -25,7 +25,7 @@ static dn_value convert(dn_op *op, dn_value x, dn_type type) {
     if (x->type == type) return x;
     if (type == DN_FLOAT8E8M0) return to_power_of_two(op, x, saturate);
     if (saturate && dn_is_float(type) && dn_type_bits(type) == 8) return dn_saturate(dn_as_real(x), type);
-    return dn_cast(x, type);
+    return dn_cast_rounded(x, type);
 }
 
 // Before opset 6 the type is given by name.

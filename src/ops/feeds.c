@@ -19,8 +19,11 @@ static dn_axes varying_axes(const dn_segment *segment, const dn_feed *feed, cons
     dn_axes axes = 0;
     for (const dn_segment *older = segment->older; older; older = older->older) {
         const dn_feed *seen = find_feed(older, feed, segment->feeds.count);
-        for (int i = 0; seen && seen->shape.rank == tensor->rank && i < tensor->rank; i++)
-            if (!dn_dim_is(seen->shape.dims[i], tensor->dims[i])) axes |= dn_axis_bit(i);
+        for (int i = 0, zeros = 0; seen && seen->shape.rank == tensor->rank && i < tensor->rank; i++) {
+            // An empty past has a 0 for its length, and may have another for a head size that was not known.
+            bool was_unknown = dn_dim_is(seen->shape.dims[i], 0) && zeros++;
+            if (!dn_dim_is(seen->shape.dims[i], tensor->dims[i]) && !was_unknown) axes |= dn_axis_bit(i);
+        }
     }
     return axes;
 }
@@ -34,21 +37,26 @@ static dn_dim symbol_for(dn_lowering *l, int64_t size) {
     return symbol;
 }
 
+static int cache_axis_of(const dn_tensor *tensor) {
+    return tensor->cache.buffer ? tensor->cache.axis : -1;
+}
+
 static dn_value input_for(dn_graph *g, int index, const dn_feed *feed) {
-    if (!feed->is_prefix) return dn_input(g, index, feed->type, feed->shape);
-    int axis = feed->shape.rank - 2;
-    dn_dim rows = feed->shape.dims[axis];
-    dn_value store = dn_input(g, index, feed->type, dn_shape_with(feed->shape, axis, dn_dim_room(rows)));
-    return dn_narrow(store, axis, dn_fixed(0), rows);
+    int axis = feed->cache_axis;
+    if (axis < 0) return dn_input(g, index, feed->type, feed->shape);
+    dn_dim length = feed->shape.dims[axis];
+    dn_value buffer =
+        dn_input(g, index, feed->type, dn_shape_with(feed->shape, axis, dn_dim_capacity(length)));
+    return dn_narrow(buffer, axis, dn_fixed(0), length);
 }
 
 static dn_value add_feed(dn_lowering *l, int slot, int item) {
     dn_segment *segment = l->segment;
-    dn_feed feed = {slot, item};
+    dn_feed feed = {slot, item, .cache_axis = -1};
     const dn_tensor *tensor = dn_feed_tensor(&feed, l->environment);
     if (tensor) {
         feed.type = tensor->type;
-        feed.is_prefix = tensor->store;
+        feed.cache_axis = cache_axis_of(tensor);
         feed.shape = dn_shape_of_sizes(tensor->rank, tensor->dims);
         dn_axes varying = tensor->type == DN_SEQUENCE ? 0 : varying_axes(segment, &feed, tensor);
         for (int i = 0; i < tensor->rank; i++)
@@ -80,8 +88,8 @@ const dn_dim *dn_feed_sums(dn_lowering *l, dn_value input, size_t count) {
     dn_feed *feed = &segment->feeds.items[input->input.index];
     for (const dn_reading *known = feed->readings; known; known = known->next)
         if (known->count == count) return known->sums;
-    dn_tensor *tensor = dn_tensor_whole(dn_feed_tensor(feed, l->environment));
-    if (!dn_tensor_at_hand(tensor, l->g->error)) return NULL;
+    dn_tensor *tensor = dn_tensor_storage(dn_feed_tensor(feed, l->environment));
+    if (!dn_tensor_require_on_host(tensor, l->g->error)) return NULL;
     dn_reading *reading = dn_new(&segment->arena, dn_reading, 1);
     dn_dim *sums = dn_new(&segment->arena, dn_dim, (int64_t)count);
     if (!reading || !sums) return NULL;
@@ -93,7 +101,8 @@ const dn_dim *dn_feed_sums(dn_lowering *l, dn_value input, size_t count) {
 
 static bool has_form(const dn_feed *feed, const dn_tensor *tensor) {
     if (!tensor) return feed->type == DN_UNDEFINED;
-    if (tensor->type != feed->type || tensor->rank != feed->shape.rank || !tensor->store == feed->is_prefix)
+    if (tensor->type != feed->type || tensor->rank != feed->shape.rank ||
+        cache_axis_of(tensor) != feed->cache_axis)
         return false;
     for (int i = 0; i < tensor->rank; i++) {
         dn_symbol_set(feed->shape.dims[i], tensor->dims[i]);
@@ -112,8 +121,8 @@ bool dn_segment_fits(dn_segment *segment, dn_tensor *const *environment, dn_erro
         // Another feed may have set a shared symbol since.
         for (int i = 0; i < feeds[f].shape.rank; i++)
             if (dn_dim_now(feeds[f].shape.dims[i]) != tensor->dims[i]) return false;
-        tensor = dn_tensor_whole(tensor);
-        if (feeds[f].readings && !dn_tensor_at_hand(tensor, error)) return false;
+        tensor = dn_tensor_storage(tensor);
+        if (feeds[f].readings && !dn_tensor_require_on_host(tensor, error)) return false;
         // A reading's count was pinned, so if it no longer suits the tensor, a guard fails below.
         for (const dn_reading *r = feeds[f].readings; r; r = r->next)
             for (size_t i = 0; i < r->count; i++) dn_symbol_set(r->sums[i], sum_of_run(tensor, i, r->count));

@@ -2,13 +2,10 @@
 #include "ops/heads.h"
 #include "ops/operands.h"
 
-static dn_value scores_of(dn_op *op, dn_value q, dn_value k) {
+static dn_attention attention_of(dn_op *op, const dn_value *qkv, dn_value bias) {
     double scale = dn_attr_real(op, "scale", 0);
-    return dn_scores(q, k, scale != 0 ? scale : dn_default_scale(q));
-}
-
-static void give_weighted(dn_op *op, dn_value weights, dn_value v) {
-    dn_give(op, dn_merge_heads(dn_grouped_matmul(weights, dn_widen(v))));
+    return (dn_attention){qkv[0], qkv[1], qkv[2], .scale = scale != 0 ? scale : dn_default_scale(qkv[0]),
+                          .bias = bias};
 }
 
 // Cuts the last axis of x, or of a bias, into the widths of the queries, keys and values.
@@ -35,19 +32,23 @@ static dn_value visible_keys(dn_op *op, dn_value mask, dn_value key, dn_dim batc
     return dn_and(visible, dn_less_equal(dn_along_axis(dn_narrow(mask, 0, batch, batch), 0, 4), key));
 }
 
+static dn_value add_penalties(void *penalties, dn_value scores) {
+    return dn_biased(scores, penalties);
+}
+
 // `past` of the keys are from earlier runs.
 static void attend(dn_op *op, const dn_value *qkv, dn_dim past, dn_value mask, dn_value bias) {
     if (!dn_check_heads(op, qkv[0], qkv[1], qkv[2])) return;
-    dn_value scores = dn_biased(scores_of(op, qkv[0], qkv[1]), bias);
-    dn_value query = dn_coordinate(op->g, scores->shape, 2), key = dn_coordinate(op->g, scores->shape, 3);
+    dn_attention a = attention_of(op, qkv, bias);
     if (mask) {
-        dn_value penalty = dn_like(scores, dn_attr_real(op, "mask_filter_value", -10000));
-        scores = dn_biased(
-            scores, dn_where(visible_keys(op, mask, key, dn_size(scores, 0)), dn_like(scores, 0), penalty));
+        dn_value visible = visible_keys(op, mask, dn_key_positions(a.keys), dn_size(a.keys, 0));
+        dn_value penalty = dn_real(op->g, DN_FLOAT32, dn_attr_real(op, "mask_filter_value", -10000));
+        a.modify_scores = add_penalties;
+        a.context = dn_where(visible, dn_like(penalty, 0), penalty);
     }
-    if (dn_attr_int(op, "unidirectional", 0) && !dn_dim_is(dn_size(scores, 2), 1))
-        scores = dn_keep_where(dn_less_equal(key, dn_add(query, dn_from_dim(op->g, DN_INT32, past))), scores);
-    give_weighted(op, dn_softmax(scores, dn_axis_bit(3)), qkv[2]);
+    if (dn_attr_int(op, "unidirectional", 0) && !dn_dim_is(dn_size(a.queries, 2), 1))
+        a.end_key = dn_add(dn_query_positions(a.queries), dn_from_dim(op->g, DN_INT32, dn_dim_plus(past, 1)));
+    dn_give(op, dn_merge_heads(dn_attend(&a)));
 }
 
 static void attention(dn_op *op) {
@@ -102,14 +103,6 @@ static void multi_head_attention(dn_op *op) {
 
 // ---- Rotary embedding
 
-// `positions` is [batch or 1, tokens], and the caches [positions, pairs].
-static dn_value rotate_at(dn_op *op, dn_value x, dn_value positions, const dn_value *caches,
-                          const char *interleaved) {
-    return dn_cast(dn_rotate(op, x, dn_take(caches[0], positions, 0, DN_CHECKED),
-                             dn_take(caches[1], positions, 0, DN_CHECKED), dn_attr_int(op, interleaved, 0)),
-                   x->type);
-}
-
 // [batch or 1, tokens], counting from each of `starts`.
 static dn_value count_from(dn_value starts, dn_dim tokens) {
     return dn_add(dn_along_axis(starts, 0, 2), dn_cast(dn_iota(starts->graph, tokens), starts->type));
@@ -130,8 +123,9 @@ static void rotary_embedding(dn_op *op) {
     }
     if (dn_rank(positions) < 2)
         positions = count_from(dn_single(op, "position_ids", positions), dn_size(x, 2));
-    dn_value y = rotate_at(op, x, positions, caches, "interleaved");
-    op->out[0] = packed ? dn_merge_heads(y) : y;
+    for (int i = 0; i < 2; i++) caches[i] = dn_take(caches[i], positions, 0, DN_CHECKED);
+    dn_value y = dn_rotate(op, x, caches[0], caches[1], dn_attr_int(op, "interleaved", 0));
+    dn_give(op, packed ? dn_merge_heads(y) : y);
 }
 
 // ---- GroupQueryAttention
@@ -189,16 +183,28 @@ static placing place_tokens(dn_op *op, dn_value q) {
     return p;
 }
 
-// A first prompt counts on from the first of any position_ids.
-static dn_value token_positions(dn_op *op, const placing *p, dn_dim tokens) {
+// The rows of a table [positions, pairs] for this run's tokens, as [batch or 1, tokens, pairs]. A first
+// prompt counts on from the first of any position_ids.
+static dn_value rotary_rows(dn_op *op, const placing *p, dn_value table, dn_dim tokens) {
     dn_value given = op->in[POSITIONS];
-    if (given && !dn_dim_equal(p->total, tokens)) return given;
-    return count_from(given ? dn_pick(dn_ravel(given), 0, dn_fixed(0)) : p->starts, tokens);
+    if (!given && p->appends && !dn_dim_less(dn_size(table, 0), p->total))
+        return dn_unsqueeze(dn_narrow(table, 0, dn_dim_sub(p->total, tokens), tokens), dn_axis_bit(0));
+    if (given && !dn_dim_equal(p->total, tokens)) return dn_take(table, given, 0, DN_CHECKED);
+    dn_value starts = given ? dn_pick(dn_ravel(given), 0, dn_fixed(0)) : p->starts;
+    return dn_take(table, count_from(starts, tokens), 0, DN_CHECKED);
+}
+
+static dn_value rotate_tokens(dn_op *op, const placing *p, dn_value x) {
+    dn_value cosines = rotary_rows(op, p, op->in[COSINES], dn_size(x, 2));
+    dn_value sines = rotary_rows(op, p, op->in[SINES], dn_size(x, 2));
+    return dn_cast(dn_rotate(op, x, cosines, sines, dn_attr_int(op, "rotary_interleaved", 0)), x->type);
 }
 
 // The past up to each sequence's start, then the new rows, then zeros. A layer that shares another's cache
 // has no new rows, and finds this run's tokens in the past.
 static dn_value update_cache(dn_op *op, const placing *p, dn_value past, dn_value rows) {
+    // A caller who cannot tell the size of a head from the model's ports gives an empty past of any shape.
+    if (past && dn_dim_is(dn_size(past, 2), 0)) past = NULL;
     dn_value both = past ? dn_join(past, rows, 2) : rows;
     if (p->appends || rows->kind == DN_EMPTY) return both;
     dn_dim held = past ? dn_size(past, 2) : dn_fixed(0);
@@ -210,25 +216,19 @@ static dn_value update_cache(dn_op *op, const placing *p, dn_value past, dn_valu
                     dn_gather(both, source, 2, DN_CLAMPED), dn_like(rows, 0));
 }
 
-static dn_value hide_keys(dn_op *op, const placing *p, dn_value scores) {
-    dn_value key = dn_coordinate(op->g, scores->shape, 3);
-    dn_value query = dn_unsqueeze(count_from(p->starts, dn_size(scores, 2)), dn_axis_bit(1) | dn_axis_bit(3));
+static void limit_keys(dn_op *op, const placing *p, dn_attention *a) {
+    dn_dim tokens = dn_size(a->queries, 2);
+    dn_value query = dn_unsqueeze(count_from(p->starts, tokens), dn_axis_bit(1) | dn_axis_bit(3));
     dn_value last = p->appends ? NULL : dn_along_axis(op->in[LAST_POSITIONS], 0, 4);
-    if (dn_attr_int(op, "causal", 1) && !dn_dim_is(dn_size(scores, 2), 1))
-        last = last ? dn_min(last, query) : query;
-    if (last) scores = dn_keep_where(dn_less_equal(key, last), scores);
+    if (dn_attr_int(op, "causal", 1) && !dn_dim_is(tokens, 1)) last = last ? dn_min(last, query) : query;
+    if (last) a->end_key = dn_plus(dn_as_int32(last), 1);
     int64_t window = dn_attr_int(op, "local_window_size", -1);
-    if (window <= 0 || window > INT32_MAX) return scores;
-    return dn_keep_where(dn_less(dn_sub(last ? last : query, key), dn_like(key, (double)window)), scores);
+    if (window > 0 && window <= INT32_MAX) a->first_key = dn_plus(last ? last : query, 1 - (double)window);
 }
 
-// A sink is one more score for each head, which takes its share of the weight and has no value.
-static dn_value weigh(dn_op *op, dn_value scores) {
-    dn_axes keys = dn_axis_bit(3);
-    if (!op->in[SINKS] && dn_attr_int(op, "smooth_softmax", 0) != 1) return dn_softmax(scores, keys);
-    dn_value sink = op->in[SINKS] ? dn_along_axis(dn_widen(op->in[SINKS]), 1, 4) : dn_like(scores, 0);
-    dn_value top = dn_max(dn_reduce(DN_MAX, scores, keys), sink), powers = dn_exp(dn_sub(scores, top));
-    return dn_div(powers, dn_add(dn_sum(powers, keys), dn_exp(dn_sub(sink, top))));
+static dn_value sinks_of(dn_op *op) {
+    if (op->in[SINKS]) return dn_along_axis(op->in[SINKS], 1, 4);
+    return dn_attr_int(op, "smooth_softmax", 0) == 1 ? dn_real(op->g, DN_FLOAT32, 0) : NULL;
 }
 
 static void read_grouped_heads(dn_op *op, dn_value *qkv) {
@@ -259,14 +259,16 @@ static void group_query_attention(dn_op *op) {
     dn_support(op, !has_keys || dn_dim_equal(dn_size(qkv[KEY], 2), tokens),
                "the key must be as long as the query, or empty");
     placing p = place_tokens(op, qkv[QUERY]);
-    for (int i = QUERY; i <= (has_keys ? KEY : QUERY) && rotates; i++)
-        qkv[i] = rotate_at(op, qkv[i], token_positions(op, &p, tokens), in + COSINES, "rotary_interleaved");
+    for (int i = QUERY; i <= (has_keys ? KEY : QUERY) && rotates; i++) qkv[i] = rotate_tokens(op, &p, qkv[i]);
     for (int i = KEY; i <= VALUE; i++) {
         op->out[i] = update_cache(op, &p, in[PAST_KEY + i - KEY], qkv[i]);
         qkv[i] = dn_narrow(op->out[i], 2, dn_fixed(0), p.total);
     }
-    dn_value scores = dn_biased(dn_cap_scores(op, scores_of(op, qkv[QUERY], qkv[KEY])), in[SCORE_BIAS]);
-    give_weighted(op, weigh(op, hide_keys(op, &p, scores)), qkv[VALUE]);
+    dn_attention a = attention_of(op, qkv, in[SCORE_BIAS]);
+    a.soft_cap = dn_attr_real(op, "softcap", 0);
+    a.sinks = sinks_of(op);
+    limit_keys(op, &p, &a);
+    dn_give(op, dn_merge_heads(dn_attend(&a)));
 }
 
 // ---- What is not supported

@@ -17,13 +17,6 @@ dn_value dn_merge_heads(dn_value x) {
     return dn_flatten(dn_move_axis(x, 1, 2), 2, 4);
 }
 
-dn_value dn_grouped_matmul(dn_value a, dn_value b) {
-    dn_dim groups = dn_size(b, 1);
-    if (dn_dim_equal(dn_size(a, 1), groups)) return dn_matmul(a, b);
-    a = dn_unflatten(a, 1, DN_SHAPE(groups, dn_dim_div(dn_size(a, 1), groups)));
-    return dn_flatten(dn_matmul(a, dn_unsqueeze(b, dn_axis_bit(2))), 1, 3);
-}
-
 bool dn_check_heads(dn_op *op, dn_value q, dn_value k, dn_value v) {
     dn_dim batch = dn_size(q, 0), groups = dn_size(k, 1), tokens = dn_size(k, 2);
     return dn_expect_rank(op, "the query", q, 4, 4) &&
@@ -36,19 +29,6 @@ bool dn_check_heads(dn_op *op, dn_value q, dn_value k, dn_value v) {
 
 double dn_default_scale(dn_value q) {
     return 1 / sqrt((double)dn_dim_pin(dn_size(q, 3)));
-}
-
-dn_value dn_scores(dn_value q, dn_value k, double scale) {
-    return dn_times(dn_grouped_matmul(dn_widen(q), dn_transpose(dn_widen(k))), scale);
-}
-
-dn_value dn_cap_scores(dn_op *op, dn_value scores) {
-    double cap = dn_attr_real(op, "softcap", 0);
-    return cap > 0 ? dn_times(dn_unary(DN_TANH, dn_times(scores, 1 / cap)), cap) : scores;
-}
-
-dn_value dn_keep_where(dn_value allowed, dn_value scores) {
-    return dn_where(allowed, scores, dn_like(scores, -INFINITY));
 }
 
 // With a pair (a, b) along an axis of its own, it is one map: (a, b) cos + (b, a) (-sin, sin).

@@ -2,6 +2,7 @@
 #ifndef DN_OPS_HEADS_H
 #define DN_OPS_HEADS_H
 
+#include "graph/attention.h"
 #include "ops/op.h"
 
 // From and to [batch, tokens, heads * size], with the number of heads in an attribute.
@@ -10,15 +11,15 @@ dn_value dn_merge_heads(dn_value x);
 
 bool dn_check_heads(dn_op *op, dn_value q, dn_value k, dn_value v);
 
-// A product in which each of b's heads serves a run of a's.
-dn_value dn_grouped_matmul(dn_value a, dn_value b);
-
 double dn_default_scale(dn_value q);
 
-// Scores are [batch, heads, queries, keys], in float32 or wider.
-dn_value dn_scores(dn_value q, dn_value k, double scale);
-dn_value dn_cap_scores(dn_op *op, dn_value scores); // by the attribute softcap
-dn_value dn_keep_where(dn_value allowed, dn_value scores);
+// int32 positions [1, 1, queries, 1] and [1, 1, 1, keys].
+static inline dn_value dn_query_positions(dn_value q) {
+    return dn_coordinate(q->graph, q->shape, 2);
+}
+static inline dn_value dn_key_positions(dn_value k) {
+    return dn_along_axis(dn_iota(k->graph, dn_size(k, 2)), 3, 4);
+}
 
 // Turns the first pairs of each head. The tables are [batch or 1, tokens, pairs].
 dn_value dn_rotate(dn_op *op, dn_value x, dn_value cosines, dn_value sines, bool interleaved);

@@ -1,4 +1,5 @@
 // Reading and writing elements by index.
+#include "graph/known.h"
 #include "ops/operands.h"
 
 static int axis_of_data(dn_op *op, int64_t fallback) {
@@ -106,17 +107,32 @@ static int is_circular(dn_op *op) {
     return dn_attr_choice(op, "mode", "linear circular");
 }
 
+// Whether the host knows that every sequence writes from one place, and stays inside the cache.
+static bool find_common_start(dn_value starts, dn_dim last_start, dn_dim *start) {
+    const dn_dim *known = starts ? dn_known_dims(starts) : start;
+    for (int i = 0; known && starts && i < dn_shape_count_now(&starts->shape); i++)
+        if (!dn_dim_equal(known[i], known[0])) return false;
+    if (known) *start = known[0];
+    return known && !dn_dim_negative(*start) && !dn_dim_less(last_start, *start);
+}
+
 static void tensor_scatter(dn_op *op) {
     dn_value cache = op->in[0], update = op->in[1], starts = op->in[2];
     int axis = axis_of_data(op, -2);
     dn_expect(op, axis > 0, "the axis cannot be the batch's");
     dn_dim capacity = dn_size(cache, axis), length = dn_dim_min(dn_size(update, axis), capacity);
     if (!dn_expect_shape(op, "update", update, dn_shape_with(cache->shape, axis, length))) return;
+    if (!dn_expect_shape(op, "write_indices", starts, DN_SHAPE(dn_size(cache, 0)))) return;
+    bool wraps = is_circular(op);
+    dn_dim start = dn_fixed(0);
+    if (update->kind != DN_EMPTY && find_common_start(starts, dn_dim_sub(capacity, length), &start)) {
+        op->out[0] = dn_update_slice(cache, update, axis, start, capacity);
+        return;
+    }
 
     dn_value positions = dn_coordinate(op->g, update->shape, axis);
-    if (starts && dn_expect_shape(op, "write_indices", starts, DN_SHAPE(dn_size(cache, 0))))
-        positions = dn_add(dn_cast(positions, starts->type), dn_extend_rank(starts, dn_rank(cache)));
-    if (is_circular(op)) positions = dn_modulo(positions, dn_from_dim(op->g, positions->type, capacity));
+    if (starts) positions = dn_add(dn_cast(positions, starts->type), dn_extend_rank(starts, dn_rank(cache)));
+    if (wraps) positions = dn_modulo(positions, dn_from_dim(op->g, positions->type, capacity));
     op->out[0] = dn_scatter(DN_REPLACE, cache, positions, update, axis, DN_CHECKED);
 }
 

@@ -1,4 +1,6 @@
 // Lowers nodes one after another, until the graph ends or a node must wait.
+#include <string.h>
+
 #include "onnx/schedule.h"
 #include "ops/lowering.h"
 
@@ -15,6 +17,50 @@ static bool is_constant(const dn_lowering *l, int slot) {
     if (slot_at(l, slot)->producer) return is_constant_node(l, slot_at(l, slot)->producer);
     return slot_at(l, slot)->initializer && !(l->catalog->is_default[slot] && l->segment->overridden);
 }
+
+// ---- Leaving out what no fetched output needs
+
+static int last_use_of(const dn_lowering *l, int slot) {
+    return l->last_uses ? l->last_uses[slot] : slot_at(l, slot)->last_use;
+}
+
+static bool is_needed(const dn_lowering *l, const dn_onnx_node *node) {
+    bool needed = !l->last_uses;
+    for (int i = 0; i < node->outputs.count && !needed; i++)
+        needed = node->outputs.items[i] != DN_NO_SLOT && l->last_uses[node->outputs.items[i]] >= 0;
+    return needed;
+}
+
+static dn_fetch fetch_of(const dn_lowering *l, int slot) {
+    const dn_slots *outputs = &l->catalog->model->graph->output_slots;
+    for (int i = 0; l->segment->request.fetches && i < outputs->count; i++)
+        if (outputs->items[i] == slot) return l->segment->request.fetches[i];
+    return DN_FETCH_ALL;
+}
+
+// Only the main graph is pruned.
+static void find_last_uses(dn_lowering *l) {
+    const dn_onnx_model *model = l->catalog->model;
+    const dn_onnx_graph *graph = model->graph;
+    const uint8_t *fetches = l->segment->request.fetches;
+    if (!fetches || l->segment->start.graph != graph ||
+        !memchr(fetches, DN_FETCH_NOTHING, (size_t)graph->output_slots.count))
+        return;
+    l->last_uses = dn_new(&l->g->arena, int, model->slots.count);
+    if (!l->last_uses) return;
+    for (int slot = 0; slot < model->slots.count; slot++) l->last_uses[slot] = -1;
+    for (int i = 0; i < graph->output_slots.count; i++)
+        if (fetches[i] != DN_FETCH_NOTHING) l->last_uses[graph->output_slots.items[i]] = INT32_MAX;
+    for (int i = graph->nodes.count - 1; i >= 0; i--) {
+        const dn_onnx_node *node = graph->nodes.items[i];
+        for (int k = is_needed(l, node) ? dn_read_count(node) - 1 : -1; k >= 0; k--) {
+            int slot = dn_read_slot(node, k);
+            if (slot != DN_NO_SLOT) l->last_uses[slot] = DN_MOST(l->last_uses[slot], i);
+        }
+    }
+}
+
+// ---- Nodes
 
 void dn_pause(dn_lowering *l, enum dn_pause reason) {
     if (dn_failed(l->g->error)) return;
@@ -99,16 +145,23 @@ void dn_inline_graph(dn_op *op, const dn_onnx_graph *graph, const dn_value *argu
 
 // ---- Ending a segment
 
+static dn_value last_row(dn_value x) {
+    if (dn_rank(x) < 2 || x->kind == DN_EMPTY) return x;
+    return dn_narrow(x, dn_rank(x) - 2, dn_dim_plus(dn_size(x, -2), -1), dn_fixed(1));
+}
+
 static void yield(dn_lowering *l, int slot, dn_value value, dn_node_list *outputs) {
     dn_segment *segment = l->segment;
     const dn_onnx_model *model = l->catalog->model;
     // The caller gets tensors of its own. Anything else that passes through unchanged is shared.
     bool is_final = slot < model->slots.count && slot_at(l, slot)->graph == model->graph &&
-                    slot_at(l, slot)->last_use == INT32_MAX;
+                    last_use_of(l, slot) == INT32_MAX;
     bool is_tensor = value->kind != DN_ITEMS;
     if (is_final && !is_tensor)
         dn_fail(l->g->error, DN_UNSUPPORTED,
                 "output \"%s\" is a sequence or an optional, which is not supported", slot_at(l, slot)->name);
+    bool is_last_segment = segment->next.node == segment->start.graph->nodes.count;
+    if (is_final && is_last_segment && fetch_of(l, slot) == DN_FETCH_LAST_ROW) value = last_row(value);
     dn_yield y = {slot, value->type};
     for (int i = 0; i < (is_tensor ? 1 : value->input_count) && !dn_failed(l->g->error); i++) {
         dn_value part = is_tensor ? value : value->inputs[i];
@@ -121,7 +174,8 @@ static void yield(dn_lowering *l, int slot, dn_value value, dn_node_list *output
 
 static void yield_constants(dn_lowering *l, const dn_slots *slots, dn_node_list *outputs) {
     for (int i = 0; i < slots->count; i++)
-        if (slots->items[i] != DN_NO_SLOT && is_constant(l, slots->items[i]))
+        if (slots->items[i] != DN_NO_SLOT && is_constant(l, slots->items[i]) &&
+            last_use_of(l, slots->items[i]) >= 0)
             yield(l, slots->items[i], value_of(l, slots->items[i]), outputs);
 }
 
@@ -133,13 +187,11 @@ static void finish(dn_lowering *l, dn_node_list *outputs) {
         const dn_onnx_node *node = graph->nodes.items[i];
         for (int k = 0; k < node->outputs.count && !is_constant_node(l, node); k++) {
             int slot = node->outputs.items[k];
-            if (slot != DN_NO_SLOT && slot_at(l, slot)->last_use >= end)
-                yield(l, slot, l->values[slot], outputs);
+            if (slot != DN_NO_SLOT && last_use_of(l, slot) >= end) yield(l, slot, l->values[slot], outputs);
         }
         for (int k = 0; k < dn_read_count(node); k++) {
             int slot = dn_read_slot(node, k);
-            if (slot == DN_NO_SLOT || slot_at(l, slot)->graph != graph || slot_at(l, slot)->last_use != i)
-                continue;
+            if (slot == DN_NO_SLOT || slot_at(l, slot)->graph != graph || last_use_of(l, slot) != i) continue;
             const dn_onnx_node *producer = slot_at(l, slot)->producer;
             if (!producer || producer->position <= first)
                 (void)dn_push(&segment->arena, &segment->finished, slot);
@@ -163,13 +215,17 @@ bool dn_lower_segment(dn_segment *segment, const dn_catalog *catalog, dn_tensor 
     g->reader = (dn_input_reader){read_input, &l};
     g->unrolls_loops = catalog->unrolls_loops;
     g->keeps_codes &= !catalog->unrolls_loops; // gradients need the formulas too
+    int max_head_size = g->max_head_size;
+    if (catalog->unrolls_loops) g->max_head_size = 0;
+
+    find_last_uses(&l);
 
     const dn_onnx_graph *graph = segment->start.graph;
     dn_position *at = &segment->next;
     for (*at = (dn_position){graph, segment->start.node}; at->node < graph->nodes.count; at->node++) {
         const dn_onnx_node *node = graph->nodes.items[at->node];
         l.at_start = at->node == segment->start.node;
-        if (!is_constant_node(&l, node)) lower_node(&l, node);
+        if (!is_constant_node(&l, node) && is_needed(&l, node)) lower_node(&l, node);
         if (dn_failed(g->error)) break;
     }
     if (l.pause) {
@@ -179,5 +235,6 @@ bool dn_lower_segment(dn_segment *segment, const dn_catalog *catalog, dn_tensor 
     l.at_start = false;
     if (!dn_failed(g->error)) finish(&l, outputs);
     g->reader = (dn_input_reader){0};
+    g->max_head_size = max_head_size;
     return !dn_failed(g->error);
 }

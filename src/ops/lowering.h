@@ -10,6 +10,7 @@ typedef struct dn_lowering {
     dn_tensor *const *environment;
     dn_graph *g;
     dn_value *values;        // by slot
+    int *last_uses;          // by slot, if some outputs are not fetched; see dn_slot
     DN_LIST(dn_dim) symbols; // of the feeds' shapes
 
     bool at_start;        // the node is the segment's first, so all its inputs are feeds or constants

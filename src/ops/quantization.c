@@ -35,8 +35,9 @@ static void quantize_linear(dn_op *op) {
     // The precision of the division decides the ties, so a half type is honoured.
     dn_type precision = dn_attr_type(op, "precision", scale->type);
     if (!dn_is_half(precision) && precision != DN_FLOAT64) precision = DN_FLOAT32;
-    dn_value steps = dn_div(dn_widen(dn_cast(x, precision)), dn_widen(dn_cast(scale, precision)));
-    steps = dn_widen(dn_cast(steps, precision));
+    dn_value steps =
+        dn_div(dn_widen(dn_cast_rounded(x, precision)), dn_widen(dn_cast_rounded(scale, precision)));
+    steps = dn_widen(dn_cast_rounded(steps, precision));
     if (!dn_is_float(type)) {
         op->out[0] = dn_quantized(steps, zero_point, type);
         return;

@@ -22,6 +22,17 @@ typedef struct dn_position {
     } phase;
 } dn_position;
 
+typedef enum dn_fetch { DN_FETCH_ALL, DN_FETCH_NOTHING, DN_FETCH_LAST_ROW } dn_fetch;
+
+// What a run is asked for. Zero is every output, as a dense tensor. js/wasm/request.ts writes one.
+typedef struct dn_request {
+    // A dn_fetch for each output of the model, or NULL. DN_FETCH_LAST_ROW lets an output have only the last
+    // position along its second axis from the end.
+    const uint8_t *fetches;
+    bool takes_cache_views; // as outputs; see base/tensor.h
+    bool donates_inputs;    // the run takes over the caller's references to those on the host
+} dn_request;
+
 // What the host reads of a feed: a symbol for the sum of each of `count` equal runs of its elements.
 typedef struct dn_reading {
     struct dn_reading *next;
@@ -36,7 +47,7 @@ typedef struct dn_feed {
     dn_type type;         // DN_UNDEFINED if the slot must be empty
     dn_shape shape;       // constants and bare symbols
     dn_reading *readings; // a list
-    bool is_prefix;       // then the graph's input is its store
+    int cache_axis;       // of a KV cache view, whose buffer is then the graph's input; else -1
 } dn_feed;
 
 // Something that it leaves there. Each part is output i of its plan, or for ~i, feed i.
@@ -51,15 +62,15 @@ typedef struct dn_segment {
     dn_dims dims;
     dn_position start, next;
     bool overridden; // defaults are inputs, not constants
-    bool appends;    // it may yield prefixes
+    dn_request request;
     DN_LIST(dn_feed) feeds;
     DN_LIST(dn_yield) yields;
     dn_slots finished;        // slots that nothing reads afterwards
     struct dn_segment *older; // others that start at the same node
 } dn_segment;
 
-// Builds the graph of a segment whose arena, start, `overridden` and `older` are set. A size is a constant
-// until an older segment has seen it differ.
+// Builds the graph of a segment whose arena, start, `overridden`, `request` and `older` are set. A size is a
+// constant until an older segment has seen it differ.
 bool dn_lower_segment(dn_segment *segment, const dn_catalog *catalog, dn_tensor *const *environment,
                       dn_graph *graph, dn_node_list *outputs);
 

@@ -15,6 +15,10 @@ void dn_describe_kernel(dn_text *text, const dn_kernel *kernel) {
         [DN_KERNEL_REPEAT] = "repeat",
     };
     dn_print(text, "%s" DN_NEXT_FIELD "%s", KINDS[kernel->kind], dn_shape_text(&kernel->space).text);
+    dn_describe_sources(text, kernel);
+}
+
+void dn_describe_sources(dn_text *text, const dn_kernel *kernel) {
     for (int i = 0; i < kernel->sources.count; i++)
         dn_print(text, DN_NEXT_FIELD "%s" DN_NEXT_FIELD "%s", kernel->sources.items[i]->name,
                  kernel->sources.items[i]->operator_name);

@@ -11,5 +11,6 @@
 
 // The fields: its kind, its present shape, then the name and the operator of each node that it came from.
 void dn_describe_kernel(dn_text *text, const dn_kernel *kernel);
+void dn_describe_sources(dn_text *text, const dn_kernel *kernel); // the last part of that
 
 #endif

@@ -116,9 +116,7 @@ bool dn_fuse(dn_planner *p) {
     for (int i = p->nodes.count - 1; i >= 0; i--) {
         dn_value node = p->nodes.items[i];
         dn_note *note = &p->notes[i];
-        if (note->group || dn_fuse_attention(p, node)) {
-            store_inputs(p, node);
-        } else if (note->output < 0 && !note->must_store && can_join(p, note->wanted_by, node)) {
+        if (note->output < 0 && !note->must_store && can_join(p, note->wanted_by, node)) {
             join(p, note->wanted_by, node);
         } else if (is_computed(node)) {
             dn_group *group = dn_new(&p->arena, dn_group, 1);

@@ -7,6 +7,11 @@ void dn_add_source(dn_planner *p, dn_kernel *kernel, const dn_source *source) {
     if (source) (void)dn_push(&p->plan->arena, &kernel->sources, source);
 }
 
+static void add_node(dn_planner *p, dn_kernel *kernel, dn_value node) {
+    (void)dn_push(&p->plan->arena, &kernel->nodes, node->id);
+    dn_add_source(p, kernel, node->source);
+}
+
 static void take_settings(dn_kernel *kernel, dn_value node) {
     kernel->quantization = dn_quantization_of(node);
     switch (node->kind) {
@@ -37,9 +42,12 @@ static void take_settings(dn_kernel *kernel, dn_value node) {
 dn_kernel *dn_new_kernel(dn_planner *p, dn_kernel_kind kind, dn_value node) {
     dn_kernel *kernel = dn_new(&p->plan->arena, dn_kernel, 1);
     if (!kernel) return NULL;
-    *kernel = (dn_kernel){.kind = kind, .type = node->type, .space = node->shape};
-    kernel->allows_shortcuts = node->allows_shortcuts;
-    dn_add_source(p, kernel, node->source);
+    *kernel = (dn_kernel){.kind = kind,
+                          .type = node->type,
+                          .accumulator_type = dn_compute_type(node->type),
+                          .space = node->shape,
+                          .allows_shortcuts = node->allows_shortcuts};
+    add_node(p, kernel, node);
     if (kind != DN_KERNEL_MAP) take_settings(kernel, node); // a map may be a copy of any node
     if (kind != DN_KERNEL_MAP && kind != DN_KERNEL_ROW) kernel->inputs = dn_new(&p->plan->arena, dn_view, 4);
     return dn_failed(p->error) ? NULL : kernel;
@@ -48,10 +56,14 @@ dn_kernel *dn_new_kernel(dn_planner *p, dn_kernel_kind kind, dn_value node) {
 void dn_emit(dn_planner *p, dn_kernel *kernel) {
     int buffer = kernel->output.buffer;
     if (kernel->kind != DN_KERNEL_REPEAT && buffer < p->plan->output_count) p->written[buffer] = true;
+    if (kernel->input_count && !dn_failed(p->error)) {
+        const dn_view *streamed = &kernel->inputs[kernel->kind == DN_KERNEL_ATTENTION ? DN_KEYS : 0];
+        kernel->element_type = dn_buffer_of(p->plan, streamed)->type;
+    }
     (void)dn_push(&p->plan->arena, &p->plan->kernels, kernel);
 }
 
-static uint8_t add_operand(dn_planner *p, dn_kernel *kernel, const dn_view *view, bool per_row) {
+uint8_t dn_add_operand(dn_planner *p, dn_kernel *kernel, const dn_view *view, bool per_row) {
     dn_view aligned = dn_view_align(view, &kernel->space, per_row ? kernel->reduced : 0);
     return dn_push(&p->plan->arena, &kernel->operands, aligned) ? (uint8_t)(kernel->operands.count - 1) : 0;
 }
@@ -68,18 +80,19 @@ dn_instruction dn_load(dn_planner *p, dn_kernel *kernel, dn_type type, const dn_
         instruction.number = buffer->number;
     } else {
         instruction.action = DN_DO_LOAD;
-        instruction.a = add_operand(p, kernel, view, per_row);
+        instruction.a = dn_add_operand(p, kernel, view, per_row);
     }
     return instruction;
 }
 
-void dn_emit_copy(dn_planner *p, dn_value node, const dn_view *from, const dn_view *to) {
+dn_kernel *dn_emit_copy(dn_planner *p, dn_value node, const dn_view *from, const dn_view *to) {
     dn_kernel *kernel = dn_new_kernel(p, DN_KERNEL_MAP, node);
-    if (!kernel) return;
+    if (!kernel) return NULL;
     kernel->space = to->shape;
     kernel->output = *to;
     dn_add_instruction(p, kernel, dn_load(p, kernel, node->type, from, false));
     dn_emit(p, kernel);
+    return kernel;
 }
 
 // Copies a node. Later readers get the copy, which they are likely to need too, unless fusion has counted on
@@ -105,13 +118,19 @@ dn_view dn_in_memory(dn_planner *p, dn_value node) {
     return stored;
 }
 
-dn_view dn_contiguous(dn_planner *p, dn_value node, dn_order order) {
+dn_type dn_element_type(const dn_planner *p, dn_kernel_kind kind, dn_value node) {
+    dn_type stored = dn_buffer_of(p->plan, dn_note_of(p, node)->view)->type;
+    bool reads_halves = p->target->kinds_that_read_halves >> kind & 1;
+    return stored == DN_FLOAT16 && reads_halves ? stored : p->target->storage_type(node->type);
+}
+
+dn_view dn_contiguous(dn_planner *p, dn_value node, dn_type type, dn_order order) {
     const dn_view *view = dn_note_of(p, node)->view;
     const dn_buffer *buffer = dn_buffer_of(p->plan, view);
     int axis = order.axes[node->shape.rank - 1];
     bool dense = dn_dim_is(node->shape.dims[axis], 1) || dn_dim_is(view->strides[axis], 1);
     dense |= p->target->takes_strided_channels && dn_dim_now(node->shape.dims[axis]) < 4;
-    bool usable = dn_is_in_memory(buffer) && buffer->type == p->target->storage_type(node->type);
+    bool usable = dn_is_in_memory(buffer) && buffer->type == type;
     return dense && usable ? *view : move(p, node, order);
 }
 
@@ -121,7 +140,8 @@ void dn_emit_correlation(dn_planner *p, dn_value node) {
     kernel->space = node->inputs[1]->shape;
     kernel->input_count = 2;
     for (int i = 0; i < 2; i++)
-        kernel->inputs[i] = dn_contiguous(p, node->inputs[i], dn_channels_last(node->inputs[i]->shape.rank));
+        kernel->inputs[i] =
+            dn_contiguous(p, node->inputs[i], DN_FLOAT32, dn_channels_last(node->inputs[i]->shape.rank));
     kernel->output = dn_temporary(p, node->type, &node->shape, dn_row_major());
     dn_set_view(p, node, &kernel->output);
     dn_emit(p, kernel);
@@ -145,15 +165,22 @@ static void describe_lookup(dn_planner *p, dn_kernel *kernel, dn_value node, dn_
     instruction->source = node->source;
     data.shape = node->shape;
     data.strides[axis] = dn_fixed(0);
-    instruction->a = add_operand(p, kernel, &data, instruction->per_row);
-    instruction->b = add_operand(p, kernel, &indices, instruction->per_row);
+    instruction->a = dn_add_operand(p, kernel, &data, instruction->per_row);
+    instruction->b = dn_add_operand(p, kernel, &indices, instruction->per_row);
+}
+
+// Retyping takes no instruction, but where bits are read, they must be those of the right type.
+static uint8_t as_type(dn_planner *p, dn_kernel *kernel, uint8_t result, dn_type type) {
+    if (dn_failed(p->error) || kernel->instructions.items[result].type == type) return result;
+    bool per_row = kernel->instructions.items[result].per_row;
+    return dn_add_instruction(p, kernel, (dn_instruction){DN_DO_APPLY, DN_CAST, type, per_row, 1, result});
 }
 
 // The instruction that gives a node's value, added after those that it needs.
 static uint8_t instruction_for(dn_planner *p, dn_kernel *kernel, const dn_group *group, dn_value node) {
     dn_note *note = dn_note_of(p, node);
     if (note->found == kernel) return note->instruction;
-    if (note->group == group && node->kind == DN_RESHAPE)
+    if (note->group == group && dn_is_relabeling(node))
         return instruction_for(p, kernel, group, node->inputs[0]);
 
     dn_instruction instruction = {.type = node->type, .per_row = is_per_row(kernel, node)};
@@ -172,8 +199,10 @@ static uint8_t instruction_for(dn_planner *p, dn_kernel *kernel, const dn_group 
         uint8_t *arguments[] = {&instruction.a, &instruction.b, &instruction.c};
         for (int i = 0; i < DN_LEAST(node->input_count, 3); i++)
             *arguments[i] = instruction_for(p, kernel, group, node->inputs[i]);
+        if (dn_is_map(node, DN_BITCAST))
+            instruction.a = as_type(p, kernel, instruction.a, node->inputs[0]->type);
     }
-    if (note->group == group) dn_add_source(p, kernel, node->source);
+    if (note->group == group) add_node(p, kernel, node);
     note->found = kernel;
     return note->instruction = dn_add_instruction(p, kernel, instruction);
 }
@@ -222,7 +251,7 @@ static dn_view place_weights(dn_planner *p, dn_value anchor) {
     int rank = weights->shape.rank;
     dn_order order = dn_row_major(); // groups, taps, channels, filters
     for (int i = 1; i < rank; i++) order.axes[i] = (uint8_t)(i + 2 < rank ? i + 2 : rank - i);
-    return dn_contiguous(p, weights, order);
+    return dn_contiguous(p, weights, dn_element_type(p, DN_KERNEL_CONV, weights), order);
 }
 
 // Blocks are read as the model has them, and a zero point may be a number.
@@ -243,7 +272,8 @@ void dn_emit_group(dn_planner *p, const dn_group *group) {
     dn_order order = kernel->kind == DN_KERNEL_MATMUL ? dn_row_major() : dn_channels_last(kernel->space.rank);
     if (anchor) {
         kernel->input_count = anchor->input_count;
-        kernel->inputs[0] = dn_contiguous(p, anchor->inputs[0], order);
+        kernel->inputs[0] =
+            dn_contiguous(p, anchor->inputs[0], dn_element_type(p, kernel->kind, anchor->inputs[0]), order);
         for (int i = 1; i < anchor->input_count; i++) kernel->inputs[i] = later_input(p, anchor, i);
     }
     instruction_for(p, kernel, group, root);
@@ -262,7 +292,8 @@ void dn_emit_group(dn_planner *p, const dn_group *group) {
         if (dn_has_axis(skipped, axis)) natural.shape.dims[axis] = dn_fixed(1);
     natural = dn_view_align(&natural, &root->shape, 0);
 
-    dn_view output = dn_place(p, root, dn_view_order(&natural));
+    dn_view output =
+        (kernel->kind == DN_KERNEL_MAP ? dn_place_map : dn_place)(p, root, dn_view_order(&natural));
     kernel->output = dn_view_align(&output, &kernel->space, skipped);
     dn_emit(p, kernel);
 }

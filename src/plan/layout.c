@@ -18,72 +18,112 @@ void dn_set_view(dn_planner *p, dn_value node, const dn_view *view) {
     if (copy) dn_note_of(p, node)->view = copy;
 }
 
+static int axis_of_parts(dn_value node) {
+    return node->kind == DN_UPDATE_SLICE ? node->update.axis : node->concat.axis;
+}
+
 dn_view dn_part_of(const dn_view *whole, dn_value node, int input, dn_dim start) {
     if (node->kind == DN_SCATTER) return *whole;
-    int axis = node->concat.axis;
+    int axis = axis_of_parts(node);
     return dn_view_slice(whole, axis, start, node->inputs[input]->shape.dims[axis], 1);
 }
 
-static dn_view place(dn_planner *p, dn_value node, dn_order natural, int lookahead);
+dn_dim dn_next_start(dn_value node, int input, dn_dim start) {
+    if (node->kind == DN_UPDATE_SLICE) return node->update.start;
+    return node->kind == DN_CONCAT ? dn_dim_add(start, node->inputs[input]->shape.dims[node->concat.axis])
+                                   : start;
+}
+
+bool dn_can_update_in_place(const dn_target *target, dn_type type, const dn_shape *shape, int axis) {
+    if (target->storage_type(type) == type) return true;
+    dn_dim row = dn_shape_product(shape, axis + 1, shape->rank);
+    return target->store_unit && dn_is_fixed(row) &&
+           dn_dim_now(row) * (int64_t)dn_type_size(type) % target->store_unit == 0;
+}
+
+// ---- Following a value to its final place
+
+typedef struct search {
+    int lookahead;
+    bool writes_any_type; // the kernel need not write the type in which its target keeps values
+} search;
+
+static dn_view place(dn_planner *p, dn_value node, dn_order natural, search s);
+
+static bool find_output(const dn_planner *p, dn_value node, dn_view *destination) {
+    *destination = dn_view_dense(dn_note_of(p, node)->output, &node->shape, dn_row_major());
+    if (node->kind == DN_UPDATE_SLICE)
+        return dn_can_update_in_place(p->target, node->type, &node->shape, node->update.axis);
+    return p->target->storage_type(node->type) == node->type;
+}
+
+// An update's rows are written after its base, so they go straight there only if the two do not overlap.
+static bool may_be_written_first(dn_value whole, int input) {
+    if (whole->kind == DN_CONCAT || input == 0) return true;
+    return whole->kind == DN_UPDATE_SLICE &&
+           dn_dim_same(whole->update.start, whole->inputs[0]->shape.dims[whole->update.axis]);
+}
+
+static bool find_part(dn_planner *p, dn_value node, const dn_view *natural, search s, dn_view *destination) {
+    dn_value whole = dn_note_of(p, node)->consumer;
+    int input = 0;
+    dn_dim start = dn_fixed(0);
+    for (; whole->inputs[input] != node; input++) start = dn_next_start(whole, input, start);
+    if (!may_be_written_first(whole, input)) return false;
+    dn_view found = place(p, whole, dn_view_order(natural), (search){s.lookahead});
+    *destination = dn_part_of(&found, whole, input, start);
+    return s.writes_any_type || dn_buffer_of(p->plan, &found)->type == p->target->storage_type(node->type);
+}
 
 // Whether something downstream has a place for the node, which would otherwise lie as `natural` does.
-static bool find_destination(dn_planner *p, dn_value node, const dn_view *natural, int lookahead,
+static bool find_destination(dn_planner *p, dn_value node, const dn_view *natural, search s,
                              dn_view *destination) {
     const dn_note *note = dn_note_of(p, node);
-    if (note->output >= 0) {
-        *destination =
-            dn_view_dense(note->output, &p->plan->buffers.items[note->output].shape, dn_row_major());
-        destination->shape = node->shape; // a cache's buffer has rows to spare
-
-        return p->target->storage_type(node->type) == node->type;
-    }
+    if (note->output >= 0) return find_output(p, node, destination);
     // With a second reader, a kernel could come to read the buffer that it writes.
     dn_value next = note->consumer;
-    if (note->use_count != 1 || next->loop != node->loop || lookahead-- == 0) return false;
+    if (note->use_count != 1 || next->loop != node->loop || s.lookahead-- == 0) return false;
 
     dn_view ahead, found;
     switch (next->kind) {
+    case DN_RETYPE: return find_destination(p, next, natural, s, destination);
     case DN_PERMUTE:
         ahead = dn_view_permute(natural, next->permute.order);
-        if (!find_destination(p, next, &ahead, lookahead, &found)) return false;
+        if (!find_destination(p, next, &ahead, s, &found)) return false;
         *destination = dn_view_unpermute(&found, next->permute.order);
         return true;
     case DN_RESHAPE:
         if (dn_view_reshape(natural, &next->shape, &ahead))
-            return find_destination(p, next, &ahead, lookahead, &found) &&
+            return find_destination(p, next, &ahead, s, &found) &&
                    dn_view_reshape(&found, &node->shape, destination);
         ahead = dn_view_dense(0, &next->shape, dn_row_major());
-        if (find_destination(p, next, &ahead, lookahead, &found) &&
+        if (find_destination(p, next, &ahead, s, &found) &&
             dn_view_reshape(&found, &node->shape, destination))
             return true;
         *destination = dn_temporary(p, node->type, &node->shape, dn_row_major());
         return true;
     case DN_SCATTER:
-    case DN_CONCAT: {
-        if (next->kind == DN_SCATTER && next->inputs[0] != node) return false;
-        int input = 0;
-        dn_dim start = dn_fixed(0);
-        for (; next->inputs[input] != node; input++)
-            start = dn_dim_add(start, next->inputs[input]->shape.dims[next->concat.axis]);
-        found = place(p, next, dn_view_order(natural), lookahead);
-        *destination = dn_part_of(&found, next, input, start);
-        return true;
-    }
+    case DN_UPDATE_SLICE:
+    case DN_CONCAT: return find_part(p, node, natural, s, destination);
     default: return false;
     }
 }
 
-static dn_view place(dn_planner *p, dn_value node, dn_order natural, int lookahead) {
+static dn_view place(dn_planner *p, dn_value node, dn_order natural, search s) {
     if (dn_note_of(p, node)->view) return *dn_note_of(p, node)->view;
     dn_view alone = dn_view_dense(0, &node->shape, natural), view;
-    if (!find_destination(p, node, &alone, lookahead, &view))
+    if (!find_destination(p, node, &alone, s, &view))
         view = dn_temporary(p, node->type, &node->shape, natural);
     dn_set_view(p, node, &view);
     return view;
 }
 
 dn_view dn_place(dn_planner *p, dn_value node, dn_order natural) {
-    return place(p, node, natural, LOOKAHEAD);
+    return place(p, node, natural, (search){LOOKAHEAD});
+}
+
+dn_view dn_place_map(dn_planner *p, dn_value node, dn_order natural) {
+    return place(p, node, natural, (search){LOOKAHEAD, .writes_any_type = true});
 }
 
 bool dn_place_in_heads(dn_planner *p, dn_value node, const dn_shape *space, dn_view *view) {
@@ -98,8 +138,8 @@ bool dn_place_in_heads(dn_planner *p, dn_value node, const dn_shape *space, dn_v
     dn_shape cut = dn_shape_with(*space, space->rank - 1, dn_dim_div(columns, width));
     dn_shape_append(&cut, width);
     dn_view alone = dn_view_dense(0, &heads->shape, dn_row_major()), found, uncut;
-    if (!find_destination(p, heads, &alone, LOOKAHEAD, &found) || dn_view_reshape(&found, space, &uncut) ||
-        !dn_view_reshape(&found, &cut, view))
+    if (!find_destination(p, heads, &alone, (search){LOOKAHEAD}, &found) ||
+        dn_view_reshape(&found, space, &uncut) || !dn_view_reshape(&found, &cut, view))
         return false;
     dn_set_view(p, heads, &found);
     return true;

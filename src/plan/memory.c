@@ -3,6 +3,39 @@
 #include <stdlib.h>
 #include <string.h>
 
+int dn_read_view_count(const dn_kernel *kernel) {
+    return kernel->operands.count + kernel->input_count +
+           (kernel->prologue ? kernel->prologue->operands.count - 1 : 0);
+}
+
+const dn_view *dn_read_view(const dn_kernel *kernel, int i) {
+    if (i < kernel->operands.count) return &kernel->operands.items[i];
+    i -= kernel->operands.count;
+    if (!kernel->prologue) return &kernel->inputs[i];
+    int computed_from = kernel->prologue->operands.count;
+    return i < computed_from ? &kernel->prologue->operands.items[i] : &kernel->inputs[1 + i - computed_from];
+}
+
+static bool is_donor_of(const dn_buffer *input, const dn_buffer *output) {
+    return output->donation && input->kind == DN_BUFFER_INPUT && input->index == output->donor;
+}
+
+static bool may_share_memory(const dn_plan *plan, const dn_view *a, const dn_view *b) {
+    const dn_buffer *first = dn_buffer_of(plan, a), *second = dn_buffer_of(plan, b);
+    return a != b && (first == second || is_donor_of(first, second) || is_donor_of(second, first));
+}
+
+bool dn_kernels_clash(const dn_plan *plan, const dn_kernel *writer, const dn_kernel *user) {
+    for (int w = 0; w < dn_written_view_count(writer); w++) {
+        const dn_view *written = dn_written_view(writer, w);
+        for (int i = 0; i < dn_read_view_count(user); i++)
+            if (may_share_memory(plan, written, dn_read_view(user, i))) return true;
+        for (int i = 0; i < dn_written_view_count(user); i++)
+            if (may_share_memory(plan, written, dn_written_view(user, i))) return true;
+    }
+    return false;
+}
+
 static void touch(dn_plan *plan, const dn_view *view, int kernel) {
     dn_buffer *buffer = &plan->buffers.items[view->buffer];
     buffer->first_use = DN_LEAST(buffer->first_use, kernel);
@@ -25,11 +58,13 @@ void dn_find_lifetimes(dn_plan *plan) {
         plan->buffers.items[i].first_use = INT32_MAX;
         plan->buffers.items[i].last_use = -1;
     }
-    for (int k = 0; k < plan->kernels.count; k++) {
+    // Siblings run together, so each counts as running when the first does.
+    for (int k = 0, first = 0; k < plan->kernels.count; k++) {
         const dn_kernel *kernel = plan->kernels.items[k];
-        if (kernel->kind != DN_KERNEL_REPEAT) touch(plan, &kernel->output, k);
-        for (int i = 0; i < kernel->input_count; i++) touch(plan, &kernel->inputs[i], k);
-        for (int i = 0; i < kernel->operands.count; i++) touch(plan, &kernel->operands.items[i], k);
+        for (int i = 0; i < dn_read_view_count(kernel); i++) touch(plan, dn_read_view(kernel, i), first);
+        for (int i = 0; i < dn_written_view_count(kernel); i++)
+            touch(plan, dn_written_view(kernel, i), first);
+        if (!kernel->sibling) first = k + 1;
     }
     for (int k = 0; k < plan->kernels.count; k++)
         if (plan->kernels.items[k]->kind == DN_KERNEL_REPEAT)
@@ -38,6 +73,19 @@ void dn_find_lifetimes(dn_plan *plan) {
 
 int64_t dn_buffer_bytes(const dn_buffer *buffer) {
     return dn_size_product(dn_shape_count_now(&buffer->shape), (int64_t)dn_type_size(buffer->type));
+}
+
+int dn_count_bindings(const dn_plan *plan, const dn_target *target, const dn_kernel *kernel) {
+    int count = dn_written_view_count(kernel);
+    for (int i = 0; i < dn_read_view_count(kernel); i++) {
+        const dn_buffer *buffer = dn_buffer_of(plan, dn_read_view(kernel, i));
+        bool is_cut = buffer->kind == DN_BUFFER_CONSTANT;
+        count +=
+            is_cut ? dn_piece_count(target->binding_bytes, dn_buffer_bytes(buffer)) : dn_is_in_memory(buffer);
+    }
+    bool checks = kernel->checked;
+    for (int i = 0; i < kernel->instructions.count; i++) checks |= kernel->instructions.items[i].checked;
+    return count + checks;
 }
 
 typedef struct span {

@@ -1,6 +1,7 @@
 // Walks the fused graph in order, giving each value a view and emitting the kernels.
 #include "plan/memory.h"
 #include "plan/planner.h"
+#include "plan/verify.h"
 
 static const dn_view *view_of(const dn_planner *p, dn_value node) {
     return dn_note_of(p, node)->view;
@@ -34,7 +35,7 @@ static void plan_view(dn_planner *p, dn_value node) {
                              node->slice.step);
     } else if (node->kind == DN_EXPAND) {
         view.shape = node->shape;
-    } else if (!dn_view_reshape(view_of(p, input), &node->shape, &view)) {
+    } else if (node->kind == DN_RESHAPE && !dn_view_reshape(view_of(p, input), &node->shape, &view)) {
         dn_view to;
         view = dn_place(p, node, dn_row_major());
         if (!dn_view_reshape(&view, &input->shape, &to)) {
@@ -57,9 +58,9 @@ static dn_view assemble(dn_planner *p, dn_value node, int count) {
     for (int i = 0; i < count; i++) {
         dn_view part = dn_part_of(&whole, node, i, start);
         const dn_view *input = view_of(p, node->inputs[i]);
-        if (input->buffer != whole.buffer) dn_emit_copy(p, node, input, &part);
-        if (node->kind == DN_CONCAT)
-            start = dn_dim_add(start, node->inputs[i]->shape.dims[node->concat.axis]);
+        dn_kernel *copy = input->buffer != whole.buffer ? dn_emit_copy(p, node, input, &part) : NULL;
+        if (copy) copy->copies_base = i == 0 && node->kind != DN_CONCAT;
+        start = dn_next_start(node, i, start);
     }
     return whole;
 }
@@ -133,7 +134,7 @@ static void plan_loop(dn_planner *p, dn_value loop) {
 static void plan_node(dn_planner *p, dn_value node) {
     const dn_group *group = dn_note_of(p, node)->group;
     if (group) {
-        if (group->root == node) (group->attention ? dn_emit_attention : dn_emit_group)(p, group);
+        if (group->root == node) dn_emit_group(p, group);
         return;
     }
     switch (node->kind) {
@@ -142,10 +143,12 @@ static void plan_node(dn_planner *p, dn_value node) {
     case DN_SCALAR: plan_source(p, node, DN_BUFFER_NUMBER); break;
     case DN_DIMS: plan_source(p, node, DN_BUFFER_DIMS); break;
     case DN_IOTA: plan_source(p, node, DN_BUFFER_POSITIONS); break;
+    case DN_UPDATE_SLICE:
     case DN_CONCAT: assemble(p, node, node->input_count); break;
     case DN_SCAN: plan_unfused(p, node, DN_KERNEL_SCAN); break;
     case DN_SORT: plan_unfused(p, node, DN_KERNEL_SORT); break;
     case DN_SCATTER: plan_unfused(p, node, DN_KERNEL_SCATTER); break;
+    case DN_ATTENTION: dn_emit_attention(p, node); break;
     case DN_CORRELATE: dn_emit_correlation(p, node); break;
     case DN_LOOP: plan_loop(p, node); break;
     case DN_LOOP_RESULT: dn_set_view(p, node, &view_of(p, node->inputs[0])[node->loop_port.index]); break;
@@ -175,10 +178,7 @@ static bool take_notes(dn_planner *p, int output_count, const dn_value *outputs)
         dn_note *note = dn_note_of(p, outputs[i]);
         note->use_count++;
         if (note->output < 0) note->output = i;
-        dn_shape shape = outputs[i]->shape;
-        if (outputs[i]->kind == DN_CONCAT && !dn_dim_is(outputs[i]->concat.capacity, 0))
-            shape.dims[outputs[i]->concat.axis] = outputs[i]->concat.capacity;
-        dn_add_buffer(p, (dn_buffer){DN_BUFFER_OUTPUT, outputs[i]->type, shape, .index = i});
+        dn_add_buffer(p, (dn_buffer){DN_BUFFER_OUTPUT, outputs[i]->type, outputs[i]->shape, .index = i});
     }
     return !dn_failed(p->error);
 }
@@ -198,7 +198,10 @@ bool dn_plan_make(dn_plan *plan, dn_graph *graph, const dn_target *target, int o
         dn_view output = dn_view_dense(i, &outputs[i]->shape, dn_row_major());
         dn_emit_copy(&p, outputs[i], view_of(&p, outputs[i]), &output);
     }
+    if (!dn_failed(p.error)) dn_find_donors(plan);
+    if (!dn_failed(p.error)) dn_merge_kernels(&p);
     if (!dn_failed(p.error)) dn_find_lifetimes(plan);
+    assert(dn_failed(p.error) || dn_plan_is_sound(plan, target));
     dn_arena_free(&p.arena);
     return !dn_failed(p.error);
 }

@@ -5,8 +5,6 @@
 
 #include "plan/plan.h"
 
-typedef struct dn_attention dn_attention;
-
 // The nodes that one kernel computes. Only the root is stored.
 typedef struct dn_group {
     dn_value root;
@@ -15,7 +13,6 @@ typedef struct dn_group {
     dn_axes reduced;                      // of that shape
     int operand_count, instruction_count; // upper bounds
     bool checks;                          // an index, which on a GPU takes one more buffer
-    const dn_attention *attention;        // if set, only the root is too
 } dn_group;
 
 // What is known about one node.
@@ -59,9 +56,7 @@ bool dn_fuse(dn_planner *p);
 
 // ---- attention.c
 
-// If the node is the last matmul of an attention, makes a group of the whole.
-bool dn_fuse_attention(dn_planner *p, dn_value node);
-void dn_emit_attention(dn_planner *p, const dn_group *group);
+void dn_emit_attention(dn_planner *p, dn_value node);
 
 // ---- layout.c. After a failure the views are of buffer 0, and harmless.
 
@@ -73,29 +68,48 @@ void dn_set_view(dn_planner *p, dn_value node, const dn_view *view);
 // that a coming reshape can keep, or else in a new buffer in the order that suits its kernel.
 dn_view dn_place(dn_planner *p, dn_value node, dn_order natural);
 
+// The same for a map, which alone can write a narrow type into a part of an output.
+dn_view dn_place_map(dn_planner *p, dn_value node, dn_order natural);
+
 // For a matmul over `space` that a reshape cuts into heads, which are bound for places apart, as in a cache.
 // If so, it places the reshape, and gives that view as [..., heads, width].
 bool dn_place_in_heads(dn_planner *p, dn_value node, const dn_shape *space, dn_view *view);
 
-// The part of a concat, or of a scatter, that an input fills.
+// The part of a concat, an update or a scatter that an input fills.
 dn_view dn_part_of(const dn_view *whole, dn_value node, int input, dn_dim start);
+
+// Where the next input's part starts, for dn_part_of. The first starts at 0.
+dn_dim dn_next_start(dn_value node, int input, dn_dim start);
+
+// ---- merge.c
+
+// Joins kernels that fusion left apart, as far as the target allows. It comes after dn_find_donors.
+void dn_merge_kernels(dn_planner *p);
+
+// ---- donation.c
+
+// Finds the outputs that may take the memory of an input.
+void dn_find_donors(dn_plan *plan);
 
 // ---- kernel.c
 
 dn_kernel *dn_new_kernel(dn_planner *p, dn_kernel_kind kind, dn_value node);
 void dn_add_source(dn_planner *p, dn_kernel *kernel, const dn_source *source);
 uint8_t dn_add_instruction(dn_planner *p, dn_kernel *kernel, dn_instruction instruction);
+uint8_t dn_add_operand(dn_planner *p, dn_kernel *kernel, const dn_view *view, bool per_row);
 dn_instruction dn_load(dn_planner *p, dn_kernel *kernel, dn_type type, const dn_view *view, bool per_row);
 void dn_emit(dn_planner *p, dn_kernel *kernel);
 void dn_emit_group(dn_planner *p, const dn_group *group);
 void dn_emit_correlation(dn_planner *p, dn_value node);
-void dn_emit_copy(dn_planner *p, dn_value node, const dn_view *from, const dn_view *to);
+dn_kernel *dn_emit_copy(dn_planner *p, dn_value node, const dn_view *from, const dn_view *to);
 
 // The node's view, after a copy if it is not in memory.
 dn_view dn_in_memory(dn_planner *p, dn_value node);
 
-// The node as the input of a heavy kernel: stored in its usual type, with the innermost axis of `order`
-// dense.
-dn_view dn_contiguous(dn_planner *p, dn_value node, dn_order order);
+// The type in which a kernel of this kind is to read the node: as it lies if the target can, or else widened.
+dn_type dn_element_type(const dn_planner *p, dn_kernel_kind kind, dn_value node);
+
+// The node as the input of a heavy kernel: stored as `type`, with the innermost axis of `order` dense.
+dn_view dn_contiguous(dn_planner *p, dn_value node, dn_type type, dn_order order);
 
 #endif

@@ -86,8 +86,10 @@ static void end_step(dn_session *s, dn_error *error) {
     dn_frame *frame = top(s);
     const dn_onnx_graph *body = frame->at.graph;
     int carried = carried_count(body);
-    for (int i = 0; i < carried; i++)
+    for (int i = 0; i < carried; i++) {
         dn_set_slot(s, body->input_slots.items[2 + i], dn_tensor_retain(output_of(s, body, 1 + i)));
+        dn_set_slot(s, body->output_slots.items[1 + i], NULL); // so that the next step may update it in place
+    }
     for (int i = 1 + carried; i < body->outputs.count; i++) {
         dn_tensor *emitted = output_of(s, body, i);
         if (!dn_type_is_known(emitted->type))
@@ -143,7 +145,7 @@ static bool can_decide(dn_session *s, dn_error *error) {
         needed[0] = output_of(s, at->graph, 0);
     }
     for (int i = 0; i < DN_COUNT(needed); i++)
-        if (needed[i]) dn_tensor_at_hand(needed[i], error);
+        if (needed[i]) dn_tensor_require_on_host(needed[i], error);
     return !dn_failed(error);
 }
 
@@ -155,7 +157,7 @@ bool dn_run_model(dn_session *s, dn_error *error) {
             end_graph(s, error);
         else if (at->phase == DN_AT_SUBGRAPH)
             enter_subgraph(s, error);
-        else if (s->depth > 1 && s->gpu && dn_gpu_is_full(s->gpu))
+        else if (s->depth > 1 && s->backend->is_backlogged && s->backend->is_backlogged(s->backend))
             dn_fail(error, DN_PENDING, "the GPU has enough to do");
         else
             dn_run_segment(s, at, error);

@@ -4,29 +4,31 @@
 // A read takes a round trip whatever its size, so tensors this small come along in case they are wanted next.
 enum { SMALL_BYTES = 256 };
 
-dn_gpu *dn_session_use_gpu(dn_session *session, dn_gpu_limits limits, dn_error *error) {
-    session->gpu = dn_gpu_create(session->heap, limits, error);
-    if (session->gpu) session->backend = dn_gpu_backend(session->gpu);
-    return session->gpu;
+void dn_session_use_device(dn_session *session, dn_backend *device, dn_fallback_listener on_fallback) {
+    session->backend = device;
+    session->on_fallback = on_fallback;
 }
 
-static void fetch_wanted(dn_gpu *gpu, dn_tensor *const *tensors, size_t count, dn_error *error) {
+// The host brings back a weight that is in its store.
+static void download_requested(dn_backend *device, dn_tensor *const *tensors, size_t count, dn_error *error) {
     for (size_t i = 0; i < count && !dn_failed(error); i++) {
-        dn_tensor *tensor = dn_tensor_whole(tensors[i]);
-        if (tensor && tensor->type == DN_SEQUENCE)
-            fetch_wanted(gpu, dn_sequence_items(tensor), tensor->count, error);
-        if (tensor && !tensor->data && !tensor->ticket &&
-            (tensor->wanted || dn_tensor_bytes(tensor) <= SMALL_BYTES))
-            dn_gpu_fetch(gpu, tensor, error);
+        dn_tensor *tensor = dn_tensor_storage(tensors[i]);
+        if (!tensor || dn_tensor_handle(tensor)) continue;
+        if (tensor->type == DN_SEQUENCE)
+            download_requested(device, dn_sequence_items(tensor), tensor->count, error);
+        if (tensor->residency == DN_REQUESTED || dn_tensor_bytes(tensor) <= SMALL_BYTES)
+            dn_download(device, tensor, error);
     }
 }
 
 bool dn_prepare_to_wait(dn_session *session, dn_error *error) {
     if (error->status != DN_PENDING) return false;
     dn_error_begin(error, NULL);
-    const dn_stage *stage = session->running;
-    fetch_wanted(session->gpu, session->environment, (size_t)session->slot_count, error);
-    if (stage) fetch_wanted(session->gpu, stage->values, (size_t)stage->value_count, error);
+    const dn_executable *running = session->running;
+    download_requested(session->backend, session->environment, (size_t)session->slot_count, error);
+    if (running)
+        download_requested(session->backend, running->values, (size_t)running->partitioning.value_count,
+                           error);
     return !dn_failed(error);
 }
 
@@ -34,20 +36,22 @@ void dn_session_observe(dn_session *session, const dn_observer *observer) {
     session->observer = observer ? *observer : (dn_observer){0};
 }
 
-static void describe_part(const dn_session *session, const dn_part *part, dn_text *text) {
-    bool on_gpu = session->gpu && part->program->backend == session->backend;
-    if (session->gpu && !on_gpu && !part->reason) return;
-    for (int k = 0; k < part->plan.kernels.count; k++) {
-        if (part->plan.kernels.items[k]->kind == DN_KERNEL_REPEAT) continue;
-        dn_print(text, "%s" DN_NEXT_FIELD "%s" DN_NEXT_FIELD, on_gpu ? "gpu" : "cpu",
-                 part->reason ? part->reason : "");
-        dn_describe_kernel(text, part->plan.kernels.items[k]);
+static void describe_partition(const dn_session *session, const dn_partition *partition, dn_text *text) {
+    bool on_device = dn_is_device(partition->program->backend);
+    const char *reason = partition->fallback_reason;
+    if (dn_is_device(session->backend) && !on_device && !reason) return;
+    for (int k = 0; k < partition->plan.kernels.count; k++) {
+        if (partition->plan.kernels.items[k]->kind == DN_KERNEL_REPEAT) continue;
+        dn_print(text, "%s" DN_NEXT_FIELD "%s" DN_NEXT_FIELD, on_device ? "gpu" : "cpu",
+                 reason ? reason : "");
+        dn_describe_kernel(text, partition->plan.kernels.items[k]);
         dn_print(text, DN_NEXT_RECORD);
     }
 }
 
 void dn_describe_placement(const dn_session *session, dn_text *text) {
     for (int i = 0; i < session->model->onnx.nodes.count; i++)
-        for (const dn_stage *stage = session->stages[i]; stage; stage = (dn_stage *)stage->segment.older)
-            for (int k = 0; k < stage->part_count; k++) describe_part(session, &stage->parts[k], text);
+        for (const dn_executable *e = session->executables[i]; e; e = (dn_executable *)e->segment.older)
+            for (int k = 0; k < e->partitioning.partitions.count; k++)
+                describe_partition(session, e->partitioning.partitions.items[k], text);
 }

@@ -2,21 +2,27 @@
 #ifndef DN_SESSION_HOSTED_H
 #define DN_SESSION_HOSTED_H
 
+#include "base/depot.h"
 #include "base/text.h"
-#include "gpu/gpu.h"
+#include "ops/segment.h"
+#include "plan/backend.h"
 
 // From here on the large weights go straight to the depot, so the model suits only that GPU.
 void dn_loader_use_depot(dn_loader *loader, dn_depot depot);
 
-// Before the first run. The back end lasts as long as the session. NULL on failure.
-dn_gpu *dn_session_use_gpu(dn_session *session, dn_gpu_limits limits, dn_error *error);
+// Hears of each new plan that runs on the CPU in the device's place. `source` may be NULL.
+typedef void (*dn_fallback_listener)(const dn_source *source, const char *reason);
+
+// Before the first run. The session takes over the device.
+void dn_session_use_device(dn_session *session, dn_backend *device, dn_fallback_listener on_fallback);
 
 // dn_session_run, but that it may stop with DN_PENDING and leave `outputs` alone. The host must then play the
 // GPU's commands and resume. After any other status it must play them too.
 //
-// Any input may be a prefix (see base/tensor.h). With `appends`, so is each output that is a decoder's cache.
-dn_status dn_session_start(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs, bool appends,
-                           dn_error *error);
+// Any input may be a KV cache view. The request may be NULL, and must last until the run ends. Donated inputs
+// become NULL, as are outputs that were not fetched.
+dn_status dn_session_start(dn_session *session, dn_tensor **inputs, dn_tensor **outputs,
+                           const dn_request *request, dn_error *error);
 dn_status dn_session_resume(dn_session *session, dn_tensor **outputs, dn_error *error);
 
 // Ends a run that is pending, if there is one.

@@ -22,8 +22,8 @@ dn_status dn_session_create(dn_model *model, const dn_session_options *options, 
     session->slot_count = model->onnx.slots.count + DN_EXTRA_SLOTS;
     session->environment =
         (dn_tensor **)dn_alloc_zeroed(heap, session->slot_count * (int64_t)sizeof(dn_tensor *), error);
-    session->stages =
-        (dn_stage **)dn_alloc_zeroed(heap, model->onnx.nodes.count * (int64_t)sizeof(dn_stage *), error);
+    session->executables = (dn_executable **)dn_alloc_zeroed(
+        heap, model->onnx.nodes.count * (int64_t)sizeof(dn_executable *), error);
     if (dn_failed(error)) {
         dn_session_release(session);
         *result = NULL;
@@ -33,12 +33,13 @@ dn_status dn_session_create(dn_model *model, const dn_session_options *options, 
 
 void dn_session_release(dn_session *session) {
     if (!session) return;
-    for (int i = 0; session->stages && i < session->model->onnx.nodes.count; i++)
-        dn_free_stages(session->stages[i]);
-    dn_free((void *)session->stages);
+    for (int i = 0; session->executables && i < session->model->onnx.nodes.count; i++)
+        dn_free_executables(session->executables[i]);
+    dn_free((void *)session->executables);
     dn_free((void *)session->environment);
-    dn_model_release(session->model);
-    dn_gpu_release(session->gpu);
+    dn_backend *device = session->backend->release ? session->backend : NULL;
+    dn_model_release(session->model); // which may be the end of the engine, and of its CPU
+    if (device) device->release(device);
     dn_free(session);
 }
 
@@ -77,30 +78,27 @@ static bool check_input(const dn_session *session, const dn_port *port, const dn
 }
 
 // What goes in an input's slot: the caller's tensor as a rule.
-static dn_tensor *take_input(dn_session *session, int slot, dn_tensor *given, dn_error *error) {
-    if (given) return dn_tensor_retain(given);
+static dn_tensor *take_input(dn_session *session, int slot, dn_tensor **given, dn_error *error) {
+    dn_tensor *tensor = *given;
+    if (tensor && session->request.donates_inputs && tensor->data) *given = NULL;
+    if (tensor) return *given ? dn_tensor_retain(tensor) : tensor;
     if (!session->overridden) return NULL;
 
     // A default is copied, because a weight's data may be packed.
     dn_tensor *source = session->model->onnx.slots.items[slot].initializer;
-    if (source->ticket) return dn_tensor_retain(source);
-    if (!dn_tensor_hold_data(source, error)) return NULL;
+    if (dn_tensor_handle(source)) return dn_tensor_retain(source);
+    if (!dn_tensor_pin(source, error)) return NULL;
     dn_tensor *copy = dn_tensor_new(session->heap, source->type, source->rank, source->dims, error);
     if (copy) memcpy(copy->data, source->data, dn_tensor_bytes(copy));
-    dn_tensor_let_go_data(source);
+    dn_tensor_unpin(source);
     return copy;
 }
 
 void dn_session_abandon(dn_session *session) {
-    dn_leave_stage(session);
+    dn_leave_executable(session);
     dn_drop_frames(session);
     for (int i = 0; i < session->slot_count; i++)
         if (session->environment[i]) dn_set_slot(session, i, NULL);
-}
-
-// The caller's tensor is never shared with a buffer that the host has only lent.
-static dn_tensor *give_output(dn_session *session, dn_tensor *tensor, dn_error *error) {
-    return tensor->data || tensor->store ? dn_tensor_retain(tensor) : dn_gpu_own(session->gpu, tensor, error);
 }
 
 static dn_status go_on(dn_session *session, dn_tensor **outputs, dn_error *error) {
@@ -108,29 +106,27 @@ static dn_status go_on(dn_session *session, dn_tensor **outputs, dn_error *error
         return error->status = DN_PENDING;
     if (error->status == DN_PAUSED) return DN_PAUSED;
     const dn_slots *slots = &session->model->onnx.graph->output_slots;
-    for (int i = 0; i < slots->count; i++)
+    for (int i = 0; i < slots->count; i++) {
+        bool is_fetched = !session->request.fetches || session->request.fetches[i] != DN_FETCH_NOTHING;
         outputs[i] =
-            dn_failed(error) ? NULL : give_output(session, session->environment[slots->items[i]], error);
-    for (int i = 0; i < slots->count && dn_failed(error); i++) {
-        dn_tensor_release(outputs[i]);
-        outputs[i] = NULL;
+            is_fetched && !dn_failed(error) ? dn_tensor_retain(session->environment[slots->items[i]]) : NULL;
     }
     dn_session_abandon(session);
     return error->status;
 }
 
-dn_status dn_session_start(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs, bool appends,
-                           dn_error *error) {
+dn_status dn_session_start(dn_session *session, dn_tensor **inputs, dn_tensor **outputs,
+                           const dn_request *request, dn_error *error) {
     dn_error_begin(error, NULL);
     const dn_onnx_graph *graph = session->model->onnx.graph;
     const dn_port *ports = graph->inputs.items;
     session->overridden = false;
-    session->appends = appends;
+    session->request = request ? *request : (dn_request){0};
     for (int i = 0; i < graph->inputs.count && check_input(session, &ports[i], inputs[i], error); i++)
         session->overridden |= inputs[i] && ports[i].has_default;
     for (int i = 0; i < graph->inputs.count && !dn_failed(error); i++) {
         int slot = graph->input_slots.items[i];
-        dn_set_slot(session, slot, take_input(session, slot, inputs[i], error));
+        dn_set_slot(session, slot, take_input(session, slot, &inputs[i], error));
     }
     return go_on(session, outputs, error);
 }
@@ -143,5 +139,5 @@ dn_status dn_session_resume(dn_session *session, dn_tensor **outputs, dn_error *
 dn_status dn_session_run(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
                          dn_error *error) {
     dn_error spare;
-    return dn_session_start(session, inputs, outputs, false, error ? error : &spare);
+    return dn_session_start(session, (dn_tensor **)inputs, outputs, NULL, error ? error : &spare);
 }

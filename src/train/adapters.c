@@ -95,7 +95,7 @@ const dn_operator dn_adapted_layer = {"LoRA", 1, 2, LAYER_INPUTS + 2, lower_adap
 
 dn_tensor *dn_merge_adapter(const dn_trainer *t, const dn_adapter *adapter, dn_error *error) {
     dn_tensor *w = weights_of(&t->model->onnx, &adapter->node)->initializer;
-    if (!dn_tensor_hold_data(w, error)) return NULL;
+    if (!dn_tensor_pin(w, error)) return NULL;
     dn_tensor *merged = dn_tensor_new(w->heap, w->type, w->rank, w->dims, error);
     const float *a = t->state[dn_state_index(t, adapter->first_weight, 0)]->data;
     const float *b = t->state[dn_state_index(t, adapter->first_weight + 1, 0)]->data;
@@ -110,6 +110,6 @@ dn_tensor *dn_merge_adapter(const dn_trainer *t, const dn_adapter *adapter, dn_e
             w->type, merged->data, i,
             (dn_number){.real = dn_read_element(w->type, w->data, i).real + adapter->scale * change});
     }
-    dn_tensor_let_go_data(w);
+    dn_tensor_unpin(w);
     return merged;
 }

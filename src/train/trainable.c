@@ -207,10 +207,10 @@ static bool matches(const char *pattern, const char *name) {
 
 // Weight decay would turn its infinities into NaN.
 static bool is_mask(dn_tensor *w, dn_error *error) {
-    if (w->type != DN_FLOAT32 || !dn_tensor_hold_data(w, error)) return false;
+    if (w->type != DN_FLOAT32 || !dn_tensor_pin(w, error)) return false;
     bool found = false;
     for (size_t i = 0; i < w->count; i++) found |= isinf(((const float *)w->data)[i]) != 0;
-    dn_tensor_let_go_data(w);
+    dn_tensor_unpin(w);
     return found;
 }
 

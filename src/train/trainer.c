@@ -67,9 +67,9 @@ static bool make_state(dn_trainer *t) {
         memset(tensor->data, 0, dn_tensor_bytes(tensor));
         if (i % t->width || weight->slot == DN_NO_SLOT) continue;
         dn_tensor *original = t->model->onnx.slots.items[weight->slot].initializer;
-        if (!dn_tensor_hold_data(original, error)) return false;
+        if (!dn_tensor_pin(original, error)) return false;
         memcpy(tensor->data, original->data, dn_tensor_bytes(tensor));
-        dn_tensor_let_go_data(original);
+        dn_tensor_unpin(original);
     }
     for (int i = 0; i < t->adapters.count; i++) dn_start_adapter(t, &t->adapters.items[i]);
     return true;
@@ -207,14 +207,14 @@ bool dn_trainer_begin(dn_trainer *t, dn_training_task task, const dn_batch *batc
 bool dn_trainer_fetch_results(dn_trainer *t, dn_error *error) {
     int count = t->step.outputs.count - (t->task == DN_DIFFERENTIATE ? 0 : dn_state_count(t));
     for (int i = 0; i < count && !dn_failed(error); i++)
-        if (!t->results[i]->data) dn_gpu_fetch(t->session->gpu, t->results[i], error);
+        dn_download(t->session->backend, t->results[i], error);
     return !dn_failed(error);
 }
 
 bool dn_trainer_fetch_state(dn_trainer *t, dn_error *error) {
     note_remote_state(t);
     for (int i = 0; i < dn_state_count(t) && !dn_failed(error); i++)
-        if (t->is_remote[i]) dn_gpu_fetch(t->session->gpu, t->state[i], error);
+        dn_download(t->session->backend, t->state[i], error);
     return !dn_failed(error);
 }
 
@@ -248,8 +248,7 @@ void dn_trainer_end(dn_trainer *t) {
     clear(t->results, t->step.outputs.count);
     for (int i = 0; i < dn_state_count(t); i++) {
         if (!t->is_remote[i]) continue;
-        dn_free(t->state[i]->data);
-        t->state[i]->data = NULL;
+        dn_tensor_drop_host_copy(t->state[i]);
         t->is_remote[i] = false;
     }
 }

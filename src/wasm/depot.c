@@ -1,4 +1,5 @@
 // Weights on a GPU, for JavaScript. js/gpu/weights.ts is the depot.
+#include "gpu/gpu.h"
 #include "session/session.h"
 #include "wasm/export.h"
 
@@ -14,28 +15,26 @@ void EXPORT(dn_wasm_share_in_depot)(dn_gpu *gpu, int id) {
     dn_gpu_use_depot(gpu, (dn_depot){id, host_holds, host_append});
 }
 
-// The wanted weight with this ticket, or with NULL any.
-static dn_tensor *find_wanted(const dn_model *model, const void *ticket) {
+// The requested weight with this handle, or with NULL any.
+static dn_tensor *find_requested(const dn_model *model, const void *wanted) {
     for (int i = 0; i < model->onnx.tensors.count; i++) {
         dn_tensor *tensor = model->onnx.tensors.items[i];
-        if (tensor->wanted && tensor->ticket && (!ticket || tensor->ticket == ticket)) return tensor;
+        const void *handle = tensor->residency == DN_REQUESTED ? dn_tensor_handle(tensor) : NULL;
+        if (handle && (!wanted || handle == wanted)) return tensor;
     }
     return NULL;
 }
 
-// The name of a weight that only the depot has, and that a pending run needs on the host. NULL if none is.
+// The handle of a weight that only the store has, and that a pending run needs on the host; or NULL.
 const void *EXPORT(dn_wasm_wanted_weight)(const dn_model *model) {
-    const dn_tensor *tensor = find_wanted(model, NULL);
-    return tensor ? tensor->ticket : NULL;
+    const dn_tensor *tensor = find_requested(model, NULL);
+    return tensor ? dn_tensor_handle(tensor) : NULL;
 }
 
 // Gives room for that weight's elements, which the host must fill at once, or NULL if they have come already.
-dn_status EXPORT(dn_wasm_restore_weight)(dn_model *model, const void *name, void **room, dn_error *error) {
+dn_status EXPORT(dn_wasm_restore_weight)(dn_model *model, const void *handle, void **room, dn_error *error) {
+    dn_tensor *tensor = find_requested(model, handle);
     dn_error_begin(error, NULL);
-    dn_tensor *tensor = find_wanted(model, name);
-    *room = NULL;
-    if (!tensor) return DN_OK;
-    tensor->wanted = false;
-    if (!tensor->data) *room = tensor->data = dn_alloc(tensor->heap, (int64_t)dn_tensor_bytes(tensor), error);
+    *room = tensor && dn_tensor_add_host_copy(tensor, error) ? tensor->data : NULL;
     return error->status;
 }

@@ -20,15 +20,20 @@ void EXPORT(dn_wasm_generator_release)(dn_generator *generator) {
     dn_generator_release(generator);
 }
 
-// It takes over the reference to the store.
-dn_status EXPORT(dn_wasm_prefix)(dn_tensor *store, int32_t rows, bool may_append, dn_tensor **prefix,
-                                 dn_error *error) {
-    *prefix = dn_tensor_new_prefix(store, rows, may_append, dn_error_begin(error, NULL));
-    dn_tensor_release(store);
+// It takes over the reference to the buffer.
+dn_status EXPORT(dn_wasm_cache_view)(dn_tensor *buffer, int axis, int32_t length, bool may_append,
+                                     dn_tensor **view, dn_error *error) {
+    *view = dn_tensor_new_cache_view((struct dn_cache_view){buffer, axis, may_append}, length,
+                                     dn_error_begin(error, NULL));
+    dn_tensor_release(buffer);
     return error->status;
 }
 
-// NULL unless the tensor is a prefix.
-dn_tensor *EXPORT(dn_wasm_store)(const dn_tensor *tensor) {
-    return tensor->store;
+// NULL unless the tensor is a KV cache view.
+dn_tensor *EXPORT(dn_wasm_cache_buffer)(const dn_tensor *tensor) {
+    return tensor->cache.buffer;
+}
+
+int EXPORT(dn_wasm_cache_axis)(const dn_tensor *view) {
+    return view->cache.axis;
 }

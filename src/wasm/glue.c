@@ -1,5 +1,6 @@
 // What JavaScript needs beside the public API: calls that take their options as arguments, and a guarantee
-// for the two structs that it reads.
+// for the structs that it reads and writes.
+#include "ops/segment.h"
 #include "session/engine.h"
 #include "wasm/export.h"
 
@@ -9,6 +10,9 @@ _Static_assert(offsetof(dn_port, name) == 0 && offsetof(dn_port, type) == 4 && o
                    offsetof(dn_port, dims) == 12 && offsetof(dn_port, dim_names) == 16 &&
                    offsetof(dn_port, has_default) == 20,
                "dn_port");
+_Static_assert(offsetof(dn_request, takes_cache_views) == 4 && offsetof(dn_request, donates_inputs) == 5 &&
+                   sizeof(dn_request) == 8,
+               "dn_request");
 
 dn_status EXPORT(dn_wasm_engine_create)(int threads, dn_engine **engine, dn_error *error) {
     return dn_engine_create(&(dn_engine_options){.threads = threads}, engine, error);

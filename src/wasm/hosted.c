@@ -1,6 +1,7 @@
 // The GPU and the profiler, for JavaScript. js/wasm/abi.ts declares the same.
 #include "session/hosted.h"
 
+#include "gpu/gpu.h"
 #include "plan/describe.h"
 #include "session/session.h"
 #include "wasm/export.h"
@@ -8,20 +9,27 @@
 // Gives the host a text, which lasts only for the call.
 __attribute__((import_module("dunlin"), import_name("tell"))) void tell_host(const char *text);
 
+__attribute__((import_module("dunlin"), import_name("fallBack"))) void
+tell_fallback(const char *node, const char *operator_name, const char *reason);
+
+static void report_fallback(const dn_source *source, const char *reason) {
+    tell_fallback(source ? source->name : "", source ? source->operator_name : "", reason);
+}
+
 dn_status EXPORT(dn_wasm_use_gpu)(dn_session *session, int32_t binding_bytes, int binding_count,
                                   bool subgroups, int busy_threads, bool draws, int group_threads,
                                   dn_gpu **gpu, dn_error *error) {
-    *gpu = dn_session_use_gpu(
-        session, (dn_gpu_limits){binding_bytes, binding_count, subgroups, busy_threads, draws, group_threads},
-        dn_error_begin(error, NULL));
+    dn_gpu_limits limits = {binding_bytes, binding_count, subgroups, busy_threads, draws, group_threads};
+    *gpu = dn_gpu_create(session->heap, limits, dn_error_begin(error, NULL));
+    if (*gpu) dn_session_use_device(session, dn_gpu_backend(*gpu), report_fallback);
     return error->status;
 }
 
 // Starts a run, or with no `inputs` resumes it. After each step of a Loop it stops with DN_PAUSED.
-dn_status EXPORT(dn_wasm_advance)(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
-                                  bool appends, dn_error *error) {
+dn_status EXPORT(dn_wasm_advance)(dn_session *session, dn_tensor **inputs, dn_tensor **outputs,
+                                  const dn_request *request, dn_error *error) {
     session->may_pause = true;
-    dn_status status = inputs ? dn_session_start(session, inputs, outputs, appends, error)
+    dn_status status = inputs ? dn_session_start(session, inputs, outputs, request, error)
                               : dn_session_resume(session, outputs, error);
     session->may_pause = false;
     return status;
@@ -53,12 +61,13 @@ dn_status EXPORT(dn_wasm_buffer)(dn_gpu *gpu, dn_tensor *tensor, dn_word *name, 
 }
 
 dn_status EXPORT(dn_wasm_fetch)(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
-    dn_gpu_fetch(gpu, tensor, dn_error_begin(error, NULL));
+    dn_download(dn_gpu_backend(gpu), tensor, dn_error_begin(error, NULL));
     return error->status;
 }
 
 dn_status EXPORT(dn_wasm_copy)(dn_gpu *gpu, dn_tensor *from, dn_tensor *to, dn_error *error) {
-    dn_gpu_copy(gpu, from, to, dn_error_begin(error, NULL));
+    dn_backend *backend = dn_gpu_backend(gpu);
+    backend->copy(backend, from, to, dn_error_begin(error, NULL));
     return error->status;
 }
 

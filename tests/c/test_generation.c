@@ -65,17 +65,18 @@ static run make_inputs(host *h, const dn_model *model, sizes s) {
     return inputs;
 }
 
-static run run_once(host *h, dn_session *session, const run *inputs, bool appends) {
+static run run_once(host *h, dn_session *session, run *inputs, bool appends) {
     run outputs = {0};
-    outputs.status = dn_session_start(session, inputs->tensors, outputs.tensors, appends, &h->error);
+    outputs.status = dn_session_start(session, inputs->tensors, outputs.tensors,
+                                      &(dn_request){.takes_cache_views = appends}, &h->error);
     return outputs;
 }
 
 static float element(const dn_tensor *tensor, size_t i) {
-    if (!tensor->store) return ((float *)tensor->data)[i];
+    if (!tensor->cache.buffer) return ((float *)tensor->data)[i];
     size_t matrix = (size_t)(tensor->dims[2] * tensor->dims[3]);
-    return ((float *)tensor->store
-                ->data)[i / matrix * (size_t)(tensor->store->dims[2] * tensor->dims[3]) + i % matrix];
+    return ((float *)tensor->cache.buffer
+                ->data)[i / matrix * (size_t)(tensor->cache.buffer->dims[2] * tensor->dims[3]) + i % matrix];
 }
 
 // A plan for fixed sizes folds and fuses more, so the two may round differently.
@@ -159,8 +160,9 @@ TEST(a_cache_moves_only_when_it_doubles_or_is_fed_again) {
         assert_alike(&next, &wanted);
         assert_alike(&again, &wanted_again);
         assert_alike(&last, &expected);
-        assert_int_equal(next.tensors[1]->store == last.tensors[1]->store, length != 21 && length != 33);
-        assert_ptr_not_equal(again.tensors[1]->store, last.tensors[1]->store);
+        assert_int_equal(next.tensors[1]->cache.buffer == last.tensors[1]->cache.buffer,
+                         length != 21 && length != 33);
+        assert_ptr_not_equal(again.tensors[1]->cache.buffer, last.tensors[1]->cache.buffer);
         run *done[] = {&last, &expected, &again, &wanted_again};
         for (int i = 0; i < DN_COUNT(done); i++) release_all(done[i]);
         last = next;

@@ -40,7 +40,7 @@ static void check_product(bool transposed, float last_weight, bool is_narrow) {
     while (!slot->initializer) slot++;
     size_t packed_bytes = h.live_bytes;
     assert_null(slot->initializer->data);
-    assert_true(dn_tensor_hold_data(slot->initializer, &h.error));
+    assert_true(dn_tensor_pin(slot->initializer, &h.error));
     assert_memory_equal(slot->initializer->data, w, sizeof w);
     assert_int_equal(packed_bytes < sizeof w, is_narrow);
     dn_model_release(model);

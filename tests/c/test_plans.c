@@ -6,6 +6,12 @@
 #include "support/random.h"
 #include "support/random_graph.h"
 
+static const dn_plan *first_plan(const dn_session *session) {
+    dn_executable **executable = session->executables;
+    while (!*executable) executable++;
+    return &(*executable)->partitioning.partitions.items[0]->plan;
+}
+
 // One letter a kernel: Map, Row, matmul (X), Conv, Pool, Attention, or ? for the rest.
 static void assert_kernels(message graph, const char *input_sizes, const char *expected) {
     static const char letters[32] = {
@@ -18,11 +24,10 @@ static void assert_kernels(message graph, const char *input_sizes, const char *e
     dn_session *session = host_session(&h, graph);
     dn_tensor_release(host_run(&h, session, host_ramp(&h, input_sizes)));
     assert_int_equal(session->lowering_count, 1);
-    dn_stage **stage = session->stages;
-    while (!*stage) stage++;
+    const dn_plan *plan = first_plan(session);
     char found[64] = "";
-    for (int i = 0; i < DN_LEAST((*stage)->parts->plan.kernels.count, 63); i++) {
-        char letter = letters[(*stage)->parts->plan.kernels.items[i]->kind];
+    for (int i = 0; i < DN_LEAST(plan->kernels.count, 63); i++) {
+        char letter = letters[plan->kernels.items[i]->kind];
         found[i] = letter ? letter : '?';
     }
     assert_string_equal(found, expected);
@@ -153,7 +158,7 @@ TEST(only_the_row_that_is_read_is_multiplied) {
     host_begin(&h);
     dn_session *session = host_session(&h, g);
     dn_tensor_release(host_run(&h, session, host_ramp(&h, "2,9,16")));
-    const dn_plan *plan = &session->stages[0]->parts->plan;
+    const dn_plan *plan = first_plan(session);
     for (int i = 0; i < plan->kernels.count; i++)
         assert_int_equal(dn_shape_count_now(&plan->kernels.items[i]->space), 2 * 16);
     dn_session_release(session);

@@ -93,7 +93,7 @@ TEST(reductions_scans_and_sorts) {
                               recipe_add(r, STEP(DN_REDUCE, (0), .settings = {.op = ops[i], .axes = axes})));
             int sorted = recipe_add(r, STEP(DN_SORT, (0), .settings = {.axis = i % 2, .descending = i / 2}));
             // WebGL leaves a sort to the CPU.
-            if (!r->rig->gpu || !dn_gpu_backend(r->rig->gpu)->target.objection(r->steps[sorted].value))
+            if (!r->rig->gpu || strcmp(dn_gpu_backend(r->rig->gpu)->target.name, "WebGL") != 0)
                 recipe_output(r, sorted);
             check(r, recipe_add(r, STEP(DN_SCAN, (0), .settings = {.op = ops[i], .axis = i % 2})));
         }

@@ -11,7 +11,7 @@ enum { MOST_PORTS = 32 };
 
 // A short model can honestly ask for hours of work, so the harness meters the back end.
 static struct {
-    bool (*run)(dn_program *, dn_tensor *const *, dn_tensor **, dn_error *);
+    bool (*run)(dn_program *, dn_tensor *const *, dn_tensor *const *, dn_error *);
     double left;
 } meter;
 
@@ -35,7 +35,8 @@ static double work_of(const dn_plan *plan) {
     return total;
 }
 
-static bool run_metered(dn_program *program, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error) {
+static bool run_metered(dn_program *program, dn_tensor *const *inputs, dn_tensor *const *outputs,
+                        dn_error *error) {
     meter.left -= 2e4 + work_of(program->plan);
     if (meter.left < 0) return dn_fail(error, DN_OUT_OF_MEMORY, "too much work for a test");
     return meter.run(program, inputs, outputs, error);
@@ -73,10 +74,10 @@ static dn_tensor *make_input(const dn_model *model, int index, int64_t from, int
         return NULL;
     size_t bytes = dn_tensor_bytes(input), period = sample ? dn_tensor_bytes(sample) : 0;
     memset(input->data, 0, bytes);
-    if (period && dn_tensor_hold_data(sample, &(dn_error){DN_OK})) {
+    if (period && dn_tensor_pin(sample, &(dn_error){DN_OK})) {
         for (size_t at = 0; at < bytes; at += period)
             memcpy((uint8_t *)input->data + at, sample->data, DN_LEAST(period, bytes - at));
-        dn_tensor_let_go_data(sample);
+        dn_tensor_unpin(sample);
     }
     return input;
 }

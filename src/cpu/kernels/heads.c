@@ -31,7 +31,7 @@ void dn_score_keys(float *scores, const float *query, dn_vectors keys) {
 
 DN_INLINE void mix(float *out, const float *weights, dn_vectors values, size_t column, size_t width) {
     vfloat sums[WIDE];
-    EACH_ROW (i, width) sums[i] = vsplat(0);
+    EACH_ROW (i, width) sums[i] = vload(out + column + i * DN_LANES);
     _Pragma("GCC unroll 1") for (size_t at = 0; at < values.count; at++) {
         const float *row = values.first + (ptrdiff_t)at * values.stride + column;
         vfloat weight = vsplat(weights[at]);
@@ -54,6 +54,7 @@ float dn_exponentiate(float *scores, size_t count) {
     for (size_t i = 0; i < count; i += DN_LANES) peaks = vat_least(peaks, vload(scores + i));
     float peak = peaks[0];
     for (int i = 1; i < DN_LANES; i++) peak = peaks[i] > peak ? peaks[i] : peak;
+    if (peak == -INFINITY) peak = 0;
     for (size_t i = 0; i < count; i += DN_LANES) {
         vfloat powers = vexp_below_zero(vload(scores + i) - peak);
         vstore(scores + i, powers);

@@ -14,10 +14,11 @@ typedef struct dn_vectors {
 // scores[i] = query . keys[i]. It may write up to three scores more.
 void dn_score_keys(float *scores, const float *query, dn_vectors keys);
 
-// out = the sum of weights[i] * values[i]
+// out += the sum of weights[i] * values[i]
 void dn_mix_values(float *out, const float *weights, dn_vectors values);
 
-// Replaces each score by exp(score - the largest), and returns their sum. It fills the last vector.
+// Replaces each score by exp(score - the largest), and returns their sum, which is 0 if every score is minus
+// infinity. It fills the last vector.
 float dn_exponentiate(float *scores, size_t count);
 
 // It fills the last vector.

@@ -127,7 +127,7 @@ static void add_index_check(const dn_workshop *shop, const dn_kernel *kernel, co
     dn_print(&s->body, "fn blame() -> u32 { return %s; }\n", dn_spell_blame(s, lookup->source));
     dn_define_size(s, "columns", count);
     dn_define_size(s, "extent", lookup->extent);
-    s->step.draw.instances = dn_power_of_two(dn_likely(count) / INDICES_AN_INSTANCE, MOST_INSTANCES);
+    s->step.draw.instances = dn_power_of_two(dn_dim_bucket(count) / INDICES_AN_INSTANCE, MOST_INSTANCES);
     dn_define(s, "INSTANCES", s->step.draw.instances);
     dn_end_draw(s, dn_fixed(2), "shade_fault(instance);");
 }

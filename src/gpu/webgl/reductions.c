@@ -135,7 +135,9 @@ static void add_map_draw(const rows *r, bool has_totals) {
     dn_shader_end(s, dn_wgsl_map, dn_fixed(0));
 }
 
-void dn_add_row_draws(const dn_workshop *shop, const dn_kernel *kernel) {
+void dn_write_row_draws(dn_shader *s) {
+    const dn_workshop *shop = s->shop;
+    const dn_kernel *kernel = s->kernel;
     rows r = {shop, kernel, .parts = 1};
     bool per_row = kernel->instructions.items[kernel->instructions.count - 1].per_row;
     const dn_view *read = per_row && kernel->operands.count ? &kernel->operands.items[0] : &kernel->output;

@@ -8,22 +8,21 @@
 // Each element of a scan goes over all those before it.
 enum { LONGEST_SCAN = 1024 };
 
-static const char *objection(dn_value node) {
-    if (dn_has_float64(node)) return "WebGL has no float64";
-    switch (node->kind) {
-    case DN_SORT: return "a fragment shader cannot sort";
-    case DN_SCATTER: return "a fragment shader cannot scatter";
-    case DN_CORRELATE: return "WebGL has no kernel for a convolution's gradient";
-    case DN_SCAN:
-        return dn_dim_less(dn_fixed(LONGEST_SCAN), node->shape.dims[node->scan.axis])
-                   ? "a scan of more than 1,024 elements is quicker on the CPU"
-                   : NULL;
-    default: return NULL;
-    }
+void dn_check_drawable(const dn_kernel *kernel, dn_error *reason) {
+    const char *why = NULL;
+    if (kernel->kind == DN_KERNEL_SORT) why = "a fragment shader cannot sort";
+    if (kernel->kind == DN_KERNEL_SCATTER) why = "a fragment shader cannot scatter";
+    if (kernel->kind == DN_KERNEL_CORRELATE) why = "WebGL has no kernel for a convolution's gradient";
+    if (kernel->kind == DN_KERNEL_SCAN &&
+        dn_dim_less(dn_fixed(LONGEST_SCAN), kernel->space.dims[kernel->axis]))
+        why = "a scan of more than 1,024 elements is quicker on the CPU";
+    if (why) dn_fail(reason, DN_UNSUPPORTED, "%s", why);
 }
 
 dn_target dn_webgl_target(const dn_target *webgpu) {
-    return (dn_target){webgpu->storage_type, .takes_strided_channels = true, objection,
+    return (dn_target){.name = "WebGL",
+                       .storage_type = webgpu->storage_type,
+                       .takes_strided_channels = true,
                        .wants_filters_innermost = true};
 }
 

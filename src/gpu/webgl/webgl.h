@@ -28,11 +28,14 @@ void dn_add_index_checks(const dn_workshop *shop, const dn_kernel *kernel);
 
 // ---- reductions.c
 
-void dn_add_row_draws(const dn_workshop *shop, const dn_kernel *kernel);
+void dn_write_row_draws(dn_shader *s); // it may add several steps
 
 // ---- target.c
 
 dn_target dn_webgl_target(const dn_target *webgpu);
+
+// Fails `reason` for a kind of kernel that WebGL leaves to the CPU.
+void dn_check_drawable(const dn_kernel *kernel, dn_error *reason);
 
 // Adds a step's draws to the list, for one turn of its loop. Much `work` is drawn in bands of rows.
 void dn_enqueue_draws(dn_gpu *gpu, const dn_step *step, double work, int64_t turn, const dn_word *buffers,

@@ -1,16 +1,54 @@
-// A workgroup takes HEIGHT queries of one head through the keys, THREADS of them at a time, so no scores are stored.
+// Attention with an online softmax. A workgroup takes HEIGHT queries of one head through the keys that any of them
+// sees, THREADS keys at a time, so no scores are stored.
 //
 // First each thread scores one key. Then it weighs four columns of the values, for one of SLICES shares of those
-// keys, against the largest score that it has met so far. At the end the slices are brought to one scale.
+// keys, against the largest score that it has met so far. At the end the slices are brought to one scale. Where the
+// weights are modified, that sweep only finds each softmax's peak and total, and a second one weighs the values.
 //
 // A thread asks for AT_ONCE values together, in lines repeated for each $c, so that it waits for memory once.
 const SLICES = THREADS / ACROSS;
-var<workgroup> scores: array<array<f32, THREADS>, HEIGHT>;
-var<workgroup> peaks: array<array<vec2f, SLICES>, HEIGHT>; // the largest score, and the sum of the weights
+const SWEEPS = select(1u, 2u, MODIFIES_WEIGHTS);
+// Scores are kept as bits, since a driver may assume that arithmetic meets no infinity.
+const HIDDEN = 0xff800000u;
+const LOWEST = -0x1.fffffep127f;
+var<workgroup> scores: array<array<u32, THREADS>, HEIGHT>;
+var<workgroup> peaks: array<array<vec2f, SLICES>, HEIGHT>; // the largest score, and the sum of the powers
 var<workgroup> shares: array<array<vec4f, THREADS>, HEIGHT>;
 
+fn higher(peak: f32, score: u32) -> f32 { return select(max(peak, from_bits(score)), peak, score == HIDDEN); }
+
+// For a <= b. Halving them keeps the difference finite.
+fn exp_of_gap(a: f32, b: f32) -> f32 { return exp(2.0 * max(0.5 * a - 0.5 * b, -100.0)); }
+
 // A weight loses digits only as it becomes too small to matter.
-fn quick_exp(a: f32) -> f32 { return select(exp(a), a, real_is_nan(a)); }
+fn power_of(score: u32, peak: f32) -> f32 {
+    let power = select(exp_of_gap(from_bits(score), peak), nan(), (score & 0x7fffffffu) >= 0x7f800000u);
+    return select(power, 0.0, score == HIDDEN);
+}
+
+fn visible_keys(batch: u32, row: u32) -> vec2u {
+    return vec2u(clamp(vec2i(first_key(batch, row), end_key(batch, row)), vec2i(), vec2i(i32(keys()))));
+}
+
+// The peak and the total of all the slices, and of the sink.
+fn softmax_of(batch: u32, row: u32, r: u32) -> vec2f {
+    let extra = select(HIDDEN, bitcast<u32>(sink(batch, row)), HAS_SINK);
+    var peak = higher(LOWEST, extra);
+    for (var i = 0u; i < SLICES; i++) { peak = max(peak, peaks[r][i].x); }
+    var total = power_of(extra, peak);
+    for (var i = 0u; i < SLICES; i++) { total += exp_of_gap(peaks[r][i].x, peak) * peaks[r][i].y; }
+    return vec2f(peak, total);
+}
+
+fn normalized(sum: vec4f, total: f32) -> vec4f {
+    let gives_zeros = select(ZERO_IF_HIDDEN, ZERO_IF_NAN, real_is_nan(total));
+    return select(vec4f(select(nan(), 0.0, gives_zeros)), sum / total, real_less(0.0, total));
+}
+
+fn weight_of(batch: u32, row: u32, key: u32, score: u32, peak: f32, softmax: vec2f) -> f32 {
+    if (!MODIFIES_WEIGHTS) { return power_of(score, peak); }
+    return modified_weight(batch, row, key, normalized(vec4f(power_of(score, softmax.x)), softmax.y).x);
+}
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
@@ -21,57 +59,63 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let slice = thread / ACROSS;
     let column = min(4u * (thread % ACROSS), (columns() - 1u) & ~3u);
     let row$r = min(top + $r, rows() - 1u);
-    var peak$r = -0x1.fffffep127f;
+    let visible$r = visible_keys(batch, row$r);
+    var span = visible0;
+    span = vec2u(min(span.x, visible$r.x), max(span.y, visible$r.y));
+    var peak$r = LOWEST;
     var total$r = 0.0;
+    var softmax$r = vec2f();
     var sum$r = vec4f();
 
-    for (var first = 0u; first < keys(); first += THREADS) {
-        let count = min(keys() - first, THREADS);
-        workgroupBarrier();
-        if (thread < count) {
-            var product$r = vec4f();
-            for (var quad = 0u; quad < (DEPTH + 3u) / 4u; quad++) {
-                let key = load_key(batch, first + thread, 4u * quad);
-                product$r = fma(load_query(batch, row$r, 4u * quad), key, product$r);
+    for (var sweep = 0u; sweep < SWEEPS; sweep++) {
+        if (sweep > 0u) { softmax$r = softmax_of(batch, row$r, $r); sum$r = vec4f(); }
+        for (var first = span.x; first < span.y; first += THREADS) {
+            let count = min(span.y - first, THREADS);
+            workgroupBarrier();
+            if (thread < count) {
+                let own = first + thread;
+                var product$r = vec4f();
+                for (var quad = 0u; quad < (DEPTH + 3u) / 4u; quad++) {
+                    let key = load_key(batch, own, 4u * quad);
+                    product$r = fma(load_query(batch, row$r, 4u * quad), key, product$r);
+                }
+                let score$r = bitcast<u32>(modified_score(batch, row$r, own, dot(product$r, vec4f(1.0))));
+                scores[$r][thread] = select(HIDDEN, score$r, own >= visible$r.x && own < visible$r.y);
             }
-            scores[$r][thread] = score(batch, row$r, first + thread, vec4f(dot(product$r, vec4f(1.0))));
-        }
-        workgroupBarrier();
+            workgroupBarrier();
 
-        let before$r = peak$r;
-        for (var i = slice; i < count; i += SLICES) {
-            peak$r = max(peak$r, scores[$r][i]);
+            let before$r = peak$r;
+            for (var i = slice; i < count; i += SLICES) {
+                peak$r = higher(peak$r, scores[$r][i]);
+            }
+            total$r *= exp_of_gap(before$r, peak$r);
+            if (!MODIFIES_WEIGHTS) { sum$r *= exp_of_gap(before$r, peak$r); }
+            for (var i = slice; i < count; i += AT_ONCE * SLICES) {
+                let inside$c = AT_ONCE == 1u || i + $c * SLICES < count;
+                let key$c = select(i, i + $c * SLICES, inside$c);
+                let value$c = select(vec4f(), load_value(batch, first + key$c, column), inside$c);
+                let score$r_$c = select(HIDDEN, scores[$r][key$c], inside$c);
+                total$r += power_of(score$r_$c, peak$r);
+                sum$r += weight_of(batch, row$r, first + key$c, score$r_$c, peak$r, softmax$r) * value$c;
+            }
         }
-        total$r *= exp(before$r - peak$r);
-        sum$r *= exp(before$r - peak$r);
-        for (var i = slice; i < count; i += AT_ONCE * SLICES) {
-            let inside$c = AT_ONCE == 1u || i + $c * SLICES < count;
-            let key$c = select(i, i + $c * SLICES, inside$c);
-            let value$c = select(vec4f(), load_value(batch, first + key$c, column), inside$c);
-            let weight$r_$c = select(0.0, quick_exp(scores[$r][key$c] - peak$r), inside$c);
-            total$r += weight$r_$c;
-            sum$r += weight$r_$c * value$c;
-        }
+        if (sweep == 0u && thread % ACROSS == 0u) { peaks[$r][slice] = vec2f(peak$r, total$r); }
+        shares[$r][thread] = sum$r;
+        workgroupBarrier();
     }
 
-    shares[$r][thread] = sum$r;
-    if (thread % ACROSS == 0u) { peaks[$r][slice] = vec2f(peak$r, total$r); }
-    workgroupBarrier();
     for (var item = thread; item < HEIGHT * ACROSS; item += THREADS) {
         let r = item / ACROSS;
-        var peak = peaks[r][0].x;
-        for (var i = 1u; i < SLICES; i++) { peak = max(peak, peaks[r][i].x); }
-        var total = 0.0;
+        if (top + r >= rows()) { break; }
+        let softmax = softmax_of(batch, top + r, r);
         var sum = vec4f();
         for (var i = 0u; i < SLICES; i++) {
-            let scale = exp(peaks[r][i].x - peak);
-            total += scale * peaks[r][i].y;
-            sum += scale * shares[r][i * ACROSS + item % ACROSS];
+            sum += select(exp_of_gap(peaks[r][i].x, softmax.x), 1.0, MODIFIES_WEIGHTS) * shares[r][i * ACROSS + item % ACROSS];
         }
-        let result = select(vec4f(undefined_result()), sum / total, real_less(0.0, total));
+        let result = select(normalized(sum, softmax.y), sum, MODIFIES_WEIGHTS);
         for (var lane = 0u; lane < 4u; lane++) {
             let place = 4u * (item % ACROSS) + lane;
-            if (top + r < rows() && place < columns()) { store(batch, top + r, place, result[lane]); }
+            if (place < columns()) { store(batch, top + r, place, result[lane]); }
         }
     }
 }

@@ -16,10 +16,9 @@ var<workgroup> shares: array<Sum, select(ROUND * THREADS, 1u, SLICES == 1u)>;
 
 struct Row { number: u32, inside: bool }
 
-// Four products of bytes are exact as floats, and longer sums of them are kept as integers.
-fn add_product(sum: Sum, a: vec4f, b: mat4x4f) -> Sum {
-    if (EXACT) { return sum + Sum(b * a); }
-    return Sum(fma(a.wwww, b[3], fma(a.zzzz, b[2], fma(a.yyyy, b[1], fma(a.xxxx, b[0], vec4f(sum))))));
+// The printer's `add_product` is this for each of the kernel's products, if they are of reals.
+fn add_reals(sum: vec4f, a: vec4f, b: mat4x4f) -> vec4f {
+    return fma(a.wwww, b[3], fma(a.zzzz, b[2], fma(a.yyyy, b[1], fma(a.xxxx, b[0], sum))));
 }
 
 // The first row and column of one vector of a tile.
@@ -37,14 +36,14 @@ fn finish_inside(batch: u32, phase: u32, corner: vec2u, sum: Sum) {
     if (corner.x < rows() && corner.y < columns() && row.inside) { finish(batch, row.number, corner.y, sum); }
 }
 
-@compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn run(number: u32, thread: u32) {
     let size = vec2u(DOWN * HEIGHT, 4u * ACROSS);
     let grid = (vec2u(rows(), columns()) + size - 1u) / size;
-    let phase = group_number(id) % PHASES;
-    let group = group_number(id) / PHASES;
+    let phase = number % PHASES;
+    let group = number / PHASES;
     let batch = group / (grid.x * grid.y);
     if (batch >= batches()) { return; }
+    prepare(thread);
     let origin = size * vec2u(group % grid.x, group / grid.x % grid.y);
 
     let slice = slice_of(thread);

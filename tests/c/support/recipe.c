@@ -64,7 +64,7 @@ static dn_value build_constant(recipe *r, dn_tensor *elements) {
 }
 
 static dn_value build_map(const step *s, const dn_value *x) {
-    if (s->settings.op == DN_CAST) return dn_cast(x[0], s->type);
+    if (s->settings.op == DN_CAST) return dn_cast_rounded(x[0], s->type);
     if (s->settings.op == DN_BITCAST) return dn_bitcast(x[0], s->type);
     if (s->settings.op == DN_SELECT) return dn_where(x[0], x[1], x[2]);
     return s->operand_count == 1 ? dn_unary(s->settings.op, x[0]) : dn_binary(s->settings.op, x[0], x[1]);

@@ -71,8 +71,7 @@ static void exchange(const dn_word *words, size_t count) {
 // NOLINTEND(performance-no-int-to-ptr)
 
 void relay_play(dn_gpu *gpu, int count, dn_tensor *const *wanted, dn_error *error) {
-    for (int i = 0; i < count && !dn_failed(error); i++)
-        if (!wanted[i]->data) dn_gpu_fetch(gpu, wanted[i], error);
+    for (int i = 0; i < count && !dn_failed(error); i++) dn_download(dn_gpu_backend(gpu), wanted[i], error);
     size_t word_count;
     const dn_word *words = dn_gpu_commands(gpu, &word_count);
     if (word_count) exchange(words, word_count);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "graph/optimize.h"
 #include "support/check.h"
 #include "support/random.h"
 #include "support/relay.h"
@@ -16,9 +17,10 @@ static bool evaluate(void *user, dn_graph *graph, int count, const dn_value *val
     dn_plan plan;
     dn_program *program = compile(r, dn_cpu_backend(r->cpu), &plan, count, values);
     assert_no_error(graph->error);
-    program->backend->run(program, NULL, results, graph->error);
+    for (int i = 0; i < count; i++) results[i] = NULL;
+    dn_run_program(program, NULL, results, graph->error);
     assert_no_error(graph->error);
-    program->backend->release(program);
+    dn_release_program(program);
     dn_plan_free(&plan);
     return true;
 }
@@ -38,20 +40,22 @@ rig *rig_create(int threads) {
 void rig_compile(rig *r, int output_count, const dn_value *outputs) {
     dn_backend *backend = r->gpu ? dn_gpu_backend(r->gpu) : dn_cpu_backend(r->cpu);
     dn_value *roots = dn_arena_copy(&r->arena, outputs, output_count, sizeof(dn_value));
-    if (dn_prune(&r->graph, output_count, roots) && dn_fold(&r->graph, output_count, roots) &&
+    r->graph.max_head_size = backend->target.max_head_size;
+    if (dn_optimize(&r->graph, output_count, roots) &&
         dn_allow_shortcuts(&r->graph, output_count, roots, true))
         r->program = compile(r, backend, &r->plan, output_count, roots);
     assert_no_error(&r->error);
 }
 
 void rig_run(rig *r, dn_tensor *const *inputs, dn_tensor **outputs) {
-    r->program->backend->run(r->program, inputs, outputs, &r->error);
+    for (int i = 0; i < r->plan.output_count; i++) outputs[i] = NULL;
+    dn_run_program(r->program, inputs, outputs, &r->error);
     if (r->gpu) relay_play(r->gpu, r->plan.output_count, outputs, &r->error);
     assert_no_error(&r->error);
 }
 
 void rig_release(rig *r) {
-    if (r->program) r->program->backend->release(r->program);
+    dn_release_program(r->program);
     dn_plan_free(&r->plan);
     dn_graph_free(&r->graph);
     dn_arena_free(&r->arena);

@@ -1,0 +1,119 @@
+// Running one executable: its feeds come from the environment, and its results go back there.
+#include <string.h>
+
+#include "base/random.h"
+#include "session/session.h"
+
+static bool enter(dn_session *session, dn_position at, dn_error *error) {
+    if (session->model->catalog.is_random)
+        dn_set_slot(session, session->model->onnx.slots.count + DN_RANDOM_SLOT,
+                    dn_new_single(session->heap, DN_INT64, 0, dn_next_random(&session->random_state), error));
+    dn_executable *executable = session->running =
+        dn_failed(error) ? NULL : dn_find_executable(session, at, error);
+    session->next_partition = 0;
+    // The feeds are retained because a yield may replace one that a later yield passes on.
+    for (int i = 0; executable && i < executable->segment.feeds.count; i++) {
+        dn_tensor *input =
+            dn_tensor_storage(dn_feed_tensor(&executable->segment.feeds.items[i], session->environment));
+        executable->values[i] = input ? dn_tensor_retain(input) : NULL;
+    }
+    return executable;
+}
+
+void dn_leave_executable(dn_session *session) {
+    dn_executable *executable = session->running;
+    for (int i = 0; executable && i < executable->partitioning.value_count; i++) {
+        dn_tensor_release(executable->values[i]);
+        executable->values[i] = NULL;
+    }
+    session->running = NULL;
+}
+
+// ---- Donation
+
+// A tensor that is in two places would be written in only one.
+static bool lies_only_on(const dn_backend *backend, const dn_tensor *tensor) {
+    return dn_is_device(backend) ? tensor->residency == DN_ON_DEVICE
+                                 : tensor->residency == DN_ON_HOST && !tensor->replicas;
+}
+
+static bool is_fed_once(const dn_executable *executable, int feed) {
+    for (int i = 0; i < executable->segment.feeds.count; i++)
+        if (i != feed && executable->values[i] == executable->values[feed]) return false;
+    return true;
+}
+
+// Whether nothing but its slot and this run refers to a feed, and nothing will read it after this partition.
+static bool is_dead_after(const dn_session *session, const dn_executable *executable, int number) {
+    const dn_segment *segment = &executable->segment;
+    const dn_feed *feed = &segment->feeds.items[number];
+    bool is_finished = false;
+    for (int i = 0; i < segment->finished.count; i++) is_finished |= segment->finished.items[i] == feed->slot;
+    for (int i = 0; i < segment->yields.count; i++)
+        for (int k = 0; k < segment->yields.items[i].parts.count; k++)
+            is_finished &= segment->yields.items[i].parts.items[k] != ~number;
+    bool is_last_partition = session->next_partition + 1 == executable->partitioning.partitions.count;
+    return is_finished && is_last_partition && feed->item < 0 && feed->cache_axis < 0 &&
+           executable->values[number]->references == 2;
+}
+
+// A new reference to the feed whose memory an output may take, or NULL.
+static dn_tensor *claim_donor(const dn_session *session, const dn_backend *backend, const dn_buffer *output) {
+    const dn_executable *executable = session->running;
+    if (!output->donation || output->donor >= executable->segment.feeds.count) return NULL;
+    dn_tensor *fed = dn_feed_tensor(&executable->segment.feeds.items[output->donor], session->environment);
+    dn_tensor *donor = executable->values[output->donor];
+    int64_t dims[DN_MAX_RANK];
+    dn_shape_now(&output->shape, dims);
+    if (memcmp(dims, donor->dims, (size_t)donor->rank * sizeof *dims) != 0 || !lies_only_on(backend, donor))
+        return NULL;
+    bool appends =
+        output->donation == DN_APPENDS && fed->cache.may_append && is_fed_once(executable, output->donor);
+    if (!appends && !is_dead_after(session, executable, output->donor)) return NULL;
+    fed->cache.may_append = false;
+    return dn_tensor_retain(donor);
+}
+
+// ---- Running
+
+static bool run_partition(dn_session *session, const dn_partition *partition, dn_error *error) {
+    dn_program *program = partition->program;
+    dn_tensor **values = session->running->values, **outputs = values + partition->first_output;
+    program->observer = session->observer;
+    for (int i = 0; i < partition->plan.output_count; i++)
+        if (!outputs[i])
+            outputs[i] = claim_donor(session, program->backend, &partition->plan.buffers.items[i]);
+    return dn_run_program(program, values, outputs, error);
+}
+
+static dn_tensor *take_part(const dn_executable *executable, int part) {
+    return dn_tensor_retain(executable->values[part < 0 ? ~part : executable->partitioning.results[part]]);
+}
+
+static dn_tensor *assemble(const dn_session *session, const dn_yield *yield, dn_error *error) {
+    if (yield->type != DN_SEQUENCE && yield->type != DN_NOTHING)
+        return take_part(session->running, yield->parts.items[0]);
+    dn_tensor *whole = dn_tensor_new(session->heap, yield->type, 1, &(int64_t){yield->parts.count}, error);
+    for (int i = 0; whole && i < yield->parts.count; i++)
+        dn_sequence_items(whole)[i] = take_part(session->running, yield->parts.items[i]);
+    return whole;
+}
+
+bool dn_run_segment(dn_session *session, dn_position *at, dn_error *error) {
+    if (!session->running && !enter(session, *at, error)) return false;
+    const dn_executable *executable = session->running;
+    const dn_segment *segment = &executable->segment;
+    for (; session->next_partition < executable->partitioning.partitions.count; session->next_partition++)
+        if (!run_partition(session, executable->partitioning.partitions.items[session->next_partition],
+                           error))
+            return false;
+    dn_view_caches(executable, error);
+
+    for (int i = 0; i < segment->finished.count; i++) dn_set_slot(session, segment->finished.items[i], NULL);
+    for (int i = 0; i < segment->yields.count && !dn_failed(error); i++)
+        dn_set_slot(session, segment->yields.items[i].slot,
+                    assemble(session, &segment->yields.items[i], error));
+    dn_leave_executable(session);
+    *at = segment->next;
+    return !dn_failed(error);
+}
