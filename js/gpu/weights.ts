@@ -95,7 +95,7 @@ export class WeightStore implements Depot {
   async keepUp(hasEnded: boolean): Promise<void> {
     if (!hasEnded && this.unconfirmedBytes < WINDOW_BYTES) return;
     this.unconfirmedBytes = 0;
-    await this.gpu.device.queue.onSubmittedWorkDone();
+    await this.gpu.finish();
     const failure = await this.takeFailure();
     if (failure) throw failure;
   }

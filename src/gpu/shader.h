@@ -46,10 +46,10 @@ typedef struct dn_shader {
     dn_text head; // other declarations; they may be added while a function is being printed
     dn_text body;
     int access_count;
-    dn_access operands[2 * DN_MAX_OPERANDS + 1]; // once bound
-    struct dn_siblings *siblings;                // if set, the kernel is one of several in the shader
-    int shared_bytes;                            // of workgroup memory, for a kernel that may be a sibling
-    int height, width;                           // how often the skeleton's lines with $r and $c are repeated
+    dn_access operands[DN_MAX_INSTRUCTIONS + DN_MAX_OPERANDS]; // once bound
+    struct dn_siblings *siblings; // if set, the kernel is one of several in the shader
+    int shared_bytes;             // of workgroup memory, for a kernel that may be a sibling
+    int height, width;            // how often the skeleton's lines with $r and $c are repeated
 } dn_shader;
 
 // ---- shader.c

@@ -75,6 +75,13 @@ int64_t dn_buffer_bytes(const dn_buffer *buffer) {
     return dn_size_product(dn_shape_count_now(&buffer->shape), (int64_t)dn_type_size(buffer->type));
 }
 
+int dn_count_operands_in_memory(const dn_plan *plan, const dn_kernel *kernel) {
+    int count = 0;
+    for (int i = 0; i < kernel->operands.count; i++)
+        count += dn_is_in_memory(dn_buffer_of(plan, &kernel->operands.items[i]));
+    return count;
+}
+
 int dn_count_bindings(const dn_plan *plan, const dn_target *target, const dn_kernel *kernel) {
     int count = dn_written_view_count(kernel);
     for (int i = 0; i < dn_read_view_count(kernel); i++) {

@@ -22,6 +22,9 @@ static inline int dn_piece_count(int64_t binding_bytes, int64_t bytes) {
     return bytes <= binding_bytes ? 1 : (int)((bytes - 1) / dn_piece_bytes(binding_bytes) + 1);
 }
 
+// Those of a kernel's operands that DN_MAX_OPERANDS limits.
+int dn_count_operands_in_memory(const dn_plan *plan, const dn_kernel *kernel);
+
 // How many buffers a GPU binds for a kernel, with the one in which it reports a bad index.
 int dn_count_bindings(const dn_plan *plan, const dn_target *target, const dn_kernel *kernel);
 

@@ -69,7 +69,8 @@ static bool is_temporary(const merger *m, const dn_view *view) {
 
 static bool fits_target(const merger *m, const dn_kernel *kernel) {
     const dn_target *target = m->planner->target;
-    return kernel->instructions.count <= DN_MAX_INSTRUCTIONS && kernel->operands.count <= DN_MAX_OPERANDS &&
+    return kernel->instructions.count <= DN_MAX_INSTRUCTIONS &&
+           dn_count_operands_in_memory(m->plan, kernel) <= DN_MAX_OPERANDS &&
            dn_count_bindings(m->plan, target, kernel) <= target->binding_count;
 }
 

@@ -6,7 +6,7 @@
 #include "graph/attention.h"
 #include "plan/view.h"
 
-#define DN_MAX_OPERANDS 7 // buffers that a kernel reads; with its output, WebGPU's default limit
+#define DN_MAX_OPERANDS 7 // that a kernel reads from memory; with its output, WebGPU's default limit
 #define DN_MAX_INSTRUCTIONS 64
 
 typedef enum dn_buffer_kind {

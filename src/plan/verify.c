@@ -122,7 +122,8 @@ static const char *check_instruction(const verifier *v, const dn_kernel *kernel,
 
 static const char *check_instructions(const verifier *v, const dn_kernel *kernel) {
     REQUIRE(kernel->instructions.count <= DN_MAX_INSTRUCTIONS, "a kernel has too many instructions");
-    REQUIRE(kernel->operands.count <= DN_MAX_OPERANDS, "a kernel has too many operands");
+    REQUIRE(dn_count_operands_in_memory(v->plan, kernel) <= DN_MAX_OPERANDS,
+            "a kernel has too many operands");
     for (int i = 0; i < kernel->instructions.count; i++) CHECK(check_instruction(v, kernel, i));
     for (int i = 0; i < kernel->side_outputs.count; i++) {
         uint8_t result = kernel->side_outputs.items[i].result;

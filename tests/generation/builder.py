@@ -33,6 +33,8 @@ class Sizes:
 
 
 def unfilled_llama(sizes: Sizes, tied: bool) -> transformers.LlamaForCausalLM:
+    if sizes.vocabulary in (sizes.hidden, sizes.intermediate):
+        raise ValueError("the builder would take an inner layer of the vocabulary's size for the head")
     config = transformers.LlamaConfig(
         num_hidden_layers=sizes.layers,
         hidden_size=sizes.hidden,

@@ -19,7 +19,7 @@ from tests.cases.layout import replacing
 from .builder import Sizes, build, random_llama
 from .reference import DECODER, steps
 
-SIZES = Sizes(hidden=64, intermediate=96, vocabulary=96, max_length=256)
+SIZES = Sizes(hidden=64, intermediate=128, vocabulary=96, max_length=256)
 VARIANTS = (("int4", "webgpu"), ("fp16", "webgpu"), ("int4", "cpu"))
 PROMPT_LENGTHS, TOKENS = (7, 1, 19), 24
 LEAST_LEAD = 0.04  # of a token over the next best, so that float16's rounding cannot change the choice
