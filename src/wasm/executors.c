@@ -26,13 +26,18 @@ void EXPORT(dn_wasm_note_progress)(dn_executors *executors) {
     atomic_fetch_add(&executors->progress, 1);
 }
 
+// Inlined, it keeps the caller from reaching its limit in the code of Node 20's baseline compiler.
+static __attribute__((noinline)) void wait_briefly(dn_executors *executors) {
+    atomic_fetch_add(&executors->waiters, 1);
+    __builtin_wasm_memory_atomic_wait32((int *)&executors->is_locked, true, WAIT_NS);
+    atomic_fetch_sub(&executors->waiters, 1);
+}
+
 void EXPORT(dn_wasm_lock)(dn_executors *executors) {
     for (int waits = 0; atomic_exchange(&executors->is_locked, true);) {
         dn_threads_check(executors->pool, waits == MAX_WAITS);
         unsigned progress = atomic_load(&executors->progress);
-        atomic_fetch_add(&executors->waiters, 1);
-        __builtin_wasm_memory_atomic_wait32((int *)&executors->is_locked, true, WAIT_NS);
-        atomic_fetch_sub(&executors->waiters, 1);
+        wait_briefly(executors);
         waits = progress == atomic_load(&executors->progress) ? waits + 1 : 0;
     }
     // A thread may hear late that another has grown the memory. Growing it by nothing brings the news.
