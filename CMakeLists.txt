@@ -24,18 +24,18 @@ if(NOT DUNLIN_TESTS AND NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
   add_compile_definitions(NDEBUG)
 endif()
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c src/cpu/kernels/*.c src/gpu/webgl/*.c)
+file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c src/*/*/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/src/wasm/[^/]*$")
 include(cmake/shaders.cmake)
 
 # Only src/cpu is hot. The rest takes the level of its target, which for WebAssembly is the smallest code.
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
-  file(GLOB cpu_sources src/cpu/*.c)
-  file(GLOB kernel_sources src/cpu/kernels/*.c)
+  file(GLOB cpu_sources src/cpu/*.c src/cpu/kernels/*.c)
+  file(GLOB microkernel_sources src/cpu/microkernels/*.c)
   # Written out lane by lane, the scalar WebAssembly's vectors would pass the limit on the download.
   set(is_scalar "$<STREQUAL:$<TARGET_PROPERTY:NAME>,dunlin-scalar>")
   set_property(SOURCE ${cpu_sources} PROPERTY COMPILE_OPTIONS "$<IF:${is_scalar},-Oz,-O2>")
-  set_property(SOURCE ${kernel_sources} PROPERTY COMPILE_OPTIONS "$<IF:${is_scalar},-Os,-O3>")
+  set_property(SOURCE ${microkernel_sources} PROPERTY COMPILE_OPTIONS "$<IF:${is_scalar},-Os,-O3>")
 endif()
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "wasm32")

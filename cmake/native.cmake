@@ -70,7 +70,7 @@ set(core_objects $<TARGET_OBJECTS:dunlin-core>)
 # A second copy of the CPU back end. Vector widths shape its structs and packed weights, so it is copied whole.
 if(simd STREQUAL "run-time")
   set(back_end_sources ${core_sources})
-  list(FILTER back_end_sources INCLUDE REGEX "/src/cpu/(kernels/)?[^/]*$")
+  list(FILTER back_end_sources INCLUDE REGEX "/src/cpu/([a-z]+/)?[^/]*$")
   add_library(dunlin-avx2 OBJECT ${back_end_sources})
   target_include_directories(dunlin-avx2 PRIVATE include src)
   target_compile_options(dunlin-avx2 PRIVATE ${avx2_options})

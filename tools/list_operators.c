@@ -35,9 +35,9 @@ static void print_heading(const dn_operator *row) {
 
 static void print_row(const dn_operator *row) {
     int length = domain_length(row);
-    printf("| %s | %d | %d", row->name + (length ? length + 1 : 0), row->since, row->least_inputs);
-    if (row->most_inputs == DN_ANY) printf(" or more");
-    if (row->most_inputs > row->least_inputs) printf(" to %d", row->most_inputs);
+    printf("| %s | %d | %d", row->name + (length ? length + 1 : 0), row->since, row->min_inputs);
+    if (row->max_inputs == DN_ANY) printf(" or more");
+    if (row->max_inputs > row->min_inputs) printf(" to %d", row->max_inputs);
     printf(" |\n");
 }
 

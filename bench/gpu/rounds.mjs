@@ -8,7 +8,7 @@ import { openPage, ROOT } from '../../tests/support/browser.mjs';
 import { describeCard, launchOnGpu } from '../card.mjs';
 import { checkLosses } from '../training/task.mjs';
 
-const MOST_ERROR = 1.25; // times the peer's
+const MAX_ERROR = 1.25; // times the peer's
 const HOPELESS = 1.3; // times the time of the peer's other build, which ends a build's rounds
 
 /** The server's first page. Models come through it from the disk, since one Node process is slow to serve gigabytes. */
@@ -65,7 +65,7 @@ function checkAgainstPeer(result, peer, workload) {
   if (result.losses) checkLosses(result.losses, peer.losses);
   if (String(result.tokens) !== String(peer.tokens))
     throw new Error(`the greedy tokens differ: ${result.tokens} and ${peer.tokens}`);
-  if (workload.isApproximate && result.error > MOST_ERROR * peer.error)
+  if (workload.isApproximate && result.error > MAX_ERROR * peer.error)
     throw new Error(`its error is ${result.error.toPrecision(3)}, and the peer's ${peer.error.toPrecision(3)}`);
 }
 

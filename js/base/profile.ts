@@ -4,7 +4,7 @@ import { env } from './env.js';
 /** As in src/plan/describe.h. */
 const [NEXT_FIELD, NEXT_RECORD] = ['\x1f', '\x1e'];
 /** Later kernels are left out, so that a forgotten profiler cannot take all memory. */
-const MOST_EVENTS = 1_000_000;
+const MAX_EVENTS = 1_000_000;
 const NODES_SHOWN = 3;
 
 export interface Kernel {
@@ -133,7 +133,7 @@ export class Profiler {
   }
 
   private add(event: Event): void {
-    if (this.events.length < MOST_EVENTS) this.events.push(event);
+    if (this.events.length < MAX_EVENTS) this.events.push(event);
   }
 }
 

@@ -20,7 +20,7 @@ interface Flags extends ModelFlags, ClassifierFlags {
 }
 
 /** The least that a well-known host allows a file: Cloudflare Pages. */
-const MOST_FILE_BYTES = 25 << 20;
+const MAX_FILE_BYTES = 25 << 20;
 
 /** The relative L2 error, and the largest in one element. Both are infinite where the shapes differ. */
 function errorOf(actual: Tensor, expected: Tensor): { relative: number; largest: number } {
@@ -57,7 +57,7 @@ async function build(place: string, flags: Flags, progress: Progress) {
   progress('folding constants', 0.25);
   const compiler = await Compiler.open(filesAt(path));
   compiler.fix(sample.fixed);
-  compiler.survey(sample.feeds);
+  compiler.trace(sample.feeds);
   progress('writing the weights', 0.4);
   const shards = new Map<string, Uint8Array>();
   const graph = compiler.write(flags.weights, (stem, shard) => {
@@ -73,7 +73,7 @@ async function build(place: string, flags: Flags, progress: Progress) {
   await session.release();
   const backends = BACKENDS.filter((backend) => flags.backend.includes(backend));
   const written = await Compiler.open((file) => [shards.get(file) ?? graph]);
-  written.survey(sample.feeds);
+  written.trace(sample.feeds);
   const placement = placementsFor(written, backends, (doing, fraction) => progress(doing, 0.7 + 0.25 * fraction));
 
   progress('writing the site', 0.95);
@@ -105,7 +105,7 @@ async function build(place: string, flags: Flags, progress: Progress) {
 
 export async function compile(place: string, flags: Flags): Promise<void> {
   const { placement, ...site } = await withProgress((progress) => build(place, flags, progress));
-  if (site.graph.bytes > MOST_FILE_BYTES) {
+  if (site.graph.bytes > MAX_FILE_BYTES) {
     const cause = 'since its subgraphs, functions or sparse tensors hold weights';
     console.error(`dunlin: ${site.graph.file} has over 25 MiB, ${cause}. Some hosts refuse such a file.`);
   }

@@ -31,7 +31,7 @@ const GPU_LIMITS: Record<string, Gpu['limits']> = {
 interface CompilerExports extends Exports {
   dn_compiler_create(model: Pointer, error: Pointer): Pointer;
   dn_fix_shape(compiler: Pointer, input: number, rank: number, dims: Pointer): void;
-  dn_survey(compiler: Pointer, inputs: Pointer): void;
+  dn_trace(compiler: Pointer, inputs: Pointer): void;
   dn_describe_nodes(compiler: Pointer): Pointer;
   dn_plan_for(compiler: Pointer, session: Pointer, inputs: Pointer): void;
   dn_arrange(compiler: Pointer, format: number, shardBytes: number): number;
@@ -155,11 +155,11 @@ export class Compiler {
   }
 
   /** Runs the model. What follows is about this run. */
-  survey(feeds: Feeds): void {
+  trace(feeds: Feeds): void {
     const { core } = this;
     const tensors = this.inputNames.map((name) => (feeds[name] ? writeTensor(core.runtime, feeds[name]) : 0));
     this.inputs = core.copyIn(Uint32Array.from(tensors));
-    core.checked(core.c.dn_survey(this.compiler, this.inputs));
+    core.checked(core.c.dn_trace(this.compiler, this.inputs));
   }
 
   nodes(): Node[] {

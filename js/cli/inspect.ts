@@ -45,7 +45,7 @@ async function examine(place: string, flags: ModelFlags & { backend: BackendName
   );
   await session.release();
   const compiler = await Compiler.open(filesAt(path));
-  if (!failure) compiler.survey(sample.feeds);
+  if (!failure) compiler.trace(sample.feeds);
   const backends = failure ? [] : BACKENDS.filter((backend) => flags.backend.includes(backend));
   const nodes = compiler.nodes();
   return {

@@ -5,7 +5,7 @@ import { Receipts } from './receipts.js';
 import { Shader, ShaderCache } from './shaders.js';
 
 /** The core counts a buffer's bytes in 31 bits. */
-const MOST_BINDING_BYTES = 1 << 30;
+const MAX_BINDING_BYTES = 1 << 30;
 const MAP_READ = 1;
 
 export const wholeWords = (bytes: number): number => 4 * Math.ceil(bytes / 4);
@@ -44,7 +44,7 @@ export class Gpu {
   ) {
     const { maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage } = device.limits;
     const { storage, uniform, copySource, copyTarget, mapRead } = USAGE;
-    this.bindingBytes = Math.min(maxBufferSize, maxStorageBufferBindingSize, MOST_BINDING_BYTES) & ~15;
+    this.bindingBytes = Math.min(maxBufferSize, maxStorageBufferBindingSize, MAX_BINDING_BYTES) & ~15;
     const subgroups = device.features.has('subgroups') && language?.has('subgroup_id');
     const groupThreads = Math.min(
       device.limits.maxComputeInvocationsPerWorkgroup,

@@ -58,7 +58,7 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
     const gpu = webGpuOf(this.gpu);
     if (!gpu) return;
     this.player.weights = WeightStore.of(this.runtime, model, gpu);
-    this.runtime.c.dn_wasm_share_in_depot(this.core, this.player.weights.id);
+    this.runtime.c.dn_wasm_share_in_store(this.core, this.player.weights.id);
   }
 
   /** After the core's session has been released. */

@@ -7,7 +7,7 @@ import type { Gpu } from './device.js';
 import type { Loan, Player } from './player.js';
 
 const THREADS = 128;
-const MOST_GROUPS = 65535;
+const MAX_GROUPS = 65535;
 
 /** A shader, since the caller's buffer may lack the usage for a copy command. The core's would be compiled too late. */
 const COPY = `@group(0) @binding(0) var<storage> source: array<u32>;
@@ -34,7 +34,7 @@ function encodeCopy({ device }: Gpu, from: GPUBuffer, to: Held, size: number): G
   const pass = encoder.beginComputePass();
   pass.setPipeline(copier);
   pass.setBindGroup(0, device.createBindGroup({ layout: copier.getBindGroupLayout(0), entries }));
-  pass.dispatchWorkgroups(Math.min(Math.ceil(size / 4 / THREADS), MOST_GROUPS));
+  pass.dispatchWorkgroups(Math.min(Math.ceil(size / 4 / THREADS), MAX_GROUPS));
   pass.end();
   return encoder.finish();
 }

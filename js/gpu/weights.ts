@@ -1,5 +1,5 @@
-// One model's weights on one device, which all its sessions there share. It is the depot of src/base/depot.h.
-import type { Depot, Pointer } from '../wasm/abi.js';
+// One model's weights on one device, which all its sessions there share. It is the weight store of src/base/weight_store.h.
+import type { WeightSink, Pointer } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
 import type { Held } from './buffers.js';
 import { type Gpu, wholeWords } from './device.js';
@@ -21,7 +21,7 @@ interface Weight {
   tail: Uint8Array;
 }
 
-export class WeightStore implements Depot {
+export class WeightStore implements WeightSink {
   readonly id = ++count;
   /** Its `dn_model`, once that has been loaded. */
   model: Pointer = 0;
@@ -38,12 +38,12 @@ export class WeightStore implements Depot {
     private readonly runtime: Runtime,
     readonly gpu: Gpu,
   ) {
-    runtime.depots.set(this.id, this);
+    runtime.weightStores.set(this.id, this);
   }
 
   /** The caller releases the result. */
   static of(runtime: Runtime, model: Pointer, gpu: Gpu): WeightStore {
-    const stores = [...runtime.depots.values()] as WeightStore[];
+    const stores = [...runtime.weightStores.values()] as WeightStore[];
     const known = stores.find((store) => store.model === model && store.gpu === gpu);
     return known?.retain() ?? Object.assign(new WeightStore(runtime, gpu), { model });
   }
@@ -56,7 +56,7 @@ export class WeightStore implements Depot {
   release(): void {
     if (--this.users) return;
     for (const name of this.weights.keys()) this.remove(name);
-    this.runtime.depots.delete(this.id);
+    this.runtime.weightStores.delete(this.id);
     this.gpu.destroyFree();
   }
 

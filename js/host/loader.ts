@@ -36,7 +36,7 @@ class CoreLoader {
   streamTo(gpu: Gpu): void {
     const { runtime } = this.lease;
     this.store ??= new WeightStore(runtime, gpu);
-    runtime.c.dn_wasm_stream_to_depot(this.loader, this.store.id);
+    runtime.c.dn_wasm_stream_to_store(this.loader, this.store.id);
   }
 
   write(chunk: Uint8Array): void {

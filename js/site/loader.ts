@@ -9,9 +9,9 @@ type Options = Dunlin.InferenceSession.SessionOptions;
 type Providers = NonNullable<Options['executionProviders']>;
 
 /** A rehearsal holds as much memory as the model, for a moment. */
-const MOST_REHEARSED_BYTES = 512 << 20;
+const MAX_REHEARSED_BYTES = 512 << 20;
 /** On the CPU it saves a tenth of a second or so, which only a small download would notice. */
-const MOST_REHEARSED_ON_CPU = 8 << 20;
+const MAX_REHEARSED_ON_CPU = 8 << 20;
 
 /** The part of a list that would run on a GPU. */
 function gpuProviders(providers: Providers): Providers {
@@ -34,8 +34,8 @@ async function rehearse(
   signal: AbortSignal,
 ) {
   const bytes = info.shards.reduce((sum, shard) => sum + shard.bytes, 0);
-  const executionProviders = bytes <= MOST_REHEARSED_ON_CPU ? providers : gpuProviders(providers);
-  if (!executionProviders.length || !bytes || bytes > MOST_REHEARSED_BYTES) return;
+  const executionProviders = bytes <= MAX_REHEARSED_ON_CPU ? providers : gpuProviders(providers);
+  if (!executionProviders.length || !bytes || bytes > MAX_REHEARSED_BYTES) return;
   const zeros = new Uint8Array(Math.max(...info.shards.map((shard) => shard.bytes)));
   const externalData = info.shards.map(({ file, bytes }) => ({ path: file, data: zeros.subarray(0, bytes) }));
   const session = await dunlin.InferenceSession.create(graph instanceof URL ? graph : graph.clone(), {

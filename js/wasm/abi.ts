@@ -75,9 +75,9 @@ export interface Exports {
   dn_wasm_observe(session: Pointer, observed: boolean): void;
   dn_wasm_tell_placement(session: Pointer, error: Pointer): Status;
 
-  // src/wasm/depot.c
-  dn_wasm_stream_to_depot(loader: Pointer, id: number): void;
-  dn_wasm_share_in_depot(gpu: Pointer, id: number): void;
+  // src/wasm/weight_store.c
+  dn_wasm_stream_to_store(loader: Pointer, id: number): void;
+  dn_wasm_share_in_store(gpu: Pointer, id: number): void;
   dn_wasm_wanted_weight(model: Pointer): Pointer;
   dn_wasm_restore_weight(model: Pointer, name: Pointer, room: Pointer, error: Pointer): Status;
 
@@ -126,8 +126,8 @@ export function stringAt(memory: Uint8Array, address: Pointer): string {
   return new TextDecoder().decode(text.slice(0, text.indexOf(0)));
 }
 
-/** A `dn_depot`. The data lasts only for the call. */
-export interface Depot {
+/** A `dn_weight_store`. The data lasts only for the call. */
+export interface WeightSink {
   holds(name: number): boolean;
   append(name: number, total: number, data: Uint8Array): void;
 }
@@ -141,11 +141,11 @@ export function imports(
   memory: WebAssembly.Memory,
   wake: (worker: number) => void,
   tell: (text: Pointer) => void,
-  depots?: ReadonlyMap<number, Depot>,
+  weightStores?: ReadonlyMap<number, WeightSink>,
   fallBack: (node: Pointer, operator: Pointer, reason: Pointer) => void = () => {},
 ): WebAssembly.Imports {
-  const holds = (id: number, name: Pointer) => depots?.get(id)?.holds(name >>> 0);
+  const holds = (id: number, name: Pointer) => weightStores?.get(id)?.holds(name >>> 0);
   const append = (id: number, name: Pointer, total: number, bytes: Pointer, size: number) =>
-    depots?.get(id)?.append(name >>> 0, total, new Uint8Array(memory.buffer, bytes >>> 0, size));
+    weightStores?.get(id)?.append(name >>> 0, total, new Uint8Array(memory.buffer, bytes >>> 0, size));
   return { env: { memory }, dunlin: { wake, tell, holds, append, giveUp, fallBack, now: () => performance.now() } };
 }

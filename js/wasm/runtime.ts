@@ -1,6 +1,6 @@
 // A runtime is one WebAssembly memory, with an instance of the module and a `dn_engine` in it.
 import type { Thread } from '../base/threads.js';
-import { type Depot, ERROR, type Exports, imports, MAX_RANK, type Pointer, type Status, stringAt } from './abi.js';
+import { type WeightSink, ERROR, type Exports, imports, MAX_RANK, type Pointer, type Status, stringAt } from './abi.js';
 import type { Build, PlainModule } from './builds.js';
 import { stopAtFirstTrap } from './traps.js';
 
@@ -61,7 +61,7 @@ export class Runtime {
     readonly memory: WebAssembly.Memory,
     readonly c: Exports,
     /** By their ids. */
-    readonly depots: Map<number, Depot>,
+    readonly weightStores: Map<number, WeightSink>,
   ) {
     c._initialize();
     this.error = this.allocate(ERROR.size);
@@ -75,14 +75,14 @@ export class Runtime {
     let runtime: Runtime | undefined;
     const wake = (worker: number): void => workers[worker - 1]?.post(id);
     const tell = (text: Pointer): void => runtime?.listener?.(runtime.string(text));
-    const depots = new Map<number, Depot>();
-    const given = imports(memory, wake, tell, depots, (...texts) =>
+    const weightStores = new Map<number, WeightSink>();
+    const given = imports(memory, wake, tell, weightStores, (...texts) =>
       runtime?.onFallback?.(texts.map((text) => stringAt(new Uint8Array(memory.buffer), text))),
     );
     const isPlain = typeof module === 'function';
     const exports = isPlain ? module(given) : (await WebAssembly.instantiate(module, given)).exports;
     const c = workers.length ? stopAtFirstTrap(exports, (error) => runtime?.lose(error)) : exports;
-    runtime = new Runtime(id, build, workers, memory, c as unknown as Exports, depots);
+    runtime = new Runtime(id, build, workers, memory, c as unknown as Exports, weightStores);
     if (!isPlain) runtime.attachWorkers(module);
     return runtime;
   }

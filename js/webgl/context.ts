@@ -9,7 +9,7 @@ import { TEXEL_BYTES, Texture, WIDTH } from './textures.js';
 import { until } from './waiting.js';
 
 /** Drivers refuse textures well below the size that their limits allow. */
-const MOST_ROWS = 16384;
+const MAX_ROWS = 16384;
 
 export class WebGl {
   readonly limits: Gpu['limits'];
@@ -23,7 +23,7 @@ export class WebGl {
   constructor(readonly gl: WebGL2RenderingContext) {
     // A viewport that is too tall is cut short without an error.
     const [, drawnRows] = gl.getParameter(gl.MAX_VIEWPORT_DIMS);
-    const largest = WIDTH * TEXEL_BYTES * Math.min(gl.getParameter(gl.MAX_TEXTURE_SIZE), drawnRows, MOST_ROWS);
+    const largest = WIDTH * TEXEL_BYTES * Math.min(gl.getParameter(gl.MAX_TEXTURE_SIZE), drawnRows, MAX_ROWS);
     this.limits = [largest, gl.getParameter(gl.MAX_TEXTURE_IMAGE_UNITS), 0, 0, 1, 256];
     this.buffers = new BufferPool((bytes) => new Texture(gl, bytes), largest);
     this.shaders = new ShaderCache((text, count, written) => Program.compile(gl, text, count, written));

@@ -17,11 +17,11 @@ struct dn_chunk {
 };
 
 void *dn_arena_array(dn_arena *arena, int64_t count, size_t size) {
-    int64_t bytes = count < 0 ? DN_MAX_BYTES : DN_LEAST(dn_size_product(count, (int64_t)size), DN_MAX_BYTES);
+    int64_t bytes = count < 0 ? DN_MAX_BYTES : DN_MIN(dn_size_product(count, (int64_t)size), DN_MAX_BYTES);
     bytes = (bytes + GRAIN - 1) / GRAIN * GRAIN;
     if (!arena->chunks || bytes > (int64_t)(arena->capacity - arena->used)) {
-        size_t usual = DN_LEAST(arena->capacity + FIRST_CHUNK / 2, LARGEST_CHUNK / 2) * 2;
-        int64_t capacity = SHARES_CHUNKS ? DN_MOST(bytes, (int64_t)usual) : bytes;
+        size_t usual = DN_MIN(arena->capacity + FIRST_CHUNK / 2, LARGEST_CHUNK / 2) * 2;
+        int64_t capacity = SHARES_CHUNKS ? DN_MAX(bytes, (int64_t)usual) : bytes;
         struct dn_chunk *chunk = dn_alloc(arena->heap, (int64_t)sizeof *chunk + capacity, arena->error);
         if (!chunk) return NULL;
         chunk->previous = arena->chunks;

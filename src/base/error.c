@@ -49,7 +49,7 @@ size_t dn_vformat(char *out, size_t capacity, const char *format, va_list argume
         default: put(&s, *format);
         }
     }
-    if (capacity) out[DN_LEAST(s.length, capacity - 1)] = '\0';
+    if (capacity) out[DN_MIN(s.length, capacity - 1)] = '\0';
     return s.length;
 }
 
@@ -63,14 +63,14 @@ size_t dn_format(char *out, size_t capacity, const char *format, ...) {
 
 // The length of the UTF-8 character that starts the text, or 0 if there is none.
 static int decode_utf8(const uint8_t *text, uint32_t *code) {
-    static const uint32_t LEAST_CODE[] = {0, 0, 0x80, 0x800, 0x10000};
+    static const uint32_t MIN_QUANT[] = {0, 0, 0x80, 0x800, 0x10000};
     int length = *text < 0x80 ? 1 : *text < 0xc0 || *text >= 0xf8 ? 0 : 2 + (*text >= 0xe0) + (*text >= 0xf0);
     *code = length > 1 ? *text & (0x7fU >> length) : *text;
     for (int i = 1; i < length; i++) {
         if (text[i] >> 6 != 2) return 0;
         *code = *code << 6 | (text[i] & 0x3fU);
     }
-    return *code < LEAST_CODE[length] ? 0 : length;
+    return *code < MIN_QUANT[length] ? 0 : length;
 }
 
 // The same set as in js/base/text.ts.
@@ -100,7 +100,7 @@ void dn_escape(char *out, size_t capacity, const char *text) {
             put_escape(&s, 'u', code, 4);
         else
             for (int i = 0; i < length; i++) put(&s, text[i]);
-        text += DN_MOST(length, 1);
+        text += DN_MAX(length, 1);
         if (s.length < capacity) end = s.length;
     }
     out[end] = '\0';

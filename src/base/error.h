@@ -9,8 +9,8 @@
 
 #define DN_FORMAT(text, first) __attribute__((format(printf, text, first)))
 #define DN_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
-#define DN_LEAST(a, b) ((a) < (b) ? (a) : (b))
-#define DN_MOST(a, b) ((a) > (b) ? (a) : (b))
+#define DN_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define DN_MAX(a, b) ((a) > (b) ? (a) : (b))
 
 // No failure: the work stopped for elements that are on a GPU, and can be tried again once they have come.
 #define DN_PENDING ((dn_status)7)

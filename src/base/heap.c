@@ -79,7 +79,7 @@ void dn_free(void *block) {
 bool dn_bytes_append(dn_heap *heap, dn_bytes *bytes, const void *data, size_t size, dn_error *error) {
     if (size == 0) return true;
     if (size > bytes->capacity - bytes->size) {
-        int64_t capacity = (int64_t)bytes->size + (int64_t)DN_MOST(size, bytes->size / 2 + 4096);
+        int64_t capacity = (int64_t)bytes->size + (int64_t)DN_MAX(size, bytes->size / 2 + 4096);
         uint8_t *grown = dn_alloc(heap, capacity, error);
         if (!grown) return false;
         if (bytes->size) memcpy(grown, bytes->data, bytes->size);

@@ -51,12 +51,12 @@ uint32_t dn_minifloat_encode(dn_type type, double value) {
     uint32_t sign = bits >> 63 ? f.sign : 0;
 
     // Count units in the last place. A count that rounds up to the next power carries into the exponent.
-    int least_exponent = f.sign ? 1 : 0;
-    int exponent = DN_MOST((int)(bits >> 52 & 0x7ff) - 1023 + f.bias, least_exponent);
+    int min_exponent = f.sign ? 1 : 0;
+    int exponent = DN_MAX((int)(bits >> 52 & 0x7ff) - 1023 + f.bias, min_exponent);
     double magnitude = INFINITY;
     if (exponent < 256) {
         double units = nearbyint(fabs(value) * power_of_two(f.bias + f.mantissa_bits - exponent));
-        magnitude = DN_MOST(units + (exponent - 1) * (1 << f.mantissa_bits), 0);
+        magnitude = DN_MAX(units + (exponent - 1) * (1 << f.mantissa_bits), 0);
     }
     if (magnitude > f.highest) return sign | (f.infinity ? f.infinity : f.nan ? f.nan : f.highest);
     if (magnitude == 0 && f.nan == f.sign) return 0;

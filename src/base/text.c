@@ -32,7 +32,7 @@ void dn_print(dn_text *text, const char *format, ...) {
     va_end(arguments);
 }
 
-const char *dn_vspell(dn_arena *arena, const char *format, va_list arguments) {
+const char *dn_arena_vformat(dn_arena *arena, const char *format, va_list arguments) {
     dn_text text = {.arena = arena};
     vprint(&text, format, arguments);
     return dn_string(&text);

@@ -13,7 +13,7 @@ typedef struct dn_text {
 
 // These take dn_format's formats.
 void dn_print(dn_text *text, const char *format, ...) DN_FORMAT(2, 3);
-const char *dn_vspell(dn_arena *arena, const char *format, va_list arguments);
+const char *dn_arena_vformat(dn_arena *arena, const char *format, va_list arguments);
 
 void dn_print_characters(dn_text *text, const char *characters, size_t length);
 

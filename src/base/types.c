@@ -66,7 +66,7 @@ dn_number dn_type_highest(dn_type type) {
     if (type == DN_FLOAT64) return (dn_number){.real = DBL_MAX};
     if (type == DN_FLOAT32) return (dn_number){.real = FLT_MAX};
     if (dn_is_float(type)) return (dn_number){.real = dn_minifloat_highest(type)};
-    int bits = type == DN_BOOL ? 1 : DN_MOST(TYPES[type].bits - dn_is_signed(type), 1);
+    int bits = type == DN_BOOL ? 1 : DN_MAX(TYPES[type].bits - dn_is_signed(type), 1);
     return (dn_number){.integer = (int64_t)(UINT64_MAX >> (64 - bits))};
 }
 

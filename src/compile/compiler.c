@@ -77,6 +77,6 @@ void dn_fix_shape(dn_compiler *c, int input, int rank, const int64_t *dims) {
     }
     if (!fits)
         dn_fail(c->arena.error, DN_INVALID_ARGUMENT, "input \"%s\" has the shape %s, which cannot become %s",
-                port->name, dn_dims_text(DN_MOST(port->rank, 0), port->dims).text,
+                port->name, dn_dims_text(DN_MAX(port->rank, 0), port->dims).text,
                 dn_dims_text(rank, dims).text);
 }

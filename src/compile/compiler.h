@@ -68,7 +68,7 @@ void dn_compiler_release(dn_compiler *c);
 void dn_fix_shape(dn_compiler *c, int input, int rank, const int64_t *dims);
 
 // Runs the model on the CPU, to find its shapes and constants.
-void dn_survey(dn_compiler *c, dn_tensor *const *inputs);
+void dn_trace(dn_compiler *c, dn_tensor *const *inputs);
 
 // A record for each node: its name, its operator, then the type and shape of each result that was reached.
 const char *dn_describe_nodes(dn_compiler *c);

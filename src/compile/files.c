@@ -6,7 +6,7 @@
 #include "onnx/parse.h"
 
 // Before this version every initializer had to be listed as an input.
-enum { LEAST_IR_VERSION = 4 };
+enum { MIN_IR_VERSION = 4 };
 enum { INT_ATTRIBUTE = 2, EXTERNAL_LOCATION = 1 };
 
 typedef struct shard {
@@ -43,7 +43,7 @@ static void put_place(dn_writer *w, const char *key, const char *value) {
 static void put_part_header(dn_writer *w, const dn_stored *stored) {
     const dn_tensor *whole = stored->part.tensor;
     int64_t bits = dn_type_bits(whole->type), before = (int64_t)stored->part.start * 8 / bits;
-    int64_t count = DN_LEAST((int64_t)stored->part.bytes * 8 / bits, (int64_t)whole->count - before);
+    int64_t count = DN_MIN((int64_t)stored->part.bytes * 8 / bits, (int64_t)whole->count - before);
     dn_put_tensor_header(w, stored->name, &(dn_tensor){.type = whole->type, .rank = 1, .dims = {count}});
 }
 
@@ -164,7 +164,7 @@ static void put_graph(dn_writer *w, const graph_file *file, dn_message original)
 static void put_model(dn_writer *w, const void *file) {
     const dn_onnx_model *model = w->model;
     dn_message original = {model->outline.data, model->outline.data + model->outline.size, w->error};
-    dn_put_integer(w, MODEL_IR_VERSION, DN_MOST(model->ir_version, LEAST_IR_VERSION));
+    dn_put_integer(w, MODEL_IR_VERSION, DN_MAX(model->ir_version, MIN_IR_VERSION));
     DN_FOR_FIELDS (f, original) {
         if (f.number == MODEL_GRAPH && f.wire == DN_DELIMITED)
             put_graph(w, file, f.bytes);

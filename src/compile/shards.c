@@ -5,13 +5,13 @@
 #include "onnx/parse.h"
 
 // Smaller tensors stay in the .onnx file, where tools that infer shapes look for them.
-enum { LEAST_EXTERNAL_BYTES = 1024, SHARD_ALIGNMENT = 16 };
+enum { MIN_EXTERNAL_BYTES = 1024, SHARD_ALIGNMENT = 16 };
 
 // A tensor of up to this many shards' size has one file of its own, since other runtimes pay for a split.
-enum { MOST_SHARDS_UNSPLIT = 3 };
+enum { MAX_SHARDS_UNSPLIT = 3 };
 
 bool dn_is_split(const dn_compiler *c, const dn_tensor *tensor) {
-    return dn_packed_bytes(tensor) > MOST_SHARDS_UNSPLIT * c->shard_bytes;
+    return dn_packed_bytes(tensor) > MAX_SHARDS_UNSPLIT * c->shard_bytes;
 }
 
 static void store_part(dn_compiler *c, dn_stored stored) {
@@ -32,7 +32,7 @@ static const char *new_name(dn_compiler *c, const char *role) {
 static void split(dn_compiler *c, const char *name, dn_tensor *whole) {
     dn_split_tensor nodes = {.output = name, .flat = new_name(c, "flat"), .first_part = c->stored.count};
     for (size_t start = 0, total = dn_packed_bytes(whole); start < total; start += c->shard_bytes) {
-        dn_tensor_part part = {dn_tensor_retain(whole), start, DN_LEAST(c->shard_bytes, total - start)};
+        dn_tensor_part part = {dn_tensor_retain(whole), start, DN_MIN(c->shard_bytes, total - start)};
         store_part(c, (dn_stored){new_name(c, "part"), part, .is_split = true});
     }
     nodes.part_count = c->stored.count - nodes.first_part;
@@ -64,7 +64,7 @@ int dn_choose_shards(dn_compiler *c) {
         dn_stored *stored = &c->stored.items[i];
         size_t bytes = dn_round_up(stored->part.bytes, SHARD_ALIGNMENT);
         stored->shard = -1;
-        if (bytes < LEAST_EXTERNAL_BYTES && !stored->is_split) continue;
+        if (bytes < MIN_EXTERNAL_BYTES && !stored->is_split) continue;
         if (!count || filled + bytes > c->shard_bytes) count++, filled = 0;
         stored->shard = count - 1;
         stored->offset = (int64_t)filled;

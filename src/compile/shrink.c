@@ -7,14 +7,14 @@
 #include "compile/compiler.h"
 
 // Smaller tensors save little, and biases and norms are among them.
-enum { LEAST_ELEMENTS = 1024 };
+enum { MIN_ELEMENTS = 1024 };
 
 // int4 has a scale for each block. Where a channel is shorter than two, as in a depthwise convolution, the
 // error is too large, and the weight takes int8.
-enum { BLOCK = 32, LEAST_INT4_CHANNEL = 2 * BLOCK };
+enum { BLOCK = 32, MIN_INT4_CHANNEL = 2 * BLOCK };
 
 // So much is restored to float32 as the model loads. The rest stays small, and is decoded in each run.
-enum { MOST_MARKED_BYTES = 512 << 20 };
+enum { MAX_MARKED_BYTES = 512 << 20 };
 
 enum { NOT_A_WEIGHT = -1, PER_AXIS_OPSET = 13 };
 
@@ -71,7 +71,7 @@ static void *store(const weight *w, const char *name, dn_type type, int rank, co
 static const char *decode(const weight *w, dn_decoder node) {
     if (node.output == w->name) {
         w->c->marked_bytes += (int64_t)dn_tensor_bytes(w->tensor);
-        node.is_marked = w->c->marked_bytes <= MOST_MARKED_BYTES;
+        node.is_marked = w->c->marked_bytes <= MAX_MARKED_BYTES;
     }
     (void)dn_push(&w->c->arena, &w->c->decoders, node);
     return node.output;
@@ -170,14 +170,14 @@ static bool is_in_range(const weight *w) {
 bool dn_shrink(dn_compiler *c, int slot, dn_tensor *tensor, dn_weight_format format) {
     const dn_onnx_model *model = &c->model->onnx;
     if (format == DN_AS_FLOAT32 || tensor->type != DN_FLOAT32 || tensor->rank < 2 ||
-        tensor->count < LEAST_ELEMENTS)
+        tensor->count < MIN_ELEMENTS)
         return false;
     int axis = channel_axis(model, slot, tensor->rank);
     if (axis == NOT_A_WEIGHT || !dn_tensor_pin(tensor, c->arena.error)) return false;
 
     weight w = {c, slot, axis, model->slots.items[slot].name, tensor, tensor->data};
     bool has_blocks =
-        tensor->count % BLOCK == 0 && tensor->count / (size_t)tensor->dims[axis] >= LEAST_INT4_CHANNEL;
+        tensor->count % BLOCK == 0 && tensor->count / (size_t)tensor->dims[axis] >= MIN_INT4_CHANNEL;
     bool shrinks = is_in_range(&w);
     if (shrinks)
         (format == DN_AS_FLOAT16 ? as_float16 : format == DN_AS_INT4 && has_blocks ? as_int4 : as_int8)(&w);

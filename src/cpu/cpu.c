@@ -3,8 +3,8 @@
 
 #include <string.h>
 
+#include "cpu/kernels/weights.h"
 #include "cpu/step.h"
-#include "cpu/weights.h"
 #include "plan/memory.h"
 
 struct dn_cpu {
@@ -141,7 +141,7 @@ static bool lay_out(program *p, dn_error *error) {
             dn_write_element(buffer->type, p->memory[i], (size_t)k,
                              (dn_number){.integer = dn_dim_now(buffer->elements[k])});
         if (buffer->kind != DN_BUFFER_TEMPORARY || (p->is_bound && bytes <= p->capacities[i])) continue;
-        p->capacities[i] = p->is_bound ? DN_MOST(bytes, p->capacities[i] + p->capacities[i] / 4) : bytes;
+        p->capacities[i] = p->is_bound ? DN_MAX(bytes, p->capacities[i] + p->capacities[i] / 4) : bytes;
         has_grown = true;
     }
     if (has_grown) p->temporary_bytes = dn_plan_offsets(plan, p->capacities, p->offsets, error);
@@ -158,9 +158,9 @@ static bool bind(program *p, dn_error *error) {
         dn_step *step = p->steps[k];
         if (!step) continue;
         if (!step->method->bind(step)) return too_large(step->kernel, &step->kernel->space, error);
-        p->shared_bytes = DN_MOST(p->shared_bytes, dn_round_up(step->shared_bytes, DN_ALIGNMENT));
+        p->shared_bytes = DN_MAX(p->shared_bytes, dn_round_up(step->shared_bytes, DN_ALIGNMENT));
         p->scratch_bytes =
-            DN_MOST(p->scratch_bytes, dn_round_up(step->scratch_bytes, DN_ALIGNMENT) + DN_ALIGNMENT);
+            DN_MAX(p->scratch_bytes, dn_round_up(step->scratch_bytes, DN_ALIGNMENT) + DN_ALIGNMENT);
     }
     p->bound_version = plan->dims->version;
     return p->is_bound = laid_out;
@@ -254,7 +254,7 @@ static const dn_backend CPU = {
                .binding_count = DN_MAX_OPERANDS + 1,
                .has_float64 = true,
                .has_side_outputs = true,
-               .reads_codes = true},
+               .reads_quants = true},
     .allocate = allocate,
     .upload = upload,
     .compile = compile,

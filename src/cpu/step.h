@@ -50,12 +50,12 @@ struct dn_step {
 
 extern const dn_method dn_map_method, dn_product_method, dn_winograd_method, dn_attention_method,
     dn_scan_method, dn_sort_method, dn_scatter_method;
-extern const dn_method dn_integer_method, dn_block_method, dn_correlation_method,
-    dn_winograd_correlation_method;
+extern const dn_method dn_integer_method, dn_block_method, dn_weight_gradient_method,
+    dn_winograd_weight_gradient_method;
 
 bool dn_is_winograd_window(const dn_window *window);
 bool dn_suits_winograd(const dn_kernel *kernel);
-bool dn_suits_winograd_correlation(const dn_kernel *kernel);
+bool dn_suits_winograd_weight_gradient(const dn_kernel *kernel);
 
 // variants.c
 const dn_method *dn_choose_method(const dn_kernel *kernel);
@@ -68,8 +68,8 @@ static inline uint8_t *dn_scratch(const dn_step *step, int thread) {
 // so.
 static inline size_t dn_task_count(const dn_step *step, size_t pieces, double cycles) {
     double worthwhile =
-        DN_LEAST(cycles / 8000, step->run->thread_count > 1 ? 16.0 * step->run->thread_count : 1);
-    return DN_MOST(DN_LEAST((size_t)worthwhile, pieces), 1);
+        DN_MIN(cycles / 8000, step->run->thread_count > 1 ? 16.0 * step->run->thread_count : 1);
+    return DN_MAX(DN_MIN((size_t)worthwhile, pieces), 1);
 }
 
 // The first of `pieces` that a task takes; the next task's first is its end.
@@ -81,7 +81,7 @@ static inline size_t dn_first_piece(size_t pieces, size_t task, size_t task_coun
 // it.
 static inline size_t dn_even_block(size_t total, size_t most, size_t unit) {
     size_t units = dn_divide_up(total, unit);
-    return dn_divide_up(units, dn_divide_up(units, DN_MOST(most / unit, 1))) * unit;
+    return dn_divide_up(units, dn_divide_up(units, DN_MAX(most / unit, 1))) * unit;
 }
 
 typedef struct dn_indexed_axis {

@@ -1,6 +1,6 @@
 // The ways in which the CPU can run a kernel.
+#include "cpu/microkernels/transforms.h"
 #include "cpu/step.h"
-#include "cpu/transforms.h"
 #include "plan/variant.h"
 
 static bool is_real(const dn_kernel *kernel, const void *cpu) {
@@ -19,7 +19,7 @@ static bool is_in_blocks(const dn_kernel *kernel, const void *cpu) {
 }
 
 static bool suits_winograd(const dn_kernel *kernel, const void *cpu) {
-    if (kernel->kind == DN_KERNEL_CORRELATE) return dn_suits_winograd_correlation(kernel);
+    if (kernel->kind == DN_KERNEL_WEIGHT_GRADIENT) return dn_suits_winograd_weight_gradient(kernel);
     return is_real(kernel, cpu) && dn_suits_winograd(kernel);
 }
 
@@ -27,10 +27,10 @@ static bool suits_winograd(const dn_kernel *kernel, const void *cpu) {
 // weights that are four times the size, and a thin one leaves its cells partly empty.
 static double winograd_cost(const dn_kernel *kernel, const void *cpu) {
     (void)cpu;
-    int fewest_cells = kernel->kind == DN_KERNEL_CONV ? 12 : 24;
+    int min_cells = kernel->kind == DN_KERNEL_CONV ? 12 : 24;
     const dn_dim *sizes = kernel->space.dims;
     dn_dim pixels = dn_dim_mul(sizes[0], dn_dim_mul(sizes[2], sizes[3]));
-    bool is_small = dn_dim_less(pixels, dn_fixed((int64_t)fewest_cells * DN_CELL * DN_CELL));
+    bool is_small = dn_dim_less(pixels, dn_fixed((int64_t)min_cells * DN_CELL * DN_CELL));
     bool is_thin = dn_dim_less(sizes[2], dn_fixed(DN_CELL)) || dn_dim_less(sizes[3], dn_fixed(DN_CELL));
     return is_small || is_thin ? 2 : 0.5;
 }
@@ -45,8 +45,8 @@ static const dn_variant VARIANTS[] = {
     {DN_KIND(SCAN), &dn_scan_method},
     {DN_KIND(SORT), &dn_sort_method},
     {DN_KIND(SCATTER), &dn_scatter_method},
-    {DN_KIND(CORRELATE), &dn_correlation_method},
-    {DN_KIND(CORRELATE), &dn_winograd_correlation_method, suits_winograd, winograd_cost},
+    {DN_KIND(WEIGHT_GRADIENT), &dn_weight_gradient_method},
+    {DN_KIND(WEIGHT_GRADIENT), &dn_winograd_weight_gradient_method, suits_winograd, winograd_cost},
 };
 
 const dn_method *dn_choose_method(const dn_kernel *kernel) {

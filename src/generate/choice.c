@@ -3,7 +3,7 @@
 #include "base/random.h"
 #include "graph/formulas.h"
 
-#define LEAST_TEMPERATURE 1e-20 // a GPU may take a smaller one for 0
+#define MIN_TEMPERATURE 1e-20 // a GPU may take a smaller one for 0
 
 // ---- The plan
 
@@ -22,7 +22,7 @@ void dn_chooser_free(dn_chooser *c) {
 static dn_value formula(dn_value row, double temperature) {
     dn_axes all = dn_axis_bit(0);
     dn_value gap = dn_sub(row, dn_reduce(DN_MAX, row, all));
-    if (temperature) return dn_exp(dn_div(gap, dn_like(gap, DN_MOST(temperature, LEAST_TEMPERATURE))));
+    if (temperature) return dn_exp(dn_div(gap, dn_like(gap, DN_MAX(temperature, MIN_TEMPERATURE))));
     dn_value token = dn_coordinate(row->graph, row->shape, 0);
     token = dn_where(dn_equal(gap, dn_like(gap, 0)), token, dn_like(token, INT32_MAX));
     return dn_reduce(DN_MIN, dn_where(dn_unary(DN_IS_NAN, gap), dn_like(token, -1), token), all);

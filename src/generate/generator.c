@@ -79,7 +79,7 @@ static dn_tensor *empty_past(const dn_generator *g, const dn_port *port, dn_erro
     int64_t dims[DN_MAX_RANK] = {1};
     bool is_known = port->rank >= 3 && port->rank <= DN_MAX_RANK && dn_type_is_known(port->type);
     for (int i = 1; is_known && i < port->rank; i++) {
-        dims[i] = DN_MOST(port->dims[i], 0);
+        dims[i] = DN_MAX(port->dims[i], 0);
         is_known = i == port->rank - 1 || (port->dims[i] < 0) == (i == port->rank - 2);
     }
     if (is_known) return dn_tensor_new(g->session->heap, port->type, port->rank, dims, error);
@@ -188,7 +188,7 @@ static void set_feed(dn_generator *g, int index, dn_tensor *tensor) {
 
 static dn_status start_model(dn_generator *g, dn_error *error) {
     const dn_ports *ports = &graph_of(g)->inputs;
-    g->end = g->takes_chunks ? DN_LEAST(token_count(g), g->cached + CHUNK_TOKENS) : token_count(g);
+    g->end = g->takes_chunks ? DN_MIN(token_count(g), g->cached + CHUNK_TOKENS) : token_count(g);
     for (int i = 0; i < ports->count; i++) {
         role role = g->inputs[i].role;
         if (role != FED && role != PAST) set_feed(g, i, new_feed(g, &ports->items[i], role, error));

@@ -94,7 +94,7 @@ static const dn_backend WEBGPU = {
                .cuts_columns = true,
                .has_side_outputs = true,
                .merges_dispatches = true,
-               .reads_codes = true},
+               .reads_quants = true},
     .allocate = allocate,
     .upload = upload,
     .download = download,
@@ -110,9 +110,10 @@ static const dn_backend WEBGPU = {
 dn_gpu *dn_gpu_create(dn_heap *heap, dn_gpu_limits limits, dn_error *error) {
     dn_gpu *gpu = dn_alloc(heap, sizeof *gpu, error);
     if (!gpu) return NULL;
-    limits.binding_bytes = DN_LEAST(limits.binding_bytes, INT64_C(1) << 30);
-    limits.binding_count = DN_LEAST(limits.binding_count, DN_MOST_BINDINGS);
-    limits.group_threads = limits.group_threads < DN_MOST_THREADS ? DN_MOST_THREADS / 2 : DN_MOST_THREADS;
+    limits.binding_bytes = DN_MIN(limits.binding_bytes, INT64_C(1) << 30);
+    limits.binding_count = DN_MIN(limits.binding_count, DN_MAX_BINDINGS);
+    limits.group_threads = limits.group_threads < DN_MAX_WORKGROUP_THREADS ? DN_MAX_WORKGROUP_THREADS / 2
+                                                                           : DN_MAX_WORKGROUP_THREADS;
     if (!limits.submit_work) limits.submit_work = dn_first_submit_work(&limits);
     *gpu = (dn_gpu){.backend = WEBGPU,
                     .references = 1,

@@ -4,7 +4,7 @@
 #ifndef DN_GPU_GPU_H
 #define DN_GPU_GPU_H
 
-#include "base/depot.h"
+#include "base/weight_store.h"
 #include "plan/backend.h"
 
 typedef struct dn_gpu dn_gpu;
@@ -25,8 +25,9 @@ typedef struct dn_gpu_limits {
 dn_gpu *dn_gpu_create(dn_heap *heap, dn_gpu_limits limits, dn_error *error);
 void dn_gpu_release(dn_gpu *gpu);
 
-// Before the first run. Weights then go to the depot, where other sessions find them, and not in the list.
-void dn_gpu_use_depot(dn_gpu *gpu, dn_depot depot);
+// Before the first run. Weights then go to the weight store, where other sessions find them, and not in the
+// list.
+void dn_gpu_use_weight_store(dn_gpu *gpu, dn_weight_store store);
 
 dn_backend *dn_gpu_backend(dn_gpu *gpu);
 

@@ -56,21 +56,21 @@ dn_program *dn_gpu_compile(dn_backend *backend, const dn_plan *plan, dn_error *e
     for (int i = 0; i <= slot_count; i++) (void)dn_push(&p->arena, &p->slots, (slot){0});
 
     dn_arena texts = {gpu->heap, error};
-    dn_workshop shop = {plan, &gpu->limits, &p->arena, &texts, &p->steps};
+    dn_codegen codegen = {plan, &gpu->limits, &p->arena, &texts, &p->steps};
     for (int k = 0; k < plan->kernels.count && !dn_failed(error); k++) {
         const dn_kernel *kernel = plan->kernels.items[k];
         if (kernel->kind == DN_KERNEL_REPEAT) {
-            (void)dn_push(&p->arena, &p->steps, (dn_step){kernel});
-        } else if (kernel->sibling && dn_add_sibling_step(&shop, kernel)) {
+            (void)dn_push(&p->arena, &p->steps, (dn_dispatch){kernel});
+        } else if (kernel->sibling && dn_add_sibling_step(&codegen, kernel)) {
             k += count_siblings(kernel);
         } else {
-            dn_add_steps(&shop, kernel);
+            dn_add_steps(&codegen, kernel);
         }
     }
 
     (void)dn_push(&p->arena, &p->slots, (slot){0});
     while (p->shader_count < p->steps.count && !dn_failed(error)) {
-        dn_step *step = &p->steps.items[p->shader_count];
+        dn_dispatch *step = &p->steps.items[p->shader_count];
         p->shader_count += !step->text || dn_enqueue_shader(gpu, step, error);
         step->text = NULL;
     }
@@ -102,7 +102,7 @@ static dn_word buffer_for(const replay *r, const dn_binding *binding) {
     return dn_packed_buffer(gpu, buffer->tensor, binding->packing, r->error) + (dn_word)binding->piece;
 }
 
-static void label(dn_gpu *gpu, const dn_step *step, dn_error *error) {
+static void label(dn_gpu *gpu, const dn_dispatch *step, dn_error *error) {
     gpu->pending.error = error;
     dn_text text = {.arena = &gpu->pending};
     dn_describe_kernel(&text, step->kernel);
@@ -124,16 +124,16 @@ static uint32_t word_for(const replay *r, const dn_parameter *parameter, occasio
     return (uint32_t)(dn_dim_now(parameter->value) + now.turn * dn_dim_now(parameter->advance));
 }
 
-static void dispatch(const replay *r, const dn_step *step, occasion now) {
+static void dispatch(const replay *r, const dn_dispatch *step, occasion now) {
     dn_gpu *gpu = gpu_of(r->p);
     uint32_t *words = (uint32_t *)r->parameters->data + r->offset / 4;
     for (int i = 0; i < step->parameters.count; i++) words[i] = word_for(r, &step->parameters.items[i], now);
-    dn_word buffers[DN_MOST_BINDINGS + 1];
+    dn_word buffers[DN_MAX_BINDINGS + 1];
     for (int i = 0; i < step->bindings.count; i++) buffers[i] = buffer_for(r, &step->bindings.items[i]);
     buffers[step->bindings.count] = r->parameter_buffer;
     if (r->p->base.observer.see) label(gpu, step, r->error);
     const dn_step_schedule *schedule = &step->schedule;
-    int64_t groups = DN_LEAST(schedule->range, schedule->groups - now.first_group);
+    int64_t groups = DN_MIN(schedule->range, schedule->groups - now.first_group);
     double work = schedule->group_work * (double)groups;
     if (gpu->limits.draws) {
         dn_enqueue_draws(gpu, step, work, now.turn, buffers, words, r->error);
@@ -143,7 +143,7 @@ static void dispatch(const replay *r, const dn_step *step, occasion now) {
     }
 }
 
-static void walk_step(replay *r, const dn_step *step, int64_t turn) {
+static void walk_step(replay *r, const dn_dispatch *step, int64_t turn) {
     const dn_step_schedule *schedule = &step->schedule;
     for (occasion now = {turn}; now.pass < schedule->passes; now.pass++) {
         for (now.first_group = 0; now.first_group < schedule->groups; now.first_group += schedule->range) {
@@ -154,12 +154,12 @@ static void walk_step(replay *r, const dn_step *step, int64_t turn) {
 }
 
 // Goes through the steps of the next `count` kernels, and returns the step after them.
-static const dn_step *walk(replay *r, const dn_step *step, int count, int64_t turn) {
-    const dn_step *end = r->p->steps.items + r->p->steps.count;
+static const dn_dispatch *walk(replay *r, const dn_dispatch *step, int count, int64_t turn) {
+    const dn_dispatch *end = r->p->steps.items + r->p->steps.count;
     while (count-- > 0 && !dn_failed(r->error)) {
         const dn_kernel *kernel = step->kernel;
         if (kernel->kind == DN_KERNEL_REPEAT) {
-            const dn_step *body = step + 1;
+            const dn_dispatch *body = step + 1;
             for (int64_t i = 0; i < dn_dim_now(kernel->steps); i++)
                 step = walk(r, body, kernel->body_length, i);
             count -= kernel->body_length;
@@ -191,7 +191,7 @@ static dn_word name_buffer(program *p, int number, dn_tensor *const *inputs, dn_
     case DN_BUFFER_INPUT: return dn_gpu_buffer(gpu, inputs[buffer->index], error);
     case DN_BUFFER_TEMPORARY: {
         slot *shared = &p->slots.items[1 + p->slot_of[number]];
-        shared->bytes = DN_MOST(shared->bytes, dn_buffer_bytes(buffer));
+        shared->bytes = DN_MAX(shared->bytes, dn_buffer_bytes(buffer));
         return (dn_word)shared;
     }
     case DN_BUFFER_DIMS: {
@@ -216,9 +216,9 @@ bool dn_gpu_run(dn_program *base, dn_tensor *const *inputs, dn_tensor *const *ou
     // Every write comes before the first dispatch, so that no write forces a submit.
     replay r = {p, error, inputs, outputs};
     for (int i = 0; i < p->steps.count && !dn_failed(error); i++) {
-        dn_step *step = &p->steps.items[i];
+        dn_dispatch *step = &p->steps.items[i];
         if (step->kernel->kind != DN_KERNEL_REPEAT) dn_schedule_step(gpu, step);
-        slots->bytes = DN_MOST(slots->bytes, dn_dim_now(step->scratch_bytes));
+        slots->bytes = DN_MAX(slots->bytes, dn_dim_now(step->scratch_bytes));
         for (int k = 0; k < step->bindings.count; k++) buffer_for(&r, &step->bindings.items[k]);
     }
     if (gpu->limits.draws) slots[p->slots.count - 1].bytes = slots->bytes;

@@ -51,17 +51,17 @@ dn_word dn_keep_text(dn_gpu *gpu, const char *text, dn_error *error) {
     return (dn_word)dn_arena_string(pending(gpu, error), text, strlen(text));
 }
 
-bool dn_enqueue_shader(dn_gpu *gpu, const dn_step *step, dn_error *error) {
+bool dn_enqueue_shader(dn_gpu *gpu, const dn_dispatch *step, dn_error *error) {
     dn_word text = dn_keep_text(gpu, step->text, error);
     return DN_ENQUEUE(gpu, error, DN_COMPILE, (dn_word)step, text, (dn_word)step->bindings.count,
                       step->written, dn_parameter_bytes(step));
 }
 
-void dn_enqueue_dispatch(dn_gpu *gpu, const dn_step *step, int64_t groups, const dn_word *buffers,
+void dn_enqueue_dispatch(dn_gpu *gpu, const dn_dispatch *step, int64_t groups, const dn_word *buffers,
                          size_t parameter_offset, dn_error *error) {
     enum { HEAD = 5 };
-    dn_word command[HEAD + DN_MOST_BINDINGS + 1] = {
-        DN_DISPATCH, (dn_word)step, (dn_word)DN_LEAST(groups, DN_GRID_WIDTH),
+    dn_word command[HEAD + DN_MAX_BINDINGS + 1] = {
+        DN_DISPATCH, (dn_word)step, (dn_word)DN_MIN(groups, DN_GRID_WIDTH),
         dn_divide_up((size_t)groups, DN_GRID_WIDTH), parameter_offset};
     size_t count = (size_t)step->bindings.count + (step->parameters.count > 0);
     memcpy(command + HEAD, buffers, count * sizeof *buffers);
@@ -70,9 +70,9 @@ void dn_enqueue_dispatch(dn_gpu *gpu, const dn_step *step, int64_t groups, const
 
 dn_word dn_fault_buffer(dn_gpu *gpu, dn_error *error) {
     if (!gpu->fault) {
-        gpu->fault = dn_tensor_new(gpu->heap, DN_UINT8, 1, &(int64_t){sizeof(dn_fault)}, error);
+        gpu->fault = dn_tensor_new(gpu->heap, DN_UINT8, 1, &(int64_t){sizeof(dn_gpu_fault)}, error);
         if (!gpu->fault) return 0;
-        memset(gpu->fault->data, 0, sizeof(dn_fault));
+        memset(gpu->fault->data, 0, sizeof(dn_gpu_fault));
     }
     return dn_gpu_buffer(gpu, gpu->fault, error);
 }
@@ -88,7 +88,7 @@ bool dn_gpu_is_full(const dn_gpu *gpu) {
 const dn_word *dn_gpu_commands(dn_gpu *gpu, size_t *count) {
     const dn_resident *fault = gpu->fault ? (dn_resident *)gpu->fault->replicas : NULL;
     if (fault && fault->piece_count)
-        append(gpu, (dn_word[]){DN_READ, (dn_word)fault, (dn_word)gpu->fault->data, sizeof(dn_fault)},
+        append(gpu, (dn_word[]){DN_READ, (dn_word)fault, (dn_word)gpu->fault->data, sizeof(dn_gpu_fault)},
                READ_WORDS);
     *count = gpu->count;
     gpu->count = 0;
@@ -96,7 +96,7 @@ const dn_word *dn_gpu_commands(dn_gpu *gpu, size_t *count) {
 }
 
 bool dn_gpu_played(dn_gpu *gpu, bool failed, dn_error *error) {
-    const dn_fault *fault = gpu->fault && !failed ? gpu->fault->data : NULL;
+    const dn_gpu_fault *fault = gpu->fault && !failed ? gpu->fault->data : NULL;
     if (fault && fault->happened && fault->blame < (uint32_t)gpu->suspects.count)
         dn_fail_index(error, gpu->suspects.items[fault->blame], fault->index, fault->extent);
     for (int i = 0; failed && i < gpu->uploads.count; i++) dn_evict(gpu->uploads.items[i]);

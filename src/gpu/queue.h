@@ -21,12 +21,12 @@ typedef enum dn_command {
 } dn_command;
 
 // As checked_index leaves it, in integers.wgsl.
-typedef struct dn_fault {
+typedef struct dn_gpu_fault {
     uint32_t happened;
     uint32_t blame; // a place in `suspects`
     int64_t index;
     uint32_t extent;
-} dn_fault;
+} dn_gpu_fault;
 
 struct dn_gpu {
     dn_backend backend;
@@ -34,8 +34,8 @@ struct dn_gpu {
     dn_heap *heap;
     dn_gpu_limits limits;
     dn_arena arena; // of `copier`
-    dn_step copier;
-    dn_depot depot;
+    dn_dispatch copier;
+    dn_weight_store store;
     double submit_work; // see submits.h
 
     // There is always room to forget every name and to read the fault, so that those cannot fail.
@@ -69,10 +69,10 @@ bool dn_keep(dn_gpu *gpu, dn_tensor *tensor, dn_error *error);
 dn_word dn_keep_text(dn_gpu *gpu, const char *text, dn_error *error);
 
 // The step's address names the shader.
-bool dn_enqueue_shader(dn_gpu *gpu, const dn_step *step, dn_error *error);
+bool dn_enqueue_shader(dn_gpu *gpu, const dn_dispatch *step, dn_error *error);
 
 // `buffers` has one for each binding, then that of the parameters if there are any.
-void dn_enqueue_dispatch(dn_gpu *gpu, const dn_step *step, int64_t groups, const dn_word *buffers,
+void dn_enqueue_dispatch(dn_gpu *gpu, const dn_dispatch *step, int64_t groups, const dn_word *buffers,
                          size_t parameter_offset, dn_error *error);
 
 // The buffer in which kernels report a bad index, and the number by which they blame a node.

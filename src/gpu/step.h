@@ -6,8 +6,8 @@
 
 enum {
     DN_GRID_WIDTH = 32768, // workgroups are numbered across a grid, since one axis may have only 65,535
-    DN_MOST_BINDINGS = 16,
-    DN_MOST_UNIFORMS = 256, // parameters in one draw
+    DN_MAX_BINDINGS = 16,
+    DN_MAX_UNIFORMS = 256, // parameters in one draw
     DN_PARAMETER_ALIGNMENT = 256,
 };
 
@@ -49,7 +49,7 @@ typedef struct dn_step_schedule {
     double group_work, latency;
 } dn_step_schedule;
 
-typedef struct dn_step {
+typedef struct dn_dispatch {
     const dn_kernel *kernel;
     bool has_siblings; // it runs the kernel's siblings too
     const char *text;  // WGSL or GLSL; only until it is in the list of commands
@@ -60,30 +60,30 @@ typedef struct dn_step {
     dn_draw draw;
     bool takes_ranges;         // it has a DN_FIRST_GROUP
     dn_step_schedule schedule; // during a run
-} dn_step;
+} dn_dispatch;
 
-typedef DN_LIST(dn_step) dn_steps;
+typedef DN_LIST(dn_dispatch) dn_steps;
 
-static inline size_t dn_parameter_bytes(const dn_step *step) {
+static inline size_t dn_parameter_bytes(const dn_dispatch *step) {
     return dn_round_up(4 * (size_t)step->parameters.count, 16);
 }
 
 // Where steps are made. They go in `lasting`, and their text in `passing`.
-typedef struct dn_workshop {
+typedef struct dn_codegen {
     const dn_plan *plan;
     const dn_gpu_limits *limits;
     dn_arena *lasting, *passing;
     dn_steps *steps;
-} dn_workshop;
+} dn_codegen;
 
 // Adds a kernel's steps. It fails with DN_UNSUPPORTED where they would pass the limits.
-void dn_add_steps(const dn_workshop *shop, const dn_kernel *kernel);
+void dn_add_steps(const dn_codegen *codegen, const dn_kernel *kernel);
 
 // Adds one step for a kernel and all its siblings. False if they cannot share one after all.
-bool dn_add_sibling_step(const dn_workshop *shop, const dn_kernel *first);
+bool dn_add_sibling_step(const dn_codegen *codegen, const dn_kernel *first);
 
 // Adds the step that copies binding 0 to binding 1, with a thread for each word.
 enum { DN_COPY_THREADS = 128 };
-void dn_add_copy_step(const dn_workshop *shop);
+void dn_add_copy_step(const dn_codegen *codegen);
 
 #endif

@@ -16,7 +16,7 @@ enum { GROUP_WORK_A_LOAD = 2048 };
 enum { SUBMIT_MILLISECONDS = 50 };
 
 int64_t dn_first_submit_work(const dn_gpu_limits *limits) {
-    int64_t work = (int64_t)DN_MOST(limits->busy_threads, PHONE_THREADS) * WORK_A_THREAD;
+    int64_t work = (int64_t)DN_MAX(limits->busy_threads, PHONE_THREADS) * WORK_A_THREAD;
     return limits->draws ? work / 2 : work; // fragments cannot share their loads
 }
 
@@ -44,9 +44,9 @@ static double inner_work(const dn_kernel *kernel, const dn_gpu_limits *limits) {
     const dn_window *window = &kernel->window;
     switch (kernel->kind) {
     case DN_KERNEL_MATMUL: return size_of(&in[0].shape, -1) * (1 + kernel->has_second_product);
-    case DN_KERNEL_CONV: return taps_of(window) * DN_MOST(size_of(&in[1].shape, 2), 4);
+    case DN_KERNEL_CONV: return taps_of(window) * DN_MAX(size_of(&in[1].shape, 2), 4);
     case DN_KERNEL_POOL: return taps_of(window) * 4;
-    case DN_KERNEL_CORRELATE: return taps_of(window) * DN_MOST(size_of(&kernel->output.shape, -1), 4);
+    case DN_KERNEL_WEIGHT_GRADIENT: return taps_of(window) * DN_MAX(size_of(&kernel->output.shape, -1), 4);
     case DN_KERNEL_ATTENTION: return 2 * (size_of(&in[0].shape, -1) + size_of(&in[2].shape, -1));
     case DN_KERNEL_SCAN: return LOAD_WORK * (limits->draws ? size_of(&kernel->space, kernel->axis) : 2);
     case DN_KERNEL_SORT: {
@@ -58,7 +58,7 @@ static double inner_work(const dn_kernel *kernel, const dn_gpu_limits *limits) {
 }
 
 static double updates_a_pass(const dn_kernel *scatter) {
-    return DN_LEAST(size_of(&scatter->inputs[1].shape, scatter->axis), DN_UPDATES_A_PASS);
+    return DN_MIN(size_of(&scatter->inputs[1].shape, scatter->axis), DN_UPDATES_A_PASS);
 }
 
 double dn_estimate_work(const dn_kernel *kernel, const dn_gpu_limits *limits) {
@@ -87,12 +87,12 @@ static int count_passes(const dn_kernel *kernel) {
     return passes;
 }
 
-void dn_schedule_step(const dn_gpu *gpu, dn_step *step) {
+void dn_schedule_step(const dn_gpu *gpu, dn_dispatch *step) {
     const dn_kernel *kernel = step->kernel;
     double work = dn_estimate_work(kernel, &gpu->limits);
     for (const dn_kernel *k = kernel->sibling; k && step->has_siblings; k = k->sibling)
         work += dn_estimate_work(k, &gpu->limits);
-    int64_t groups = DN_MOST(dn_dim_now(step->groups), 1), range = groups;
+    int64_t groups = DN_MAX(dn_dim_now(step->groups), 1), range = groups;
     if (step->takes_ranges && work > gpu->submit_work) {
         range = (int64_t)ceil((double)groups / ceil(work / gpu->submit_work));
         // A grid is a rectangle, and must not reach into the next range.
@@ -121,5 +121,5 @@ void dn_make_room(dn_gpu *gpu, double work, double latency, dn_error *error) {
 // The time includes the host's, so the GPU is at least this fast.
 void dn_gpu_timed(dn_gpu *gpu, double milliseconds) {
     double speed = gpu->list_work / (milliseconds + 1); // a browser may round its clock to a millisecond
-    gpu->submit_work = DN_MOST(gpu->submit_work, speed * SUBMIT_MILLISECONDS);
+    gpu->submit_work = DN_MAX(gpu->submit_work, speed * SUBMIT_MILLISECONDS);
 }

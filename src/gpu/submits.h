@@ -21,7 +21,7 @@ double dn_estimate_work(const dn_kernel *kernel, const dn_gpu_limits *limits);
 double dn_copy_work(size_t bytes);
 
 // Sets the step's `schedule` for the present sizes.
-void dn_schedule_step(const dn_gpu *gpu, dn_step *step);
+void dn_schedule_step(const dn_gpu *gpu, dn_dispatch *step);
 
 // Precedes each dispatch or draw, and ends the submit first if that has no room for it.
 void dn_make_room(dn_gpu *gpu, double work, double latency, dn_error *error);

@@ -20,7 +20,7 @@ static void release_resident(dn_replica *replica) {
 // Reading back takes time, so a resident never stands in for a weight's data.
 static const dn_replica_kind RESIDENT = {.release = release_resident};
 
-// With no `gpu`, the form only names the weight in a depot.
+// With no `gpu`, the form only names the weight in a weight store.
 static dn_resident *resident_of(dn_gpu *gpu, dn_tensor *tensor, const dn_packing *packing, dn_error *error) {
     for (dn_replica *replica = tensor->replicas; replica; replica = replica->next) {
         dn_resident *resident = (dn_resident *)replica;
@@ -68,27 +68,26 @@ static void upload(dn_gpu *gpu, dn_resident *resident, dn_tensor *source, dn_err
                       ? (size_t)dn_piece_bytes(gpu->limits.binding_bytes)
                       : bytes;
     for (size_t start = 0; start < bytes; start += each) {
-        dn_word name = (dn_word)resident + (dn_word)resident->piece_count,
-                size = DN_LEAST(each, bytes - start);
+        dn_word name = (dn_word)resident + (dn_word)resident->piece_count, size = DN_MIN(each, bytes - start);
         resident->piece_count += DN_ENQUEUE(gpu, error, DN_CREATE, name, size);
         DN_ENQUEUE(gpu, error, DN_WRITE, name, (dn_word)source->data + start, size);
     }
     if (dn_failed(error)) dn_evict(resident);
 }
 
-void dn_gpu_use_depot(dn_gpu *gpu, dn_depot depot) {
-    gpu->depot = depot;
+void dn_gpu_use_weight_store(dn_gpu *gpu, dn_weight_store store) {
+    gpu->store = store;
 }
 
-// The depot, and not the replica, knows whether it has the weight: a model may be on several GPUs.
-static dn_word deposit(dn_gpu *gpu, dn_tensor *weight, const dn_packing *packing, dn_error *error) {
+// The store, and not the replica, knows whether it has the weight: a model may be on several GPUs.
+static dn_word store_weight(dn_gpu *gpu, dn_tensor *weight, const dn_packing *packing, dn_error *error) {
     if (dn_tensor_handle(weight)) return (dn_word)dn_tensor_handle(weight);
-    const dn_depot *depot = &gpu->depot;
+    const dn_weight_store *store = &gpu->store;
     dn_resident *name = resident_of(NULL, weight, packing, error);
-    if (name && !depot->holds(depot->id, name) && dn_tensor_pin(weight, error)) {
+    if (name && !store->holds(store->id, name) && dn_tensor_pin(weight, error)) {
         dn_tensor *source = packing ? packed(weight, packing, error) : dn_tensor_retain(weight);
         if (source)
-            depot->append(depot->id, name, dn_tensor_bytes(source), source->data, dn_tensor_bytes(source));
+            store->append(store->id, name, dn_tensor_bytes(source), source->data, dn_tensor_bytes(source));
         dn_tensor_release(source);
         dn_tensor_unpin(weight);
     }
@@ -96,8 +95,8 @@ static dn_word deposit(dn_gpu *gpu, dn_tensor *weight, const dn_packing *packing
 }
 
 dn_word dn_packed_buffer(dn_gpu *gpu, dn_tensor *tensor, const dn_packing *packing, dn_error *error) {
-    if (tensor && tensor->is_weight && gpu->depot.id && !dn_failed(error))
-        return deposit(gpu, tensor, packing, error);
+    if (tensor && tensor->is_weight && gpu->store.id && !dn_failed(error))
+        return store_weight(gpu, tensor, packing, error);
     dn_resident *resident = dn_failed(error) ? NULL : resident_of(gpu, tensor, packing, error);
     if (resident && !resident->piece_count && dn_keep(gpu, tensor, error)) {
         dn_tensor *copy = packing ? packed(tensor, packing, error) : NULL;
@@ -142,7 +141,7 @@ static bool prepare_copier(dn_gpu *gpu, dn_error *error) {
     if (gpu->copier.text) return true;
     dn_steps steps = {0};
     gpu->arena.error = error;
-    dn_add_copy_step(&(dn_workshop){NULL, &gpu->limits, &gpu->arena, &gpu->arena, &steps});
+    dn_add_copy_step(&(dn_codegen){NULL, &gpu->limits, &gpu->arena, &gpu->arena, &steps});
     if (dn_failed(error)) return false;
     gpu->copier = steps.items[0];
     if (!dn_enqueue_shader(gpu, &gpu->copier, error)) gpu->copier.text = NULL;

@@ -1,5 +1,5 @@
 // The ways in which a GPU can run a kernel. The device is its dn_gpu_limits.
-#include "gpu/tiles.h"
+#include "gpu/kernels/tiles.h"
 #include "gpu/webgl/webgl.h"
 #include "plan/variant.h"
 
@@ -66,7 +66,7 @@ static const dn_variant VARIANTS[] = {
     {DN_KIND(SCAN), WRITER(scan)},
     {DN_KIND(SORT), WRITER(sort)},
     {DN_KIND(SCATTER), WRITER(scatter)},
-    {DN_KIND(CORRELATE), WRITER(correlation)},
+    {DN_KIND(WEIGHT_GRADIENT), WRITER(weight_gradient)},
 };
 
 const dn_gpu_variant *dn_choose_gpu_variant(const dn_kernel *kernel, const dn_gpu_limits *limits) {

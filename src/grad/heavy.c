@@ -32,8 +32,8 @@ dn_value dn_conv_rule(dn_value y, dn_value g, int i) {
     if (i == 0) return convolve_back(y, g, weights);
     const dn_window *window = &y->conv.window;
     dn_dim groups = dn_size(weights, 0);
-    if (!window->transposed) return dn_correlate(x, g, window, groups);
-    return dn_move_axis(dn_correlate(g, x, window, groups), 1, 2);
+    if (!window->transposed) return dn_weight_gradient(x, g, window, groups);
+    return dn_move_axis(dn_weight_gradient(g, x, window, groups), 1, 2);
 }
 
 static bool is_tiling(dn_value y) {

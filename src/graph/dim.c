@@ -172,7 +172,7 @@ static void add_product(polynomial *sum, term a, const polynomial *b) {
         term product = {.factor = a.factor * t->factor};
         int i = 0, j = 0;
         while (i + j < MAX_DEGREE && (a.atoms[i] || t->atoms[j])) {
-            product.atoms[i + j] = DN_MOST(a.atoms[i], t->atoms[j]);
+            product.atoms[i + j] = DN_MAX(a.atoms[i], t->atoms[j]);
             *(a.atoms[i] > t->atoms[j] ? &i : &j) += 1;
         }
         if ((i < MAX_DEGREE && a.atoms[i]) || (j < MAX_DEGREE && t->atoms[j])) sum->overflowed = true;
@@ -298,7 +298,7 @@ int64_t dn_dim_pin(dn_dim d) {
 // Past the last bucket, no choice changes.
 int64_t dn_dim_bucket(dn_dim d) {
     enum { FIRST_TOP = 64, LAST_TOP = 1 << 22 };
-    if (dn_is_fixed(d)) return DN_MOST(d.constant, 1);
+    if (dn_is_fixed(d)) return DN_MAX(d.constant, 1);
     int64_t top = FIRST_TOP;
     while (top < LAST_TOP && dn_dim_now(d) > top) top *= 4;
     if (top > FIRST_TOP) record(dn_fixed(top / 4), LESS, d);

@@ -26,7 +26,7 @@ static bool is_worth_folding(dn_value node, int64_t source_bytes, int64_t room) 
         if (node->kind != DN_RESHAPE || (input != DN_PERMUTE && input != DN_SLICE) || dn_is_relabeling(node))
             return false;
     }
-    return bytes_of(node) <= DN_MOST(source_bytes, DN_LEAST(room, FREE_BYTES));
+    return bytes_of(node) <= DN_MAX(source_bytes, DN_MIN(room, FREE_BYTES));
 }
 
 static void become_constant(dn_value node, dn_tensor *tensor) {
@@ -52,7 +52,7 @@ bool dn_fold(dn_graph *graph, int count, const dn_value *roots) {
             sum += marks[node->inputs[k]->position].source_bytes;
             marks[i].is_remote |= marks[node->inputs[k]->position].is_remote;
         }
-        marks[i].source_bytes = DN_LEAST(sum, bytes_of(node));
+        marks[i].source_bytes = DN_MIN(sum, bytes_of(node));
     }
     for (int i = 0; i < count; i++) marks[roots[i]->position].needed = true;
     int64_t room = FREE_BYTES_IN_ALL;

@@ -29,7 +29,7 @@ dn_value dn_like(dn_value x, double value) {
 }
 
 dn_value dn_coordinate(dn_graph *g, dn_shape shape, int axis) {
-    if (axis < 0 || axis >= DN_LEAST(shape.rank, DN_MAX_RANK))
+    if (axis < 0 || axis >= DN_MIN(shape.rank, DN_MAX_RANK))
         return dn_reject(g, "%s has no axis %d", dn_shape_text(&shape).text, axis);
     return dn_along_axis(dn_iota(g, shape.dims[axis]), axis, shape.rank);
 }
@@ -105,7 +105,7 @@ dn_value dn_squeeze(dn_value x, dn_axes axes) {
 dn_value dn_unsqueeze(dn_value x, dn_axes axes) {
     dn_shape shape = {0};
     int rank = dn_rank(x) + __builtin_popcount(axes);
-    for (int i = 0, from = 0; i < DN_LEAST(rank, DN_MAX_RANK + 1); i++)
+    for (int i = 0, from = 0; i < DN_MIN(rank, DN_MAX_RANK + 1); i++)
         dn_shape_append(&shape, dn_has_axis(axes, i) ? dn_fixed(1) : dn_size(x, from++));
     return dn_reshape(x, shape);
 }

@@ -97,7 +97,7 @@ static bool same_settings(const dn_node *a, const dn_node *b) {
     case DN_CONV: return SAME_BYTES(conv);
     case DN_POOL: return SAME_BYTES(pool);
     case DN_ATTENTION: return a->attention == b->attention;
-    case DN_CORRELATE: return SAME_BYTES(correlate);
+    case DN_WEIGHT_GRADIENT: return SAME_BYTES(weight_gradient);
     case DN_LOOP: return a->repeat.number == b->repeat.number;
     case DN_LOOP_STATE: return a->loop == b->loop && a->loop_port.index == b->loop_port.index;
     case DN_LOOP_ITEM: return a->loop == b->loop;
@@ -147,8 +147,8 @@ static void inherit(dn_node *node) {
     if (!dn_shape_is_fixed(&node->shape) || !dn_is_fixed(dn_variable_setting(node)) || node->kind == DN_DIMS)
         node->origin = DN_FROM_SHAPES;
     for (int i = 0; i < node->input_count; i++) {
-        node->origin = DN_MOST(node->origin, node->inputs[i]->origin);
-        node->loop = DN_MOST(node->loop, node->inputs[i]->loop);
+        node->origin = DN_MAX(node->origin, node->inputs[i]->origin);
+        node->loop = DN_MAX(node->loop, node->inputs[i]->loop);
     }
     if (node->kind == DN_INPUT || is_part_of_loop(node->kind)) node->origin = DN_FROM_DATA;
     if (node->kind == DN_LOOP) node->loop = 0;

@@ -41,8 +41,9 @@ typedef enum dn_primitive {
     DN_MATMUL,
     DN_CONV,
     DN_POOL,
-    DN_ATTENTION, // see attention.h
-    DN_CORRELATE, // x and a gradient give partial sums [parts, groups, M, taps, C]; see dn_correlate
+    DN_ATTENTION,       // see attention.h
+    DN_WEIGHT_GRADIENT, // x and a gradient give partial sums [parts, groups, M, taps, C]; see
+                        // dn_weight_gradient
 
     DN_LOOP,        // inputs: the states, their next values, the emitted values. It has no value itself.
     DN_LOOP_STATE,  // input: the first value
@@ -74,7 +75,7 @@ typedef struct dn_window {
     int32_t pad[DN_MAX_WINDOW_RANK];
 } dn_window;
 
-// How a matmul or convolution holds its operands; see codes.h.
+// How a matmul or convolution holds its operands; see quants.h.
 typedef struct dn_quantization {
     enum dn_quant_format {
         DN_QUANT_NONE,
@@ -111,7 +112,7 @@ struct dn_node {
         struct { dn_window window; dn_quantization quantization; } conv;
         struct { dn_window window; dn_scalar_op op; } pool;
         const struct dn_attention_settings *attention;
-        struct { dn_window window; } correlate;
+        struct { dn_window window; } weight_gradient;
         struct { int number, state_count; dn_dim steps; } repeat; // of DN_LOOP
         struct { int index; } loop_port; // among the states, or among the final states and then the emissions
     };
@@ -159,7 +160,7 @@ struct dn_graph {
     bool in_loop, unrolls_loops;
 
     // What the back end has kernels for. The rest is decomposed, as everything is where gradients are taken.
-    bool keeps_codes;  // products may have a `quantization`
+    bool keeps_quants; // products may have a `quantization`
     int max_head_size; // of an attention
 };
 

@@ -110,17 +110,18 @@ dn_value dn_conv(dn_value x, dn_value weights, const dn_window *window, dn_shape
 
 // It is a long sum into few results, so the pixels are cut into parts that can run side by side. The cut
 // depends on the shapes alone, so that the rounding does not change with the count of threads.
-dn_value dn_correlate(dn_value x, dn_value g, const dn_window *window, dn_dim groups) {
-    enum { PARTIAL_SUMS = 1 << 20, FEWEST_PIXELS = 128, MOST_PARTS = 512 };
-    dn_node node = {DN_CORRELATE, x->type, .input_count = 2, (dn_value[]){x, g}, .correlate = {*window}};
-    node.correlate.window.transposed = false;
+dn_value dn_weight_gradient(dn_value x, dn_value g, const dn_window *window, dn_dim groups) {
+    enum { PARTIAL_SUMS = 1 << 20, MIN_PIXELS = 128, MAX_PARTS = 512 };
+    dn_node node = {DN_WEIGHT_GRADIENT, x->type, .input_count = 2, (dn_value[]){x, g},
+                    .weight_gradient = {*window}};
+    node.weight_gradient.window.transposed = false;
     dn_shape taps = {0};
     for (int i = 0; i < window->rank; i++) dn_shape_append(&taps, dn_fixed(window->size[i]));
     dn_shape filters = DN_SHAPE(groups, dn_dim_div(dn_size(g, 1), groups), dn_shape_count(&taps),
                                 dn_dim_div(dn_size(x, 1), groups));
-    int64_t pixels = dn_shape_count_now(&g->shape) / DN_MOST(dn_dim_now(dn_size(g, 1)), 1);
-    int64_t parts = DN_LEAST(PARTIAL_SUMS / DN_MOST(dn_shape_count_now(&filters), 1), pixels / FEWEST_PIXELS);
-    node.shape = dn_shape_join(DN_SHAPE(dn_fixed(DN_MOST(DN_LEAST(parts, MOST_PARTS), 1))), filters);
+    int64_t pixels = dn_shape_count_now(&g->shape) / DN_MAX(dn_dim_now(dn_size(g, 1)), 1);
+    int64_t parts = DN_MIN(PARTIAL_SUMS / DN_MAX(dn_shape_count_now(&filters), 1), pixels / MIN_PIXELS);
+    node.shape = dn_shape_join(DN_SHAPE(dn_fixed(DN_MAX(DN_MIN(parts, MAX_PARTS), 1))), filters);
     dn_value sums = dn_reshape(dn_sum(dn_add_node(x->graph, &node), dn_axis_bit(0)), filters);
     return dn_unflatten(dn_move_axis(sums, 3, 2), 3, taps);
 }

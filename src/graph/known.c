@@ -2,10 +2,10 @@
 #include "graph/known.h"
 
 enum {
-    MOST_ELEMENTS = 256,
+    MAX_ELEMENTS = 256,
     // Each decision on data is a guard that new data may break, so only shape-sized data is followed.
-    MOST_DATA_ELEMENTS = 2 * DN_MAX_RANK,
-    MOST_DEPTH = 200,
+    MAX_DATA_ELEMENTS = 2 * DN_MAX_RANK,
+    MAX_DEPTH = 200,
 };
 
 static const dn_dim *elements_of(dn_value x, int depth);
@@ -145,8 +145,8 @@ static bool is_interpreted(dn_value x) {
 
 static bool is_followed(dn_value x, int depth) {
     if (dn_is_float(x->type) || x->type == DN_UINT64 || !is_interpreted(x)) return false;
-    if (!dn_shape_is_fixed(&x->shape) || depth > MOST_DEPTH) return false;
-    return dn_shape_count_now(&x->shape) <= (x->origin == DN_FROM_DATA ? MOST_DATA_ELEMENTS : MOST_ELEMENTS);
+    if (!dn_shape_is_fixed(&x->shape) || depth > MAX_DEPTH) return false;
+    return dn_shape_count_now(&x->shape) <= (x->origin == DN_FROM_DATA ? MAX_DATA_ELEMENTS : MAX_ELEMENTS);
 }
 
 // This is how a decoder finds its lengths from an attention mask, which may be of any size.

@@ -4,7 +4,7 @@
 // The most steps that are written out one by one, which is what a loop inside a loop needs.
 enum { UNROLL_LIMIT = 4096 };
 
-static bool keeps_form(dn_value before, dn_value after) {
+static bool keeps_packed(dn_value before, dn_value after) {
     if (before->type == after->type && dn_shapes_match(&before->shape, &after->shape)) return true;
     dn_reject(before->graph, "a loop's state changes from %s %s to %s %s", dn_type_name(before->type),
               dn_shape_text(&before->shape).text, dn_type_name(after->type),
@@ -42,7 +42,7 @@ static void replay(dn_graph *g, const dn_loop *loop, dn_dim steps, dn_value *ite
     g->in_loop = true;
     if (!dn_failed(g->error)) loop->body(loop->context, next, items, emitted);
     g->in_loop = was_in_loop;
-    for (int i = 0; i < state_count && !dn_failed(g->error); i++) keeps_form(parts[i], next[i]);
+    for (int i = 0; i < state_count && !dn_failed(g->error); i++) keeps_packed(parts[i], next[i]);
     if (dn_failed(g->error)) return;
 
     dn_value whole =

@@ -82,7 +82,7 @@ dn_value dn_conv(dn_value x, dn_value weights, const dn_window *window, dn_shape
 
 // The gradient [groups, M, C, window.size...] of the weights of a plain convolution that takes x and whose
 // result has the gradient g. Both are float32 or halves.
-dn_value dn_correlate(dn_value x, dn_value g, const dn_window *window, dn_dim groups);
+dn_value dn_weight_gradient(dn_value x, dn_value g, const dn_window *window, dn_dim groups);
 
 // x [N, C, spatial...] gives [N, C, output...]. `op` is DN_MAX or DN_ADD.
 dn_value dn_pool(dn_scalar_op op, dn_value x, const dn_window *window, dn_shape output);

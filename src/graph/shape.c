@@ -1,7 +1,7 @@
 #include "graph/shape.h"
 
 static int stored_rank(const dn_shape *shape) {
-    return DN_LEAST(shape->rank, DN_MAX_RANK);
+    return DN_MIN(shape->rank, DN_MAX_RANK);
 }
 
 void dn_shape_append(dn_shape *shape, dn_dim size) {
@@ -29,7 +29,7 @@ dn_shape dn_shape_join(dn_shape front, dn_shape back) {
 
 dn_shape dn_shape_part(dn_shape shape, int first, int end) {
     dn_shape part = {0};
-    for (int i = DN_MOST(first, 0); i < DN_LEAST(end, stored_rank(&shape)); i++)
+    for (int i = DN_MAX(first, 0); i < DN_MIN(end, stored_rank(&shape)); i++)
         dn_shape_append(&part, shape.dims[i]);
     return part;
 }
@@ -55,7 +55,7 @@ dn_axes dn_shape_unit_axes(const dn_shape *shape) {
 
 dn_dim dn_shape_product(const dn_shape *shape, int first, int end) {
     dn_dim product = dn_fixed(1);
-    for (int i = DN_MOST(first, 0); i < DN_LEAST(end, stored_rank(shape)); i++) {
+    for (int i = DN_MAX(first, 0); i < DN_MIN(end, stored_rank(shape)); i++) {
         // A value's sizes are below 2^31, so only a larger product could wrap when they change.
         if (dn_dim_less(dn_fixed(INT32_MAX), product)) dn_dim_pin(product), dn_dim_pin(shape->dims[i]);
         product = dn_dim_mul(product, shape->dims[i]);
@@ -108,7 +108,7 @@ void dn_shape_now(const dn_shape *shape, int64_t *sizes) {
 int64_t dn_shape_count_now(const dn_shape *shape) {
     int64_t count = 1;
     for (int i = 0; i < stored_rank(shape); i++)
-        count = dn_size_product(count, DN_MOST(dn_dim_now(shape->dims[i]), 0));
+        count = dn_size_product(count, DN_MAX(dn_dim_now(shape->dims[i]), 0));
     return count;
 }
 

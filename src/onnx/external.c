@@ -25,7 +25,7 @@ static int by_place(const void *a, const void *b) {
 }
 
 bool dn_external_begin(dn_external_reader *reader, dn_onnx_model *model, dn_error *error) {
-    *reader = (dn_external_reader){.model = model, .depot = reader->depot};
+    *reader = (dn_external_reader){.model = model, .store = reader->store};
     for (int i = 0; i < model->externals.count; i++) {
         const dn_external *e = &model->externals.items[i];
         if (!stays_in_folder(e->file))
@@ -54,10 +54,10 @@ static int64_t end_of(const dn_external *e) {
     return e->offset + (int64_t)e->part.bytes;
 }
 
-static bool find_room(const dn_depot *depot, dn_tensor *tensor, dn_error *error) {
+static bool find_room(const dn_weight_store *store, dn_tensor *tensor, dn_error *error) {
     size_t bytes = dn_tensor_bytes(tensor);
     if (tensor->data || dn_tensor_handle(tensor)) return true;
-    bool goes_to_device = tensor->is_weight && dn_depot_takes(depot, tensor->type, bytes);
+    bool goes_to_device = tensor->is_weight && dn_weight_store_takes(store, tensor->type, bytes);
     void *block = dn_alloc(tensor->heap, (int64_t)(goes_to_device ? sizeof(dn_replica) : bytes), error);
     if (block && goes_to_device)
         dn_tensor_set_handle(tensor, block);
@@ -71,11 +71,11 @@ bool dn_external_write(dn_external_reader *reader, const uint8_t *bytes, size_t 
     int64_t start = reader->position, end = start + (int64_t)size;
     for (const dn_external *e = all + reader->next; e < all + reader->end && e->offset <= end; e++) {
         dn_tensor *tensor = e->part.tensor;
-        if (!find_room(&reader->depot, tensor, error)) return false;
-        int64_t from = DN_MOST(start, e->offset), to = DN_LEAST(end, end_of(e));
+        if (!find_room(&reader->store, tensor, error)) return false;
+        int64_t from = DN_MAX(start, e->offset), to = DN_MIN(end, end_of(e));
         if (from >= to) continue;
         if (dn_tensor_handle(tensor)) {
-            reader->depot.append(reader->depot.id, dn_tensor_handle(tensor), dn_tensor_bytes(tensor),
+            reader->store.append(reader->store.id, dn_tensor_handle(tensor), dn_tensor_bytes(tensor),
                                  bytes + (from - start), (size_t)(to - from));
             continue;
         }

@@ -2,14 +2,14 @@
 #ifndef DN_ONNX_EXTERNAL_H
 #define DN_ONNX_EXTERNAL_H
 
-#include "base/depot.h"
+#include "base/weight_store.h"
 #include "onnx/model.h"
 
 typedef struct dn_external_reader {
     dn_onnx_model *model;
     int next, end; // in the model's externals: the present file's unfinished tensors
     int64_t position;
-    dn_depot depot; // may be set between writes
+    dn_weight_store store; // may be set between writes
 } dn_external_reader;
 
 // Checks that no file's name leaves the model's folder.

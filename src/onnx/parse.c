@@ -21,7 +21,7 @@ static void parse_opset(dn_parser *p, dn_message message, dn_opsets *opsets) {
     dn_opset opset = {""};
     DN_FOR_FIELDS (f, message) {
         if (f.number == 1) opset.domain = parse_domain(p, f.bytes);
-        if (f.number == 2) opset.version = (int)DN_LEAST(f.value, INT32_MAX);
+        if (f.number == 2) opset.version = (int)DN_MIN(f.value, INT32_MAX);
     }
     (void)dn_push(p->arena, opsets, opset);
 }
@@ -34,7 +34,7 @@ static void parse_shape(dn_parser *p, dn_message message, dn_port *port) {
         int64_t size = -1;
         const char *name = "";
         DN_FOR_FIELDS (f, dimension.bytes) {
-            if (f.number == 1) size = DN_MOST((int64_t)f.value, -1);
+            if (f.number == 1) size = DN_MAX((int64_t)f.value, -1);
             if (f.number == 2) name = dn_parse_string(p, f.bytes);
         }
         if (!dn_push(p->arena, &dims, size) || !dn_push(p->arena, &names, name)) return;
@@ -50,7 +50,7 @@ static void parse_type(dn_parser *p, dn_message message, dn_port *port) {
             port->type = DN_SEQUENCE;
         if (kind.number != 1) continue;
         DN_FOR_FIELDS (f, kind.bytes) {
-            if (f.number == 1) port->type = (dn_type)DN_LEAST(f.value, DN_SEQUENCE - 1);
+            if (f.number == 1) port->type = (dn_type)DN_MIN(f.value, DN_SEQUENCE - 1);
             if (f.number == 2) parse_shape(p, f.bytes, port);
         }
     }

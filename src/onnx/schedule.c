@@ -44,7 +44,7 @@ bool dn_schedule(dn_onnx_model *model, dn_onnx_graph *graph, dn_arena *scratch) 
     for (int i = 0; i < count; i++) {
         for (int k = 0; k < dn_read_count(graph->nodes.items[i]); k++) {
             dn_slot *slot = own_slot(model, graph->nodes.items[i], k);
-            if (slot) slot->last_use = DN_MOST(slot->last_use, i);
+            if (slot) slot->last_use = DN_MAX(slot->last_use, i);
         }
     }
     return true;

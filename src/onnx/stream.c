@@ -58,10 +58,10 @@ static void end_field(dn_stream *s) {
 static bool start_payload(dn_stream *s, uint64_t length, dn_error *error) {
     uint64_t number = s->payloads.size / sizeof(dn_payload);
     bool is_initializer = s->open[s->depth - 1].kind == DN_GRAPH_MESSAGE,
-         is_deposited = is_initializer && dn_depot_takes(&s->depot, s->tensor_type, length);
+         is_on_device = is_initializer && dn_weight_store_takes(&s->store, s->tensor_type, length);
     dn_payload payload = {
-        dn_alloc(s->heap, is_deposited ? (int64_t)sizeof(dn_replica) : (int64_t)length, error),
-        (size_t)length, is_deposited};
+        dn_alloc(s->heap, is_on_device ? (int64_t)sizeof(dn_replica) : (int64_t)length, error),
+        (size_t)length, is_on_device};
     if (!payload.data || !dn_bytes_append(s->heap, &s->payloads, &payload, sizeof payload, error)) {
         dn_free(payload.data);
         return false;
@@ -130,8 +130,8 @@ static bool on_varint_byte(dn_stream *s, uint8_t byte, dn_error *error) {
 static bool on_field_bytes(dn_stream *s, const uint8_t *bytes, size_t size, dn_error *error) {
     if (s->state == DN_IN_PAYLOAD) {
         const dn_payload *payload = (dn_payload *)(s->payloads.data + s->payloads.size) - 1;
-        if (payload->is_deposited)
-            s->depot.append(s->depot.id, payload->data, payload->size, bytes, size);
+        if (payload->is_on_device)
+            s->store.append(s->store.id, payload->data, payload->size, bytes, size);
         else
             memcpy((uint8_t *)payload->data + payload->size - s->remaining, bytes, size);
     } else if (!dn_bytes_append(s->heap, &s->outline, bytes, size, error)) {
@@ -145,7 +145,7 @@ static bool on_field_bytes(dn_stream *s, const uint8_t *bytes, size_t size, dn_e
 
 // Waits for the whole head before it complains, so that the message does not depend on the pieces' sizes.
 static bool check_form(const dn_stream *s, dn_error *error) {
-    const char *impostor = dn_sniff(s->head, (size_t)DN_LEAST(s->position, sizeof s->head));
+    const char *impostor = dn_sniff(s->head, (size_t)DN_MIN(s->position, sizeof s->head));
     if (impostor) return dn_fail(error, DN_INVALID_MODEL, "this is not an ONNX model: it is %s", impostor);
     if (!s->malformed) return true;
     return dn_fail(error, DN_INVALID_MODEL,
@@ -155,11 +155,11 @@ static bool check_form(const dn_stream *s, dn_error *error) {
 
 bool dn_stream_write(dn_stream *s, const uint8_t *bytes, size_t size, dn_error *error) {
     if (size && s->position < sizeof s->head)
-        memcpy(s->head + s->position, bytes, DN_LEAST(size, sizeof s->head - (size_t)s->position));
+        memcpy(s->head + s->position, bytes, DN_MIN(size, sizeof s->head - (size_t)s->position));
     uint64_t end = s->position + size;
     for (size_t done = 0, step; done < size && !s->malformed; done += step) {
         bool in_bytes = s->state == DN_IN_FIELD || s->state == DN_IN_PAYLOAD;
-        step = in_bytes ? (size_t)DN_LEAST(s->remaining, size - done) : 1;
+        step = in_bytes ? (size_t)DN_MIN(s->remaining, size - done) : 1;
         if (!(in_bytes ? on_field_bytes(s, bytes + done, step, error)
                        : on_varint_byte(s, bytes[done], error)))
             return false;
@@ -172,7 +172,7 @@ bool dn_stream_end(dn_stream *s, dn_error *error) {
     if (!s->position) return dn_fail(error, DN_INVALID_MODEL, "the model file is empty");
     if (!check_form(s, error)) return false;
     if (!s->depth && s->state == DN_AT_TAG && !s->shift) return true;
-    uint64_t needed = s->depth ? s->open[1].end : s->position + DN_MOST(s->remaining, 1);
+    uint64_t needed = s->depth ? s->open[1].end : s->position + DN_MAX(s->remaining, 1);
     return dn_fail(error, DN_INVALID_MODEL,
                    "the model file is cut off: it ends after %lld bytes of at least %lld",
                    (long long)s->position, (long long)needed);

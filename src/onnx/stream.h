@@ -3,9 +3,9 @@
 #ifndef DN_ONNX_STREAM_H
 #define DN_ONNX_STREAM_H
 
-#include "base/depot.h"
 #include "base/heap.h"
 #include "base/tensor.h"
+#include "base/weight_store.h"
 
 // In the outline, this field of a TensorProto takes the place of its elements and holds a payload's number.
 #define DN_PAYLOAD_FIELD 2000
@@ -27,13 +27,13 @@ dn_message_kind dn_inner_message(dn_message_kind outer, uint64_t field);
 typedef struct dn_payload {
     void *data; // a heap block; whoever takes it leaves NULL
     size_t size;
-    bool is_deposited; // so the block is only its ticket
+    bool is_on_device; // so the block is only its handle
 } dn_payload;
 
 // Make one with `{.heap = ...}`.
 typedef struct dn_stream {
     dn_heap *heap;
-    dn_depot depot; // may be set between writes
+    dn_weight_store store; // may be set between writes
     dn_bytes outline;
     dn_bytes payloads; // an array of dn_payload
 

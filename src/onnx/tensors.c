@@ -33,7 +33,7 @@ void dn_unpack_elements(dn_tensor *tensor) {
 }
 
 static void parse_dims(dn_message bytes, int *rank, int64_t *dims) {
-    for (uint64_t size; dn_next_number(&bytes, DN_VARINT, &size); *rank = DN_LEAST(*rank + 1, INT16_MAX))
+    for (uint64_t size; dn_next_number(&bytes, DN_VARINT, &size); *rank = DN_MIN(*rank + 1, INT16_MAX))
         if (*rank < DN_MAX_RANK) dims[*rank] = (int64_t)size;
 }
 
@@ -107,9 +107,9 @@ static bool fill(dn_parser *p, dn_tensor *tensor, const header *h, dn_message me
     size_t raw_size = h->raw.at ? dn_message_size(h->raw) : 0;
     size_t given = payload ? payload->size : raw_size ? raw_size : read_list(message, tensor->type, NULL);
     if (!check_size(p, tensor, (int64_t)given)) return false;
-    if (payload && payload->is_deposited) {
+    if (payload && payload->is_on_device) {
         // One that is left behind fails the load.
-        if (!dn_depot_takes(&p->stream->depot, tensor->type, given)) return false;
+        if (!dn_weight_store_takes(&p->stream->store, tensor->type, given)) return false;
         dn_tensor_set_handle(tensor, payload->data);
         payload->data = NULL;
         return true;

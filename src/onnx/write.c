@@ -33,7 +33,7 @@ static void pack_elements(uint8_t *to, dn_tensor_part part) {
         return;
     }
     memset(to, 0, part.bytes);
-    size_t first = part.start * per_byte, count = DN_LEAST(part.bytes * per_byte, part.tensor->count - first);
+    size_t first = part.start * per_byte, count = DN_MIN(part.bytes * per_byte, part.tensor->count - first);
     for (size_t i = 0; i < count; i++)
         to[i / per_byte] |= (uint8_t)((elements[first + i] & ((1U << bits) - 1)) << i % per_byte * bits);
 }

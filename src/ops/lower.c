@@ -55,7 +55,7 @@ static void find_last_uses(dn_lowering *l) {
         const dn_onnx_node *node = graph->nodes.items[i];
         for (int k = is_needed(l, node) ? dn_read_count(node) - 1 : -1; k >= 0; k--) {
             int slot = dn_read_slot(node, k);
-            if (slot != DN_NO_SLOT) l->last_uses[slot] = DN_MOST(l->last_uses[slot], i);
+            if (slot != DN_NO_SLOT) l->last_uses[slot] = DN_MAX(l->last_uses[slot], i);
         }
     }
 }
@@ -82,10 +82,9 @@ static dn_value value_of(dn_lowering *l, int slot) {
 }
 
 static void check_inputs(dn_op *op, const dn_operator *row) {
-    for (int i = 0; i < DN_MOST(op->input_count, row->least_inputs); i++) {
+    for (int i = 0; i < DN_MAX(op->input_count, row->min_inputs); i++) {
         dn_value x = op->in[i];
-        bool required =
-            i < row->least_inputs || (row->most_inputs == DN_ANY && !(row->flags & DN_SKIPS_INPUTS));
+        bool required = i < row->min_inputs || (row->max_inputs == DN_ANY && !(row->flags & DN_SKIPS_INPUTS));
         dn_expect(op, x || !required, "input %d is missing", i);
         dn_expect(op, !x || x->kind != DN_ITEMS || row->flags & DN_TAKES_ITEMS, "input %d is not a tensor",
                   i);
@@ -96,8 +95,8 @@ static void lower_node(dn_lowering *l, const dn_onnx_node *node) {
     dn_graph *g = l->g;
     const dn_catalog_entry *entry = &l->catalog->nodes[node->index];
     const dn_operator *row = entry->row;
-    int room = DN_MOST(node->inputs.count, DN_MOST(row->least_inputs, row->most_inputs));
-    dn_value *in = dn_new(&g->arena, dn_value, room + DN_MOST(node->outputs.count, DN_MOST_OUTPUTS));
+    int room = DN_MAX(node->inputs.count, DN_MAX(row->min_inputs, row->max_inputs));
+    dn_value *in = dn_new(&g->arena, dn_value, room + DN_MAX(node->outputs.count, DN_MAX_OUTPUTS));
     for (int i = 0; i < node->inputs.count && !dn_failed(g->error); i++)
         if (node->inputs.items[i] != DN_NO_SLOT) in[i] = value_of(l, node->inputs.items[i]);
     if (dn_failed(g->error)) return;
@@ -124,7 +123,7 @@ static void lower_node(dn_lowering *l, const dn_onnx_node *node) {
 
 dn_value dn_delegate(dn_op *op, const char *name, int count, const dn_value *inputs) {
     const dn_operator *row = dn_find_operator(name);
-    dn_value out[DN_MOST_OUTPUTS] = {0}, *in = dn_op_new(op, dn_value, DN_MOST(count, row->most_inputs));
+    dn_value out[DN_MAX_OUTPUTS] = {0}, *in = dn_op_new(op, dn_value, DN_MAX(count, row->max_inputs));
     for (int i = 0; in && i < count; i++) in[i] = inputs[i];
     dn_op inner = {op->g, op->node, DN_NEWEST_OPSET, row->variant, count, 1, in, out, op->lowering};
     if (!dn_op_failed(op)) check_inputs(&inner, row);
@@ -214,7 +213,7 @@ bool dn_lower_segment(dn_segment *segment, const dn_catalog *catalog, dn_tensor 
     l.values = dn_new(&g->arena, dn_value, catalog->model->slots.count);
     g->reader = (dn_input_reader){read_input, &l};
     g->unrolls_loops = catalog->unrolls_loops;
-    g->keeps_codes &= !catalog->unrolls_loops; // gradients need the formulas too
+    g->keeps_quants &= !catalog->unrolls_loops; // gradients need the formulas too
     int max_head_size = g->max_head_size;
     if (catalog->unrolls_loops) g->max_head_size = 0;
 

@@ -17,13 +17,13 @@ typedef struct dn_op {
     int opset;
     int variant;                   // from the table
     int input_count, output_count; // as the node lists them
-    const dn_value *in;            // NULL where left out; padded with NULL up to the table's `most_inputs`
-    dn_value *out;                 // to set; padded to DN_MOST_OUTPUTS. Those not wanted may stay NULL.
+    const dn_value *in;            // NULL where left out; padded with NULL up to the table's `max_inputs`
+    dn_value *out;                 // to set; padded to DN_MAX_OUTPUTS. Those not wanted may stay NULL.
     struct dn_lowering *lowering;
 } dn_op;
 
-#define DN_MOST_OUTPUTS 8
-#define DN_ANY (-1) // for `most_inputs`: any number, none of them left out
+#define DN_MAX_OUTPUTS 8
+#define DN_ANY (-1) // for `max_inputs`: any number, none of them left out
 
 enum dn_operator_flags {
     DN_TAKES_ITEMS = 1,  // inputs may be sequences or missing optionals
@@ -34,7 +34,7 @@ enum dn_operator_flags {
 typedef struct dn_operator {
     const char *name; // with its domain in front unless that is the default: "com.microsoft.Gelu"
     int since;        // the opset that brought it in
-    int least_inputs, most_inputs;
+    int min_inputs, max_inputs;
     void (*lower)(dn_op *op);
     int variant; // lets operators share a function
     int flags;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "ops/families.h"
+#include "ops/families/families.h"
 
 // A longer chain of constant nodes is computed at run time, which bounds the recursion in lowering it.
 enum { MAX_CONSTANT_DEPTH = 32 };
@@ -103,7 +103,7 @@ static void find_constants(dn_catalog *catalog, const dn_onnx_graph *graph) {
             const dn_catalog_entry *input = slot->producer ? &catalog->nodes[slot->producer->index] : NULL;
             entry->overridable |= input ? input->overridable : catalog->is_default[node->inputs.items[k]];
             if (input && input->constant_depth)
-                depth = DN_MOST(depth, input->constant_depth);
+                depth = DN_MAX(depth, input->constant_depth);
             else if (!slot->initializer)
                 depth = MAX_CONSTANT_DEPTH;
         }
@@ -119,8 +119,8 @@ void dn_catalog_find_constants(dn_catalog *catalog) {
 }
 
 void dn_check_node(dn_op *op, const dn_operator *row) {
-    dn_expect(op, row->most_inputs == DN_ANY || op->input_count <= row->most_inputs,
-              "it has %d inputs, and takes at most %d", op->input_count, row->most_inputs);
+    dn_expect(op, row->max_inputs == DN_ANY || op->input_count <= row->max_inputs,
+              "it has %d inputs, and takes at most %d", op->input_count, row->max_inputs);
     if (row->check) row->check(op);
 }
 

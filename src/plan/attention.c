@@ -10,7 +10,7 @@ static uint8_t add_modifier(dn_planner *p, dn_kernel *kernel, dn_value node, con
         dn_instruction apply = {DN_DO_APPLY, step->op, step->type,
                                 .argument_count = (uint8_t)step->argument_count};
         uint8_t *arguments[] = {&apply.a, &apply.b, &apply.c};
-        for (int k = 0; k < DN_LEAST(step->argument_count, 3); k++) {
+        for (int k = 0; k < DN_MIN(step->argument_count, 3); k++) {
             dn_value input = step->arguments[k] < 0 ? node->inputs[~step->arguments[k]] : NULL;
             *arguments[k] =
                 input ? dn_add_instruction(p, kernel,
@@ -28,7 +28,7 @@ static int add_row_operand(dn_planner *p, dn_kernel *kernel, dn_value node, int 
     return dn_add_operand(p, kernel, &view, false);
 }
 
-void dn_emit_attention(dn_planner *p, dn_value node) {
+void dn_plan_attention(dn_planner *p, dn_value node) {
     const dn_attention_settings *settings = node->attention;
     const dn_value *in = node->inputs;
     dn_kernel *kernel = dn_new_kernel(p, DN_KERNEL_ATTENTION, node);
@@ -51,5 +51,5 @@ void dn_emit_attention(dn_planner *p, dn_value node) {
     layout->sinks = add_row_operand(p, kernel, node, settings->sinks);
     layout->undefined_rows = settings->undefined_rows;
     kernel->output = dn_place(p, node, dn_row_major());
-    dn_emit(p, kernel);
+    dn_add_kernel(p, kernel);
 }

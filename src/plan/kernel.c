@@ -16,7 +16,7 @@ static void take_settings(dn_kernel *kernel, dn_value node) {
     kernel->quantization = dn_quantization_of(node);
     switch (node->kind) {
     case DN_CONV: kernel->window = node->conv.window; break;
-    case DN_CORRELATE: kernel->window = node->correlate.window; break;
+    case DN_WEIGHT_GRADIENT: kernel->window = node->weight_gradient.window; break;
     case DN_POOL:
         kernel->window = node->pool.window;
         kernel->op = node->pool.op;
@@ -53,7 +53,7 @@ dn_kernel *dn_new_kernel(dn_planner *p, dn_kernel_kind kind, dn_value node) {
     return dn_failed(p->error) ? NULL : kernel;
 }
 
-void dn_emit(dn_planner *p, dn_kernel *kernel) {
+void dn_add_kernel(dn_planner *p, dn_kernel *kernel) {
     int buffer = kernel->output.buffer;
     if (kernel->kind != DN_KERNEL_REPEAT && buffer < p->plan->output_count) p->written[buffer] = true;
     if (kernel->input_count && !dn_failed(p->error)) {
@@ -85,13 +85,13 @@ dn_instruction dn_load(dn_planner *p, dn_kernel *kernel, dn_type type, const dn_
     return instruction;
 }
 
-dn_kernel *dn_emit_copy(dn_planner *p, dn_value node, const dn_view *from, const dn_view *to) {
+dn_kernel *dn_plan_copy(dn_planner *p, dn_value node, const dn_view *from, const dn_view *to) {
     dn_kernel *kernel = dn_new_kernel(p, DN_KERNEL_MAP, node);
     if (!kernel) return NULL;
     kernel->space = to->shape;
     kernel->output = *to;
     dn_add_instruction(p, kernel, dn_load(p, kernel, node->type, from, false));
-    dn_emit(p, kernel);
+    dn_add_kernel(p, kernel);
     return kernel;
 }
 
@@ -99,7 +99,7 @@ dn_kernel *dn_emit_copy(dn_planner *p, dn_value node, const dn_view *from, const
 // its taking no buffer.
 static dn_view move(dn_planner *p, dn_value node, dn_order order) {
     dn_view view = dn_temporary(p, node->type, &node->shape, order);
-    dn_emit_copy(p, node, dn_note_of(p, node)->view, &view);
+    dn_plan_copy(p, node, dn_note_of(p, node)->view, &view);
     bool is_stored = dn_is_in_memory(dn_buffer_of(p->plan, dn_note_of(p, node)->view));
     if (is_stored && node->kind != DN_LOOP_STATE) dn_set_view(p, node, &view);
     return view;
@@ -113,7 +113,7 @@ dn_view dn_in_memory(dn_planner *p, dn_value node) {
     for (int axis = 0; axis < once.shape.rank; axis++)
         if (dn_dim_is(once.strides[axis], 0)) once.shape.dims[axis] = dn_fixed(1);
     dn_view stored = dn_temporary(p, node->type, &once.shape, dn_row_major());
-    dn_emit_copy(p, node, &once, &stored);
+    dn_plan_copy(p, node, &once, &stored);
     stored.shape = node->shape;
     return stored;
 }
@@ -134,8 +134,8 @@ dn_view dn_contiguous(dn_planner *p, dn_value node, dn_type type, dn_order order
     return dense && usable ? *view : move(p, node, order);
 }
 
-void dn_emit_correlation(dn_planner *p, dn_value node) {
-    dn_kernel *kernel = dn_new_kernel(p, DN_KERNEL_CORRELATE, node);
+void dn_plan_weight_gradient(dn_planner *p, dn_value node) {
+    dn_kernel *kernel = dn_new_kernel(p, DN_KERNEL_WEIGHT_GRADIENT, node);
     if (!kernel) return;
     kernel->space = node->inputs[1]->shape;
     kernel->input_count = 2;
@@ -144,7 +144,7 @@ void dn_emit_correlation(dn_planner *p, dn_value node) {
             dn_contiguous(p, node->inputs[i], DN_FLOAT32, dn_channels_last(node->inputs[i]->shape.rank));
     kernel->output = dn_temporary(p, node->type, &node->shape, dn_row_major());
     dn_set_view(p, node, &kernel->output);
-    dn_emit(p, kernel);
+    dn_add_kernel(p, kernel);
 }
 
 static int long_axis_count(const dn_shape *shape) {
@@ -197,7 +197,7 @@ static uint8_t instruction_for(dn_planner *p, dn_kernel *kernel, const dn_group 
         if (node->kind != DN_EXPAND) instruction.op = node->kind == DN_MAP ? node->map.op : node->reduce.op;
         instruction.argument_count = (uint8_t)node->input_count;
         uint8_t *arguments[] = {&instruction.a, &instruction.b, &instruction.c};
-        for (int i = 0; i < DN_LEAST(node->input_count, 3); i++)
+        for (int i = 0; i < DN_MIN(node->input_count, 3); i++)
             *arguments[i] = instruction_for(p, kernel, group, node->inputs[i]);
         if (dn_is_map(node, DN_BITCAST))
             instruction.a = as_type(p, kernel, instruction.a, node->inputs[0]->type);
@@ -232,7 +232,7 @@ static dn_order order_of_operands(const dn_kernel *kernel) {
         }
         score += !is_row_major(&view);
         if (score > best) order = dn_view_order(&view);
-        best = DN_MOST(best, score);
+        best = DN_MAX(best, score);
     }
     return order;
 }
@@ -262,7 +262,7 @@ static dn_view later_input(dn_planner *p, dn_value anchor, int input) {
     return input > 1 ? *dn_note_of(p, node)->view : place_weights(p, anchor);
 }
 
-void dn_emit_group(dn_planner *p, const dn_group *group) {
+void dn_plan_group(dn_planner *p, const dn_group *group) {
     dn_value root = group->root, anchor = group->anchor;
     dn_kernel *kernel = dn_new_kernel(p, kind_of(group), anchor ? anchor : root);
     if (!kernel) return;
@@ -281,7 +281,7 @@ void dn_emit_group(dn_planner *p, const dn_group *group) {
     if (!anchor) order = order_of_operands(kernel);
     if (kernel->kind == DN_KERNEL_MATMUL && kernel->input_count == 2 && p->target->cuts_columns &&
         dn_place_in_heads(p, root, &kernel->space, &kernel->output)) {
-        dn_emit(p, kernel);
+        dn_add_kernel(p, kernel);
         return;
     }
 
@@ -295,5 +295,5 @@ void dn_emit_group(dn_planner *p, const dn_group *group) {
     dn_view output =
         (kernel->kind == DN_KERNEL_MAP ? dn_place_map : dn_place)(p, root, dn_view_order(&natural));
     kernel->output = dn_view_align(&output, &kernel->space, skipped);
-    dn_emit(p, kernel);
+    dn_add_kernel(p, kernel);
 }

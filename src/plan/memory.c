@@ -38,8 +38,8 @@ bool dn_kernels_clash(const dn_plan *plan, const dn_kernel *writer, const dn_ker
 
 static void touch(dn_plan *plan, const dn_view *view, int kernel) {
     dn_buffer *buffer = &plan->buffers.items[view->buffer];
-    buffer->first_use = DN_LEAST(buffer->first_use, kernel);
-    buffer->last_use = DN_MOST(buffer->last_use, kernel);
+    buffer->first_use = DN_MIN(buffer->first_use, kernel);
+    buffer->last_use = DN_MAX(buffer->last_use, kernel);
 }
 
 // A buffer in use both inside a loop and outside it must last through every step.
@@ -47,9 +47,9 @@ static void stretch_over_loop(dn_plan *plan, int first, int last) {
     for (int i = 0; i < plan->buffers.count; i++) {
         dn_buffer *buffer = &plan->buffers.items[i];
         if (buffer->first_use < first && buffer->last_use >= first)
-            buffer->last_use = DN_MOST(buffer->last_use, last);
+            buffer->last_use = DN_MAX(buffer->last_use, last);
         if (buffer->first_use <= last && buffer->last_use > last)
-            buffer->first_use = DN_LEAST(buffer->first_use, first);
+            buffer->first_use = DN_MIN(buffer->first_use, first);
     }
 }
 
@@ -149,7 +149,7 @@ int64_t dn_plan_offsets(const dn_plan *plan, const int64_t *sizes, int64_t *offs
         live[place] = *next;
         live_count = kept + 1;
         offsets[next->buffer] = next->start;
-        total = DN_MOST(total, next->end);
+        total = DN_MAX(total, next->end);
     }
     dn_free(waiting);
     return total;

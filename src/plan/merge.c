@@ -58,7 +58,7 @@ static bool reads_buffer(const dn_kernel *kernel, int buffer) {
 
 // The position of the next kernel within reach that reads a buffer, or -1.
 static int next_reader(const merger *m, int after, int buffer) {
-    for (int k = after + 1; k < DN_LEAST(m->end, after + 1 + REACH); k++)
+    for (int k = after + 1; k < DN_MIN(m->end, after + 1 + REACH); k++)
         if (reads_buffer(m->kernels[k], buffer)) return k;
     return -1;
 }
@@ -122,7 +122,7 @@ static void append_instructions(dn_planner *p, dn_kernel *to, const dn_kernel *f
         for (int k = 0; k < operand_count; k++) {
             *arguments[k] = dn_add_operand(p, to, &from->operands.items[*arguments[k]], false);
         }
-        for (int k = 0; k < DN_LEAST(copy.argument_count, 3); k++) *arguments[k] = moved[*arguments[k]];
+        for (int k = 0; k < DN_MIN(copy.argument_count, 3); k++) *arguments[k] = moved[*arguments[k]];
         moved[i] = i == replaced ? replacement : dn_add_instruction(p, to, copy);
     }
 }
@@ -341,7 +341,7 @@ static bool can_join_siblings(const merger *m, int first, int last, int at) {
 static int gather_siblings(merger *m, int first) {
     if (!is_small(m->kernels[first])) return first;
     int last = first, bindings = count_new_bindings(m, first, first - 1, m->kernels[first]);
-    for (int at = first + 1; at < DN_LEAST(m->end, first + 1 + REACH); at++) {
+    for (int at = first + 1; at < DN_MIN(m->end, first + 1 + REACH); at++) {
         dn_kernel *kernel = m->kernels[at];
         if (!can_join_siblings(m, first, last, at)) continue;
         int more = count_new_bindings(m, first, last, kernel);

@@ -117,7 +117,7 @@ static void place(const cutter *c, int count, const dn_value *nodes) {
     for (int i = 0; i < count; i++) {
         if (reason_for(p, nodes[i])) refused = nodes[i];
         for (int k = 0; k < nodes[i]->input_count; k++)
-            earliest = DN_MOST(earliest, placement_of(p, dn_under_views(nodes[i]->inputs[k]))->subgraph);
+            earliest = DN_MAX(earliest, placement_of(p, dn_under_views(nodes[i]->inputs[k]))->subgraph);
     }
     int number = find_subgraph(c, earliest, !refused && !(count == 1 && placement_of(p, *nodes)->is_table));
     if (refused) explain(c, number, reason_for(p, refused), refused);

@@ -42,7 +42,7 @@ static void plan_view(dn_planner *p, dn_value node) {
             to = dn_temporary(p, node->type, &input->shape, dn_row_major());
             dn_view_reshape(&to, &node->shape, &view);
         }
-        dn_emit_copy(p, node, view_of(p, input), &to);
+        dn_plan_copy(p, node, view_of(p, input), &to);
     }
     dn_set_view(p, node, &view);
 }
@@ -58,7 +58,7 @@ static dn_view assemble(dn_planner *p, dn_value node, int count) {
     for (int i = 0; i < count; i++) {
         dn_view part = dn_part_of(&whole, node, i, start);
         const dn_view *input = view_of(p, node->inputs[i]);
-        dn_kernel *copy = input->buffer != whole.buffer ? dn_emit_copy(p, node, input, &part) : NULL;
+        dn_kernel *copy = input->buffer != whole.buffer ? dn_plan_copy(p, node, input, &part) : NULL;
         if (copy) copy->copies_base = i == 0 && node->kind != DN_CONCAT;
         start = dn_next_start(node, i, start);
     }
@@ -72,7 +72,7 @@ static void plan_unfused(dn_planner *p, dn_value node, dn_kernel_kind kind) {
     for (int i = scatters; i < node->input_count; i++)
         kernel->inputs[kernel->input_count++] = dn_in_memory(p, node->inputs[i]);
     kernel->output = scatters ? assemble(p, node, 1) : dn_place(p, node, dn_row_major());
-    dn_emit(p, kernel);
+    dn_add_kernel(p, kernel);
 }
 
 // The present step's part of a value [steps, ...].
@@ -102,10 +102,10 @@ static void plan_loop(dn_planner *p, dn_value loop) {
     for (int i = 0; i < state_count; i++) {
         results[i] = dn_temporary(p, states[i]->type, &states[i]->shape, dn_row_major());
         if (states[i]->kind == DN_EMPTY) continue;
-        dn_emit_copy(p, states[i], view_of(p, states[i]->inputs[0]), &results[i]);
+        dn_plan_copy(p, states[i], view_of(p, states[i]->inputs[0]), &results[i]);
         dn_set_view(p, states[i], &results[i]);
     }
-    dn_emit(p, repeat);
+    dn_add_kernel(p, repeat);
     int first = p->plan->kernels.count;
     for (int i = 0; i < loop->position && !dn_failed(p->error); i++)
         if (p->nodes.items[i]->loop == loop->repeat.number) plan_node(p, p->nodes.items[i]);
@@ -115,18 +115,18 @@ static void plan_loop(dn_planner *p, dn_value loop) {
         dn_shape stacked = dn_shape_join(DN_SHAPE(loop->repeat.steps), emitted[i]->shape);
         results[state_count + i] = dn_temporary(p, emitted[i]->type, &stacked, dn_row_major());
         dn_view slot = step_of(&results[state_count + i]);
-        dn_emit_copy(p, emitted[i], view_of(p, emitted[i]), &slot);
+        dn_plan_copy(p, emitted[i], view_of(p, emitted[i]), &slot);
     }
     // A next value that is a view of a state is saved before any state is replaced.
     for (int i = 0; i < state_count && !dn_failed(p->error); i++) {
         if (next[i]->kind == DN_EMPTY || !is_state_buffer(results, state_count, view_of(p, next[i])->buffer))
             continue;
         dn_view saved = dn_temporary(p, next[i]->type, &next[i]->shape, dn_row_major());
-        dn_emit_copy(p, next[i], view_of(p, next[i]), &saved);
+        dn_plan_copy(p, next[i], view_of(p, next[i]), &saved);
         dn_set_view(p, next[i], &saved);
     }
     for (int i = 0; i < state_count && !dn_failed(p->error); i++)
-        if (next[i]->kind != DN_EMPTY) dn_emit_copy(p, next[i], view_of(p, next[i]), &results[i]);
+        if (next[i]->kind != DN_EMPTY) dn_plan_copy(p, next[i], view_of(p, next[i]), &results[i]);
     repeat->steps = loop->repeat.steps;
     repeat->body_length = p->plan->kernels.count - first;
 }
@@ -134,7 +134,7 @@ static void plan_loop(dn_planner *p, dn_value loop) {
 static void plan_node(dn_planner *p, dn_value node) {
     const dn_group *group = dn_note_of(p, node)->group;
     if (group) {
-        if (group->root == node) dn_emit_group(p, group);
+        if (group->root == node) dn_plan_group(p, group);
         return;
     }
     switch (node->kind) {
@@ -148,8 +148,8 @@ static void plan_node(dn_planner *p, dn_value node) {
     case DN_SCAN: plan_unfused(p, node, DN_KERNEL_SCAN); break;
     case DN_SORT: plan_unfused(p, node, DN_KERNEL_SORT); break;
     case DN_SCATTER: plan_unfused(p, node, DN_KERNEL_SCATTER); break;
-    case DN_ATTENTION: dn_emit_attention(p, node); break;
-    case DN_CORRELATE: dn_emit_correlation(p, node); break;
+    case DN_ATTENTION: dn_plan_attention(p, node); break;
+    case DN_WEIGHT_GRADIENT: dn_plan_weight_gradient(p, node); break;
     case DN_LOOP: plan_loop(p, node); break;
     case DN_LOOP_RESULT: dn_set_view(p, node, &view_of(p, node->inputs[0])[node->loop_port.index]); break;
     case DN_LOOP_ITEM: {
@@ -196,7 +196,7 @@ bool dn_plan_make(dn_plan *plan, dn_graph *graph, const dn_target *target, int o
     for (int i = 0; i < output_count && !dn_failed(p.error); i++) {
         if (outputs[i]->kind == DN_EMPTY || p.written[i]) continue;
         dn_view output = dn_view_dense(i, &outputs[i]->shape, dn_row_major());
-        dn_emit_copy(&p, outputs[i], view_of(&p, outputs[i]), &output);
+        dn_plan_copy(&p, outputs[i], view_of(&p, outputs[i]), &output);
     }
     if (!dn_failed(p.error)) dn_find_donors(plan);
     if (!dn_failed(p.error)) dn_merge_kernels(&p);

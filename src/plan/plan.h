@@ -86,7 +86,7 @@ typedef enum dn_kernel_kind {
     DN_KERNEL_SCATTER, // inputs: indices and updates. The output holds the data already.
     // Inputs: both as a convolution's x. The space is the second's shape, and the output is dense and in
     // order.
-    DN_KERNEL_CORRELATE,
+    DN_KERNEL_WEIGHT_GRADIENT,
 
     DN_KERNEL_REPEAT, // runs the next `body_length` kernels `steps` times. Loops do not nest.
 } dn_kernel_kind;
@@ -190,7 +190,7 @@ typedef struct dn_target {
     // A dispatch costs more than a small kernel, so it has second products, prologues and siblings.
     bool merges_dispatches;
 
-    bool reads_codes; // it has matmuls and convolutions with a `coding`
+    bool reads_quants; // it has matmuls and convolutions with a `format`
 } dn_target;
 
 // Whether the target's kernels can write some of a value's positions along an axis where it lies in its own

@@ -56,7 +56,7 @@ bool dn_fuse(dn_planner *p);
 
 // ---- attention.c
 
-void dn_emit_attention(dn_planner *p, dn_value node);
+void dn_plan_attention(dn_planner *p, dn_value node);
 
 // ---- layout.c. After a failure the views are of buffer 0, and harmless.
 
@@ -98,10 +98,10 @@ void dn_add_source(dn_planner *p, dn_kernel *kernel, const dn_source *source);
 uint8_t dn_add_instruction(dn_planner *p, dn_kernel *kernel, dn_instruction instruction);
 uint8_t dn_add_operand(dn_planner *p, dn_kernel *kernel, const dn_view *view, bool per_row);
 dn_instruction dn_load(dn_planner *p, dn_kernel *kernel, dn_type type, const dn_view *view, bool per_row);
-void dn_emit(dn_planner *p, dn_kernel *kernel);
-void dn_emit_group(dn_planner *p, const dn_group *group);
-void dn_emit_correlation(dn_planner *p, dn_value node);
-dn_kernel *dn_emit_copy(dn_planner *p, dn_value node, const dn_view *from, const dn_view *to);
+void dn_add_kernel(dn_planner *p, dn_kernel *kernel);
+void dn_plan_group(dn_planner *p, const dn_group *group);
+void dn_plan_weight_gradient(dn_planner *p, dn_value node);
+dn_kernel *dn_plan_copy(dn_planner *p, dn_value node, const dn_view *from, const dn_view *to);
 
 // The node's view, after a copy if it is not in memory.
 dn_view dn_in_memory(dn_planner *p, dn_value node);

@@ -171,7 +171,7 @@ const char *dn_find_flaw(const dn_plan *plan, const dn_target *target, int *kern
             REQUIRE(v.number > loop_end, "loops are nested");
             loop_end = v.number + next->body_length;
             REQUIRE(loop_end < plan->kernels.count, "a loop runs past the plan's end");
-            v.turns = DN_MOST((double)dn_dim_now(next->steps), 1);
+            v.turns = DN_MAX((double)dn_dim_now(next->steps), 1);
         } else {
             CHECK(check_kernel(&v, next));
         }

@@ -21,7 +21,7 @@ dn_status dn_engine_create(const dn_engine_options *given, dn_engine **result, d
         dn_heap_release(heap);
         return error->status;
     }
-    *engine = (dn_engine){1, heap, dn_cpu_create(heap, DN_MOST(options.threads, 1), error)};
+    *engine = (dn_engine){1, heap, dn_cpu_create(heap, DN_MAX(options.threads, 1), error)};
     if (engine->cpu)
         *result = engine;
     else

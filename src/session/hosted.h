@@ -2,13 +2,13 @@
 #ifndef DN_SESSION_HOSTED_H
 #define DN_SESSION_HOSTED_H
 
-#include "base/depot.h"
 #include "base/text.h"
+#include "base/weight_store.h"
 #include "ops/segment.h"
 #include "plan/backend.h"
 
-// From here on the large weights go straight to the depot, so the model suits only that GPU.
-void dn_loader_use_depot(dn_loader *loader, dn_depot depot);
+// From here on the large weights go straight to the weight store, so the model suits only that GPU.
+void dn_loader_use_weight_store(dn_loader *loader, dn_weight_store store);
 
 // Hears of each new plan that runs on the CPU in the device's place. `source` may be NULL.
 typedef void (*dn_fallback_listener)(const dn_source *source, const char *reason);

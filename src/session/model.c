@@ -33,8 +33,8 @@ void dn_loader_release(dn_loader *loader) {
     dn_free(loader);
 }
 
-void dn_loader_use_depot(dn_loader *loader, dn_depot depot) {
-    loader->stream.depot = loader->external.depot = depot;
+void dn_loader_use_weight_store(dn_loader *loader, dn_weight_store store) {
+    loader->stream.store = loader->external.store = store;
 }
 
 static dn_status conclude(dn_loader *loader, dn_error *error) {
@@ -51,11 +51,11 @@ dn_status dn_loader_write(dn_loader *loader, const void *bytes, size_t size, dn_
     return conclude(loader, error);
 }
 
-// A ticket that no tensor took would be freed, and its address could come to name another weight.
-static bool check_tickets(const dn_stream *stream, dn_error *error) {
+// A handle that no tensor took would be freed, and its address could come to name another weight.
+static bool check_handles(const dn_stream *stream, dn_error *error) {
     const dn_payload *payload;
     for (uint64_t i = 0; (payload = dn_stream_payload(stream, i)); i++)
-        if (payload->is_deposited && payload->data)
+        if (payload->is_on_device && payload->data)
             return dn_fail(error, DN_INVALID_MODEL, "a tensor gives its type or its elements twice");
     return true;
 }
@@ -64,7 +64,7 @@ static void end_model_file(dn_loader *loader, dn_error *error) {
     dn_onnx_model *onnx = &loader->model->onnx;
     onnx->arena.error = error;
     bool parsed = dn_stream_end(&loader->stream, error) && dn_onnx_parse(onnx, &loader->stream) &&
-                  check_tickets(&loader->stream, error);
+                  check_handles(&loader->stream, error);
     onnx->outline = loader->stream.outline;
     loader->stream.outline = (dn_bytes){0};
     dn_stream_free(&loader->stream);
@@ -86,7 +86,7 @@ dn_status dn_loader_end_file(dn_loader *loader, const char **next_file, dn_model
     *next_file = dn_external_next_file(&loader->external);
     loader->state = *next_file ? IN_EXTERNAL_DATA : OVER;
     if (*next_file) return DN_OK;
-    if (!loader->external.depot.append) dn_restore_weights(loader->model, error);
+    if (!loader->external.store.append) dn_restore_weights(loader->model, error);
     if (dn_failed(error)) return error->status;
     *model = loader->model;
     loader->model = NULL;

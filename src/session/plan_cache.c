@@ -63,7 +63,7 @@ static void build(dn_session *session, dn_executable *executable, dn_graph *grap
     dn_segment *segment = &executable->segment;
     const dn_target *target = &session->backend->target;
     dn_node_list outputs = {0};
-    graph->keeps_codes = target->reads_codes;
+    graph->keeps_quants = target->reads_quants;
     graph->max_head_size = target->max_head_size;
     if (!dn_lower_segment(segment, &session->model->catalog, session->environment, graph, &outputs)) return;
     if (segment->request.takes_cache_views) dn_grow_caches_in_place(executable, target, &outputs);

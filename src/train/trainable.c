@@ -101,7 +101,7 @@ static const dn_onnx_node *trace_back(const dn_trainer *t, note *notes) {
 static int state_count(const dn_onnx_node *node, const dn_onnx_graph *body) {
     const dn_attribute *scanned = dn_find_attribute(&node->attributes, "num_scan_inputs");
     if (!scanned || !scanned->ints.count || scanned->ints.items[0] < 0) return 0;
-    return (int)DN_MOST(DN_LEAST(body->inputs.count - scanned->ints.items[0], body->outputs.count), 0);
+    return (int)DN_MAX(DN_MIN(body->inputs.count - scanned->ints.items[0], body->outputs.count), 0);
 }
 
 // Copies a flag that is set, and tells whether that changed anything.
@@ -119,7 +119,7 @@ static bool has_output_in_loss(const dn_onnx_node *node, const note *notes) {
 
 static void trace_body_back(const dn_onnx_node *owner, const dn_onnx_graph *body, note *notes) {
     const int *inputs = body->input_slots.items, *outputs = body->output_slots.items;
-    for (int i = 0; i < DN_LEAST(body->outputs.count, owner->outputs.count); i++)
+    for (int i = 0; i < DN_MIN(body->outputs.count, owner->outputs.count); i++)
         if (owner->outputs.items[i] != DN_NO_SLOT)
             notes[outputs[i]].reaches_loss |= notes[owner->outputs.items[i]].reaches_loss;
     for (bool changed = true; changed;) {

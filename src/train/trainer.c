@@ -37,7 +37,7 @@ static bool settle_options(dn_trainer_options *o, dn_error *error) {
            error);
     settle("the largest gradient norm", &o->max_gradient_norm, 0, INFINITY, error);
     settle("LoRA's alpha", &o->lora_alpha, o->lora_rank, INFINITY, error);
-    o->accumulation = DN_MOST(o->accumulation, 1);
+    o->accumulation = DN_MAX(o->accumulation, 1);
     o->class_axis = o->class_axis ? o->class_axis : 1;
     o->output = NULL;
     o->trainable = o->lora_targets = NULL;

@@ -6,10 +6,10 @@
 
 #ifndef __wasm_simd128__
 
-enum { PAGE_BYTES = 1 << 16, MOST_PAGES = (1 << 15) - 1 };
+enum { PAGE_BYTES = 1 << 16, MAX_PAGES = (1 << 15) - 1 };
 
 static bool grow_to(size_t pages) {
-    return pages <= MOST_PAGES &&
+    return pages <= MAX_PAGES &&
            __builtin_wasm_memory_grow(0, pages - __builtin_wasm_memory_size(0)) != SIZE_MAX;
 }
 

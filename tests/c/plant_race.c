@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "cpu/simd.h"
+#include "cpu/microkernels/simd.h"
 
 enum { WRITTEN_LANE = 2 };
 

@@ -8,7 +8,7 @@
 #define T5 "tests/generation/tiny-t5/decoder_model_merged.onnx"
 #define GPT2 "tests/generation/tiny-gpt2/model.onnx"
 
-enum { MOST_PORTS = 16 };
+enum { MAX_PORTS = 16 };
 
 typedef struct sizes {
     int64_t batch, past, tokens, source;
@@ -16,7 +16,7 @@ typedef struct sizes {
 
 typedef struct run {
     dn_status status;
-    dn_tensor *tensors[MOST_PORTS]; // inputs or outputs
+    dn_tensor *tensors[MAX_PORTS]; // inputs or outputs
 } run;
 
 static dn_session *open_session(dn_model *model) {
@@ -34,7 +34,7 @@ static dn_model *load(host *h, const char *path) {
 }
 
 static void release_all(run *r) {
-    for (int i = 0; i < MOST_PORTS; i++) dn_tensor_release(r->tensors[i]);
+    for (int i = 0; i < MAX_PORTS; i++) dn_tensor_release(r->tensors[i]);
 }
 
 static dn_tensor *make_input(host *h, const dn_port *port, sizes s) {
@@ -49,7 +49,7 @@ static dn_tensor *make_input(host *h, const dn_port *port, sizes s) {
 
     dn_tensor *tensor = dn_tensor_new(h->engine->heap, port->type, port->rank, dims, &h->error);
     for (size_t i = 0; i < tensor->count; i++) {
-        int64_t column = (int64_t)i % DN_MOST(dims[1], 1), value = s.past + column; // a position
+        int64_t column = (int64_t)i % DN_MAX(dims[1], 1), value = s.past + column; // a position
         if (strstr(name, "input_ids")) value = (7 * (int64_t)i + s.past) % 48;
         if (strstr(name, "mask")) value = column != 1;
         if (port->type == DN_BOOL) value = s.past > 0;
@@ -82,7 +82,7 @@ static float element(const dn_tensor *tensor, size_t i) {
 // A plan for fixed sizes folds and fuses more, so the two may round differently.
 static void assert_alike(const run *a, const run *b) {
     assert_int_equal(a->status, b->status);
-    for (int k = 0; k < MOST_PORTS && a->tensors[k]; k++) {
+    for (int k = 0; k < MAX_PORTS && a->tensors[k]; k++) {
         const dn_tensor *x = a->tensors[k], *y = b->tensors[k];
         assert_memory_equal(x->dims, y->dims, sizeof x->dims);
         for (size_t i = 0; i < x->count; i++)
@@ -179,7 +179,7 @@ TEST(a_cache_moves_only_when_it_doubles_or_is_fed_again) {
 
 // The last of a few tokens, or -1 after a failure.
 static int32_t last_token(host *h, dn_session *session, const dn_tensor *prompt) {
-    dn_tensor *feeds[MOST_PORTS] = {0};
+    dn_tensor *feeds[MAX_PORTS] = {0};
     dn_sampling sampling = {.temperature = 1, .top_k = 9, .top_p = 0.9};
     dn_generator *generator =
         dn_generator_create(session, feeds, prompt, sampling, dn_error_begin(&h->error, NULL));

@@ -7,14 +7,14 @@
 #include "support/random.h"
 #include "support/rig.h"
 
-enum { MOST_INPUTS = 5, PROBES = 24 };
+enum { MAX_INPUTS = 5, PROBES = 24 };
 
 typedef struct trial {
     rig *rig;
     uint64_t random;
     int count;
-    dn_value inputs[MOST_INPUTS];
-    dn_tensor *tensors[MOST_INPUTS];
+    dn_value inputs[MAX_INPUTS];
+    dn_tensor *tensors[MAX_INPUTS];
 } trial;
 
 #define SIZES(...) dn_shape_of_sizes(DN_COUNT(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
@@ -50,7 +50,7 @@ static dn_value indices(trial *t, dn_shape shape, int extent) {
 }
 
 static double loss_at(trial *t, int which, size_t place, double value, dn_tensor **gradients) {
-    dn_tensor *x = t->tensors[which], *outputs[1 + MOST_INPUTS];
+    dn_tensor *x = t->tensors[which], *outputs[1 + MAX_INPUTS];
     dn_number before = dn_read_element(x->type, x->data, place);
     dn_write_element(x->type, x->data, place, (dn_number){.real = value});
     rig_run(t->rig, t->tensors, outputs);
@@ -64,9 +64,9 @@ static double loss_at(trial *t, int which, size_t place, double value, dn_tensor
 // The loss weighs each element of y differently. `step` is for float32; float64 takes a tiny one.
 static void check_with_step(trial *t, const char *name, dn_value y, double step) {
     dn_tensor *weights = random_tensor(t->rig, &t->random, DN_FLOAT64, &y->shape, false),
-              *gradients[MOST_INPUTS];
+              *gradients[MAX_INPUTS];
     dn_value weighted = dn_mul(dn_cast(y, DN_FLOAT64), dn_constant(&t->rig->graph, weights));
-    dn_value outputs[1 + MOST_INPUTS] = {dn_sum(weighted, dn_axes_between(0, dn_rank(y)))};
+    dn_value outputs[1 + MAX_INPUTS] = {dn_sum(weighted, dn_axes_between(0, dn_rank(y)))};
     dn_tensor_release(weights);
     dn_differentiate(outputs[0], t->count, t->inputs, outputs + 1);
     rig_compile(t->rig, 1 + t->count, outputs);
@@ -76,7 +76,7 @@ static void check_with_step(trial *t, const char *name, dn_value y, double step)
         const dn_tensor *x = t->tensors[i];
         assert_true(dn_shapes_match(&outputs[1 + i]->shape, &t->inputs[i]->shape));
         double h = x->type == DN_FLOAT64 ? 1e-6 : step, tolerance = x->type == DN_FLOAT64 ? 1e-6 : 1e-3;
-        for (size_t probe = 0; probe < DN_LEAST(x->count, PROBES); probe++) {
+        for (size_t probe = 0; probe < DN_MIN(x->count, PROBES); probe++) {
             size_t place = x->count <= PROBES ? probe : random_below(&t->random, (uint32_t)x->count);
             double at = dn_read_element(x->type, x->data, place).real;
             double slope =
@@ -248,12 +248,12 @@ static void spoil(const trial *t, spoiler *change) {
 }
 
 // Too large for differences, so every element is checked against the plain sum. x is padded by 1.
-static void check_correlation(int seed, int images, int height, int width, int channels, int filters,
-                              spoiler *change) {
+static void check_weight_gradient(int seed, int images, int height, int width, int channels, int filters,
+                                  spoiler *change) {
     trial t = begin(seed);
     dn_value x = single(&t, SIZES(images, channels, height, width));
-    dn_value sums =
-        dn_correlate(x, single(&t, SIZES(images, filters, height, width)), &THREE_BY_THREE, dn_fixed(1));
+    dn_value sums = dn_weight_gradient(x, single(&t, SIZES(images, filters, height, width)), &THREE_BY_THREE,
+                                       dn_fixed(1));
     if (change) spoil(&t, change);
     dn_tensor *result;
     rig_compile(t.rig, 1, &sums);
@@ -277,8 +277,8 @@ static void check_correlation(int seed, int images, int height, int width, int c
 }
 
 TEST(weight_gradients_by_winograd) {
-    check_correlation(0, 2, 15, 13, 80, 67, NULL); // several blocks each way, and cells that overhang
-    check_correlation(1, 2, 43, 38, 16, 17, NULL); // several parts, each of several chunks
+    check_weight_gradient(0, 2, 15, 13, 80, 67, NULL); // several blocks each way, and cells that overhang
+    check_weight_gradient(1, 2, 43, 38, 16, 17, NULL); // several parts, each of several chunks
 }
 
 static void mask_an_outlier(int y, int x, float *input, float *gradient) {
@@ -299,9 +299,9 @@ static void put_infinity_in_corner(int y, int x, float *input, float *gradient) 
 }
 
 TEST(weight_gradients_keep_zeros_and_confine_outliers) {
-    check_correlation(2, 1, 22, 21, 16, 17, mask_an_outlier);
-    check_correlation(3, 1, 22, 21, 16, 17, part_input_and_gradient);
-    check_correlation(4, 1, 22, 21, 16, 17, put_infinity_in_corner);
+    check_weight_gradient(2, 1, 22, 21, 16, 17, mask_an_outlier);
+    check_weight_gradient(3, 1, 22, 21, 16, 17, part_input_and_gradient);
+    check_weight_gradient(4, 1, 22, 21, 16, 17, put_infinity_in_corner);
 }
 
 TEST(pools) {

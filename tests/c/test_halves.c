@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/minifloat.h"
-#include "cpu/strips.h"
+#include "cpu/microkernels/strips.h"
 #include "support/check.h"
 
 enum { COUNT = 1 << 16, SLACK = 16 };

@@ -6,7 +6,7 @@
 
 #define CHOOSE(...) RANDOM_OF(&r->random, __VA_ARGS__)
 
-enum { MOST_PRODUCTS = 1500000 };
+enum { MAX_PRODUCTS = 1500000 };
 
 static bool one_in(recipe *r, int odds) {
     return random_one_in(&r->random, odds);
@@ -112,7 +112,7 @@ static void check_cases(int usual_count, void (*make)(recipe *r, dn_dim *symbol)
         while (!r->output_count) make(r, &symbol);
         recipe_check(r);
         if (!dn_is_fixed(symbol)) {
-            dn_symbol_set(symbol, DN_MOST(dn_dim_now(symbol) + CHOOSE(-7, -3, -1, 1, 2, 9), 2));
+            dn_symbol_set(symbol, DN_MAX(dn_dim_now(symbol) + CHOOSE(-7, -3, -1, 1, 2, 9), 2));
             if (dn_dims_hold(&r->rig->dims)) recipe_check(r);
         }
         recipe_release(r);
@@ -124,8 +124,7 @@ static void make_matmul(recipe *r, dn_dim *symbol) {
                    CHOOSE(1, 2, 3, 7, 16, 33, 64, 257, 600, 1100, 2500),            // depth
                    CHOOSE(1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 31, 48, 65, 200, 1030)}; // columns
     int outer = CHOOSE(1, 1, 2), inner = CHOOSE(1, 1, 3), free_size = CHOOSE(0, 0, 1, 2);
-    if (outer * inner * sizes[0] * sizes[1] * sizes[2] > MOST_PRODUCTS || sizes[1] * sizes[2] > 100000)
-        return;
+    if (outer * inner * sizes[0] * sizes[1] * sizes[2] > MAX_PRODUCTS || sizes[1] * sizes[2] > 100000) return;
     dn_dim d[3];
     for (int i = 0; i < 3; i++) d[i] = i == free_size ? varying(r, symbol, sizes[i]) : dn_fixed(sizes[i]);
     dn_shape right = DN_SHAPE(dn_fixed(CHOOSE(1, outer)), dn_fixed(inner), d[1], d[2]);
@@ -146,11 +145,11 @@ static dn_shape image_shape(recipe *r, dn_dim *symbol, int channels) {
     return shape;
 }
 
-static void add_convolution(recipe *r, step s, dn_shape x, int groups, int filters, int64_t most_products) {
+static void add_convolution(recipe *r, step s, dn_shape x, int groups, int filters, int64_t max_products) {
     dn_shape weights = DN_SHAPE(dn_fixed(groups), dn_fixed(filters), dn_dim_div(x.dims[1], dn_fixed(groups)));
     for (int i = 2; i < x.rank; i++) dn_shape_append(&weights, dn_fixed(s.settings.window.size[i - 2]));
     int64_t pixels = dn_dim_now(x.dims[0]) * dn_shape_count_now(&s.shape);
-    if (pixels * dn_shape_count_now(&weights) > most_products || pixels * groups * filters > 40000) return;
+    if (pixels * dn_shape_count_now(&weights) > max_products || pixels * groups * filters > 40000) return;
     s.operands[0] = stored(r, false, x);
     s.operands[1] = stored(r, !one_in(r, 4), weights);
     finish(r, recipe_add(r, s), 1);
@@ -169,7 +168,7 @@ static void make_convolution(recipe *r, dn_dim *symbol) {
     step s = {DN_CONV, 2};
     random_window(&r->random, &x, one_in(r, 4), &s);
     r->relative_l2 = suits_winograd(&s.settings.window, depth) ? WINOGRAD_TOLERANCE : 0;
-    add_convolution(r, s, x, groups, CHOOSE(1, 2, 5, 8, 16, 17, 40), MOST_PRODUCTS / 2);
+    add_convolution(r, s, x, groups, CHOOSE(1, 2, 5, 8, 16, 17, 40), MAX_PRODUCTS / 2);
 }
 
 // The square windows of image networks, for which kernels are specialised.
@@ -193,7 +192,7 @@ static void make_depthwise(recipe *r, dn_dim *symbol) {
         x = image_shape(r, symbol, channels);
         random_window(&r->random, &x, one_in(r, 5), &s);
     }
-    add_convolution(r, s, x, channels, CHOOSE(1, 1, 1, 2), MOST_PRODUCTS / 8);
+    add_convolution(r, s, x, channels, CHOOSE(1, 1, 1, 2), MAX_PRODUCTS / 8);
 }
 
 static void make_pointwise_or_stem(recipe *r, dn_dim *symbol) {
@@ -201,7 +200,7 @@ static void make_pointwise_or_stem(recipe *r, dn_dim *symbol) {
     dn_shape x =
         DN_SHAPE(dn_fixed(CHOOSE(1, 1, 2)), dn_fixed(is_stem ? CHOOSE(1, 3) : CHOOSE(8, 24, 37, 300)));
     step s = square_window(r, symbol, &x, is_stem ? CHOOSE(3, 4, 7) : 1, CHOOSE(1, 1, 2, is_stem ? 4 : 1));
-    add_convolution(r, s, x, 1, CHOOSE(4, 16, 24, 35, 64), MOST_PRODUCTS);
+    add_convolution(r, s, x, 1, CHOOSE(4, 16, 24, 35, 64), MAX_PRODUCTS);
 }
 
 static void make_winograd(recipe *r, dn_dim *symbol) {
@@ -209,7 +208,7 @@ static void make_winograd(recipe *r, dn_dim *symbol) {
     dn_shape x = DN_SHAPE(dn_fixed(CHOOSE(1, 1, 2)), dn_fixed(groups * CHOOSE(16, 17, 24, 32, 35, 64)));
     step s = square_window(r, symbol, &x, 3, 1);
     r->relative_l2 = WINOGRAD_TOLERANCE;
-    add_convolution(r, s, x, groups, CHOOSE(16, 19, 24, 32, 40), 4 * MOST_PRODUCTS);
+    add_convolution(r, s, x, groups, CHOOSE(16, 19, 24, 32, 40), 4 * MAX_PRODUCTS);
 }
 
 static void make_pool(recipe *r, dn_dim *symbol) {
@@ -233,8 +232,8 @@ static void make_attention(recipe *r, dn_dim *symbol) {
     dn_dim keys = varying(r, symbol, CHOOSE(1, 2, 7, 16, 33, 77, 300));
     dn_dim queries = one_in(r, 2) ? keys : dn_fixed(CHOOSE(1, 1, 5, 50));
     int width = CHOOSE(4, 7, 16, 32, 64);
-    if (dn_shape_count_now(&batch) * dn_dim_now(queries) * dn_dim_now(keys) * DN_MOST(width, 32) >
-        MOST_PRODUCTS)
+    if (dn_shape_count_now(&batch) * dn_dim_now(queries) * dn_dim_now(keys) * DN_MAX(width, 32) >
+        MAX_PRODUCTS)
         return;
     int q = by_heads(r, batch, queries, width), k = transposed(r, by_heads(r, batch, keys, width), 2, 3);
     int scores = recipe_add(r, STEP(DN_MATMUL, (q, k)));

@@ -10,7 +10,7 @@ enum { BUDGET = 256 << 20 };
 static dn_error attempt(message file, size_t budget) {
     host h;
     host_begin(&h);
-    h.most_bytes = budget;
+    h.max_bytes = budget;
     dn_model *model;
     dn_session *session = NULL;
     dn_tensor *x = host_ramp(&h, "1"), *y = NULL;

@@ -26,7 +26,7 @@ static void assert_kernels(message graph, const char *input_sizes, const char *e
     assert_int_equal(session->lowering_count, 1);
     const dn_plan *plan = first_plan(session);
     char found[64] = "";
-    for (int i = 0; i < DN_LEAST(plan->kernels.count, 63); i++) {
+    for (int i = 0; i < DN_MIN(plan->kernels.count, 63); i++) {
         char letter = letters[plan->kernels.items[i]->kind];
         found[i] = letter ? letter : '?';
     }
@@ -175,7 +175,7 @@ static void assert_apart(const dn_plan *plan, const int64_t *sizes, const int64_
         for (int k = 0; k < i; k++) {
             bool together =
                 all[k].kind == DN_BUFFER_TEMPORARY &&
-                DN_MOST(all[i].first_use, all[k].first_use) <= DN_LEAST(all[i].last_use, all[k].last_use);
+                DN_MAX(all[i].first_use, all[k].first_use) <= DN_MIN(all[i].last_use, all[k].last_use);
             assert_false(together && offsets[i] < offsets[k] + sizes[k] &&
                          offsets[k] < offsets[i] + sizes[i]);
         }

@@ -3,18 +3,18 @@
 #include "support/random.h"
 #include "support/random_graph.h"
 
-enum { SYMBOL_COUNT = 2, MOST_REPLAYS = 4, MOST_REPLAYED_ELEMENTS = 100000 };
+enum { SYMBOL_COUNT = 2, MAX_REPLAYS = 4, MAX_REPLAYED_ELEMENTS = 100000 };
 
 static bool stays_small(const recipe *r) {
     for (const step *s = r->steps; s < r->steps + r->step_count; s++)
-        if (s->value && dn_shape_count_now(&s->value->shape) > MOST_REPLAYED_ELEMENTS) return false;
+        if (s->value && dn_shape_count_now(&s->value->shape) > MAX_REPLAYED_ELEMENTS) return false;
     return true;
 }
 
 // A plan that says it holds at other sizes must be right there too.
 static int replay_at_other_sizes(recipe *r, const dn_dim *symbols) {
     int replays = 0;
-    for (int tries = 0; tries < 24 && replays < MOST_REPLAYS; tries++) {
+    for (int tries = 0; tries < 24 && replays < MAX_REPLAYS; tries++) {
         dn_dim symbol = symbols[random_below(&r->random, SYMBOL_COUNT)];
         int64_t before = dn_dim_now(symbol),
                 size = RANDOM_OF(&r->random, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 17, 33);

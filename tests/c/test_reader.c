@@ -15,7 +15,7 @@ static dn_tensor *run_once(host *h, dn_model *model, const char *input_sizes) {
 static dn_status write_in_pieces(host *h, dn_loader *loader, message file, size_t piece) {
     for (size_t at = 0; at < file.size; at += piece) {
         // A block of its own, so that a read past the piece is caught.
-        size_t size = DN_LEAST(piece, file.size - at);
+        size_t size = DN_MIN(piece, file.size - at);
         void *copy = memcpy(malloc(size), file.data + at, size);
         dn_loader_write(loader, copy, size, &h->error);
         free(copy);
@@ -85,13 +85,13 @@ TEST(other_files_are_named) {
 }
 
 static void run_if_it_can(host *h, dn_model *model) {
-    enum { MOST_PORTS = 8 };
-    dn_tensor *inputs[MOST_PORTS] = {host_ramp(h, "2,2,4,4")}, *outputs[MOST_PORTS] = {0};
+    enum { MAX_PORTS = 8 };
+    dn_tensor *inputs[MAX_PORTS] = {host_ramp(h, "2,2,4,4")}, *outputs[MAX_PORTS] = {0};
     dn_session *session;
-    assert_true(dn_model_input_count(model) <= MOST_PORTS && dn_model_output_count(model) <= MOST_PORTS);
+    assert_true(dn_model_input_count(model) <= MAX_PORTS && dn_model_output_count(model) <= MAX_PORTS);
     if (dn_session_create(model, NULL, &session, &h->error) == DN_OK)
         dn_session_run(session, inputs, outputs, &h->error);
-    for (int i = 0; i < MOST_PORTS; i++) dn_tensor_release(outputs[i]);
+    for (int i = 0; i < MAX_PORTS; i++) dn_tensor_release(outputs[i]);
     dn_tensor_release(inputs[0]);
     dn_session_release(session);
 }
@@ -99,7 +99,7 @@ static void run_if_it_can(host *h, dn_model *model) {
 TEST(damaged_files_run_or_are_refused) {
     host h;
     host_begin(&h);
-    h.most_bytes = 1 << 23;
+    h.max_bytes = 1 << 23;
     message file = model_of(varied_graph()), damaged = {malloc(file.size), file.size};
     seed_range seeds = seeds_to_try(6000);
     int loaded = 0;

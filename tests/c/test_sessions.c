@@ -66,7 +66,7 @@ TEST(the_plan_cache_is_bounded) {
         int64_t sizes[8];
         for (int i = 0; i < 8; i++) sizes[i] = 1 + (choice >> i & 1);
         dn_tensor_release(host_run(&h, session, host_ramp_of(&h, 8, sizes)));
-        if (choice < 40) early_peak = DN_MOST(early_peak, h.live_bytes);
+        if (choice < 40) early_peak = DN_MAX(early_peak, h.live_bytes);
         assert_true(h.live_bytes < 2 * early_peak);
     }
     assert_int_equal(session->lowering_count, 256);
@@ -185,7 +185,7 @@ static int64_t live_through(scenario *s, int64_t failing) {
         PERSIST(&h, dn_tensor_create(h.engine, DN_FLOAT32, rank, sizes, NULL, &x, &h.error));
         for (size_t k = 0; k < x->count; k++) ((float *)x->data)[k] = (float)(k % 3) / 8;
         PERSIST(&h, dn_session_run(session, &x, &y, &h.error));
-        hash = dn_hash(hash, dn_tensor_data(y), DN_LEAST(dn_tensor_bytes(y), 1024));
+        hash = dn_hash(hash, dn_tensor_data(y), DN_MIN(dn_tensor_bytes(y), 1024));
         dn_tensor_release(x);
         dn_tensor_release(y);
     }

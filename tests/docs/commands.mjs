@@ -91,7 +91,7 @@ export const COMMANDS = {
       model({ inputs: { x: ['float32', [4]] }, outputs: { y: ['float32'] }, nodes: [node(operator, ['x'], ['y'])] });
     const folder = folderWith(t, {
       'sample.c': `#include "ops/op.h"\n${code}`,
-      'real.c': '#define dn_activation_operators replaced\n#include "ops/activation.c"\n',
+      'real.c': '#define dn_activation_operators replaced\n#include "ops/families/activation.c"\n',
       'softsign.onnx': only('Softsign'),
       'softplus.onnx': only('Softplus'),
     });

@@ -17,7 +17,7 @@ static dn_tensor *save(void) {
 static void set_up(void) {
     if (trainer) return;
     host_begin(&h);
-    h.most_bytes = MEMORY_BUDGET;
+    h.max_bytes = MEMORY_BUDGET;
     message g = {0};
     add_input(&g, "x", DN_FLOAT32, "n,2");
     add_random_weight(&g, "w", "2,3");
@@ -35,7 +35,7 @@ static void set_up(void) {
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed) {
     (void)seed;
     set_up();
-    if (size < 8) memcpy(data, dn_tensor_data(good), size = DN_LEAST(dn_tensor_bytes(good), room));
+    if (size < 8) memcpy(data, dn_tensor_data(good), size = DN_MIN(dn_tensor_bytes(good), room));
     return LLVMFuzzerMutate(data, size, room);
 }
 

@@ -7,12 +7,12 @@
 #include "support/random.h"
 #include "tree.h"
 
-enum { MOST_CHANGES = 3, TENSOR_ROOM = 4096, FILE_ROOM = 1 << 17 };
+enum { MAX_CHANGES = 3, TENSOR_ROOM = 4096, FILE_ROOM = 1 << 17 };
 
 typedef struct editor {
     uint64_t random;
     tree model;
-    uint8_t elements[MOST_CHANGES][TENSOR_ROOM];
+    uint8_t elements[MAX_CHANGES][TENSOR_ROOM];
     int elements_used;
 } editor;
 
@@ -133,7 +133,7 @@ static void change(editor *e) {
 
 static size_t finish(const editor *e, uint8_t *file, size_t room) {
     static uint8_t written[FILE_ROOM];
-    size_t size = tree_write(&e->model, written, DN_LEAST(room, sizeof written));
+    size_t size = tree_write(&e->model, written, DN_MIN(room, sizeof written));
     memcpy(file, written, size);
     return size;
 }
@@ -146,7 +146,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned
     e->elements_used = 0;
     if (random_one_in(&e->random, 10) || !tree_read(&e->model, data, size))
         return LLVMFuzzerMutate(data, size, room);
-    for (int left = random_between(&e->random, 1, MOST_CHANGES); left; left--) change(e);
+    for (int left = random_between(&e->random, 1, MAX_CHANGES); left; left--) change(e);
     size_t new_size = finish(e, data, room);
     return new_size ? new_size : size;
 }

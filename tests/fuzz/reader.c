@@ -7,13 +7,13 @@
 static dn_status load(const uint8_t *data, size_t size, size_t piece) {
     host h;
     host_begin(&h);
-    h.most_bytes = MEMORY_BUDGET;
+    h.max_bytes = MEMORY_BUDGET;
     dn_loader *loader;
     dn_model *model = NULL;
     dn_status status = dn_loader_create(h.engine, &loader, &h.error);
     while (!status && !model) {
         for (size_t at = 0; at < size && !status; at += piece)
-            status = dn_loader_write(loader, data + at, DN_LEAST(piece, size - at), &h.error);
+            status = dn_loader_write(loader, data + at, DN_MIN(piece, size - at), &h.error);
         const char *next = NULL;
         if (!status) status = dn_loader_end_file(loader, &next, &model, &h.error);
         if (next) assert_true(*next != '/' && strncmp(next, "../", 3) != 0 && !strstr(next, "/../"));

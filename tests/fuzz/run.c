@@ -7,7 +7,7 @@
 #include "support/check.h"
 #include "support/host.h"
 
-enum { MOST_PORTS = 32 };
+enum { MAX_PORTS = 32 };
 
 // A short model can honestly ask for hours of work, so the harness meters the back end.
 static struct {
@@ -44,7 +44,7 @@ static bool run_metered(dn_program *program, dn_tensor *const *inputs, dn_tensor
 
 typedef struct result {
     dn_error error;
-    dn_tensor *outputs[MOST_PORTS];
+    dn_tensor *outputs[MAX_PORTS];
 } result;
 
 static result run(dn_session *session, dn_tensor *const *inputs) {
@@ -56,14 +56,14 @@ static result run(dn_session *session, dn_tensor *const *inputs) {
 }
 
 static void release_all(dn_tensor **tensors) {
-    for (int i = 0; i < MOST_PORTS; i++) dn_tensor_release(tensors[i]);
+    for (int i = 0; i < MAX_PORTS; i++) dn_tensor_release(tensors[i]);
 }
 
 // The port's default, or else zeros, with each size `from` made `to`. NULL if there can be no such tensor.
 static dn_tensor *make_input(const dn_model *model, int index, int64_t from, int64_t to) {
     const dn_port *port = dn_model_input(model, index);
     dn_tensor *sample = model->onnx.slots.items[model->onnx.graph->input_slots.items[index]].initializer;
-    int rank = sample ? sample->rank : DN_MOST(port->rank, 0);
+    int rank = sample ? sample->rank : DN_MAX(port->rank, 0);
     int64_t dims[DN_MAX_RANK];
     for (int i = 0; i < rank; i++) {
         dims[i] = sample ? sample->dims[i] : port->dims[i] < 0 ? 2 : port->dims[i];
@@ -76,7 +76,7 @@ static dn_tensor *make_input(const dn_model *model, int index, int64_t from, int
     memset(input->data, 0, bytes);
     if (period && dn_tensor_pin(sample, &(dn_error){DN_OK})) {
         for (size_t at = 0; at < bytes; at += period)
-            memcpy((uint8_t *)input->data + at, sample->data, DN_LEAST(period, bytes - at));
+            memcpy((uint8_t *)input->data + at, sample->data, DN_MIN(period, bytes - at));
         dn_tensor_unpin(sample);
     }
     return input;
@@ -103,7 +103,7 @@ static void assert_alike(const dn_tensor *a, const dn_tensor *b) {
 
 static void compare_with_fresh(dn_session *used, int64_t from, int64_t to) {
     dn_model *model = used->model;
-    dn_tensor *inputs[MOST_PORTS] = {0};
+    dn_tensor *inputs[MAX_PORTS] = {0};
     for (int i = 0; i < dn_model_input_count(model); i++) inputs[i] = make_input(model, i, from, to);
     result replayed = run(used, inputs);
     dn_session *fresh;
@@ -124,7 +124,7 @@ static void compare_with_fresh(dn_session *used, int64_t from, int64_t to) {
 }
 
 static void exercise(dn_session *session, uint32_t choice) {
-    result folded = run(session, (dn_tensor *[MOST_PORTS]){0});
+    result folded = run(session, (dn_tensor *[MAX_PORTS]){0});
     release_all(folded.outputs);
     compare_with_fresh(session, 0, 0);
     dn_tensor *first = dn_model_input_count(session->model) ? make_input(session->model, 0, 0, 0) : NULL;
@@ -138,14 +138,14 @@ static void exercise(dn_session *session, uint32_t choice) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     host h;
     host_begin(&h);
-    h.most_bytes = MEMORY_BUDGET;
+    h.max_bytes = MEMORY_BUDGET;
     dn_backend *cpu = dn_cpu_backend(h.engine->cpu);
     meter.run = cpu->run;
     cpu->run = run_metered;
     dn_model *model;
     dn_session *session = NULL;
-    if (!dn_model_load(h.engine, data, size, &model, NULL) && dn_model_input_count(model) < MOST_PORTS &&
-        dn_model_output_count(model) < MOST_PORTS && !dn_session_create(model, NULL, &session, NULL))
+    if (!dn_model_load(h.engine, data, size, &model, NULL) && dn_model_input_count(model) < MAX_PORTS &&
+        dn_model_output_count(model) < MAX_PORTS && !dn_session_create(model, NULL, &session, NULL))
         exercise(session, dn_hash(0, data, size));
     dn_session_release(session);
     dn_model_release(model);

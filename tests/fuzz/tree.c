@@ -32,7 +32,7 @@ static role role_of(role parent, const dn_field *field) {
 
 static bool read_message(tree *t, dn_message message, role parent, int depth) {
     DN_FOR_FIELDS (f, message) {
-        if (t->count == MOST_TWIGS) return false;
+        if (t->count == MAX_TWIGS) return false;
         role found = role_of(parent, &f);
         t->twigs[t->count++] =
             (twig){found, depth, f.number, f.wire, f.value, f.bytes.at, dn_message_size(f.bytes)};
@@ -67,7 +67,7 @@ static void prepend_varint(writer *w, uint64_t value) {
 }
 
 size_t tree_write(const tree *t, uint8_t *file, size_t room) {
-    static const uint8_t *starts[MOST_TWIGS + 1];
+    static const uint8_t *starts[MAX_TWIGS + 1];
     writer w = {file, file + room};
     starts[t->count] = w.at;
     for (int i = t->count - 1; i >= 0; i--) {
@@ -101,9 +101,9 @@ void tree_remove(tree *t, int at) {
 }
 
 void tree_insert(tree *t, int at, int depth, const tree *from, int source) {
-    static twig copied[MOST_TWIGS];
+    static twig copied[MAX_TWIGS];
     int count = tree_end(from, source) - source;
-    if (t->count + count > MOST_TWIGS) return;
+    if (t->count + count > MAX_TWIGS) return;
     memcpy(copied, from->twigs + source, (size_t)count * sizeof(twig));
     memmove(t->twigs + at + count, t->twigs + at, (size_t)(t->count - at) * sizeof(twig));
     t->count += count;

@@ -42,11 +42,11 @@ typedef struct twig {
     size_t size;
 } twig;
 
-enum { MOST_TWIGS = 8192 };
+enum { MAX_TWIGS = 8192 };
 
 typedef struct tree {
     int count;
-    twig twigs[MOST_TWIGS];
+    twig twigs[MAX_TWIGS];
 } tree;
 
 bool tree_read(tree *t, const uint8_t *file, size_t size);

@@ -1,136 +1,116 @@
-// Moving blocks between memory and strips.
-#include "base/error.h"
-#include "base/minifloat.h"
-#include "cpu/kernels/halves.h"
-#include "cpu/strips.h"
+// Matmul by weights that are quantised in blocks. A row or two meets the quants directly. For more, a task
+// decodes its columns into panels, which stay in cache for the float microkernel. Both compute in float32.
+#include "cpu/kernels/quantized.h"
+#include "cpu/microkernels/quants.h"
+#include "cpu/microkernels/strips.h"
 
-// A float's bits, moved without being looked at.
-typedef uint32_t word __attribute__((may_alias));
+enum { PANEL_BYTES = 128 * 1024, MAX_DIRECT_ROWS = 2, MAX_DIRECT_COLUMNS = 2048 };
+enum { X, QUANTS, SCALES, ZERO_POINTS };
 
-// One run of `count` words. The usual strides go a vector at a time.
-DN_INLINE void copy_words(word *to, ptrdiff_t to_stride, const word *from, ptrdiff_t from_stride,
-                          size_t count) {
-    size_t i = 0;
-    if (to_stride == 1 && from_stride == 1)
-        for (; i + DN_LANES <= count; i += DN_LANES) vstore(to + i, vload(from + i));
-    if (to_stride == 1 && from_stride == 0)
-        for (vfloat same = (vfloat)((vbits){0} + *from); i + DN_LANES <= count; i += DN_LANES)
-            vstore(to + i, same);
-#ifdef __clang__
-#pragma clang loop vectorize(disable)
-#endif
-    for (ptrdiff_t k = (ptrdiff_t)i; k < (ptrdiff_t)count; k++) to[k * to_stride] = from[k * from_stride];
+typedef struct block_step {
+    dn_quantized_step quantized;
+    dn_quant_columns layout; // the part that all columns share
+    size_t depth;
+    bool is_direct;
+    size_t scales_at, zeros_at, epilogue_at; // in scratch, after the panels or the arranged row
+} block_step;
+
+static bool prepare(dn_step *step, const dn_plan *plan, dn_arena *arena) {
+    (void)plan, (void)arena;
+    dn_quantized_prepare((dn_quantized_step *)step);
+    return true;
 }
 
-// The inner loop goes along the columns unless they are very few.
-static void copy_block(word *to, dn_block at, const word *from, dn_block source) {
-    if (at.columns < DN_LANES && at.rows > at.columns) {
-        at = (dn_block){at.columns, at.rows, at.column_stride, at.row_stride};
-        source = (dn_block){at.rows, at.columns, source.column_stride, source.row_stride};
+static bool bind(dn_step *step) {
+    block_step *p = (block_step *)step;
+    const dn_kernel *kernel = step->kernel;
+    size_t size = (size_t)kernel->quantization.block_size, bits = (size_t)kernel->quantization.bits;
+    p->depth = (size_t)dn_dim_now(kernel->inputs[X].shape.dims[kernel->space.rank - 1]);
+    p->layout = (dn_quant_columns){.blocks = dn_divide_up(p->depth, size), .size = size, .bits = bits};
+    size_t padded = p->layout.blocks * size;
+    if (padded > DN_MAX_BYTES / (64 * DN_PANEL) || !dn_quantized_measure(&p->quantized, 1)) return false;
+
+    p->is_direct = p->quantized.rows <= MAX_DIRECT_ROWS && dn_can_multiply_quants(size, bits);
+    size_t max_columns = p->is_direct
+                             ? DN_MIN(PANEL_BYTES / sizeof(float) / p->layout.blocks, MAX_DIRECT_COLUMNS)
+                             : PANEL_BYTES / sizeof(float) / padded;
+    size_t epilogue_bytes = dn_quantized_cut(&p->quantized, max_columns, (double)padded / 4);
+    size_t table = dn_round_up(p->quantized.column_block * p->layout.blocks * sizeof(float), DN_ALIGNMENT);
+    p->scales_at = dn_round_up(p->is_direct ? dn_arranged_bytes(padded)
+                                            : p->quantized.column_block * padded * sizeof(float),
+                               DN_ALIGNMENT);
+    p->zeros_at = p->scales_at + table;
+    p->epilogue_at = p->zeros_at + table;
+    step->scratch_bytes = p->epilogue_at + epilogue_bytes;
+    return true;
+}
+
+// The region's part of an input with a real for each block, as float32.
+static const float *read_reals(const dn_access *input, dn_region region, size_t blocks, float *room) {
+    const void *first = dn_access_at(input, (ptrdiff_t)(region.column * blocks));
+    if (input->type == DN_FLOAT32) return first;
+    dn_load_block(input->type, room, first, (dn_block){1, region.columns * blocks, 0, 1});
+    return room;
+}
+
+static void read_zero_points(const dn_step *step, dn_region region, dn_quant_columns *w, float *room) {
+    w->zero_points = room;
+    if (step->kernel->input_count == ZERO_POINTS) {
+        for (size_t i = 0; i < w->blocks; i++) room[i] = (float)(1 << (w->bits - 1));
+        return;
     }
-    for (ptrdiff_t row = 0; row < (ptrdiff_t)at.rows; row++)
-        copy_words(to + row * at.row_stride, at.column_stride, from + row * source.row_stride,
-                   source.column_stride, at.columns);
+    const dn_access *input = &step->inputs[ZERO_POINTS];
+    w->zero_stride = w->blocks;
+    if (input->type != DN_UINT8) {
+        w->zero_points = read_reals(input, region, w->blocks, room);
+        return;
+    }
+    size_t length = dn_divide_up(w->blocks * w->bits, 8), mask = (1U << w->bits) - 1;
+    const uint8_t *bytes = dn_access_at(input, (ptrdiff_t)(region.column * length));
+    for (size_t column = 0; column < region.columns; column++, bytes += length)
+        for (size_t bit = 0; bit < w->blocks * w->bits; bit += w->bits)
+            *room++ = (float)(int)(bytes[bit / 8] >> bit % 8 & mask);
 }
 
-static dn_block dense(dn_block block) {
-    return (dn_block){block.rows, block.columns, (ptrdiff_t)block.columns, 1};
+static dn_quant_columns columns_of(const block_step *p, dn_region region, uint8_t *scratch) {
+    const dn_step *step = &p->quantized.step;
+    dn_quant_columns w = p->layout;
+    w.count = region.columns;
+    w.quants =
+        dn_access_at(&step->inputs[QUANTS], (ptrdiff_t)(region.column * w.blocks * (w.size * w.bits / 8)));
+    w.scales = read_reals(&step->inputs[SCALES], region, w.blocks, (float *)(scratch + p->scales_at));
+    read_zero_points(step, region, &w, (float *)(scratch + p->zeros_at));
+    return w;
 }
 
-// In the statement, `i` is the place in the strip and `at` the place in memory.
-#define EACH(statement)                                                                                      \
-    for (ptrdiff_t row = 0, i = 0; row < (ptrdiff_t)block.rows; row++)                                       \
-        for (ptrdiff_t at = row * block.row_stride, end = i + (ptrdiff_t)block.columns; i < end;             \
-             i++, at += block.column_stride)                                                                 \
-            (statement);                                                                                     \
-    break
+static void task(const void *context, size_t index, int thread) {
+    const block_step *p = context;
+    const dn_step *step = &p->quantized.step;
+    uint8_t *scratch = dn_scratch(step, thread);
+    float *work = (float *)scratch;
+    dn_region region = dn_quantized_region(&p->quantized, index);
+    dn_quant_columns w = columns_of(p, region, scratch);
+    if (!p->is_direct && step->run->scratch_holds[thread] != region.column + 1) dn_decode_panels(&w, work);
+    step->run->scratch_holds[thread] = region.column + 1;
 
-#define IN(T, pointer) ((const T *)(pointer))
-
-typedef uint8_t vnarrow_bytes __attribute__((vector_size(DN_LANES), aligned(1), may_alias));
-typedef uint16_t vnarrow_halves __attribute__((vector_size(2 * DN_LANES), aligned(2), may_alias));
-
-static bool has_narrow_vectors(dn_type type, dn_block block) {
-    return (type == DN_UINT8 || type == DN_INT8 || type == DN_FLOAT16) && block.column_stride == 1 &&
-           block.columns >= DN_LANES;
-}
-
-// The last vector of a row overlaps the one before, so that nothing is touched past its end.
-#define EACH_VECTOR(statement)                                                                               \
-    for (ptrdiff_t row = 0, columns = (ptrdiff_t)block.columns; row < (ptrdiff_t)block.rows; row++)          \
-        for (ptrdiff_t next = 0; next < columns; next += DN_LANES) {                                         \
-            ptrdiff_t column = DN_LEAST(next, columns - DN_LANES), i = row * columns + column,               \
-                      at = row * block.row_stride + column;                                                  \
-            statement;                                                                                       \
+    dn_tap tap = {.depth = p->depth};
+    dn_tile tile = {.taps = &tap, .tap_count = 1, .panels = work, .panel_size = w.blocks * w.size * DN_PANEL};
+    dn_finisher finisher =
+        dn_finisher_begin(step, &p->quantized.epilogue, region, scratch + p->epilogue_at, &tile);
+    for (size_t row = region.row, end = row + region.rows; row < end; row += tile.rows) {
+        tile.rows = p->is_direct ? 1 : dn_next_tile_rows(end - row);
+        for (size_t r = 0; r < tile.rows; r++) {
+            dn_finisher_aim(&finisher, &tile, r, row + r);
+            tap.rows[r] = dn_quantized_row(&p->quantized, row + r);
         }
-
-static void load_narrow(dn_type stored, word *strip, const uint8_t *memory, dn_block block) {
-    vint sign = (vint){0} + (stored == DN_INT8 ? 0x80 : 0);
-    if (stored == DN_FLOAT16)
-        EACH_VECTOR(vstore(strip + i,
-                           vfrom_half(__builtin_convertvector(*IN(vnarrow_halves, memory + 2 * at), vint))))
-    else
-        EACH_VECTOR(
-            vstore(strip + i,
-                   (vfloat)((__builtin_convertvector(*IN(vnarrow_bytes, memory + at), vint) ^ sign) - sign)))
+        if (p->is_direct) {
+            dn_arrange_row(&w, tap.rows[0], p->depth, work);
+            dn_multiply_quants(&w, work, &tile);
+        } else {
+            dn_multiply_tile(&tile);
+        }
+    }
+    dn_finisher_end(&finisher);
 }
 
-static void store_narrow(dn_type stored, uint8_t *memory, const word *strip, dn_block block) {
-    if (stored == DN_FLOAT16)
-        EACH_VECTOR(*(vnarrow_halves *)(memory + 2 * at) =
-                        __builtin_convertvector(vto_half(vload(strip + i)), vnarrow_halves))
-    else
-        EACH_VECTOR(*(vnarrow_bytes *)(memory + at) =
-                        __builtin_convertvector((vint)vload(strip + i), vnarrow_bytes))
-}
-
-void dn_load_block(dn_type stored, void *strip, const void *memory, dn_block block) {
-    if (has_narrow_vectors(stored, block)) {
-        load_narrow(stored, strip, memory, block);
-        return;
-    }
-    int32_t *integers = strip;
-    float *floats = strip;
-    switch (stored) {
-    case DN_FLOAT32:
-    case DN_INT32: copy_block(strip, dense(block), memory, block); break;
-    case DN_FLOAT64:
-    case DN_INT64:
-    case DN_UINT64: EACH(memcpy((int64_t *)strip + i, IN(int64_t, memory) + at, 8));
-    case DN_UINT32: EACH(((int64_t *)strip)[i] = IN(uint32_t, memory)[at]);
-    case DN_BOOL: EACH(integers[i] = IN(uint8_t, memory)[at] != 0);
-    case DN_UINT8: EACH(integers[i] = IN(uint8_t, memory)[at]);
-    case DN_INT8: EACH(integers[i] = (int32_t)IN(int8_t, memory)[at]);
-    case DN_FLOAT16: EACH(floats[i] = dn_half_to_float(IN(uint16_t, memory)[at]));
-    default: {
-        ptrdiff_t size = (ptrdiff_t)dn_type_size(stored);
-        dn_number n;
-        EACH((n = dn_read_element(stored, IN(uint8_t, memory) + at * size, 0),
-              dn_narrow_strip(stored, integers + i, &n, 1)));
-    }
-    }
-}
-
-void dn_store_block(dn_type stored, void *memory, const void *strip, dn_block block) {
-    if (has_narrow_vectors(stored, block)) {
-        store_narrow(stored, memory, strip, block);
-        return;
-    }
-    ptrdiff_t size = (ptrdiff_t)dn_type_size(stored);
-    switch (stored) {
-    case DN_FLOAT32:
-    case DN_INT32: copy_block(memory, block, strip, dense(block)); break;
-    case DN_FLOAT64:
-    case DN_INT64:
-    case DN_UINT64: EACH(memcpy((int64_t *)memory + at, IN(int64_t, strip) + i, 8));
-    case DN_UINT32: EACH(((uint32_t *)memory)[at] = (uint32_t)IN(int64_t, strip)[i]);
-    case DN_BOOL:
-    case DN_UINT8:
-    case DN_INT8: EACH(((uint8_t *)memory)[at] = (uint8_t)IN(int32_t, strip)[i]);
-    default: {
-        dn_number n;
-        EACH((dn_widen_strip(stored, &n, IN(int32_t, strip) + i, 1),
-              dn_write_element(stored, (uint8_t *)memory + at * size, 0, n)));
-    }
-    }
-}
+const dn_method dn_block_method = {sizeof(block_step), prepare, bind, task};

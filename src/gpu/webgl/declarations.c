@@ -6,9 +6,9 @@
 
 // GLSL reserves many words that WGSL does not, and a local name there would hide a function.
 static const char *add_local(dn_translator *t, const char *name, dn_glsl_type type) {
-    const char *own = dn_glsl_spell(t, "%s_", name);
+    const char *own = dn_glsl_emit(t, "%s_", name);
     (void)dn_push(t->arena, &t->locals, (dn_glsl_symbol){name, {own, type}});
-    return dn_glsl_spell(t, "%s%s %s", dn_glsl_type_name(type), type.is_array ? "[]" : "", own);
+    return dn_glsl_emit(t, "%s%s %s", dn_glsl_type_name(type), type.is_array ? "[]" : "", own);
 }
 
 // From after the name of a variable or a constant.
@@ -24,7 +24,7 @@ static const char *read_store(dn_translator *t, dn_glsl_type element) {
     dn_glsl_expect(t, "]");
     dn_glsl_expect(t, "=");
     dn_glsl_value value = {dn_glsl_coerce(t, dn_glsl_read_expression(t), element.scalar), element};
-    return dn_glsl_spell(t, "put(%s, %s)", place, dn_glsl_bitcast(t, value, DN_GLSL_UINT).text);
+    return dn_glsl_emit(t, "put(%s, %s)", place, dn_glsl_bitcast(t, value, DN_GLSL_UINT).text);
 }
 
 // A statement that may head a `for`, without its semicolon.
@@ -32,20 +32,20 @@ static const char *read_simple_statement(dn_translator *t) {
     if (dn_glsl_accept(t, "let") || dn_glsl_accept(t, "var")) {
         const char *name = dn_glsl_take(t);
         dn_glsl_value value = read_initial_value(t);
-        return dn_glsl_spell(t, "%s = %s", add_local(t, name, value.type), value.text);
+        return dn_glsl_emit(t, "%s = %s", add_local(t, name, value.type), value.text);
     }
     const dn_glsl_symbol *symbol = dn_glsl_find(t, dn_glsl_peek(t));
     if (symbol && symbol->value.type.is_buffer) return read_store(t, symbol->value.type);
 
     dn_glsl_value target = dn_glsl_read_expression(t);
     const char *sign = dn_glsl_peek(t);
-    if (dn_glsl_accept(t, "++")) return dn_glsl_spell(t, "%s++", target.text);
+    if (dn_glsl_accept(t, "++")) return dn_glsl_emit(t, "%s++", target.text);
     if (!strchr(sign, '=')) return target.text;
     t->next++;
     dn_glsl_value value = dn_glsl_read_expression(t);
     const char *operation = dn_arena_string(t->arena, sign, strlen(sign) - 1);
     if (operation && *operation) value = dn_glsl_operate(t, operation, target, value);
-    return dn_glsl_spell(t, "%s = %s", target.text, dn_glsl_coerce(t, value, target.type.scalar));
+    return dn_glsl_emit(t, "%s = %s", target.text, dn_glsl_coerce(t, value, target.type.scalar));
 }
 
 static void print_block(dn_translator *t, dn_text *text, dn_glsl_scalar result);

@@ -5,15 +5,15 @@
 
 typedef dn_glsl_value value;
 
-enum { MOST_ARGUMENTS = 16 };
+enum { MAX_ARGUMENTS = 16 };
 
 typedef struct arguments {
     int count;
-    value items[MOST_ARGUMENTS];
+    value items[MAX_ARGUMENTS];
 } arguments;
 
 static value call(dn_translator *t, const char *function, const char *argument, dn_glsl_type type) {
-    return (value){dn_glsl_spell(t, "%s(%s)", function, argument), type};
+    return (value){dn_glsl_emit(t, "%s(%s)", function, argument), type};
 }
 
 const char *dn_glsl_coerce(dn_translator *t, value v, dn_glsl_scalar scalar) {
@@ -35,7 +35,7 @@ static dn_glsl_type common_type(const value *values, int count) {
     dn_glsl_type type = {DN_GLSL_VOID, 1};
     for (int i = 0; i < count; i++) {
         dn_glsl_type other = values[i].type;
-        type = (dn_glsl_type){DN_MOST(type.scalar, other.scalar), DN_MOST(type.width, other.width)};
+        type = (dn_glsl_type){DN_MAX(type.scalar, other.scalar), DN_MAX(type.width, other.width)};
     }
     return type;
 }
@@ -44,7 +44,7 @@ value dn_glsl_operate(dn_translator *t, const char *sign, value a, value b) {
     // WGSL takes the count modulo 32, where GLSL leaves a large one undefined.
     if (dn_glsl_is_among(sign, "<< >>"))
         return (value){
-            dn_glsl_spell(t, "(%s %s (%s & 31u))", a.text, sign, dn_glsl_coerce(t, b, DN_GLSL_UINT)), a.type};
+            dn_glsl_emit(t, "(%s %s (%s & 31u))", a.text, sign, dn_glsl_coerce(t, b, DN_GLSL_UINT)), a.type};
 
     dn_glsl_type type = common_type((value[]){a, b}, 2);
     const char *left = dn_glsl_coerce(t, a, type.scalar), *right = dn_glsl_coerce(t, b, type.scalar);
@@ -56,9 +56,9 @@ value dn_glsl_operate(dn_translator *t, const char *sign, value a, value b) {
     for (int i = 0; i < DN_COUNT(TESTS); i++) {
         if (strcmp(sign, TESTS[i][0]) != 0) continue;
         type.scalar = DN_GLSL_BOOL;
-        if (type.width > 1) return call(t, TESTS[i][1], dn_glsl_spell(t, "%s, %s", left, right), type);
+        if (type.width > 1) return call(t, TESTS[i][1], dn_glsl_emit(t, "%s, %s", left, right), type);
     }
-    return (value){dn_glsl_spell(t, "(%s %s %s)", left, sign, right), type};
+    return (value){dn_glsl_emit(t, "(%s %s %s)", left, sign, right), type};
 }
 
 // ---- Calls
@@ -66,7 +66,7 @@ value dn_glsl_operate(dn_translator *t, const char *sign, value a, value b) {
 static arguments read_arguments(dn_translator *t) {
     arguments list = {0};
     dn_glsl_expect(t, "(");
-    while (list.count < MOST_ARGUMENTS && dn_glsl_goes_on(t, ")")) {
+    while (list.count < MAX_ARGUMENTS && dn_glsl_goes_on(t, ")")) {
         list.items[list.count++] = dn_glsl_read_expression(t);
         dn_glsl_accept(t, ",");
     }
@@ -93,7 +93,7 @@ static value construct(dn_translator *t, dn_glsl_type type) {
     const char *text = list.count ? joined(t, &list, NULL, DN_GLSL_VOID) : "0";
     // WGSL saturates. The library sees to the upper end itself.
     if (type.scalar == DN_GLSL_INT && list.count == 1 && list.items[0].type.scalar == DN_GLSL_FLOAT)
-        text = dn_glsl_spell(t, "max(%s, -2147483648.)", text);
+        text = dn_glsl_emit(t, "max(%s, -2147483648.)", text);
     return call(t, dn_glsl_type_name(type), text, type);
 }
 
@@ -102,8 +102,8 @@ static value call_built_in(dn_translator *t, const char *name, const arguments *
     if (!list->count) return dn_glsl_refuse(t, name);
     dn_glsl_type type = common_type(v, list->count);
     if (!strcmp(name, "select") && list->count == 3 && v[2].type.width == 1)
-        return (value){dn_glsl_spell(t, "(%s ? %s : %s)", v[2].text, dn_glsl_coerce(t, v[1], type.scalar),
-                                     dn_glsl_coerce(t, v[0], type.scalar)),
+        return (value){dn_glsl_emit(t, "(%s ? %s : %s)", v[2].text, dn_glsl_coerce(t, v[1], type.scalar),
+                                    dn_glsl_coerce(t, v[0], type.scalar)),
                        type};
     if (!strcmp(name, "extractBits")) return call(t, name, joined(t, list, NULL, DN_GLSL_VOID), v->type);
 
@@ -117,7 +117,7 @@ static value call_built_in(dn_translator *t, const char *name, const arguments *
         return call(t, "unpackHalf2x16", text, (dn_glsl_type){DN_GLSL_FLOAT, 2});
     if (strcmp(name, "array") != 0) return dn_glsl_refuse(t, name);
     type.is_array = true;
-    return call(t, dn_glsl_spell(t, "%s[]", dn_glsl_type_name(type)), text, type);
+    return call(t, dn_glsl_emit(t, "%s[]", dn_glsl_type_name(type)), text, type);
 }
 
 // ---- Operands
@@ -127,7 +127,7 @@ static value number(dn_translator *t, const char *token) {
     size_t length = strlen(token);
     if (!strncmp(token, "0x1p", 4)) {
         const char *power = dn_arena_string(t->arena, token + 4, length - 4 - (token[length - 1] == 'f'));
-        return (value){dn_glsl_spell(t, "intBitsToFloat((127 + %s) << 23)", power ? power : ""),
+        return (value){dn_glsl_emit(t, "intBitsToFloat((127 + %s) << 23)", power ? power : ""),
                        {DN_GLSL_FLOAT, 1}};
     }
     bool is_real = token[1] != 'x' && strpbrk(token, ".e");
@@ -163,20 +163,20 @@ static value read_primary(dn_translator *t) {
 static value element_of(dn_translator *t, value whole, value index) {
     dn_glsl_type type = {whole.type.scalar, whole.type.width};
     if (whole.type.is_buffer) {
-        const char *place = dn_glsl_spell(t, "%s, %s", whole.text, dn_glsl_coerce(t, index, DN_GLSL_UINT));
+        const char *place = dn_glsl_emit(t, "%s, %s", whole.text, dn_glsl_coerce(t, index, DN_GLSL_UINT));
         value bits =
-            call(t, dn_glsl_spell(t, "fetch%d", type.width), place, (dn_glsl_type){DN_GLSL_UINT, type.width});
+            call(t, dn_glsl_emit(t, "fetch%d", type.width), place, (dn_glsl_type){DN_GLSL_UINT, type.width});
         return dn_glsl_bitcast(t, bits, type.scalar);
     }
     if (!whole.type.is_array) type.width = type.width == DN_GLSL_MATRIX ? 4 : 1;
-    return (value){dn_glsl_spell(t, "%s[%s]", whole.text, index.text), type};
+    return (value){dn_glsl_emit(t, "%s[%s]", whole.text, index.text), type};
 }
 
 static value read_operand(dn_translator *t) {
     if (dn_glsl_is_among(dn_glsl_peek(t), "- ! ~")) {
         const char *sign = dn_glsl_take(t);
         value operand = read_operand(t);
-        return (value){dn_glsl_spell(t, "(%s%s)", sign, operand.text), operand.type};
+        return (value){dn_glsl_emit(t, "(%s%s)", sign, operand.text), operand.type};
     }
     for (value v = read_primary(t);;) {
         if (dn_glsl_accept(t, "[")) {
@@ -186,7 +186,7 @@ static value read_operand(dn_translator *t) {
             const char *lanes = dn_glsl_take(t);
             size_t count = strspn(lanes, "xyzw");
             if (!count || count > 4) return dn_glsl_refuse(t, lanes);
-            v = (value){dn_glsl_spell(t, "%s.%s", v.text, lanes), {v.type.scalar, (int)count}};
+            v = (value){dn_glsl_emit(t, "%s.%s", v.text, lanes), {v.type.scalar, (int)count}};
         } else {
             return v;
         }

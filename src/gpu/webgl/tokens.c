@@ -70,10 +70,10 @@ dn_glsl_value dn_glsl_refuse(dn_translator *t, const char *token) {
     return (dn_glsl_value){"", {DN_GLSL_VOID, 1}};
 }
 
-const char *dn_glsl_spell(dn_translator *t, const char *format, ...) {
+const char *dn_glsl_emit(dn_translator *t, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    const char *text = dn_vspell(t->arena, format, arguments);
+    const char *text = dn_arena_vformat(t->arena, format, arguments);
     va_end(arguments);
     return text;
 }

@@ -60,7 +60,7 @@ void dn_glsl_expect(dn_translator *t, const char *token);
 bool dn_glsl_is_among(const char *token, const char *words);
 bool dn_glsl_goes_on(dn_translator *t, const char *end); // false once it has taken `end`
 dn_glsl_value dn_glsl_refuse(dn_translator *t, const char *token);
-const char *dn_glsl_spell(dn_translator *t, const char *format, ...) DN_FORMAT(2, 3);
+const char *dn_glsl_emit(dn_translator *t, const char *format, ...) DN_FORMAT(2, 3);
 
 // Reads a type, or nothing if the next token starts none; then its scalar is DN_GLSL_VOID.
 dn_glsl_type dn_glsl_read_type(dn_translator *t);

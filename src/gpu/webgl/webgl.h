@@ -2,7 +2,7 @@
 #ifndef DN_GPU_WEBGL_WEBGL_H
 #define DN_GPU_WEBGL_WEBGL_H
 
-#include "gpu/shader.h"
+#include "gpu/codegen/shader.h"
 
 extern const char dn_wgsl_texels[], dn_glsl_vertex[], dn_glsl_fragment[];
 
@@ -12,19 +12,19 @@ enum { DN_TEXTURE_WIDTH = 2048, DN_TEXEL_BYTES = 16 };
 // ---- draws.c
 
 // Prints `place_of_unit`, which finds the variables that a store into the output comes from.
-void dn_aim_at_output(dn_shader *s, const dn_access *output);
+void dn_aim_at_output(dn_shader *s, const dn_shader_operand *output);
 
 // For a draw that writes whole texels, from the first on. `shade` is the body of the function of that name.
 void dn_end_draw(dn_shader *s, dn_dim texels, const char *shade);
 
-// Prints what takes the place of a compute skeleton, and returns the text that is to follow.
-const char *dn_print_fragment_main(dn_shader *s, const char *skeleton);
+// Prints what takes the place of a compute template, and returns the text that is to follow.
+const char *dn_print_fragment_main(dn_shader *s, const char *template);
 
 // The vertex shader, a form feed, and the fragment shader.
-const char *dn_spell_glsl(dn_shader *s);
+const char *dn_emit_glsl(dn_shader *s);
 
 // Adds a draw for each of the kernel's checked lookups, since a fragment has no other way to report a fault.
-void dn_add_index_checks(const dn_workshop *shop, const dn_kernel *kernel);
+void dn_add_index_checks(const dn_codegen *codegen, const dn_kernel *kernel);
 
 // ---- reductions.c
 
@@ -38,7 +38,7 @@ dn_target dn_webgl_target(const dn_target *webgpu);
 void dn_check_drawable(const dn_kernel *kernel, dn_error *reason);
 
 // Adds a step's draws to the list, for one turn of its loop. Much `work` is drawn in bands of rows.
-void dn_enqueue_draws(dn_gpu *gpu, const dn_step *step, double work, int64_t turn, const dn_word *buffers,
+void dn_enqueue_draws(dn_gpu *gpu, const dn_dispatch *step, double work, int64_t turn, const dn_word *buffers,
                       const uint32_t *parameters, dn_error *error);
 
 #endif

@@ -1,18 +1,18 @@
 // Attention with an online softmax. A workgroup takes HEIGHT queries of one head through the keys that any of them
 // sees, THREADS keys at a time, so no scores are stored.
 //
-// First each thread scores one key. Then it weighs four columns of the values, for one of SLICES shares of those
-// keys, against the largest score that it has met so far. At the end the slices are brought to one scale. Where the
-// weights are modified, that sweep only finds each softmax's peak and total, and a second one weighs the values.
+// First each thread scores one key. Then it weighs four columns of the values, for one of SPLIT_K shares of those
+// keys, against the largest score that it has met so far. At the end the splits are brought to one scale. Where the
+// weights are modified, that pass only finds each softmax's peak and total, and a second one weighs the values.
 //
 // A thread asks for AT_ONCE values together, in lines repeated for each $c, so that it waits for memory once.
-const SLICES = THREADS / ACROSS;
-const SWEEPS = select(1u, 2u, MODIFIES_WEIGHTS);
+const SPLIT_K = THREADS / ACROSS;
+const KEY_PASSES = select(1u, 2u, MODIFIES_WEIGHTS);
 // Scores are kept as bits, since a driver may assume that arithmetic meets no infinity.
 const HIDDEN = 0xff800000u;
 const LOWEST = -0x1.fffffep127f;
 var<workgroup> scores: array<array<u32, THREADS>, HEIGHT>;
-var<workgroup> peaks: array<array<vec2f, SLICES>, HEIGHT>; // the largest score, and the sum of the powers
+var<workgroup> peaks: array<array<vec2f, SPLIT_K>, HEIGHT>; // the largest score, and the sum of the powers
 var<workgroup> shares: array<array<vec4f, THREADS>, HEIGHT>;
 
 fn higher(peak: f32, score: u32) -> f32 { return select(max(peak, from_bits(score)), peak, score == HIDDEN); }
@@ -30,13 +30,13 @@ fn visible_keys(batch: u32, row: u32) -> vec2u {
     return vec2u(clamp(vec2i(first_key(batch, row), end_key(batch, row)), vec2i(), vec2i(i32(keys()))));
 }
 
-// The peak and the total of all the slices, and of the sink.
+// The peak and the total of all the splits, and of the sink.
 fn softmax_of(batch: u32, row: u32, r: u32) -> vec2f {
     let extra = select(HIDDEN, bitcast<u32>(sink(batch, row)), HAS_SINK);
     var peak = higher(LOWEST, extra);
-    for (var i = 0u; i < SLICES; i++) { peak = max(peak, peaks[r][i].x); }
+    for (var i = 0u; i < SPLIT_K; i++) { peak = max(peak, peaks[r][i].x); }
     var total = power_of(extra, peak);
-    for (var i = 0u; i < SLICES; i++) { total += exp_of_gap(peaks[r][i].x, peak) * peaks[r][i].y; }
+    for (var i = 0u; i < SPLIT_K; i++) { total += exp_of_gap(peaks[r][i].x, peak) * peaks[r][i].y; }
     return vec2f(peak, total);
 }
 
@@ -56,7 +56,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let batch = group_number(id) / bands;
     if (batch >= batches()) { return; }
     let top = group_number(id) % bands * HEIGHT;
-    let slice = thread / ACROSS;
+    let split = thread / ACROSS;
     let column = min(4u * (thread % ACROSS), (columns() - 1u) & ~3u);
     let row$r = min(top + $r, rows() - 1u);
     let visible$r = visible_keys(batch, row$r);
@@ -67,8 +67,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     var softmax$r = vec2f();
     var sum$r = vec4f();
 
-    for (var sweep = 0u; sweep < SWEEPS; sweep++) {
-        if (sweep > 0u) { softmax$r = softmax_of(batch, row$r, $r); sum$r = vec4f(); }
+    for (var key_pass = 0u; key_pass < KEY_PASSES; key_pass++) {
+        if (key_pass > 0u) { softmax$r = softmax_of(batch, row$r, $r); sum$r = vec4f(); }
         for (var first = span.x; first < span.y; first += THREADS) {
             let count = min(span.y - first, THREADS);
             workgroupBarrier();
@@ -85,21 +85,21 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
             workgroupBarrier();
 
             let before$r = peak$r;
-            for (var i = slice; i < count; i += SLICES) {
+            for (var i = split; i < count; i += SPLIT_K) {
                 peak$r = higher(peak$r, scores[$r][i]);
             }
             total$r *= exp_of_gap(before$r, peak$r);
             if (!MODIFIES_WEIGHTS) { sum$r *= exp_of_gap(before$r, peak$r); }
-            for (var i = slice; i < count; i += AT_ONCE * SLICES) {
-                let inside$c = AT_ONCE == 1u || i + $c * SLICES < count;
-                let key$c = select(i, i + $c * SLICES, inside$c);
+            for (var i = split; i < count; i += AT_ONCE * SPLIT_K) {
+                let inside$c = AT_ONCE == 1u || i + $c * SPLIT_K < count;
+                let key$c = select(i, i + $c * SPLIT_K, inside$c);
                 let value$c = select(vec4f(), load_value(batch, first + key$c, column), inside$c);
                 let score$r_$c = select(HIDDEN, scores[$r][key$c], inside$c);
                 total$r += power_of(score$r_$c, peak$r);
                 sum$r += weight_of(batch, row$r, first + key$c, score$r_$c, peak$r, softmax$r) * value$c;
             }
         }
-        if (sweep == 0u && thread % ACROSS == 0u) { peaks[$r][slice] = vec2f(peak$r, total$r); }
+        if (key_pass == 0u && thread % ACROSS == 0u) { peaks[$r][split] = vec2f(peak$r, total$r); }
         shares[$r][thread] = sum$r;
         workgroupBarrier();
     }
@@ -109,7 +109,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         if (top + r >= rows()) { break; }
         let softmax = softmax_of(batch, top + r, r);
         var sum = vec4f();
-        for (var i = 0u; i < SLICES; i++) {
+        for (var i = 0u; i < SPLIT_K; i++) {
             sum += select(exp_of_gap(peaks[r][i].x, softmax.x), 1.0, MODIFIES_WEIGHTS) * shares[r][i * ACROSS + item % ACROSS];
         }
         let result = select(normalized(sum, softmax.y), sum, MODIFIES_WEIGHTS);

@@ -169,7 +169,7 @@ fn from_either_end(index: vec2u, extent: u32) -> vec2u {
     return select(index, long_add(index, vec2u(extent, 0u)), is_negative(index));
 }
 
-// The first bad index of a run is left in `fault`, as struct dn_fault.
+// The first bad index of a run is left in `fault`, as struct dn_gpu_fault.
 fn checked_index(index: vec2u, extent: u32, blame: u32) -> u32 {
     let position = from_either_end(index, extent);
     if (position.y == 0u && position.x < extent) { return position.x; }

@@ -1,8 +1,8 @@
 // Matrix products, matrix-vector products, and convolutions as sums of products over their taps.
 //
-// A thread keeps HEIGHT rows of four sums in registers. A workgroup is ACROSS by DOWN such tiles, each shared by SLICES
+// A thread keeps HEIGHT rows of four sums in registers. A workgroup is ACROSS by DOWN such tiles, each shared by SPLIT_K
 // threads that take turns along the depth and the taps; that is what lets a small output fill the GPU. The main
-// loop, `multiply`, comes from direct.wgsl or staged.wgsl.
+// loop, `multiply`, comes from direct.wgsl or shared_tiles.wgsl.
 //
 // A strided transposed convolution is PHASES products, each with the rows and the taps that meet. Otherwise
 // `row_at` and `tap_at` change nothing.
@@ -10,9 +10,9 @@
 // The printer repeats a line for each row in place of $r. With constant indices the sums stay in registers on every
 // driver.
 const PLACES = ACROSS * DOWN;
-const THREADS = PLACES * SLICES;
+const THREADS = PLACES * SPLIT_K;
 const ROUND = min(HEIGHT, 4u); // vectors that a thread can share at once
-var<workgroup> shares: array<Sum, select(ROUND * THREADS, 1u, SLICES == 1u)>;
+var<workgroup> shares: array<Sum, select(ROUND * THREADS, 1u, SPLIT_K == 1u)>;
 
 struct Row { number: u32, inside: bool }
 
@@ -46,20 +46,20 @@ fn run(number: u32, thread: u32) {
     prepare(thread);
     let origin = size * vec2u(group % grid.x, group / grid.x % grid.y);
 
-    let slice = slice_of(thread);
+    let split = split_of(thread);
     let place = place_of(thread);
     var sums = multiply(batch, phase, origin, thread);
-    if (SLICES == 1u) {
+    if (SPLIT_K == 1u) {
         for (var i = 0u; i < HEIGHT; i++) { finish_inside(batch, phase, corner_of(origin, place, i), sums[i]); }
         return;
     }
     for (var first = 0u; first < HEIGHT; first += ROUND) {
         if (first > 0u) { workgroupBarrier(); }
-        for (var i = 0u; i < ROUND; i++) { shares[(slice * ROUND + i) * PLACES + place] = sums[first + i]; }
+        for (var i = 0u; i < ROUND; i++) { shares[(split * ROUND + i) * PLACES + place] = sums[first + i]; }
         workgroupBarrier();
         for (var i = thread; i < ROUND * PLACES; i += THREADS) {
             var total = Sum();
-            for (var other = 0u; other < SLICES; other++) { total += shares[other * ROUND * PLACES + i]; }
+            for (var other = 0u; other < SPLIT_K; other++) { total += shares[other * ROUND * PLACES + i]; }
             finish_inside(batch, phase, corner_of(origin, i % PLACES, first + i / PLACES), total);
         }
     }

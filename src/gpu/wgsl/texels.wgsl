@@ -1,4 +1,4 @@
-// The skeletons for WebGL, which are translated to GLSL. Each shader uses a few of these functions.
+// The templates for WebGL, which are translated to GLSL. Each shader uses a few of these functions.
 //
 // A fragment cannot choose where it writes. So it finds the threads whose stores would land in its texel, and does
 // their work. A texel holds UNITS stores, and a thread does LANES columns.
@@ -41,7 +41,7 @@ fn scan_work(batch: u32, row: u32, column: u32) {
     store(row, column, total);
 }
 
-// Every instance covers the two texels of struct dn_fault, and writes them only if it meets a bad index.
+// Every instance covers the two texels of struct dn_gpu_fault, and writes them only if it meets a bad index.
 fn shade_fault(instance: u32) {
     for (var column = instance; column < columns(); column += INSTANCES) {
         let index = index_at(column);

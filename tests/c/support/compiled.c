@@ -40,7 +40,7 @@ dn_model *compiled(dn_model *original, dn_tensor *const *inputs, bool fixes, dn_
     for (int i = 0; c && fixes && i < dn_model_input_count(original); i++)
         if (inputs[i] && dn_model_input(original, i)->rank != 0)
             dn_fix_shape(c, i, inputs[i]->rank, inputs[i]->dims);
-    if (!dn_failed(error)) dn_survey(c, inputs);
+    if (!dn_failed(error)) dn_trace(c, inputs);
     int shard_count = dn_failed(error) ? 0 : dn_arrange(c, format, SHARD_BYTES);
     dn_model *model = dn_failed(error) ? NULL : load(c, shard_count, error);
     dn_compiler_release(c);

@@ -4,8 +4,7 @@
 
 static void *allocate(void *user, size_t bytes) {
     host *h = user;
-    if (++h->allocations == h->failing || (h->most_bytes && bytes > h->most_bytes - h->live_bytes))
-        return NULL;
+    if (++h->allocations == h->failing || (h->max_bytes && bytes > h->max_bytes - h->live_bytes)) return NULL;
     max_align_t *header = malloc(sizeof *header + bytes);
     assert_non_null(header);
     memcpy(header, &bytes, sizeof bytes);

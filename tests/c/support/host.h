@@ -10,8 +10,8 @@ typedef struct host {
 
     int64_t allocations, live_blocks;
     size_t live_bytes;
-    int64_t failing;   // the one allocation to refuse, counting from 1
-    size_t most_bytes; // if set, the limit on live_bytes
+    int64_t failing;  // the one allocation to refuse, counting from 1
+    size_t max_bytes; // if set, the limit on live_bytes
 } host;
 
 dn_engine_options counted_options(host *h);

@@ -307,7 +307,7 @@ static array slide(const step *s, const array *x, const array *weights) {
 // ---- Steps
 
 static array evaluate_step(const step *s, const array *arrays) {
-    array x[MOST_STEP_OPERANDS] = {0};
+    array x[MAX_STEP_OPERANDS] = {0};
     for (int i = 0; i < s->operand_count; i++) x[i] = arrays[s->operands[i]];
     switch (s->kind) {
     case DN_RESHAPE: return reshape(s, x);

@@ -2,7 +2,7 @@
 
 #include "support/random.h"
 
-enum { MOST_ELEMENTS = 12000, MOST_RANK = 5, NONE = -1 };
+enum { MAX_ELEMENTS = 12000, MAX_RANK = 5, NONE = -1 };
 
 typedef struct maker {
     recipe *r;
@@ -10,7 +10,7 @@ typedef struct maker {
     int symbol_count;
     const dn_dim *symbols;
     int loop_depth;
-    int visible[MOST_STEPS], visible_count; // the steps that may be operands
+    int visible[MAX_STEPS], visible_count; // the steps that may be operands
 } maker;
 
 #define CHOOSE(...) RANDOM_OF(&m->r->random, __VA_ARGS__)
@@ -25,7 +25,7 @@ static int size_now(const dn_shape *shape, int axis) {
     return (int)dn_dim_now(shape->dims[axis]);
 }
 static bool is_small(dn_shape shape) {
-    return shape.rank <= MOST_RANK && dn_shape_count_now(&shape) <= MOST_ELEMENTS;
+    return shape.rank <= MAX_RANK && dn_shape_count_now(&shape) <= MAX_ELEMENTS;
 }
 
 static int show(maker *m, int x) {
@@ -38,8 +38,8 @@ static int add(maker *m, step s) {
 
 // Mostly a recent one, which makes chains.
 static int any_value(maker *m) {
-    int reach = CHOOSE(1, 1, 1, 3, 6, MOST_STEPS);
-    return m->visible[between(m, DN_MOST(m->visible_count - reach, 0), m->visible_count - 1)];
+    int reach = CHOOSE(1, 1, 1, 3, 6, MAX_STEPS);
+    return m->visible[between(m, DN_MAX(m->visible_count - reach, 0), m->visible_count - 1)];
 }
 
 // ---- Types, shapes and operands
@@ -186,7 +186,7 @@ static void move_reshape(maker *m, int x) {
     for (int i = 0; i < from.rank; i++) {
         dn_dim size = from.dims[i], factor = one_in(m, 2) ? dn_fixed(between(m, 2, 4)) : any_size(m);
         while (i + 1 < from.rank && one_in(m, 3)) size = dn_dim_mul(size, from.dims[++i]);
-        if (to.rank < MOST_RANK && dn_dim_now(factor) && dn_dim_now(size) % dn_dim_now(factor) == 0 &&
+        if (to.rank < MAX_RANK && dn_dim_now(factor) && dn_dim_now(size) % dn_dim_now(factor) == 0 &&
             one_in(m, 2)) {
             dn_shape_append(&to, factor);
             size = dn_dim_div(size, factor);
@@ -213,7 +213,7 @@ static void move_slice(maker *m, int x) {
     dn_shape shape = shape_of(m->r, x);
     if (!shape.rank) return;
     int axis = any_axis(m, x), size = size_now(&shape, axis), stride = CHOOSE(1, 1, 1, 2, 3);
-    int skipped = between(m, 0, DN_LEAST(size / 2, 3)),
+    int skipped = between(m, 0, DN_MIN(size / 2, 3)),
         left = one_in(m, 2) * between(m, 0, (size - skipped) / 2);
     step s = STEP(DN_SLICE, (x), .settings = {.axis = axis, .step = stride}, .start = dn_fixed(skipped));
     s.count = dn_dim_div_up(dn_dim_plus(shape.dims[axis], -skipped - left), dn_fixed(stride));
@@ -296,7 +296,7 @@ static void move_index(maker *m, int x) {
 static void move_concat(maker *m, int x) {
     dn_shape shape = shape_of(m->r, x);
     if (!shape.rank) return;
-    step s = {DN_CONCAT, between(m, 2, MOST_STEP_OPERANDS), .settings.axis = any_axis(m, x)};
+    step s = {DN_CONCAT, between(m, 2, MAX_STEP_OPERANDS), .settings.axis = any_axis(m, x)};
     for (int i = 0, own = between(m, 0, s.operand_count - 1); i < s.operand_count; i++) {
         dn_shape part = one_in(m, 2) ? shape : with_any_size(m, shape, s.settings.axis);
         s.operands[i] = i == own || one_in(m, 12) ? x : full_operand(m, type_of(m->r, x), part);
@@ -313,7 +313,7 @@ static void move_matmul(maker *m, int x) {
     dn_shape result = with_any_size(m, shape, free_axis);
     dn_shape other = dn_shape_with(result, own_axis, shape.dims[free_axis]);
     if (one_in(m, 2)) other = dn_shape_part(other, rank - 2, rank);
-    if (!is_small(other) || dn_shape_count_now(&result) * size_now(&shape, free_axis) > 20 * MOST_ELEMENTS)
+    if (!is_small(other) || dn_shape_count_now(&result) * size_now(&shape, free_axis) > 20 * MAX_ELEMENTS)
         return;
     int y = full_operand(m, type_of(m->r, x), other);
     add(m, is_left ? STEP(DN_MATMUL, (x, y)) : STEP(DN_MATMUL, (y, x)));
@@ -339,7 +339,7 @@ void random_window(uint64_t *state, const dn_shape *x, bool transposed, step *s)
 
 static void move_window(maker *m, int x) {
     dn_shape shape = shape_of(m->r, x);
-    if (shape.rank < 3 || dn_shape_count_now(&shape) > MOST_ELEMENTS / 4) return;
+    if (shape.rank < 3 || dn_shape_count_now(&shape) > MAX_ELEMENTS / 4) return;
     x = as_number(m, x);
     bool pools = one_in(m, 3);
     step s = STEP(pools ? DN_POOL : DN_CONV, (x));
@@ -354,7 +354,7 @@ static void move_window(maker *m, int x) {
             dn_shape_append(&weights, dn_fixed(s.settings.window.size[i - 2]));
         dn_shape work =
             dn_shape_join(dn_shape_with(weights, 2, dn_dim_mul(weights.dims[2], shape.dims[0])), s.shape);
-        if (dn_shape_count_now(&work) > 20 * MOST_ELEMENTS) return;
+        if (dn_shape_count_now(&work) > 20 * MAX_ELEMENTS) return;
         s.operands[s.operand_count++] = full_operand(m, type_of(m->r, x), weights);
     }
     add(m, s);
@@ -430,7 +430,7 @@ static void make_moves(maker *m, int count) {
         {move_source,  { 1,   1,  1,       1,    1}},
     };
     // clang-format on
-    while (count && m->r->step_count < MOST_STEPS / 2) {
+    while (count && m->r->step_count < MAX_STEPS / 2) {
         int choice = between(m, 0, DN_COUNT(moves) - 1);
         if (between(m, 1, 20) > moves[choice].weights[m->flavour]) continue;
         moves[choice].make(m, any_value(m));
@@ -445,7 +445,7 @@ void random_graph(recipe *r, graph_flavour flavour, int symbol_count, const dn_d
     make_moves(m, between(m, 1, CHOOSE(4, 10, 10, 40)));
 
     // Whatever nothing reads is an output, and so are a few values that something does.
-    bool is_read[MOST_STEPS] = {0};
+    bool is_read[MAX_STEPS] = {0};
     for (const step *s = r->steps; s < r->steps + r->step_count; s++)
         for (int i = 0; i < s->operand_count; i++) is_read[s->operands[i]] = true;
     recipe_output(r, m->visible[m->visible_count - 1]);

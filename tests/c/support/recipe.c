@@ -74,7 +74,7 @@ static dn_value build(recipe *r, const step *s) {
     dn_graph *g = &r->rig->graph;
     const arguments *o = &s->settings;
     dn_indexing indexing = o->checked ? DN_CHECKED : DN_CLAMPED;
-    dn_value x[MOST_STEP_OPERANDS] = {0};
+    dn_value x[MAX_STEP_OPERANDS] = {0};
     for (int i = 0; i < s->operand_count; i++) x[i] = r->steps[s->operands[i]].value;
     int order[DN_MAX_RANK];
     for (int i = 0; i < DN_MAX_RANK; i++) order[i] = o->order[i];
@@ -103,7 +103,7 @@ static dn_value build(recipe *r, const step *s) {
 }
 
 int recipe_add(recipe *r, step s) {
-    assert_true(r->step_count < MOST_STEPS);
+    assert_true(r->step_count < MAX_STEPS);
     s.type = rig_type(r->rig, s.type);
     s.value = build(r, &s);
     r->steps[r->step_count++] = s;
@@ -142,7 +142,7 @@ int recipe_reshape(recipe *r, int x, dn_shape shape) {
 }
 
 void recipe_output(recipe *r, int x) {
-    if (r->output_count < MOST_OUTPUTS) r->outputs[r->output_count++] = x;
+    if (r->output_count < MAX_OUTPUTS) r->outputs[r->output_count++] = x;
 }
 
 typedef struct turn {
@@ -228,7 +228,7 @@ static bool agrees(recipe *r, const array *expected, const dn_tensor *actual) {
 }
 
 void recipe_compile(recipe *r) {
-    dn_value roots[MOST_OUTPUTS];
+    dn_value roots[MAX_OUTPUTS];
     for (int i = 0; i < r->output_count; i++) roots[i] = r->steps[r->outputs[i]].value;
     rig_compile(r->rig, r->output_count, roots);
 }
@@ -236,7 +236,7 @@ void recipe_compile(recipe *r) {
 void recipe_check(recipe *r) {
     if (getenv("DUNLIN_SEED")) recipe_describe(r);
     if (!r->rig->program) recipe_compile(r);
-    dn_tensor *inputs[MOST_STEPS], *outputs[MOST_OUTPUTS] = {0};
+    dn_tensor *inputs[MAX_STEPS], *outputs[MAX_OUTPUTS] = {0};
     for (step *s = r->steps; s < r->steps + r->step_count; s++) {
         if (s->kind != DN_INPUT) continue;
         dn_tensor_release(s->tensor);

@@ -5,7 +5,7 @@
 
 #include "support/rig.h"
 
-enum { MOST_STEPS = 512, MOST_STEP_OPERANDS = 4, MOST_OUTPUTS = 8 };
+enum { MAX_STEPS = 512, MAX_STEP_OPERANDS = 4, MAX_OUTPUTS = 8 };
 
 // A loop is laid out as DN_LOOP (operands: two first states and a sequence), two DN_LOOP_STATE, a
 // DN_LOOP_ITEM, its body, and three DN_LOOP_RESULT (operand: each next state, and the emission).
@@ -25,7 +25,7 @@ typedef struct arguments {
 
 typedef struct step {
     dn_primitive kind;
-    int operand_count, operands[MOST_STEP_OPERANDS]; // earlier steps
+    int operand_count, operands[MAX_STEP_OPERANDS]; // earlier steps
     arguments settings;
     dn_type type;        // of a source or a cast
     dn_shape shape;      // of a source, a reshape or an expand, or a window's output
@@ -49,8 +49,8 @@ typedef struct recipe {
     uint64_t random;
     bool wild; // see random_tensor
     int step_count, input_count, output_count;
-    step steps[MOST_STEPS];
-    int outputs[MOST_OUTPUTS];
+    step steps[MAX_STEPS];
+    int outputs[MAX_OUTPUTS];
 
     double relative_l2;          // if set, outputs are compared as wholes within it
     int64_t compared, undecided; // elements so far

@@ -1,0 +1,152 @@
+#include "cpu/microkernels/dots.h"
+
+#include <string.h>
+
+#include "cpu/microkernels/finish.h"
+
+// Rows are staged as [vectors of words][DN_TILE_ROWS][vector], so that one pointer serves them all. Widened,
+// each vector is two: the even bytes as 16 bits, then the odd ones.
+enum { STAGE = 2 * DN_LANES };
+
+#ifdef __wasm_relaxed_simd__
+#define HAS_BYTE_DOT true
+DN_INLINE vbits vdot_bytes(vbits weights, vbits x, vbits sum) {
+    typedef signed char bytes __attribute__((vector_size(16)));
+    return (vbits)__builtin_wasm_relaxed_dot_i8x16_i7x16_add_s_i32x4((bytes)weights, (bytes)x, (vint)sum);
+}
+#else
+#define HAS_BYTE_DOT false
+DN_INLINE vbits vdot_bytes(vbits weights, vbits x, vbits sum) { // fails the trial below
+    (void)weights, (void)x;
+    return sum;
+}
+#endif
+
+dn_dot dn_best_dot(void) {
+    // -128 by 255 or -1, and by 128 or -128. Each kind of saturation spoils one.
+    static const volatile uint32_t lowest = 0x80808080, full = 0xffffffff;
+    vint sums = (vint)vdot_bytes((vbits){lowest, lowest}, (vbits){full, lowest}, (vbits){0});
+    if (sums[0] == 4 * -128 * 255 && sums[1] == 4 * -128 * 128) return DN_DOT_UNSIGNED;
+    return sums[0] == 4 * 128 && sums[1] == 4 * 128 * 128 ? DN_DOT_SIGNED : DN_DOT_WIDENED;
+}
+
+typedef int16_t vshorts __attribute__((vector_size(4 * DN_LANES)));
+typedef uint16_t vushorts __attribute__((vector_size(4 * DN_LANES)));
+
+// The sum of the products of each word's two signed halves.
+DN_INLINE vbits vdot_halves(vbits a, vbits b) {
+#if defined(DN_WASM_SIMD)
+    return (vbits)wasm_i32x4_dot_i16x8((v128_t)a, (v128_t)b);
+#elif defined(DN_AVX2)
+    return (vbits)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+#else
+    return (vbits)(((vint)(a << 16) >> 16) * ((vint)(b << 16) >> 16) + ((vint)a >> 16) * ((vint)b >> 16));
+#endif
+}
+
+uint32_t dn_stage_row(const dn_dot_tile *t, size_t r, const uint8_t *bytes, size_t count, uint8_t flip) {
+    vbits none = {0}, flips = none + flip * 0x01010101U, totals = none;
+    vbits signs = none + (t->dot == DN_DOT_SIGNED ? 0x80808080 : 0), ones = none + 0x00010001;
+    uint32_t *to = t->rows + r * STAGE;
+    for (size_t done = 0; done < count; done += sizeof(vbits), to += DN_TILE_ROWS * STAGE) {
+        uint8_t tail[sizeof(vbits)];
+        const uint8_t *from = bytes + done;
+        if (count - done < sizeof tail) from = memcpy(memset(tail, flip, sizeof tail), from, count - done);
+        vbits x = vload_bytes(from) ^ flips, odd = (vbits)((vushorts)x >> 8),
+              even = (vbits)((vushorts)x << 8 >> 8);
+        totals += vdot_halves(even + odd, ones);
+        vstore(to, (vfloat)(t->dot == DN_DOT_WIDENED ? even : x ^ signs));
+        vstore(to + DN_LANES, (vfloat)odd);
+    }
+    uint32_t total = 0;
+    for (int lane = 0; lane < DN_LANES; lane++) total += totals[lane];
+    return total;
+}
+
+typedef struct sum_pair {
+    vbits low, high;
+} sum_pair;
+
+DN_INLINE sum_pair load_words(const uint32_t *from) {
+    return (sum_pair){(vbits)vload(from), (vbits)vload(from + DN_LANES)};
+}
+
+DN_INLINE void add_halves(size_t rows, const uint32_t *x, vshorts low, vshorts high, sum_pair *sums) {
+    EACH_ROW (r, rows) {
+        vbits same = (vbits){0} + x[r * STAGE];
+        sums[r].low += vdot_halves((vbits)low, same);
+        sums[r].high += vdot_halves((vbits)high, same);
+    }
+}
+
+// Leaving after any word stops the compiler from merging the steps, which would spill registers.
+DN_INLINE void add_panel(const dn_dot_tile *t, size_t rows, bool widened, const uint32_t *panel,
+                         sum_pair *sums) {
+    const uint32_t *x = t->rows;
+    for (size_t left = t->words;; left -= DN_LANES) {
+        EACH_ROW (k, DN_LANES) {
+            sum_pair w = load_words(panel + k * DN_PANEL);
+            if (widened) {
+                add_halves(rows, x + k, (vshorts)((vushorts)w.low << 8) >> 8,
+                           (vshorts)((vushorts)w.high << 8) >> 8, sums);
+                add_halves(rows, x + k + DN_LANES, (vshorts)w.low >> 8, (vshorts)w.high >> 8, sums);
+            } else {
+                EACH_ROW (r, rows) {
+                    vbits same = (vbits){0} + x[r * STAGE + k];
+                    sums[r] = (sum_pair){vdot_bytes(w.low, same, sums[r].low),
+                                         vdot_bytes(w.high, same, sums[r].high)};
+                }
+            }
+            if (left == k + 1) return;
+        }
+        panel = (const uint32_t *)dn_advance((const float *)panel, DN_LANES * DN_PANEL);
+        x = (const uint32_t *)dn_advance((const float *)x, DN_TILE_ROWS * STAGE);
+    }
+}
+
+static __attribute__((noinline)) void store_integers(const dn_tile *tile, size_t column,
+                                                     const sum_pair *sums) {
+    for (size_t r = 0; r < tile->rows; r++)
+        memcpy(tile->out[r] + column, sums + r, DN_MIN(DN_PANEL, tile->columns - column) * sizeof(int32_t));
+}
+
+// `rows` is a constant, and no fewer than the tile's.
+DN_INLINE void multiply(const dn_dot_tile *t, size_t rows, bool widened) {
+    const dn_tile *tile = &t->tile;
+    const uint32_t *panel = t->panels;
+    for (size_t column = 0; column < tile->columns; column += DN_PANEL, panel += tile->panel_size) {
+        sum_pair sums[DN_TILE_ROWS], terms = load_words(t->column_terms + column),
+                                     factors = load_words(t->row_factors + column);
+        EACH_ROW (r, rows)
+            sums[r] = (sum_pair){terms.low + factors.low * t->row_terms[r],
+                                 terms.high + factors.high * t->row_terms[r]};
+        add_panel(t, rows, widened, panel, sums);
+        if (tile->scale) {
+            pair reals[DN_TILE_ROWS];
+            EACH_ROW (r, rows)
+                reals[r] = (pair){__builtin_convertvector((vint)sums[r].low, vfloat),
+                                  __builtin_convertvector((vint)sums[r].high, vfloat)};
+            finish(tile, rows, column, reals, tile->rows == rows);
+        } else {
+            sum_pair spilled[DN_TILE_ROWS];
+            EACH_ROW (r, rows) spilled[r] = sums[r];
+            store_integers(tile, column, spilled);
+        }
+    }
+}
+
+#define MULTIPLY(name, rows, widened)                                                                        \
+    static __attribute__((noinline)) void name(const dn_dot_tile *t) {                                       \
+        multiply(t, rows, widened);                                                                          \
+    }
+MULTIPLY(multiply_widened_row, 1, true)
+MULTIPLY(multiply_widened, dn_dot_rows(DN_DOT_WIDENED), true)
+MULTIPLY(multiply_byte_row, 1, false)
+MULTIPLY(multiply_bytes, DN_TILE_ROWS, false)
+
+void dn_multiply_dot_tile(const dn_dot_tile *t) {
+    if (HAS_BYTE_DOT && t->dot != DN_DOT_WIDENED)
+        (t->tile.rows == 1 ? multiply_byte_row : multiply_bytes)(t);
+    else
+        (t->tile.rows == 1 ? multiply_widened_row : multiply_widened)(t);
+}

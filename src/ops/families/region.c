@@ -1,0 +1,176 @@
+// Pooling over regions of interest.
+//
+// Each bin has its own number of samples, which can be large. A loop takes one sample of every bin at a step,
+// so memory stays at the size of the output. Values here broadcast to [regions, rows, columns, channels].
+#include "ops/families/sampling.h"
+
+#define MAX_SAMPLES (1 << 24) // in one bin
+
+// The bins along the image's height or width.
+typedef struct bin_axis {
+    dn_dim size;      // of the image
+    dn_value start;   // of each bin
+    dn_value extent;  // of each bin; RoiAlign only
+    dn_value samples; // int32, in each bin
+    dn_dim max_samples;
+} bin_axis;
+
+typedef struct regions {
+    dn_value pixels; // [N * H * W, 1, 1, C]
+    dn_taps image;   // which one each region lies in
+    dn_shape shape;
+    bin_axis axes[2];
+    dn_scalar_op combine;
+    bool interpolates;
+} regions;
+
+static dn_value per_region(dn_value vector) {
+    return dn_along_axis(vector, 0, 4);
+}
+
+static bool start_regions(dn_op *op, regions *r, int columns, const int64_t *bins) {
+    dn_value x = op->in[0], rois = op->in[1];
+    r->shape = DN_SHAPE(dn_size(rois, 0), dn_fixed(bins[0]), dn_fixed(bins[1]), dn_size(x, 1));
+    r->pixels = dn_flatten(dn_move_axis(dn_widen(x), 1, 3), 0, 3);
+    r->pixels = dn_unsqueeze(r->pixels, dn_axes_between(1, 3));
+    for (int i = 0; i < 2; i++) r->axes[i].size = dn_size(x, 2 + i);
+    return dn_expect_shape(op, "rois", rois, DN_SHAPE(dn_size(rois, 0), dn_fixed(columns))) &&
+           dn_expect(op, bins[0] > 0 && bins[1] > 0, "the output's height and width must be positive");
+}
+
+static dn_taps image_taps(dn_op *op, dn_value batch_indices) {
+    dn_dim count = dn_size(op->in[0], 0);
+    dn_value checked = dn_take(dn_iota(op->g, count), batch_indices, 0, DN_CHECKED);
+    return (dn_taps){.size = count, .count = 1, .at = {{.index = per_region(checked)}}};
+}
+
+static dn_dim read_largest(dn_op *op, dn_value counts) {
+    dn_value largest = dn_reduce(DN_MAX, counts, dn_axes_between(0, dn_rank(counts)));
+    return dn_dim_max(dn_read_dim(op, largest), dn_fixed(0));
+}
+
+static dn_taps sample_taps(const regions *r, const bin_axis *a, dn_value sample) {
+    if (!r->interpolates)
+        return (dn_taps){.size = a->size, .count = 1, .at = {{.index = dn_add(a->start, sample)}}};
+    dn_type type = a->start->type;
+    dn_value offset = dn_mul(dn_plus(dn_cast(sample, type), 0.5), a->extent);
+    dn_value x = dn_add(a->start, dn_div(offset, dn_cast(a->samples, type)));
+    dn_value size = dn_from_dim(x->graph, type, a->size);
+    dn_taps taps =
+        dn_taps_around(dn_clamp(x, dn_like(x, 0), dn_plus(size, -1)), a->size, DN_LINEAR, DN_BORDER);
+    taps.at[0].inside = taps.at[1].inside = dn_and(dn_less_equal(dn_like(x, -1), x), dn_less_equal(x, size));
+    return taps;
+}
+
+static void take_sample(void *context, dn_value *states, const dn_value *items, dn_value *emitted) {
+    (void)emitted;
+    const regions *r = context;
+    dn_value width = dn_from_dim(items[0]->graph, DN_INT32, r->axes[1].max_samples);
+    dn_value row = dn_div(items[0], width), column = dn_binary(DN_REM, items[0], width);
+    dn_taps taps[] = {r->image, sample_taps(r, &r->axes[0], row), sample_taps(r, &r->axes[1], column)};
+    dn_value sample = dn_sample(r->combine, r->pixels, 0, 3, taps);
+    dn_value counts = dn_and(dn_less(row, r->axes[0].samples), dn_less(column, r->axes[1].samples));
+    states[0] = dn_where(counts, dn_binary(r->combine, states[0], sample), states[0]);
+}
+
+// The mean or the maximum of each bin, and 0 for an empty one.
+static void pool_regions(dn_op *op, regions *r) {
+    dn_dim rows = r->axes[0].max_samples, columns = r->axes[1].max_samples;
+    dn_dim steps = dn_dim_mul(rows, columns);
+    if (!dn_support(op, dn_dim_less(dn_dim_max(steps, dn_dim_max(rows, columns)), dn_fixed(MAX_SAMPLES)),
+                    "a bin of %lld by %lld samples is too large", (long long)dn_dim_now(rows),
+                    (long long)dn_dim_now(columns)))
+        return;
+    dn_type type = r->pixels->type;
+    dn_value y = dn_expand(dn_scalar(op->g, type, dn_identity_of(r->combine, type)), r->shape);
+    dn_value step_numbers = dn_iota(op->g, steps);
+    dn_repeat(op->g, &(dn_loop){.steps = steps,
+                                .state_count = 1,
+                                .sequence_count = 1,
+                                .states = &y,
+                                .sequences = &step_numbers,
+                                .body = take_sample,
+                                .context = r});
+
+    dn_value fewest = dn_min(r->axes[0].samples, r->axes[1].samples);
+    if (r->combine == DN_ADD) y = dn_div(y, dn_cast(dn_mul(r->axes[0].samples, r->axes[1].samples), type));
+    y = dn_where(dn_less(dn_like(fewest, 0), fewest), y, dn_like(y, 0));
+    dn_give(op, dn_move_axis(y, 3, 1));
+}
+
+static dn_value scaled_corner(dn_op *op, int column) {
+    dn_value corner = per_region(dn_pick(dn_widen(op->in[1]), 1, dn_fixed(column)));
+    return dn_times(corner, dn_attr_real(op, "spatial_scale", 1));
+}
+
+static int takes_maximum(dn_op *op) {
+    return dn_attr_choice(op, "mode", "avg max");
+}
+
+static int has_output_half_pixel(dn_op *op) {
+    return dn_attr_choice(op, "coordinate_transformation_mode", "half_pixel output_half_pixel");
+}
+
+static void roi_align(dn_op *op) {
+    int64_t bins[] = {dn_attr_int(op, "output_height", 1), dn_attr_int(op, "output_width", 1)};
+    int64_t ratio = dn_attr_int(op, "sampling_ratio", 0);
+    bool half_pixel =
+        (op->opset >= 16 || dn_attr(op, "coordinate_transformation_mode")) && !has_output_half_pixel(op);
+    regions r = {.combine = takes_maximum(op) ? DN_MAX : DN_ADD, .interpolates = true};
+    if (!dn_expect_rank(op, "X", op->in[0], 4, 4) || !start_regions(op, &r, 4, bins) ||
+        !dn_expect_shape(op, "batch_indices", op->in[2], DN_SHAPE(r.shape.dims[0])))
+        return;
+    r.image = image_taps(op, op->in[2]);
+    for (int i = 0; i < 2; i++) {
+        bin_axis *a = &r.axes[i];
+        dn_value start = dn_plus(scaled_corner(op, 1 - i), -0.5 * half_pixel);
+        dn_value extent = dn_sub(dn_plus(scaled_corner(op, 3 - i), -0.5 * half_pixel), start);
+        if (!half_pixel) extent = dn_max(extent, dn_like(extent, 1));
+        a->extent = dn_div(extent, dn_like(extent, (double)bins[i]));
+        a->start =
+            dn_add(start, dn_mul(dn_cast(dn_coordinate(op->g, r.shape, 1 + i), start->type), a->extent));
+        a->samples =
+            ratio > 0 ? dn_integer(op->g, DN_INT32, ratio) : dn_cast(dn_unary(DN_CEIL, a->extent), DN_INT32);
+        a->max_samples = ratio > 0 ? dn_fixed(ratio) : read_largest(op, a->samples);
+    }
+    pool_regions(op, &r);
+}
+
+static dn_value round_half_away(dn_value x) {
+    dn_value magnitude = dn_floor(dn_plus(dn_abs(x), 0.5));
+    return dn_where(dn_less(x, dn_like(x, 0)), dn_neg(magnitude), magnitude);
+}
+
+static void max_roi_pool(dn_op *op) {
+    dn_ints bins = dn_attr_ints(op, "pooled_shape");
+    regions r = {.combine = DN_MAX};
+    if (!dn_expect(op, bins.count == 2, "pooled_shape has %d elements, not 2", bins.count) ||
+        !dn_expect_rank(op, "X", op->in[0], 4, 4) || !start_regions(op, &r, 5, bins.at))
+        return;
+    r.image = image_taps(op, dn_cast(dn_pick(op->in[1], 1, dn_fixed(0)), DN_INT32));
+    for (int i = 0; i < 2; i++) {
+        bin_axis *a = &r.axes[i];
+        dn_value first = round_half_away(scaled_corner(op, 2 - i)), zero = dn_like(first, 0);
+        dn_value length = dn_plus(dn_max(dn_sub(round_half_away(scaled_corner(op, 4 - i)), first), zero), 1);
+        dn_value extent = dn_div(length, dn_like(first, (double)bins.at[i]));
+        dn_value bin = dn_cast(dn_coordinate(op->g, r.shape, 1 + i), first->type);
+        dn_value size = dn_from_dim(op->g, first->type, a->size);
+        dn_value start = dn_add(first, dn_floor(dn_mul(bin, extent)));
+        dn_value end = dn_add(first, dn_unary(DN_CEIL, dn_mul(dn_plus(bin, 1), extent)));
+        a->start = dn_cast(dn_clamp(start, zero, size), DN_INT32);
+        a->samples = dn_sub(dn_cast(dn_clamp(end, zero, size), DN_INT32), a->start);
+        a->max_samples = read_largest(op, a->samples);
+    }
+    pool_regions(op, &r);
+}
+
+static int check_roi_align(dn_op *op) {
+    has_output_half_pixel(op);
+    return takes_maximum(op);
+}
+
+DN_FAMILY(region) = {
+    {"MaxRoiPool", 1, 2, 2, max_roi_pool},
+    {"RoiAlign", 10, 3, 3, roi_align, .check = check_roi_align},
+    {0},
+};
