@@ -12,8 +12,8 @@
 // ---- Building. Members that do not apply are zero.
 
 typedef struct dn_attention {
-    dn_value queries, keys,
-        values; // [batch, heads, tokens, size]; a key head may serve a group of query heads
+    // [batch, heads, tokens, size]. A key head may serve a group of query heads.
+    dn_value queries, keys, values;
 
     // These act on the scores [batch, heads, queries, keys], in this order.
     double scale, soft_cap;

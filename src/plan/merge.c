@@ -210,7 +210,9 @@ static void merge_second_product(merger *m, int at) {
     merged->has_second_product = true;
     for (int i = 0; i < gate->instructions.count; i++)
         if (merged->instructions.items[i].action == DN_DO_ANCHOR) merged->instructions.items[i].a = 1;
-    if (fits_target(m, merged)) replace_pair(m, at, next, merged);
+    if (!fits_target(m, merged)) return;
+    m->reader_counts[gate->inputs[0].buffer]--; // the two read their row as one
+    replace_pair(m, at, next, merged);
 }
 
 // One row of reals, in whole vectors, that is the whole of a temporary.

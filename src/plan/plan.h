@@ -75,9 +75,8 @@ typedef enum dn_kernel_kind {
     DN_KERNEL_POOL,   // inputs: x, likewise
 
     // Inputs: queries [..., M, D], keys [..., N, D] and values [..., N, E], with the last axis contiguous.
-    // The
-    // space is [..., M, N], and the output [..., M, E]. The instructions are the two modifiers, each of which
-    // starts with an anchor.
+    // The space is [..., M, N], and the output [..., M, E]. The instructions are the two modifiers, each of
+    // which starts with an anchor.
     DN_KERNEL_ATTENTION,
 
     // These have no instructions. Their inputs are those of the primitive.
@@ -190,7 +189,7 @@ typedef struct dn_target {
     // A dispatch costs more than a small kernel, so it has second products, prologues and siblings.
     bool merges_dispatches;
 
-    bool reads_quants; // it has matmuls and convolutions with a `format`
+    bool reads_quants; // it has matmuls and convolutions with a `quantization`
 } dn_target;
 
 // Whether the target's kernels can write some of a value's positions along an axis where it lies in its own

@@ -1,5 +1,6 @@
 // What the planner promises: few kernels, few copies, and buffers that never overlap.
 #include "plan/memory.h"
+#include "plan/verify.h"
 #include "session/session.h"
 #include "support/check.h"
 #include "support/host.h"
@@ -214,26 +215,18 @@ TEST(a_chain_takes_turns_in_two_buffers) {
     rig_release(r);
 }
 
-// A GPU refuses a kernel that breaks these, though the CPU would often get the right answer.
-static void assert_within_limits(const dn_kernel *kernel) {
-    if (kernel->kind == DN_KERNEL_REPEAT) return;
-    assert_true(dn_shape_count_now(&kernel->space) > 0);
-    assert_true(kernel->instructions.count <= DN_MAX_INSTRUCTIONS);
-    assert_true(kernel->operands.count + kernel->input_count <= DN_MAX_OPERANDS);
-    for (int i = 0; i < kernel->operands.count; i++)
-        assert_int_not_equal(kernel->operands.items[i].buffer, kernel->output.buffer);
-    for (int i = 0; i < kernel->input_count; i++)
-        assert_int_not_equal(kernel->inputs[i].buffer, kernel->output.buffer);
+// A GPU refuses a kernel that has a flaw, though the CPU would often get the right answer.
+static void assert_sound(const rig *r) {
+    assert_true(dn_plan_is_sound(&r->plan, &r->program->backend->target));
 }
 
-TEST(no_kernel_is_empty_or_too_large_or_reads_what_it_writes) {
+TEST(the_plans_of_random_graphs_are_sound) {
     seed_range seeds = seeds_to_try(400);
     for (int seed = seeds.first; seed < seeds.end; seed++) {
         recipe *r = recipe_create(2 * seed);
         random_graph(r, seed % (WINDOW_GRAPH + 1), 0, NULL);
         recipe_compile(r);
-        for (int i = 0; i < r->rig->plan.kernels.count; i++)
-            assert_within_limits(r->rig->plan.kernels.items[i]);
+        assert_sound(r->rig);
         recipe_release(r);
     }
 }
@@ -252,8 +245,7 @@ TEST(long_and_wide_formulas_are_split) {
         }
         recipe_output(r, x);
         recipe_check(r);
-        for (int i = 0; i < r->rig->plan.kernels.count; i++)
-            assert_within_limits(r->rig->plan.kernels.items[i]);
+        assert_sound(r->rig);
         recipe_release(r);
     }
 }
@@ -271,7 +263,7 @@ int main(void) {
         cmocka_unit_test(only_the_row_that_is_read_is_multiplied),
         cmocka_unit_test(buffers_in_use_together_never_overlap),
         cmocka_unit_test(a_chain_takes_turns_in_two_buffers),
-        cmocka_unit_test(no_kernel_is_empty_or_too_large_or_reads_what_it_writes),
+        cmocka_unit_test(the_plans_of_random_graphs_are_sound),
         cmocka_unit_test(long_and_wide_formulas_are_split),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
