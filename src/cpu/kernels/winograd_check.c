@@ -37,14 +37,23 @@ static bool is_strong(float part, float whole) {
 }
 
 // Along each axis the first three windows share a pixel, and the fourth has pixel 3. So four pixels bound
-// every window's energy from below, which settles nearly every cell.
+// every window's energy from below, and show that no one pixel has it all. That settles nearly every cell.
 static bool has_strong_centre(const dn_patch *patch, float energy) {
-    size_t top = DN_MIN(patch->lines, 2), bottom = top + (patch->lines == DN_CELL);
-    size_t left = DN_MIN(patch->width, 2), right = left + (patch->width == DN_CELL);
-    for (size_t y = top; y <= bottom; y++)
-        for (size_t x = left; x <= right; x++)
+    size_t bottom = patch->lines == DN_CELL ? 3 : DN_MIN(patch->lines, 2);
+    size_t right = patch->width == DN_CELL ? 3 : DN_MIN(patch->width, 2);
+    for (size_t y = bottom - 1; y <= bottom; y++)
+        for (size_t x = right - 1; x <= right; x++)
             if (!is_strong(energy_at(patch, y, x), energy)) return false;
     return true;
+}
+
+static float energy_beside_strongest(const float *energies) {
+    float strongest = 0, rest = 0;
+    for (size_t i = 0; i < DN_POINTS; i++) {
+        rest += DN_MIN(strongest, energies[i]);
+        strongest = DN_MAX(strongest, energies[i]);
+    }
+    return rest;
 }
 
 unsigned dn_find_unsafe_outputs(const dn_patch *patch, float energy) {
@@ -53,16 +62,23 @@ unsigned dn_find_unsafe_outputs(const dn_patch *patch, float energy) {
     float energies[DN_POINTS], whole = 0;
     for (size_t i = 0; i < DN_POINTS; i++)
         whole += energies[i] = energy_at(patch, i / DN_PATCH, i % DN_PATCH);
-    unsigned unsafe = 0;
+    unsigned unsafe = 0, all = 0;
+    float rest = energy_beside_strongest(energies);
+    bool has_spike = rest != 0 && !is_strong(rest, whole); // in a corner, every window may hold it
     for (size_t y = 0; y < patch->lines; y++) {
         for (size_t x = 0; x < patch->width; x++) {
             float window = 0;
             for (size_t tap = 0; tap < TAPS; tap++)
                 window += energies[(y + tap / SIDE) * DN_PATCH + x + tap % SIDE];
-            unsafe |= (unsigned)!is_strong(window, whole) << (y * DN_CELL + x);
+            unsigned bit = 1U << (y * DN_CELL + x);
+            all |= bit;
+            if (is_strong(window, whole)) continue;
+            unsafe |= bit;
+            has_spike |= window != 0;
         }
     }
-    return unsafe;
+    // An output whose window holds the spike is weak too, if its filter has a small weight there.
+    return has_spike ? all : unsafe;
 }
 
 // Energy cannot tell, as the squares of tiny values are zero too.

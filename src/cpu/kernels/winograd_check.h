@@ -1,7 +1,7 @@
 // Which outputs of a cell Winograd's method may give. Its rounding error at every output is in proportion to
 // the largest input of the whole 6x6 patch, where the direct sum's is in proportion to the output's own 3x3
-// window. So an output is summed directly if its window is far weaker than the patch, as it is beside a spike
-// and where the window is all zeros, or if the patch is not finite.
+// window. So an output is summed directly if its window is all zeros, and a whole cell is if one window is
+// far weaker than the patch, as it is beside a spike, or if the patch is not finite.
 //
 // Strength is measured as energy: the sum over pixels and channels of x * x * gain, where a channel's gain is
 // the sum of its weights' squares. So a channel counts for as much as it adds to the outputs.
