@@ -59,8 +59,9 @@ static dn_value add_feed(dn_lowering *l, int slot, int item) {
         feed.cache_axis = cache_axis_of(tensor);
         feed.shape = dn_shape_of_sizes(tensor->rank, tensor->dims);
         dn_axes varying = tensor->type == DN_SEQUENCE ? 0 : varying_axes(segment, &feed, tensor);
-        for (int i = 0; i < tensor->rank; i++)
-            if (dn_has_axis(varying, i)) feed.shape.dims[i] = symbol_for(l, tensor->dims[i]);
+        for (int i = 0; i < tensor->rank; i++) // a 0 stays fixed, for varying_axes to find
+            if (dn_has_axis(varying, i) && tensor->dims[i])
+                feed.shape.dims[i] = symbol_for(l, tensor->dims[i]);
     }
     if (!dn_push(&segment->arena, &segment->feeds, feed)) return &l->g->poison;
     if (!tensor) return NULL;

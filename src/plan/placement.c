@@ -115,7 +115,7 @@ static void place(const cutter *c, int count, const dn_value *nodes) {
     dn_value refused = NULL;
     int earliest = 0;
     for (int i = 0; i < count; i++) {
-        if (reason_for(p, nodes[i])) refused = nodes[i];
+        if (!refused && reason_for(p, nodes[i])) refused = nodes[i];
         for (int k = 0; k < nodes[i]->input_count; k++)
             earliest = DN_MAX(earliest, placement_of(p, dn_under_views(nodes[i]->inputs[k]))->subgraph);
     }

@@ -2,12 +2,13 @@
 // in Chromium.
 import { cancellingChecks } from './cancelling.mjs';
 import { errorChecks } from './errors.mjs';
+import { fetchingChecks } from './fetching.mjs';
 import { loadingChecks } from './loading.mjs';
 import { operatorChecks } from './operators.mjs';
 import { runningChecks } from './running.mjs';
 
 /** The checks that hold on every back end, and the package as it would be with that one for its default. */
-export const backendChecks = { ...runningChecks, ...errorChecks, ...operatorChecks };
+export const backendChecks = { ...runningChecks, ...fetchingChecks, ...errorChecks, ...operatorChecks };
 export const withDefault = (ort, provider) => ({
   ...ort,
   InferenceSession: {
@@ -20,4 +21,4 @@ export const withDefault = (ort, provider) => ({
   },
 });
 
-export const checks = { ...loadingChecks, ...runningChecks, ...errorChecks, ...operatorChecks, ...cancellingChecks };
+export const checks = { ...loadingChecks, ...backendChecks, ...cancellingChecks };

@@ -1,6 +1,7 @@
 // Decoding with the exports of export.py, in pages and in Node. `ort` is the package.
 import { decodeByHand } from '../../examples/translate/by-hand.js';
 import { expectEqual } from '../support/expect.mjs';
+import { after } from '../support/gpu-trace.mjs';
 
 export const TINY_T5 = 'tests/generation/tiny-t5';
 export const TINY_GPT2 = 'tests/generation/tiny-gpt2';
@@ -77,14 +78,6 @@ function quietly(action) {
 /** Counts calls into WebGPU from now on. `classes` has its interfaces. */
 export function watchGpu(classes) {
   const counts = { dispatches: 0, submits: 0, shaders: 0, buffers: 0, liveBuffers: 0, liveBytes: 0 };
-  const after = (owner, name, note) => {
-    const original = owner.prototype[name];
-    owner.prototype[name] = function (...parameters) {
-      const result = original.apply(this, parameters);
-      note(this, result, ...parameters);
-      return result;
-    };
-  };
   // Commands may be recorded ahead and never used, so a dispatch counts when it is submitted.
   let recorded = 0;
   const dispatchesIn = new WeakMap();

@@ -56,6 +56,50 @@ test('the past is copied only when the store doubles or is fed again', async () 
   assert.equal(counts.liveBuffers, 0);
 });
 
+for (const [type, dims, axis] of [
+  ['float16', [2, 'length', 4], 1],
+  ['float16', [3, 'length', 3], 1],
+  ['int64', [1, 'length'], 1],
+  ['int64', [2, 'length', 3], 1],
+  ['int32', ['length', 2, 3], 0],
+  ['float32', [2, 3, 'length'], 2],
+  ['uint8', [2, 'length', 4], 1],
+]) {
+  const sizeOf = (sizes) => sizes.reduce((product, size) => product * size, 1);
+  const [outer, inner] = [dims.slice(0, axis), dims.slice(axis + 1)].map(sizeOf);
+  const Elements = type === 'float16' ? Uint16Array : new Tensor(type, [], [0]).data.constructor;
+  const isWholeWords = (inner * Elements.BYTES_PER_ELEMENT) % 4 === 0;
+
+  /** The rows from `first` up to `end`. No two elements near each other are equal. */
+  function rows(first, end) {
+    const stretch = (end - first) * inner;
+    const value = (_, i) => 1 + ((Math.floor(i / stretch) * 83 + first * inner + (i % stretch)) % 251);
+    const values = Array.from({ length: outer * stretch }, value);
+    return new Tensor(type, Elements.from(values, type === 'int64' ? BigInt : Number), dims.with(axis, end - first));
+  }
+
+  test(`a cache of ${type} [${dims}] ${isWholeWords ? 'grows in place' : 'grows'}, and reads back`, async () => {
+    const nodes = [node('Concat', ['past', 'x'], ['present'], { axis })];
+    const file = model({ inputs: { past: [type, dims], x: [type] }, outputs: { present: [type] }, nodes });
+    const options = { executionProviders: ['webgpu'], preferredOutputLocation: 'gpu-buffer' };
+    const session = await InferenceSession.create(file, options);
+    const [views, copiedAt] = [[rows(0, 1)], []];
+    for (let length = 2; length <= 35; length++) {
+      const before = counts.dispatches;
+      views.push((await session.run({ past: views.at(-1), x: rows(length - 1, length) })).present);
+      if (length > 4 && counts.dispatches - before > 1) copiedAt.push(length);
+    }
+    if (isWholeWords) assert.deepEqual(copiedAt, [33]);
+    for (const length of [9, 32, 35]) assert.deepEqual(await views[length - 1].getData(), rows(0, length).data);
+    const { gpuBuffer, dims: shape } = views[33];
+    const dense = Tensor.fromGpuBuffer(gpuBuffer, { dataType: type, dims: shape });
+    const { present } = await session.run({ past: dense, x: rows(34, 36) });
+    assert.deepEqual(await present.getData(true), rows(0, 36).data);
+    for (const view of views) view.dispose();
+    await session.release();
+  });
+}
+
 test('runs that are under way together may share a past', async () => {
   const session = await open([join(['past', 'x'], 'present')]);
   const past = await grown(session, 3);

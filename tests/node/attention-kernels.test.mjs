@@ -1,0 +1,3 @@
+import { testAttentionKernels } from '../exports/attention-kernels.mjs';
+
+testAttentionKernels('wasm', 'cpu');
