@@ -18,17 +18,18 @@ const open = (ort, ...nodes) =>
     }),
   );
 
-export const fetchingChecks = {
-  async 'an output that is not fetched has no kernels'(ort) {
-    const session = await open(ort, node('MatMul', ['negated', 'x'], ['picked']));
-    const multiplies = async () => (await session.placement()).some(({ kind }) => kind === 'matmul');
-    expectEqual((await session.run(feedsAt(0), ['negated'])).negated.data, [-1, -2, -3, -4]);
-    expectEqual(await multiplies(), false);
-    expectEqual((await session.run(feedsAt(0), ['picked'])).picked.data, [-7, -10, -15, -22]);
-    expectEqual(await multiplies(), true);
-    await session.release();
-  },
+/** Apart from the rest, since the proxy has no placement(). */
+export async function checkUnfetchedKernels(ort) {
+  const session = await open(ort, node('MatMul', ['negated', 'x'], ['picked']));
+  const multiplies = () => session.placement().some(({ kind }) => kind === 'matmul');
+  expectEqual((await session.run(feedsAt(0), ['negated'])).negated.data, [-1, -2, -3, -4]);
+  expectEqual(multiplies(), false);
+  expectEqual((await session.run(feedsAt(0), ['picked'])).picked.data, [-7, -10, -15, -22]);
+  expectEqual(multiplies(), true);
+  await session.release();
+}
 
+export const fetchingChecks = {
   async 'a bad index fails only the runs that fetch its output'(ort) {
     const session = await open(ort, node('Gather', ['negated', 'index'], ['picked']));
     for (let round = 0; round < 2; round++) {

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import * as dunlin from 'dunlin';
+import { checkUnfetchedKernels } from '../api/fetching.mjs';
 import { backendChecks, checks, withDefault } from '../api/index.mjs';
 import { expectClose, expectError } from '../support/expect.mjs';
 import { model, node } from '../support/onnx.mjs';
@@ -39,3 +40,5 @@ test("the demo's network gives PyTorch's answers", async () => {
   const expected = samples.flatMap((sample) => sample.logits);
   expectClose(logits.data, expected);
 });
+
+test('an output that is not fetched has no kernels', () => checkUnfetchedKernels(dunlin));
