@@ -91,6 +91,62 @@ static void remember(composer *c, dn_value node, int result) {
     note_source(c, node);
 }
 
+// A QuantizeLinear and its DequantizeLinear, between their scales: a clamp of whole numbers, in seven maps.
+typedef struct round_trip {
+    dn_value maps[7]; // from the last to the first
+    int count;
+    dn_value whole;
+    double low, high;
+} round_trip;
+
+// A zero point or a bound, which is an integer of at most 16 bits under a cast. Otherwise NaN.
+static double quant_in(dn_value x) {
+    x = dn_under_views(x);
+    x = dn_is_map(x, DN_CAST) ? dn_under_views(x->inputs[0]) : NULL;
+    bool is_quant = x && x->kind == DN_SCALAR && !dn_is_float(x->type) && dn_type_size(x->type) <= 2;
+    return is_quant ? (double)x->scalar.number.integer : NAN;
+}
+
+// Steps back over a cast, which gives 0, or over a map with such a number, which gives that. Otherwise NaN.
+static double step_back(round_trip *trip, dn_scalar_op op) {
+    dn_value node = trip->whole;
+    double number = !dn_is_map(node, op) ? NAN : op == DN_CAST ? 0 : quant_in(node->inputs[1]);
+    if (isnan(number)) return NAN;
+    trip->maps[trip->count++] = node;
+    trip->whole = node->inputs[0];
+    return number;
+}
+
+static bool find_round_trip(dn_value node, round_trip *trip) {
+    *trip = (round_trip){.whole = node};
+    if (node->type != DN_FLOAT32 || isnan(step_back(trip, DN_CAST))) return false;
+    double subtracted = step_back(trip, DN_SUB);
+    if (trip->whole->type != DN_INT32 || isnan(step_back(trip, DN_CAST))) return false;
+    dn_type narrow = trip->whole->type;
+    if (dn_is_float(narrow) || isnan(step_back(trip, DN_CAST))) return false;
+    double high = step_back(trip, DN_MIN), low = step_back(trip, DN_MAX), added = step_back(trip, DN_ADD);
+    double zero_point = isnan(added) ? 0 : added;
+    trip->low = low - zero_point;
+    trip->high = high - zero_point;
+    return dn_is_map(trip->whole, DN_ROUND) && trip->whole->type == DN_FLOAT32 &&
+           zero_point == (isnan(subtracted) ? 0 : subtracted) &&
+           low == (double)dn_type_lowest(narrow).integer && high == (double)dn_type_highest(narrow).integer;
+}
+
+static int add_bound(composer *c, dn_modifier *modifier, dn_scalar_op op, int x, dn_value like,
+                     double bound) {
+    int input = add_input(c, dn_expand(dn_like(like, bound), like->shape));
+    return add_step(c, modifier, (dn_modifier_step){op, DN_FLOAT32, 2, {x, ~input}});
+}
+
+// A quantiser leaves five round trips in one attention, which would not fit a kernel as they are.
+static int add_round_trip(composer *c, dn_modifier *modifier, const round_trip *trip, int whole) {
+    int raised = add_bound(c, modifier, DN_MAX, whole, trip->whole, trip->low);
+    int result = add_bound(c, modifier, DN_MIN, raised, trip->whole, trip->high);
+    for (int i = 0; i < trip->count; i++) remember(c, trip->maps[i], result);
+    return result;
+}
+
 // Adds the steps that lead to a node from traced[first], and gives the node as an argument.
 static int trace(composer *c, dn_modifier *modifier, int first, dn_value node) {
     for (int i = first; i < c->traced.count; i++)
@@ -98,6 +154,12 @@ static int trace(composer *c, dn_modifier *modifier, int first, dn_value node) {
     c->is_refused |= ++c->visits > MAX_VISITS;
     if (c->is_refused || node->id < c->traced.items[first]->id) return INDEPENDENT;
     if (node->kind != DN_MAP && !dn_passes_matrices(node)) return INDEPENDENT;
+
+    round_trip trip;
+    if (find_round_trip(node, &trip)) {
+        int whole = trace(c, modifier, first, trip.whole);
+        return whole == INDEPENDENT ? INDEPENDENT : add_round_trip(c, modifier, &trip, whole);
+    }
 
     dn_modifier_step step = {.type = node->type, .argument_count = node->input_count};
     bool depends = false;
@@ -142,7 +204,8 @@ static dn_value without_scale(dn_value x, double *scale) {
 static bool fits_kernel(dn_value matmul, int head_axis) {
     if (matmul->kind != DN_MATMUL || matmul->matmul.quantization.format) return false;
     dn_dim head_size = dn_size(matmul->inputs[1], head_axis);
-    return dn_is_fixed(head_size) && dn_dim_now(head_size) <= matmul->graph->max_head_size;
+    if (dn_dim_less(dn_fixed(matmul->graph->max_head_size), head_size)) return false;
+    return dn_dim_pin(head_size) > 0; // kernels are made for one size
 }
 
 static int add_row_input(composer *c, dn_value scores, dn_value input) {

@@ -52,14 +52,12 @@ for (const type of ['float32', 'float16']) {
 for (const name of ['eager-float32', 'eager-float16', 'eager-qdq', 'sdpa-float32', 'sdpa-float16'])
   MODELS.set(`the ${name} export`, `tests/exports/attention-${name}.onnx`);
 
-const KNOWN_FAILURES = { 'the eager-qdq export': 'the matcher misses it, so its scores are stored' };
-
 /** A mask is [queries, keys] too, but is the same for every head. */
 const isOverScores = ({ shape }) => JSON.parse(shape).reduce((a, b) => a * b, 1) % (2 * TOKENS ** 2) === 0;
 
 export function testAttentionKernels(provider, device) {
   for (const [name, source] of MODELS) {
-    test(`${name} on ${provider}`, { todo: KNOWN_FAILURES[name] }, async (t) => {
+    test(`${name} on ${provider}`, async (t) => {
       const session = await InferenceSession.create(source, { executionProviders: [provider] });
       t.after(() => session.release());
       await session.run(
