@@ -1,5 +1,5 @@
 // One model's weights on one device, which all its sessions there share. It is the weight store of src/base/weight_store.h.
-import type { WeightSink, Pointer } from '../wasm/abi.js';
+import type { Pointer, WeightSink } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
 import type { Held } from './buffers.js';
 import { type Gpu, wholeWords } from './device.js';

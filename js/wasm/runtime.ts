@@ -1,6 +1,6 @@
 // A runtime is one WebAssembly memory, with an instance of the module and a `dn_engine` in it.
 import type { Thread } from '../base/threads.js';
-import { type WeightSink, ERROR, type Exports, imports, MAX_RANK, type Pointer, type Status, stringAt } from './abi.js';
+import { ERROR, type Exports, imports, MAX_RANK, type Pointer, type Status, stringAt, type WeightSink } from './abi.js';
 import type { Build, PlainModule } from './builds.js';
 import { stopAtFirstTrap } from './traps.js';
 

@@ -41,10 +41,10 @@ export const replayChecks = {
     }
   },
 
-  async 'compiles nothing for a new length, and never replays the last one'(rig) {
+  async 'compiles nothing for a new length in a known bucket, and never replays the last one'(rig) {
     const { bytes, expectRight } = product(12, 8);
     const session = await rig.open(bytes);
-    for (const rows of [2, 3]) await expectRight(session, rows);
+    for (const rows of [2, 3, 400]) await expectRight(session, rows);
     const calls = await rig.count(async () => {
       for (const rows of [4, 4, 4, 5, 5, 5, 300, 300, 300, 299, 2]) await expectRight(session, rows);
     });
