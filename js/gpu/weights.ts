@@ -1,4 +1,4 @@
-// One model's weights on one device, which all its sessions there share. It is the weight store of src/base/weight_store.h.
+// One model's weights on one device, which all its sessions there share. See src/base/weight_store.h.
 import type { Pointer, WeightSink } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
 import type { Held } from './buffers.js';

@@ -1,6 +1,5 @@
-// A weight store is the host's store for one model's weights, outside the heap: buffers on a GPU, which all
-// the model's sessions there share. A weight is named by the address of a heap block that lasts as long as
-// it.
+// Where the host keeps one model's weights, outside the heap: buffers on a GPU, which all the model's
+// sessions there share. A weight's handle is the address of a heap block that lasts as long as it does.
 #ifndef DN_BASE_WEIGHT_STORE_H
 #define DN_BASE_WEIGHT_STORE_H
 

@@ -20,7 +20,7 @@ static void release_resident(dn_replica *replica) {
 // Reading back takes time, so a resident never stands in for a weight's data.
 static const dn_replica_kind RESIDENT = {.release = release_resident};
 
-// With no `gpu`, the form only names the weight in a weight store.
+// With no `gpu`, the replica only names the weight in a weight store.
 static dn_resident *resident_of(dn_gpu *gpu, dn_tensor *tensor, const dn_packing *packing, dn_error *error) {
     for (dn_replica *replica = tensor->replicas; replica; replica = replica->next) {
         dn_resident *resident = (dn_resident *)replica;

@@ -42,8 +42,7 @@ typedef enum dn_primitive {
     DN_CONV,
     DN_POOL,
     DN_ATTENTION,       // see attention.h
-    DN_WEIGHT_GRADIENT, // x and a gradient give partial sums [parts, groups, M, taps, C]; see
-                        // dn_weight_gradient
+    DN_WEIGHT_GRADIENT, // x and a gradient give partial sums [parts, groups, M, taps, C]
 
     DN_LOOP,        // inputs: the states, their next values, the emitted values. It has no value itself.
     DN_LOOP_STATE,  // input: the first value

@@ -24,8 +24,7 @@ static int axis_before_reshape(dn_value node, int axis) {
 // Whether each position along the axis is computed from that position of the inputs alone.
 static bool is_separable(dn_value node, int axis) {
     if (axis == WHOLE || node->origin != DN_FROM_DATA) return false;
-    if (node->kind == DN_MATMUL)
-        return node->matmul.quantization.format != DN_QUANT_INT8 && axis == node->shape.rank - 2;
+    if (node->kind == DN_MATMUL) return axis == node->shape.rank - 2;
     if (node->kind == DN_RESHAPE) return axis_before_reshape(node, axis) != WHOLE;
     return node->kind == DN_MAP || node->kind == DN_REDUCE || node->kind == DN_PERMUTE ||
            node->kind == DN_EXPAND || node->kind == DN_RETYPE;

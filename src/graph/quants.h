@@ -21,7 +21,7 @@ dn_value dn_unpack_quants(dn_value bytes, int bits, dn_dim count);
 typedef struct dn_blocks {
     dn_value quants;      // uint8 [columns, blocks * size * bits / 8]
     dn_value scales;      // [columns, blocks]
-    dn_value zero_points; // packed as the quants are, or reals as the scales; NULL for the middle code
+    dn_value zero_points; // packed as the quants are, or reals as the scales; NULL for the middle value
     int bits, size;
 } dn_blocks;
 

@@ -166,6 +166,40 @@ TEST(only_the_row_that_is_read_is_multiplied) {
     host_end(&h);
 }
 
+// As onnxruntime's dynamic quantiser leaves a head. The scale comes from all the rows.
+static dn_tensor *run_8_bit_head(host *h, bool takes_last_row) {
+    message g = {0};
+    int8_t weights[16 * 8];
+    for (int i = 0; i < DN_COUNT(weights); i++) weights[i] = (int8_t)(i * 37 % 101 - 50);
+    add_input(&g, "x", DN_FLOAT32, "1,5,16");
+    add_weight(&g, "w", DN_INT8, "16,8", weights, sizeof weights);
+    add_integers(&g, "last", "", "-1");
+    add_node(&g, "DynamicQuantizeLinear", "x", "quants,scale,zero");
+    add_node(&g, "MatMulInteger", "quants,w,zero", "sums");
+    add_node(&g, "Cast", "sums", "reals", integers("to", "1"));
+    add_node(&g, "Mul", "reals,scale", "logits");
+    add_node(&g, "Gather", "logits,last", "row", integers("axis", "1"));
+    add_output(&g, takes_last_row ? "row" : "logits", DN_FLOAT32);
+    dn_session *session = host_session(h, g);
+    dn_tensor *result = host_run(h, session, host_ramp(h, "1,5,16"));
+    const dn_plan *plan = first_plan(session);
+    const dn_kernel *head = plan->kernels.items[plan->kernels.count - 1];
+    assert_int_equal(head->quantization.format, DN_QUANT_INT8);
+    assert_int_equal(dn_shape_count_now(&head->space), result->count);
+    dn_session_release(session);
+    return result;
+}
+
+TEST(so_it_is_through_an_8_bit_head) {
+    host h;
+    host_begin(&h);
+    dn_tensor *all = run_8_bit_head(&h, false), *last = run_8_bit_head(&h, true);
+    assert_memory_equal(last->data, (const float *)all->data + all->count - 8, 8 * sizeof(float));
+    dn_tensor_release(all);
+    dn_tensor_release(last);
+    host_end(&h);
+}
+
 // ---- Memory
 
 static void assert_apart(const dn_plan *plan, const int64_t *sizes, const int64_t *offsets, int64_t total) {
@@ -261,6 +295,7 @@ int main(void) {
         cmocka_unit_test(shape_arithmetic_and_views_are_not_kernels),
         cmocka_unit_test(spelled_out_attention_is_one_kernel),
         cmocka_unit_test(only_the_row_that_is_read_is_multiplied),
+        cmocka_unit_test(so_it_is_through_an_8_bit_head),
         cmocka_unit_test(buffers_in_use_together_never_overlap),
         cmocka_unit_test(a_chain_takes_turns_in_two_buffers),
         cmocka_unit_test(the_plans_of_random_graphs_are_sound),

@@ -1,5 +1,6 @@
-// Matmul by weights that are quantised in blocks. A row or two meets the quants directly. For more, a task
-// decodes its columns into panels, which stay in cache for the float microkernel. Both compute in float32.
+// Matmul by weights that are quantised in blocks. For a row or two, a GEMV reads them unexpanded. For more, a
+// task decodes its columns into panels, which stay in cache for the float microkernel. Both compute in
+// float32.
 #include "cpu/kernels/quantized.h"
 #include "cpu/microkernels/quants.h"
 #include "cpu/microkernels/strips.h"

@@ -18,8 +18,8 @@ ptrdiff_t dn_line_offset(const dn_weight_layout *layout, ptrdiff_t line);
 void dn_pack(const dn_weight_layout *layout, dn_type type, const void *first, size_t columns, float *panels);
 void dn_unpack(const dn_weight_layout *layout, dn_type type, void *first, size_t columns, float *panels);
 
-// A form that holds panels. Finding gives NULL if the tensor has none of that kind and layout. A new one has
-// room for `count` floats, and is the caller's to fill and add.
+// A replica that holds panels. Finding gives NULL if the tensor has none of that kind and layout. A new one
+// has room for `count` floats, and is the caller's to fill and add.
 typedef struct dn_packed {
     dn_replica replica;
     dn_type type;

@@ -1,6 +1,6 @@
 // The rules come from timing a hundred arrangements on 37 shapes from image and text networks, on one large
-// card. They are stated in terms of `busy_threads`, so that a smaller GPU gets fewer splits and stages
-// sooner.
+// card. They are stated in terms of `busy_threads`, so that a smaller GPU gets fewer splits, and uses shared
+// tiles sooner.
 #include "gpu/kernels/tiles.h"
 
 #include "gpu/codegen/shader.h"

@@ -1,4 +1,4 @@
-// Fits the printer's shaders to fragments. wgsl/texels.wgsl has the templates.
+// Fits the code generator's shaders to fragments. wgsl/texels.wgsl has the templates.
 #include "gpu/webgl/translator.h"
 #include "gpu/webgl/webgl.h"
 

@@ -1,4 +1,4 @@
-// Turns the printer's WGSL into GLSL ES 3.00, so that both GPUs share one printer and one library.
+// Turns the generated WGSL into GLSL ES 3.00, so that both GPUs share one code generator and one library.
 //
 // It takes the plain part of the language: scalars, vectors and mat4x4f, constants and variables with
 // inferred types, functions, `if` and `for`. It trusts the text to be valid, and translates only what is

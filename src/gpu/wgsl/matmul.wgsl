@@ -7,7 +7,7 @@
 // A strided transposed convolution is PHASES products, each with the rows and the taps that meet. Otherwise
 // `row_at` and `tap_at` change nothing.
 //
-// The printer repeats a line for each row in place of $r. With constant indices the sums stay in registers on every
+// The code generator repeats a line for each row in place of $r. With constant indices the sums stay in registers on every
 // driver.
 const PLACES = ACROSS * DOWN;
 const THREADS = PLACES * SPLIT_K;
@@ -16,7 +16,7 @@ var<workgroup> shares: array<Sum, select(ROUND * THREADS, 1u, SPLIT_K == 1u)>;
 
 struct Row { number: u32, inside: bool }
 
-// The printer's `add_product` is this for each of the kernel's products, if they are of reals.
+// The code generator's `add_product` is this for each of the kernel's products, if they are of reals.
 fn add_reals(sum: vec4f, a: vec4f, b: mat4x4f) -> vec4f {
     return fma(a.wwww, b[3], fma(a.zzzz, b[2], fma(a.yyyy, b[1], fma(a.xxxx, b[0], sum))));
 }
