@@ -86,6 +86,11 @@ export const COMMANDS = {
   },
 
   // dunlin-run is linked with the sample's table in place of the real one, whose file other families still need.
+  'architecture.md: DN_KIND'(_, code) {
+    const [, row] = code.split('\n');
+    assert.ok(readFileSync('src/gpu/variants.c', 'utf8').includes(`    ${row}\n`), 'the table has no such row');
+  },
+
   'architecture.md: DN_FAMILY'(t, code) {
     const only = (operator) =>
       model({ inputs: { x: ['float32', [4]] }, outputs: { y: ['float32'] }, nodes: [node(operator, ['x'], ['y'])] });
