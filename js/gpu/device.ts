@@ -1,5 +1,6 @@
 // What all the sessions on one GPUDevice share.
 import { failure } from '../base/platform.js';
+import type { GpuLimits } from '../wasm/abi.js';
 import { BufferPool, type Held, type Read, USAGE } from './buffers.js';
 import { Receipts } from './receipts.js';
 import { Shader, ShaderCache } from './shaders.js';
@@ -18,15 +19,7 @@ function busyThreads({ adapterInfo }: GPUDevice): number {
 
 export class Gpu {
   readonly bindingBytes: number;
-  /** The fields of a `dn_gpu_limits`. */
-  readonly limits: [
-    bindingBytes: number,
-    bindingCount: number,
-    subgroups: number,
-    busyThreads: number,
-    draws: number,
-    groupThreads: number,
-  ];
+  readonly limits: GpuLimits;
   readonly buffers: BufferPool;
   readonly shaders: ShaderCache<Shader>;
   /** Why the device is gone, if it is. */

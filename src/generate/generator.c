@@ -112,6 +112,14 @@ static void take_inputs(dn_generator *g, dn_tensor *const *feeds, dn_error *erro
         dn_fail(error, DN_INVALID_ARGUMENT, "the model cannot generate: it has no input \"input_ids\"");
 }
 
+// A chunk could take another branch than the whole prompt. A merged decoder reads its cache one token at a
+// time, and LongRoPE chooses its tables by the length.
+static bool has_branch(const dn_onnx_graph *graph) {
+    for (int i = 0; i < graph->nodes.count; i++)
+        if (!strcmp(graph->nodes.items[i]->operator_name, "If")) return true;
+    return false;
+}
+
 // The run computes only the caches, and the last row of the logits.
 static void make_request(dn_generator *g) {
     int count = graph_of(g)->outputs.count;
@@ -122,8 +130,7 @@ static void make_request(dn_generator *g) {
         if (g->inputs[i].role == PAST) fetches[g->inputs[i].present] = DN_FETCH_ALL;
     fetches[g->logits] = DN_FETCH_LAST_ROW;
     g->request = (dn_request){fetches, .takes_cache_views = true};
-    // The branch of a merged decoder that reads a cache takes one token at a time.
-    g->takes_chunks = g->has_caches && !has_input(g, "use_cache_branch");
+    g->takes_chunks = g->has_caches && !has_branch(graph_of(g));
 }
 
 dn_generator *dn_generator_create(dn_session *session, dn_tensor *const *feeds, const dn_tensor *prompt,

@@ -117,4 +117,19 @@ export function testPrompts(provider) {
       assert.notDeepEqual(forgetful, whole, 'the early tokens make no difference');
     }
   });
+
+  if (provider !== 'wasm') return;
+  test('a model that branches on the length gets its prompt whole', async (t) => {
+    const file = oneLayerDecoder({
+      vocabulary: 200,
+      heads: 2,
+      groups: 1,
+      size: 16,
+      maxLength: 1200,
+      shortLength: 1050,
+    });
+    const [session, prompt] = [await open(t, file, provider), promptOf(1100, 200)];
+    const whole = tokensOf(await take(stepsByHand(dunlin, session, prompt), 6));
+    assert.deepEqual(await take(generate(session, prompt), 6), whole);
+  });
 }

@@ -43,7 +43,7 @@ export async function* stepsByHand(ort, session, prompt) {
 }
 
 /** One layer of rotated, grouped attention with random weights, and a 4-bit head. `heads * size` is a multiple of 32. */
-export function oneLayerDecoder({ vocabulary, heads, groups, size, maxLength }) {
+export function oneLayerDecoder({ vocabulary, heads, groups, size, maxLength, shortLength }) {
   const width = heads * size;
   const scaled = (dims, seed, scale) =>
     floats(
@@ -58,6 +58,12 @@ export function oneLayerDecoder({ vocabulary, heads, groups, size, maxLength }) 
     );
   const codes = Uint8Array.from(noise([vocabulary, width / 2], 5).data, (value) => 128 * (value + 1));
   const cache = ['float32', ['batch', groups, 'past', size]];
+  const giving = (table) => ({ outputs: { table: ['float32'] }, nodes: [node('Identity', [table], ['table'])] });
+  // As LongRoPE does, it takes another table for all of a sequence that is longer than `shortLength`.
+  const byLength = [
+    node('Greater', ['columns', 'limit'], ['long']),
+    node('If', ['long'], ['chosen'], { then_branch: giving('sines'), else_branch: giving('cosines') }),
+  ];
   const TOKEN_KINDS = 1024; // the embedding repeats, which keeps it small
   return model({
     domains: ['com.microsoft'],
@@ -71,6 +77,7 @@ export function oneLayerDecoder({ vocabulary, heads, groups, size, maxLength }) 
     weights: {
       kinds: { type: 'int64', dims: [], data: BigInt64Array.of(BigInt(TOKEN_KINDS)) },
       one: { type: 'int64', dims: [1], data: BigInt64Array.of(1n) },
+      limit: { type: 'int64', dims: [1], data: BigInt64Array.of(BigInt(shortLength ?? 0)) },
       embedding: noise([TOKEN_KINDS, width], 1),
       projection: scaled([width, width + 2 * groups * size], 2, 8 / Math.sqrt(width)),
       cosines: table(Math.cos),
@@ -84,12 +91,13 @@ export function oneLayerDecoder({ vocabulary, heads, groups, size, maxLength }) 
       node('Cast', ['ends'], ['last'], { to: 6 }),
       node('Shape', ['attention_mask'], ['columns'], { start: 1 }),
       node('Cast', ['columns'], ['total'], { to: 6 }),
+      ...(shortLength ? byLength : [node('Identity', ['cosines'], ['chosen'])]),
       node('Mod', ['input_ids', 'kinds'], ['rows']),
       node('Gather', ['embedding', 'rows'], ['x']),
       node('MatMul', ['x', 'projection'], ['qkv']),
       node(
         'com.microsoft.GroupQueryAttention',
-        ['qkv', '', '', 'past_key_values.0.key', 'past_key_values.0.value', 'last', 'total', 'cosines', 'sines'],
+        ['qkv', '', '', 'past_key_values.0.key', 'past_key_values.0.value', 'last', 'total', 'chosen', 'sines'],
         ['attended', 'present.0.key', 'present.0.value'],
         { num_heads: heads, kv_num_heads: groups, do_rotary: 1 },
       ),
