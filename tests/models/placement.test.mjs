@@ -22,7 +22,9 @@ for (const { name, folder, dataSets } of findCases('.cache/workloads')) {
   test(`${name} leaves nothing to the CPU at WebGPU's default limits`, async () => {
     await useLeastDevice(dunlin, dawn);
     const session = await dunlin.InferenceSession.create(`${folder}/model.onnx`, { executionProviders: ['webgpu'] });
-    for (const { inputs } of dataSets) await session.run(await readTensors(dunlin, inputs, readFile));
+    // Dunlin notices that nothing was computed. An invalid command would be reported before that.
+    for (const { inputs } of dataSets)
+      await assert.rejects(session.run(await readTensors(dunlin, inputs, readFile)), /dropped some of its commands/);
     assert.deepEqual(devicesOf(session), ['gpu']);
     await session.release();
   });
