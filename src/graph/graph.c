@@ -1,7 +1,6 @@
 // Adding nodes, sharing equal ones, and walking them.
 #include "graph/graph.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 void dn_graph_init(dn_graph *graph, dn_heap *heap, dn_dims *dims, dn_evaluator evaluator, dn_error *error) {
@@ -208,8 +207,18 @@ bool dn_is_relabeling(const dn_node *node) {
     return dn_shapes_match(&before, &after);
 }
 
-static int by_id(const void *a, const void *b) {
-    return (*(const dn_value *)a)->id - (*(const dn_value *)b)->id;
+// A radix sort, since every pass collects the graph, and qsort took most of that time. `spare` is as long.
+static void sort_by_id(dn_value *nodes, dn_value *spare, int count) {
+    enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
+    int all_bits = 0;
+    for (int i = 0; i < count; i++) all_bits |= nodes[i]->id;
+    for (int shift = 0; all_bits; all_bits >>= DIGIT_BITS, shift += DIGIT_BITS) {
+        int starts[DIGITS + 1] = {0};
+        for (int i = 0; i < count; i++) starts[(nodes[i]->id >> shift) % DIGITS + 1]++;
+        for (int digit = 1; digit < DIGITS; digit++) starts[digit] += starts[digit - 1];
+        for (int i = 0; i < count; i++) spare[starts[(nodes[i]->id >> shift) % DIGITS]++] = nodes[i];
+        for (int i = 0; i < count; i++) nodes[i] = spare[i];
+    }
 }
 
 static bool visit(dn_arena *arena, dn_node_list *nodes, dn_value node) {
@@ -236,9 +245,9 @@ bool dn_collect(dn_graph *graph, dn_arena *arena, int count, const dn_value *roo
     for (int i = 0; i < nodes->count; i++)
         for (int k = 0; k < nodes->items[i]->input_count; k++)
             if (!visit(arena, nodes, nodes->items[i]->inputs[k])) return false;
-    if (nodes->count) qsort((void *)nodes->items, (size_t)nodes->count, sizeof(dn_value), by_id);
     dn_value *sorted = dn_new(arena, dn_value, nodes->count);
     if (!sorted) return false;
+    sort_by_id(nodes->items, sorted, nodes->count);
     for (int i = 0, placed = 0; i < nodes->count; i++) put_after_inputs(nodes->items[i], sorted, &placed);
     *nodes = (dn_node_list){sorted, nodes->count, nodes->count};
     return true;
