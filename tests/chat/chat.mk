@@ -1,0 +1,13 @@
+# The trained model that the tests of chat and of adapters use.
+SMOLLM2 := .cache/chat/smollm2/.made
+
+.PHONY: chat
+
+$(SMOLLM2): tests/chat/smollm2.py .cache/builders/.made
+	@HF_HOME="$${HF_HOME:-.cache/huggingface}" PYTHONPATH=.cache/builders .cache/python-torch/bin/python -m tests.chat.smollm2 $(@D)
+	@touch $@
+
+test-models: $(SMOLLM2)
+
+chat: build $(SMOLLM2) ## serve the chat example; needs PyTorch and Hugging Face
+	@node scripts/demo.mjs $(PORT) chat
