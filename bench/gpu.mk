@@ -5,7 +5,7 @@ PEERS := bench/peers/node_modules/.package-lock.json
 $(PEERS): bench/peers/package-lock.json
 	npm ci --prefix $(<D) --no-audit --no-fund
 
-.cache/gpu-workloads/%/.made: $(wildcard bench/gpu/workloads/*.py bench/workloads/*.py) tests/generation/builder.py .cache/builders/.made
+.cache/gpu-workloads/%/.made: $(wildcard bench/gpu/workloads/*.py bench/workloads/*.py) tests/generation/builder.py tests/generation/families.py .cache/builders/.made
 	@PYTHONPATH=.cache/builders .cache/python-torch/bin/python -m bench.gpu.workloads $(@D)
 	@touch $@
 

@@ -3,7 +3,7 @@ GENERATORS := .cache/generators
 EXPORT_GENERATORS = HF_HOME="$${HF_HOME:-.cache/huggingface}" PYTHONPATH=.cache/optimum \
 	.cache/python-torch/bin/python -m tests.generation.export
 
-.PHONY: bench-generation translate tiny-generators tiny-llamas
+.PHONY: bench-generation translate tiny-generators tiny-decoders
 
 .cache/optimum/.made .cache/builders/.made: .cache/%/.made: requirements/%.txt .cache/python-torch/.made
 	rm -rf $(@D)
@@ -24,5 +24,5 @@ bench-generation: build browser $(GENERATORS)/t5-small/expected.json ## time T5'
 tiny-generators: .cache/optimum/.made
 	@$(EXPORT_GENERATORS) tests/generation/tiny-t5 tests/generation/tiny-gpt2
 
-tiny-llamas: .cache/builders/.made
-	@PYTHONPATH=.cache/builders .cache/python-torch/bin/python -m tests.generation.tiny_llamas
+tiny-decoders: .cache/builders/.made
+	@PYTHONPATH=.cache/builders .cache/python-torch/bin/python -m tests.generation.tiny_decoders

@@ -9,7 +9,7 @@ import torch
 
 from bench.workloads.workload import Workload, write_float16
 from tests.cases.layout import replacing
-from tests.generation.builder import Sizes
+from tests.generation.families import Sizes
 
 from . import large
 from .decoders import SMOLLM2_1_7B, SMOLLM2_135M, Decoder

@@ -21,7 +21,8 @@ from torch import Tensor
 
 from bench.workloads.workload import NEAR_FLOAT32
 from tests.cases.layout import write_data
-from tests.generation.builder import Sizes, build, unfilled_llama
+from tests.generation.builder import build
+from tests.generation.families import Sizes, unfilled
 
 SMOLLM2_135M = Sizes(layers=30, hidden=576, heads=9, kv_heads=3, intermediate=1536, vocabulary=49152)
 SMOLLM2_1_7B = Sizes(layers=24, hidden=2048, heads=32, kv_heads=32, intermediate=8192, vocabulary=49152)
@@ -101,7 +102,7 @@ class Decoder:
     prompt_lengths: tuple[int, ...] = (512, 4096)
 
     def write(self, folder: Path) -> None:
-        network = unfilled_llama(self.sizes, tied=True)
+        network = unfilled("llama", self.sizes, tied=True)
         weights = list(network.parameters())
         with ThreadPoolExecutor() as pool:
             list(pool.map(fill, weights, range(len(weights))))
