@@ -6,6 +6,7 @@ import { promisify } from 'node:util';
 import { gzipSync } from 'node:zlib';
 import { build, transform } from 'esbuild';
 import { bundleCommand } from './bundle-cli.mjs';
+import { bundleMedia } from './bundle-media.mjs';
 
 const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
 const NOTICE = `/*! Dunlin ${version}, MIT licence. Includes onnxruntime-common, (c) Microsoft Corporation, and xxhash-wasm, (c) Michael Jungo, both MIT licence. */`;
@@ -173,6 +174,7 @@ await Promise.all([
     format: 'iife',
     plugins: [CPU_ONLY],
   }),
+  bundleMedia(),
   runTool('tsc', '--emitDeclarationOnly'),
   ...process.argv
     .slice(2)

@@ -1,0 +1,106 @@
+// dunlin/media reads the files that tifffile and Pillow wrote (tests/media/make_files.py), and its own.
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { test } from 'node:test';
+import { encodePng, encodeTiff, openImage } from 'dunlin/media';
+
+const [WIDTH, HEIGHT] = [19, 13];
+const bytesOf = (name) => readFileSync(`tests/media/files/${name}`);
+const firstSlice = async (bytes) => (await openImage(bytes)).read();
+
+function pattern(levels, Type, { slice = 0, channel = 0, height = HEIGHT } = {}) {
+  const at = (x, y) => (x * 2099 + y * 5003 + channel * 7919 + slice * 104729) % levels;
+  return Type.from({ length: WIDTH * height }, (_, i) => at(i % WIDTH, Math.floor(i / WIDTH)));
+}
+
+const GREY_16 = { levels: 65536, Type: Uint16Array, maxValue: 65535 };
+const GREY_8 = { levels: 256, Type: Uint8Array, maxValue: 255 };
+const BITS = { levels: 2, Type: Uint8Array, maxValue: 1 };
+const FILES = {
+  'grey16.png': GREY_16,
+  'lzw.tif': GREY_16,
+  'packbits.tif': GREY_16,
+  'zstd.tif': GREY_16,
+  'tiled-deflate.tif': GREY_16,
+  'big-endian-predicted.tif': GREY_16,
+  'big-endian-strips.tif': { ...GREY_8, height: 300 },
+  'bigtiff.tif': GREY_16,
+  'int16.tif': { levels: 65536, Type: Int16Array, maxValue: 32767 },
+  'uint32.tif': { levels: 2 ** 32, Type: Uint32Array, maxValue: 2 ** 32 - 1 },
+  'float32.tif': { levels: 65536, Type: Float32Array, maxValue: 1 },
+  'planar.tif': { ...GREY_16, channels: 3 },
+  'pages.tif': { ...GREY_16, slices: 5 },
+  'imagej.tif': { ...GREY_16, slices: 3, channels: 2 },
+  'ome.tif': { ...GREY_16, slices: 3, channels: 2 },
+  'white-is-zero.tif': GREY_8,
+  'bits.png': BITS,
+  'bits.tif': BITS,
+  'rgba.png': { ...GREY_8, channels: 3, hasAlpha: true },
+  'rgba.tif': { ...GREY_8, channels: 3, hasAlpha: true },
+  ...Object.fromEntries([2, 3, 4, 5, 6, 7, 8].map((orientation) => [`turned-${orientation}.png`, GREY_8])),
+};
+
+function expected({ levels, Type, maxValue, channels = 1, height = HEIGHT, hasAlpha }, slice) {
+  const plane = (channel) => pattern(levels, Type, { slice, channel, height });
+  const planes = Array.from({ length: channels }, (_, channel) => plane(channel));
+  return { width: WIDTH, height, maxValue, channels: planes, ...(hasAlpha && { alpha: plane(channels) }) };
+}
+
+async function allSlices(bytes) {
+  const file = await openImage(bytes);
+  return Promise.all(Array.from({ length: file.slices }, (_, slice) => file.read(slice)));
+}
+
+for (const [name, form] of Object.entries(FILES)) {
+  test(`${name} is read at its full depth, and comes back from a TIFF that is written`, async () => {
+    const slices = await allSlices(bytesOf(name));
+    assert.deepEqual(
+      slices,
+      Array.from({ length: form.slices ?? 1 }, (_, slice) => expected(form, slice)),
+    );
+    const planes = (rasters) => rasters.map(({ channels }) => channels);
+    assert.deepEqual(planes(await allSlices(await encodeTiff(slices))), planes(slices));
+  });
+}
+
+test('a palette gives its colours and its indices', async () => {
+  const indices = pattern(4, Uint8Array);
+  const colours = [0, 1, 2].map((channel) => indices.map((index) => 10 * index + channel));
+  const palette = [0, 10, 20, 30].map((red) => [red, red + 1, red + 2]);
+  const own = await encodePng({ width: WIDTH, height: HEIGHT, channels: [indices], maxValue: 255 }, palette);
+  for (const bytes of [bytesOf('palette.png'), bytesOf('palette.tif'), own])
+    assert.deepEqual(await firstSlice(bytes), {
+      width: WIDTH,
+      height: HEIGHT,
+      channels: colours,
+      indices,
+      maxValue: 255,
+    });
+});
+
+test('a PNG that is written keeps 16 bits and alpha, and refuses reals', async () => {
+  for (const name of ['grey16.png', 'planar.tif', 'rgba.png']) {
+    const raster = await firstSlice(new Blob([bytesOf(name)]));
+    assert.deepEqual(await firstSlice(await encodePng(raster)), raster);
+  }
+  await assert.rejects(encodePng(await firstSlice(bytesOf('float32.tif'))), /8 or 16 bits: write a TIFF/);
+});
+
+test('a file that is cut off, huge, endless or no picture is refused with its cause', async () => {
+  for (const name of ['grey16.png', 'lzw.tif', 'float32.tif', 'tiled-deflate.tif']) {
+    const whole = bytesOf(name);
+    for (const share of [0.05, 0.5, 0.9])
+      await assert.rejects(
+        firstSlice(whole.subarray(0, share * whole.length)),
+        /damaged or cut off/,
+        `${name} ${share}`,
+      );
+  }
+  const huge = bytesOf('grey16.png').fill(1, 16, 24);
+  await assert.rejects(firstSlice(huge), /16843009 x 16843009 pixels .* limit/);
+  const endless = bytesOf('float32.tif');
+  endless.writeUInt32LE(8, 10 + 12 * endless.readUInt16LE(8));
+  await assert.rejects(firstSlice(endless), /pages form a loop/);
+  await assert.rejects(firstSlice(Buffer.from('id,name')), /not a PNG, JPEG or TIFF/);
+  await assert.rejects((await openImage(bytesOf('pages.tif'))).read(5), /no slice 5: the file has 5/);
+});
