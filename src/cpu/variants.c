@@ -15,7 +15,12 @@ static bool is_int8(const dn_kernel *kernel, const void *cpu) {
 
 static bool is_in_blocks(const dn_kernel *kernel, const void *cpu) {
     (void)cpu;
-    return kernel->quantization.format == DN_QUANT_BLOCKS;
+    return kernel->quantization.format == DN_QUANT_BLOCKS && !kernel->quantization.transposed;
+}
+
+static bool is_in_transposed_blocks(const dn_kernel *kernel, const void *cpu) {
+    (void)cpu;
+    return kernel->quantization.transposed;
 }
 
 static bool suits_winograd(const dn_kernel *kernel, const void *cpu) {
@@ -41,6 +46,7 @@ static const dn_variant VARIANTS[] = {
     {DN_KIND(CONV), &dn_winograd_method, suits_winograd, winograd_cost},
     {DN_KIND(MATMUL) | DN_KIND(CONV), &dn_integer_method, is_int8},
     {DN_KIND(MATMUL), &dn_block_method, is_in_blocks},
+    {DN_KIND(MATMUL), &dn_transposed_block_method, is_in_transposed_blocks},
     {DN_KIND(ATTENTION), &dn_attention_method},
     {DN_KIND(SCAN), &dn_scan_method},
     {DN_KIND(SORT), &dn_sort_method},

@@ -39,7 +39,7 @@ static double tiled_cost(const dn_kernel *kernel, const void *limits) {
 // It reads a block's weights 128 bits at a time.
 static bool has_whole_units(const dn_kernel *kernel, const void *limits) {
     const dn_quantization *blocks = &kernel->quantization;
-    return computes(kernel, limits) && blocks->format == DN_QUANT_BLOCKS &&
+    return computes(kernel, limits) && blocks->format == DN_QUANT_BLOCKS && !blocks->transposed &&
            blocks->block_size * blocks->bits % 128 == 0;
 }
 

@@ -1,7 +1,18 @@
 // The rules of matmul, convolution and pooling.
 #include "grad/rules.h"
 
+// The same blocks, read the other way, so they are never expanded.
+static dn_value block_matmul_rule(dn_value y, dn_value g, int i) {
+    assert(i == 0); // see dn_block_matmul
+    dn_value inputs[4] = {g};
+    for (int k = 1; k < y->input_count; k++) inputs[k] = y->inputs[k];
+    dn_node back = {DN_MATMUL, y->type, y->inputs[i]->shape, y->input_count, inputs, .matmul = y->matmul};
+    back.matmul.quantization.transposed = !y->matmul.quantization.transposed;
+    return dn_add_node(y->graph, &back);
+}
+
 dn_value dn_matmul_rule(dn_value y, dn_value g, int i) {
+    if (y->matmul.quantization.format == DN_QUANT_BLOCKS) return block_matmul_rule(y, g, i);
     dn_value a = y->inputs[0], b = y->inputs[1], shared = dn_unexpanded(b);
     if (i == 0) return dn_matmul(g, dn_transpose(b));
 

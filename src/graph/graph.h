@@ -82,6 +82,7 @@ typedef struct dn_quantization {
         DN_QUANT_BLOCKS, // inputs: the first as usual, then the members of a dn_blocks, dense in any shape
     } format;
     int32_t bits, block_size; // of blocks
+    int32_t transposed;       // the blocks run along the result's columns, as in a gradient
 } dn_quantization;
 
 struct dn_node {
@@ -158,7 +159,7 @@ struct dn_graph {
     int node_count, loop_count, visit;
     bool in_loop, unrolls_loops;
 
-    // What the back end has kernels for. The rest is decomposed, as everything is where gradients are taken.
+    // What the back end has kernels for. The rest is decomposed, as attention is where gradients are taken.
     bool keeps_quants; // products may have a `quantization`
     int max_head_size; // of an attention
 };

@@ -94,10 +94,11 @@ static dn_value zero_points_of(const dn_blocks *b) {
                    DN_FLOAT32);
 }
 
-// The weight or input that x only reshapes, or NULL.
+// The weight or input that x only reshapes, or NULL. An input may need a gradient, which only the formula
+// has.
 static dn_value stored(dn_value x) {
     if (x->kind == DN_RESHAPE) x = x->inputs[0];
-    return x->kind == DN_CONSTANT || x->kind == DN_INPUT ? x : NULL;
+    return x->kind == DN_CONSTANT || (x->kind == DN_INPUT && !x->graph->unrolls_loops) ? x : NULL;
 }
 
 dn_value dn_block_matmul(dn_value a, const dn_blocks *b) {

@@ -213,7 +213,6 @@ bool dn_lower_segment(dn_segment *segment, const dn_catalog *catalog, dn_tensor 
     l.values = dn_new(&g->arena, dn_value, catalog->model->slots.count);
     g->reader = (dn_input_reader){read_input, &l};
     g->unrolls_loops = catalog->unrolls_loops;
-    g->keeps_quants &= !catalog->unrolls_loops; // gradients need the formulas too
     int max_head_size = g->max_head_size;
     if (catalog->unrolls_loops) g->max_head_size = 0;
 

@@ -186,7 +186,8 @@ static bool take_notes(dn_planner *p, int output_count, const dn_value *outputs)
 bool dn_plan_make(dn_plan *plan, dn_graph *graph, const dn_target *target, int output_count,
                   const dn_value *outputs) {
     dn_arena arena = {.heap = graph->arena.heap, .error = graph->error};
-    *plan = (dn_plan){.arena = arena, .dims = graph->dims, .output_count = output_count};
+    *plan =
+        (dn_plan){.arena = arena, .dims = graph->dims, .output_count = output_count, graph->unrolls_loops};
     dn_planner p = {.plan = plan, .target = target, .arena = arena, .error = graph->error};
 
     if (dn_collect(graph, &p.arena, output_count, outputs, &p.nodes) && take_notes(&p, output_count, outputs))

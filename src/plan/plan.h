@@ -152,6 +152,7 @@ typedef struct dn_plan {
     DN_LIST(dn_buffer) buffers; // the outputs come first, in order
     DN_LIST(dn_kernel *) kernels;
     int output_count;
+    bool is_for_training;
 } dn_plan;
 
 // A back end's capabilities: all that lowering and planning know about it.
@@ -203,6 +204,12 @@ void dn_plan_free(dn_plan *plan);
 
 static inline bool dn_is_in_memory(const dn_buffer *buffer) {
     return buffer->kind != DN_BUFFER_NUMBER && buffer->kind != DN_BUFFER_POSITIONS;
+}
+
+// Whether a back end may keep a rearranged copy of a product's weights. Training reads them both ways, and on
+// the CPU each copy of halves would be twice their size.
+static inline bool dn_may_pack(const dn_plan *plan, const dn_buffer *weights) {
+    return weights->kind == DN_BUFFER_CONSTANT && !(plan->is_for_training && dn_is_half(weights->type));
 }
 
 static inline bool dn_is_used(const dn_buffer *buffer) {

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "grad/gradients.h"
+#include "graph/quants.h"
 #include "support/check.h"
 #include "support/random.h"
 #include "support/rig.h"
@@ -192,6 +193,41 @@ TEST(matmuls) {
     CHECK(3, product(t, SIZES(1, 4), SIZES(2, 4, 1)));
 }
 
+static dn_value constant(trial *t, dn_type type, dn_shape shape) {
+    dn_tensor *tensor =
+        dn_tensor_new(t->rig->heap, type, 2,
+                      (int64_t[]){dn_dim_now(shape.dims[0]), dn_dim_now(shape.dims[1])}, &t->rig->error);
+    for (size_t i = 0; i < tensor->count; i++) {
+        int byte = random_between(&t->random, 0, 255);
+        dn_write_element(type, tensor->data, i,
+                         dn_is_float(type) ? (dn_number){.real = byte / 8192.0}
+                                           : (dn_number){.integer = byte});
+    }
+    dn_value x = dn_constant(&t->rig->graph, tensor);
+    dn_tensor_release(tensor);
+    return x;
+}
+
+// The columns may fill several bands of the transposed kernel, and the depth may end within a block.
+TEST(products_with_quantised_blocks) {
+    seed_range seeds = seeds_to_try(24);
+    for (int seed = seeds.first; seed < seeds.end; seed++) {
+        trial t = begin(seed);
+        int depth = RANDOM_OF(&t.random, 5, 32, 70, 200), columns = RANDOM_OF(&t.random, 3, 19, 256, 531);
+        dn_blocks b = {.bits = RANDOM_OF(&t.random, 2, 4, 8), .size = RANDOM_OF(&t.random, 16, 32, 128)};
+        int blocks = (depth + b.size - 1) / b.size;
+        b.quants = constant(&t, DN_UINT8, SIZES(columns, blocks * b.size * b.bits / 8));
+        b.scales = constant(&t, RANDOM_OF(&t.random, DN_FLOAT32, DN_FLOAT16), SIZES(columns, blocks));
+        if (seed % 3 == 1) b.zero_points = constant(&t, DN_UINT8, SIZES(columns, (blocks * b.bits + 7) / 8));
+        if (seed % 3 == 2) b.zero_points = constant(&t, b.scales->type, SIZES(columns, blocks));
+        t.rig->graph.keeps_quants = true;
+        dn_value x = single(&t, SIZES(RANDOM_OF(&t.random, 1, 2), RANDOM_OF(&t.random, 1, 7, 20), depth));
+        dn_value y = dn_block_matmul(dn_times(x, 0.5), &b);
+        assert_int_equal(y->matmul.quantization.format, DN_QUANT_BLOCKS);
+        check_with_step(&t, "blocks", y, 4);
+    }
+}
+
 // Gives the window, and adds the spatial sizes to both shapes.
 static dn_window any_window(trial *t, bool transposed, bool tiles, dn_shape *in, dn_shape *out) {
     uint64_t *random = &t->random;
@@ -351,6 +387,7 @@ int main(void) {
                                        cmocka_unit_test(reductions_scans_and_scatters),
                                        cmocka_unit_test(gathers),
                                        cmocka_unit_test(matmuls),
+                                       cmocka_unit_test(products_with_quantised_blocks),
                                        cmocka_unit_test(convolutions),
                                        cmocka_unit_test(weight_gradients_by_winograd),
                                        cmocka_unit_test(weight_gradients_keep_zeros_and_confine_outliers),

@@ -26,7 +26,7 @@ bool dn_packs_input(const dn_plan *plan, const dn_kernel *kernel, int input) {
     for (int axis = kernel->kind == DN_KERNEL_MATMUL ? weights->shape.rank - 2 : 0;
          axis < weights->shape.rank; axis++)
         if (!dn_is_fixed(weights->shape.dims[axis]) || !dn_is_fixed(weights->strides[axis])) return false;
-    return dn_buffer_of(plan, weights)->kind == DN_BUFFER_CONSTANT && dn_is_fixed(weights->offset) &&
+    return dn_may_pack(plan, dn_buffer_of(plan, weights)) && dn_is_fixed(weights->offset) &&
            dn_dim_is(weights->advance, 0) && !dn_has_batched_weights(kernel);
 }
 

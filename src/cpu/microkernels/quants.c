@@ -29,10 +29,36 @@ void dn_decode_panels(const dn_quant_columns *w, float *panels) {
     }
 }
 
-// ---- One row. The unit is four words of a column, whatever the width of the processor's vectors.
+// ---- The transpose, and one row. The unit is four words of a column, whatever the width of the processor's
+// vectors.
 
 typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
 typedef int32_t four_words __attribute__((vector_size(16), aligned(4), may_alias));
+
+// WebAssembly cannot shift each lane by a count of its own, so a product lifts each lane's quant to the top.
+void dn_decode_transposed_panels(const dn_quant_columns *w, size_t start, size_t width, float *panels) {
+    typedef uint32_t four_bits __attribute__((vector_size(16)));
+    uint32_t bits = (uint32_t)w->bits, top = 32 - bits;
+    four_bits lifts = {1U << top, 1U << (top - bits), 1U << (top - 2 * bits), 1U << (top - 3 * bits)};
+    size_t words = w->blocks * w->size * bits / 32;
+    int shift = __builtin_ctz((unsigned)w->size);
+    for (size_t row = 0; row < w->count; row++) {
+        const uint32_t *quants = (const uint32_t *)w->quants + row * words;
+        const float *scales = w->scales + row * w->blocks, *zeros = w->zero_points + row * w->zero_stride;
+        for (size_t i = 0, k = start; i < width; i += 4, k += 4) {
+            four_bits codes = lifts * (quants[k * bits / 32] >> k * bits % 32) >> top;
+            *(four *)(panels + (i / DN_PANEL * w->count + row) * DN_PANEL + i % DN_PANEL) =
+                (__builtin_convertvector((four_words)codes, four) - zeros[k >> shift]) * scales[k >> shift];
+        }
+    }
+}
+
+void dn_finish_row(const float *sums, const dn_tile *tile) {
+    for (size_t column = 0; column < tile->columns; column += DN_PANEL) {
+        pair row = load_pair(sums + column);
+        finish(tile, 1, column, &row, true);
+    }
+}
 
 DN_INLINE four madd(four a, four b, four c) {
 #ifdef DN_AVX2

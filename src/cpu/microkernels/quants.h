@@ -16,6 +16,13 @@ typedef struct dn_quant_columns {
 // Writes them as panels for dn_multiply_tile, of blocks * size rows.
 void dn_decode_panels(const dn_quant_columns *w, float *panels);
 
+// The same for their transpose: panels of w->count rows, which take `width` elements of each column from
+// `start`. Both are whole panels.
+void dn_decode_transposed_panels(const dn_quant_columns *w, size_t start, size_t width, float *panels);
+
+// Makes the first row of a tile from sums that are in memory, padded to whole panels.
+void dn_finish_row(const float *sums, const dn_tile *tile);
+
 // A row by the quants themselves, which needs blocks of whole vectors. The row is first arranged to meet the
 // quants in the order in which they come out of a vector.
 static inline bool dn_can_multiply_quants(size_t size, size_t bits) {

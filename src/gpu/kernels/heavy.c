@@ -14,7 +14,7 @@ static bool is_fixed(const dn_view *view) {
 static const dn_packing *pack(dn_shader *s, dn_view *view, const dn_mapping *mapping) {
     const dn_variable ORDER[] = {DN_COLUMN, DN_DEPTH, DN_TAP, DN_BATCH}; // from the inside out
     const dn_buffer *buffer = dn_buffer_of(s->codegen->plan, view);
-    if (buffer->kind != DN_BUFFER_CONSTANT || dn_tensor_handle(buffer->tensor) || !is_fixed(view))
+    if (!dn_may_pack(s->codegen->plan, buffer) || dn_tensor_handle(buffer->tensor) || !is_fixed(view))
         return NULL;
     dn_packing *packing = dn_new(s->codegen->lasting, dn_packing, 1);
     if (!packing) return NULL;
@@ -165,9 +165,11 @@ static bool print_weights(dn_shader *s, const char *name, int product, const dn_
     const dn_kernel *kernel = s->kernel;
     bool is_in_blocks = kernel->quantization.format == DN_QUANT_BLOCKS;
     dn_print(&s->body, "fn line%d(batch: u32, tap: u32, k: u32, column: u32) -> vec4f {\n", product);
-    if (is_in_blocks) dn_print(&s->body, "return block_line(%du, k, column);\n}\n", product);
-    bool across =
-        !is_in_blocks && print_line(s, kernel->inputs[1 + product * dn_weight_input_count(kernel)], gemm);
+    bool across = is_in_blocks
+                      ? kernel->quantization.transposed
+                      : print_line(s, kernel->inputs[1 + product * dn_weight_input_count(kernel)], gemm);
+    if (is_in_blocks)
+        dn_print(&s->body, "return block_line(%du, %s);\n}\n", product, across ? "column, k" : "k, column");
 
     dn_print(&s->body, "fn %s(batch: u32, tap: u32, k: u32, column: u32) -> mat4x4f {\nreturn %s(mat4x4f(",
              name, across ? "" : "transpose");

@@ -33,8 +33,10 @@ const char *dn_emit_weight_zeros(dn_shader *s) {
 
 // ---- Blocks
 
-static int64_t depth_of(const dn_kernel *kernel) {
-    return dn_dim_now(kernel->inputs[X].shape.dims[kernel->space.rank - 1]);
+// Of the axis along which the blocks run.
+static int64_t length_of(const dn_kernel *kernel) {
+    const dn_shape *shape = kernel->quantization.transposed ? &kernel->space : &kernel->inputs[X].shape;
+    return dn_dim_now(shape->dims[kernel->space.rank - 1]);
 }
 
 static const char *emit_quants(dn_shader *s, int first_input, const char *unit, int unit_bytes) {
@@ -58,7 +60,8 @@ static const char *emit_zero_point(dn_shader *s, int first_input) {
 static int print_decoding(dn_shader *s, const char *unit, int unit_bytes) {
     const dn_kernel *kernel = s->kernel;
     int bits = kernel->quantization.bits, size = kernel->quantization.block_size;
-    int blocks = (int)((depth_of(kernel) + size - 1) / size), units = blocks * (size * bits / 8 / unit_bytes);
+    int blocks = (int)((length_of(kernel) + size - 1) / size),
+        units = blocks * (size * bits / 8 / unit_bytes);
     dn_define(s, "BITS", bits);
     dn_define(s, "BLOCK", size);
     dn_define(s, "BLOCKS", blocks);
@@ -89,9 +92,10 @@ void dn_print_block_lines(dn_shader *s) {
     dn_print(
         &s->body,
         "fn block_line(product: u32, k: u32, wanted: u32) -> vec4f {\n"
-        "let column = min(wanted, columns() - 1u);\n"
+        "let column = min(wanted, %s() - 1u);\n"
         "let quants = four_quants(load_quants(product, column * UNITS + k * BITS / 32u), k);\n"
-        "return (quants - zero_of(product, column, k / BLOCK)) * scale_of(product, column, k / BLOCK);\n}\n");
+        "return (quants - zero_of(product, column, k / BLOCK)) * scale_of(product, column, k / BLOCK);\n}\n",
+        s->kernel->quantization.transposed ? "depth" : "columns");
 }
 
 void dn_write_block_gemv(dn_shader *s) {
