@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "compile/compiler.h"
-#include "compile/fields.h"
+#include "onnx/fields.h"
 
 static bool has_name(const void *member, const void *key) {
     const char *name = ((const dn_slot *)member)->name;

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "compile/compiler.h"
-#include "compile/fields.h"
+#include "onnx/fields.h"
 #include "onnx/parse.h"
 
 // Before this version every initializer had to be listed as an input.

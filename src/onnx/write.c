@@ -65,13 +65,14 @@ void dn_put_message(dn_writer *w, dn_message_kind kind, dn_message message) {
     DN_FOR_FIELDS (f, message) {
         if (part && (f.number == DN_PAYLOAD_FIELD || (f.number < 32 && ELEMENT_FIELDS >> f.number & 1)))
             continue;
+        if (w->edit && w->edit(w, kind, f)) continue;
         dn_message_kind inner = f.wire == DN_DELIMITED ? dn_inner_message(kind, f.number) : DN_OTHER_MESSAGE;
         if (inner == DN_OTHER_MESSAGE) {
             dn_put_head(w, f.number, f.wire, dn_message_size(f.bytes));
             dn_put(w, f.bytes.at, dn_message_size(f.bytes));
             continue;
         }
-        dn_writer measure = {w->model, .error = w->error};
+        dn_writer measure = {w->model, w->substitute, w->context, w->error, .edit = w->edit};
         dn_put_message(&measure, inner, f.bytes);
         dn_put_head(w, f.number, f.wire, (size_t)measure.size);
         if (w->out)
@@ -104,9 +105,10 @@ static void put_model(dn_writer *w, const void *outline) {
     dn_put_message(w, DN_MODEL_MESSAGE, (dn_message){bytes->data, bytes->data + bytes->size, w->error});
 }
 
-dn_tensor *dn_onnx_write(const dn_onnx_model *model, dn_substitute *substitute, const void *context,
-                         dn_error *error) {
-    return dn_write_file((dn_writer){model, substitute, context, error}, put_model, &model->outline);
+dn_tensor *dn_onnx_write(const dn_onnx_model *model, dn_substitute *substitute, dn_editor *edit,
+                         const void *context, dn_error *error) {
+    return dn_write_file((dn_writer){model, substitute, context, error, .edit = edit}, put_model,
+                         &model->outline);
 }
 
 bool dn_onnx_can_replace(const dn_onnx_model *model, const dn_tensor *tensor) {

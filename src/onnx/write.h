@@ -9,9 +9,13 @@
 // A new reference to the tensor to write in place of the original, with its type and shape. NULL on failure.
 typedef dn_tensor *dn_substitute(const void *context, dn_tensor *original, dn_error *error);
 
-// The file, as a uint8 vector. It holds any external data too.
-dn_tensor *dn_onnx_write(const dn_onnx_model *model, dn_substitute *substitute, const void *context,
-                         dn_error *error);
+// Sees each field of a message of this kind, several times over. True if it has written what takes its place.
+struct dn_writer;
+typedef bool dn_editor(struct dn_writer *w, dn_message_kind kind, dn_field field);
+
+// The file, as a uint8 vector. It holds any external data too. `edit` may be NULL.
+dn_tensor *dn_onnx_write(const dn_onnx_model *model, dn_substitute *substitute, dn_editor *edit,
+                         const void *context, dn_error *error);
 
 // False for a sparse initializer, which is written as it was.
 bool dn_onnx_can_replace(const dn_onnx_model *model, const dn_tensor *tensor);
@@ -26,6 +30,7 @@ typedef struct dn_writer {
     dn_error *error;
     uint8_t *out;
     int64_t size;
+    dn_editor *edit;
 } dn_writer;
 
 typedef void dn_content(dn_writer *w, const void *subject);

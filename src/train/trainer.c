@@ -303,6 +303,6 @@ static dn_tensor *present_value(const void *trainer, dn_tensor *original, dn_err
 dn_status dn_trainer_export(dn_trainer *t, dn_tensor **file, dn_error *error) {
     dn_error spare;
     error = dn_error_begin(error, &spare);
-    *file = dn_onnx_write(&t->model->onnx, present_value, t, error);
+    *file = dn_onnx_write(&t->model->onnx, present_value, NULL, t, error);
     return error->status;
 }

@@ -1,6 +1,6 @@
 // The field numbers of onnx.proto, and writing messages from nothing.
-#ifndef DN_COMPILE_FIELDS_H
-#define DN_COMPILE_FIELDS_H
+#ifndef DN_ONNX_FIELDS_H
+#define DN_ONNX_FIELDS_H
 
 #include "onnx/write.h"
 

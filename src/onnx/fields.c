@@ -1,4 +1,4 @@
-#include "compile/fields.h"
+#include "onnx/fields.h"
 
 #include <string.h>
 
