@@ -204,7 +204,7 @@ static bool link_nodes(scope *s, const dn_onnx_graph *parsed) {
     for (int i = 0; i < parsed->nodes.count; i++) {
         const dn_onnx_node *from = parsed->nodes.items[i];
         const dn_function *function = function_of(s, from);
-        dn_onnx_node node = {from->name, from->operator_name, from->domain};
+        dn_onnx_node node = {from->name, from->operator_name, from->domain, .message = from->message};
         if (!resolve_all(s, node.name, &from->input_names, &node.inputs) ||
             !resolve_all(s, node.name, &from->output_names, &node.outputs) ||
             !(function ? inline_call(s, &node, &from->attributes, function)

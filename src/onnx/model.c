@@ -19,6 +19,13 @@ const char *dn_onnx_type_name(int64_t type) {
     }
 }
 
+bool dn_is_among(const dn_onnx_node *node, const char *operators) {
+    size_t length = strlen(node->operator_name);
+    for (const char *at = operators; at; at = strchr(at, ' ') ? strchr(at, ' ') + 1 : NULL)
+        if (!strncmp(at, node->operator_name, length) && (at[length] == ' ' || !at[length])) return true;
+    return false;
+}
+
 const dn_attribute *dn_find_attribute(const dn_attributes *attributes, const char *name) {
     for (int i = 0; i < attributes->count; i++)
         if (!strcmp(attributes->items[i].name, name)) return &attributes->items[i];

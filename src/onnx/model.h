@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "base/tensor.h"
+#include "onnx/protobuf.h"
 
 typedef struct dn_onnx_graph dn_onnx_graph;
 
@@ -38,6 +39,8 @@ typedef struct dn_onnx_node {
     const dn_onnx_graph *graph;
     int position; // in that graph
     int index;    // in the model
+
+    dn_message message; // in the outline, with no error; empty for a node that the file does not have
 } dn_onnx_node;
 
 typedef struct dn_initializer {
@@ -126,6 +129,9 @@ void dn_onnx_model_free(dn_onnx_model *model);
 
 // For messages: it also names the types that are not supported.
 const char *dn_onnx_type_name(int64_t type);
+
+// Whether the node's operator is in a list such as "Conv MatMul".
+bool dn_is_among(const dn_onnx_node *node, const char *operators);
 
 // NULL if the node has no such attribute.
 const dn_attribute *dn_find_attribute(const dn_attributes *attributes, const char *name);

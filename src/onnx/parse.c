@@ -105,6 +105,7 @@ static void parse_node(dn_parser *p, dn_message message, dn_onnx_graph *graph) {
     dn_onnx_node *node = dn_new(p->arena, dn_onnx_node, 1);
     if (!node || !dn_push(p->arena, &graph->nodes, node)) return;
     node->name = node->operator_name = node->domain = node->overload = "";
+    node->message = (dn_message){message.at, message.end};
     DN_FOR_FIELDS (f, message) {
         switch (f.number) {
         case 1: parse_name(p, f.bytes, &node->input_names); break;

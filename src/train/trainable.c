@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "onnx/paths.h"
 #include "onnx/schedule.h"
 #include "onnx/write.h"
 #include "train/trainer.h"
@@ -33,36 +34,29 @@ static const struct {
     {"GroupQueryAttention", 7, 10},
 };
 
-static bool is_among(const dn_onnx_node *node, const char *names) {
-    size_t length = strlen(node->operator_name);
-    for (const char *at = names; at; at = strchr(at, ' ') ? strchr(at, ' ') + 1 : NULL)
-        if (!strncmp(at, node->operator_name, length) && (at[length] == ' ' || !at[length])) return true;
-    return false;
-}
-
 static bool steers(const dn_onnx_node *node) {
-    const dn_attribute *to = is_among(node, "Cast") ? dn_find_attribute(&node->attributes, "to") : NULL;
+    const dn_attribute *to = dn_is_among(node, "Cast") ? dn_find_attribute(&node->attributes, "to") : NULL;
     if (to && to->ints.count && dn_type_is_known(to->ints.items[0]))
         return !dn_is_float((dn_type)to->ints.items[0]);
-    return is_among(node, STEERING);
+    return dn_is_among(node, STEERING);
 }
 
 static bool is_setting(const dn_onnx_node *node, int input) {
     for (int i = 0; i < DN_COUNT(SETTINGS); i++)
         if (input >= SETTINGS[i].first && (!SETTINGS[i].last || input <= SETTINGS[i].last) &&
-            is_among(node, SETTINGS[i].operators))
+            dn_is_among(node, SETTINGS[i].operators))
             return true;
     return false;
 }
 
 // A bias is often an Add of its own.
 static bool is_layer(const dn_onnx_model *model, const dn_onnx_node *node) {
-    for (int i = 0; i < node->inputs.count && is_among(node, "Add"); i++) {
+    for (int i = 0; i < node->inputs.count && dn_is_among(node, "Add"); i++) {
         int slot = node->inputs.items[i];
         const dn_onnx_node *producer = slot == DN_NO_SLOT ? NULL : model->slots.items[slot].producer;
-        if (producer && is_among(producer, "Conv MatMul")) return true;
+        if (producer && dn_is_among(producer, "Conv MatMul")) return true;
     }
-    return is_among(node, LAYERS);
+    return dn_is_among(node, LAYERS);
 }
 
 typedef struct note {
@@ -82,7 +76,7 @@ static const dn_onnx_node *trace_back(const dn_trainer *t, note *notes) {
             if (node->outputs.items[i] != DN_NO_SLOT && !after.reaches_loss)
                 after = notes[node->outputs.items[i]];
         if (after.reaches_loss && steers(node) && !obstacle) obstacle = node;
-        bool passes_role = is_among(node, "Cast Identity Reshape Squeeze Unsqueeze");
+        bool passes_role = dn_is_among(node, "Cast Identity Reshape Squeeze Unsqueeze");
         for (int i = 0; i < dn_read_count(node); i++) {
             if (dn_read_slot(node, i) == DN_NO_SLOT) continue;
             note *input = &notes[dn_read_slot(node, i)];
@@ -145,7 +139,7 @@ static bool trace_body(dn_trainer *t, const dn_onnx_node *owner, const dn_onnx_g
         if (owner->inputs.items[k] != DN_NO_SLOT)
             t->has_gradient[inputs[i]] |= t->has_gradient[owner->inputs.items[k]];
     for (bool changed = true; changed;) {
-        if (!trace_forward(t, body, notes, is_optional || is_among(owner, "If"))) return false;
+        if (!trace_forward(t, body, notes, is_optional || dn_is_among(owner, "If"))) return false;
         changed = false;
         for (int i = 0; i < state_count(owner, body); i++)
             changed |= spread(t->has_gradient[outputs[i]], &t->has_gradient[inputs[i]]);
@@ -174,35 +168,16 @@ static bool trace_forward(dn_trainer *t, const dn_onnx_graph *graph, note *notes
             int slot = node->outputs.items[i];
             if (slot == DN_NO_SLOT || !notes[slot].reaches_loss) continue;
             t->has_gradient[slot] = true;
-            if (!is_among(node, BLOCKING)) continue;
+            if (!dn_is_among(node, BLOCKING)) continue;
             if (!is_optional) return dn_refuse_obstacle(node, t->arena.error);
             if (!dn_push(&t->arena, &t->blocked, slot)) return false;
         }
-        for (int i = 0; i < node->attributes.count && varies && !is_among(node, BLOCKING); i++) {
+        for (int i = 0; i < node->attributes.count && varies && !dn_is_among(node, BLOCKING); i++) {
             const dn_onnx_graph *body = node->attributes.items[i].graph;
             if (body && !trace_body(t, node, body, notes, is_optional)) return false;
         }
     }
     return true;
-}
-
-static bool matches(const char *pattern, const char *name) {
-    const char *star = NULL, *resume = NULL;
-    while (*name) {
-        if (*pattern == '*') {
-            star = ++pattern;
-            resume = name;
-        } else if (*pattern == *name) {
-            pattern++, name++;
-        } else if (star) {
-            pattern = star;
-            name = ++resume;
-        } else {
-            return false;
-        }
-    }
-    while (*pattern == '*') pattern++;
-    return !*pattern;
 }
 
 // Weight decay would turn its infinities into NaN.
@@ -231,7 +206,7 @@ static bool add_weights(dn_trainer *t, const note *notes, const char *pattern) {
         const dn_slot *slot = &model->slots.items[i];
         dn_tensor *w = slot->initializer;
         if (!w || !w->count || !dn_is_float(w->type) || slot->graph != model->graph ||
-            !notes[i].reaches_loss || !matches(pattern, slot->name) ||
+            !notes[i].reaches_loss || !dn_pattern_matches(pattern, slot->name) ||
             (strcmp(pattern, slot->name) != 0 && !is_weight(w, &notes[i], t->arena.error)) ||
             !dn_onnx_can_replace(model, w))
             continue;
@@ -254,7 +229,8 @@ static bool add_adapters(dn_trainer *t, const note *notes, const char *pattern) 
         if (!dn_can_adapt(&t->model->onnx, node)) continue;
         int slot = node->inputs.items[1];
         if (notes[slot].use_count != 1 || !notes[slot].reaches_loss ||
-            !matches(pattern, t->model->onnx.slots.items[slot].name))
+            !(dn_pattern_matches(pattern, t->model->onnx.slots.items[slot].name) ||
+              dn_path_matches(pattern, dn_input_path(&t->arena, &t->model->onnx, node, 1), true)))
             continue;
         if (!t->has_gradient[slot]) dn_add_adapter(t, node);
         found = t->has_gradient[slot] = true;
