@@ -27,14 +27,63 @@ export function element(tag, properties, ...children) {
 }
 
 /**
- * Shows a message, or an error, in a status line.
+ * The engine's advice is for programmers, and names options that a visitor cannot set.
+ * @type {[RegExp, string][]}
+ */
+const ADVICE_FOR_VISITORS = [
+  [/: give that file in the externalData option/, ', which was not chosen with it'],
+  [/no available backend found among the executionProviders (.*); try "auto"/s, 'this browser cannot use $1'],
+];
+
+/** @param {unknown} thrown */
+export const asError = (thrown) => (thrown instanceof Error ? thrown : new Error(String(thrown)));
+
+/** @param {Error} error */
+export const explain = ({ message }) =>
+  ADVICE_FOR_VISITORS.reduce((text, [advice, plain]) => text.replace(advice, plain), message);
+
+/**
+ * Shows a message, or an error, in a status line. An error is scrolled into view.
  * @param {HTMLElement} line
  * @param {unknown} news
  */
 export function report(line, news) {
   line.classList.toggle('error', news instanceof Error);
-  line.textContent = news instanceof Error ? news.message : String(news);
+  line.textContent = news instanceof Error ? explain(news) : String(news);
+  if (news instanceof Error) line.scrollIntoView({ block: 'nearest' });
 }
+
+/**
+ * Calls `use` with the files that are chosen, even if they are the same as last time.
+ * @param {HTMLInputElement} input
+ * @param {(files: File[]) => unknown} use
+ */
+export function onChoice(input, use) {
+  input.onchange = () => {
+    const files = Array.from(input.files ?? []);
+    input.value = '';
+    if (files.length) use(files);
+  };
+}
+
+/**
+ * Calls `use` with the files that are dropped anywhere on the page.
+ * @param {(files: File[]) => unknown} use
+ */
+export function onDrop(use) {
+  document.ondragover = (event) => event.preventDefault();
+  document.ondrop = (event) => {
+    event.preventDefault();
+    if (event.dataTransfer?.files.length) use(Array.from(event.dataTransfer.files));
+  };
+}
+
+/** @param {number} bytes */
+export const formatBytes = (bytes) =>
+  bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(bytes < 1e7 ? 1 : 0)} MB`;
+
+/** @param {number} count */
+export const formatCount = (count) => count.toLocaleString('en');
 
 /** @param {number} time in milliseconds */
 export const formatTime = (time) => `${time.toFixed(time < 10 ? 2 : time < 100 ? 1 : 0)} ms`;
@@ -43,4 +92,4 @@ export const formatTime = (time) => `${time.toFixed(time < 10 ? 2 : time < 100 ?
  * @param {number} count
  * @param {string} noun
  */
-export const plural = (count, noun) => `${count} ${noun}${count === 1 ? '' : 's'}`;
+export const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;

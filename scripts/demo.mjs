@@ -23,11 +23,11 @@ const published = (existsSync(join(T5_EXPORT, 'expected.json')) ? [] : T5_FILES)
 
 /** @type {import('./server.mjs').ServerOptions} */
 const site = {
+  validators: true,
   mounts: {
     '/examples/': join(ROOT, 'examples'),
     '/dist/': join(ROOT, 'dist'),
-    '/node_modules/@huggingface/tokenizers/': join(ROOT, 'node_modules/@huggingface/tokenizers'),
-    '/node_modules/onnxruntime-web/dist/': join(ROOT, 'node_modules/onnxruntime-web/dist'),
+    '/node_modules/': join(ROOT, 'node_modules'),
     '/examples/translate/model/': T5_EXPORT,
     '/examples/site/': join(ROOT, 'build/site'),
   },

@@ -15,6 +15,7 @@ import { fileURLToPath } from 'node:url';
  * @property {Record<string, string>} [mounts] path prefixes, each ending in a slash, and their folders
  * @property {Record<string, string | Uint8Array | Handler>} [routes] whole paths, each with a body or a handler
  * @property {boolean} [isolated] whether to send the headers that allow threads
+ * @property {boolean} [validators] whether files have an ETag, without which a browser downloads them at each use
  * @property {Record<string, string>} [headers] more headers for every response
  * @property {number} [port] by default, a free one
  */
@@ -59,10 +60,14 @@ const contentType = (name) => TYPES[name.endsWith('/') ? '.html' : extname(name)
 /**
  * @param {Response} response
  * @param {string | undefined} file
+ * @param {boolean} validators
  */
-async function sendFile(response, file) {
+async function sendFile(response, file, validators) {
   const info = file ? await stat(file).catch(() => undefined) : undefined;
   if (!file || !info?.isFile()) return response.writeHead(404).end('Not found');
+  const tag = `"${info.size}-${info.mtimeMs}"`;
+  if (validators) response.setHeader('ETag', tag);
+  if (validators && response.req.headers['if-none-match'] === tag) return response.writeHead(304).end();
   response.writeHead(200, { 'Content-Type': contentType(file), 'Content-Length': info.size });
   await pipeline(createReadStream(file), response);
 }
@@ -71,7 +76,8 @@ async function sendFile(response, file) {
  * Starts a server, and resolves to `{ url, requests, close }`: its origin, the paths asked for, and its end.
  * @param {ServerOptions} options
  */
-export async function serve({ mounts = { '/': ROOT }, routes = {}, isolated = true, headers = {}, port = 0 } = {}) {
+export async function serve(options = {}) {
+  const { mounts = { '/': ROOT }, routes = {}, isolated = true, validators = false, headers = {}, port = 0 } = options;
   /** @type {string[]} */
   const requests = [];
   const commonHeaders = Object.entries({ 'Cache-Control': 'no-cache', ...(isolated && ISOLATION), ...headers });
@@ -82,7 +88,7 @@ export async function serve({ mounts = { '/': ROOT }, routes = {}, isolated = tr
     requests.push(path);
     for (const [name, value] of commonHeaders) response.setHeader(name, value);
     const route = routes[path];
-    if (route === undefined) await sendFile(response, locate(mounts, path));
+    if (route === undefined) await sendFile(response, locate(mounts, path), validators);
     else if (typeof route === 'function') await route(request, response);
     else response.writeHead(200, { 'Content-Type': contentType(path) }).end(route);
   }

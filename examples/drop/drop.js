@@ -1,35 +1,23 @@
 // Loads the model that the visitor drops, times it on each back end, and charts where the time goes.
-import { InferenceSession, listBackends } from 'dunlin';
-import { byId, element, formatTime, report } from '../page.js';
-import { guessSize, madeUpTensor } from './inputs.js';
+import { asError, byId, element, explain, formatBytes, formatTime, onChoice, onDrop, report } from '../page.js';
+import { startWorker } from '../workers.js';
+import { chart } from './chart.js';
+import { guessSize, parseShape } from './shapes.js';
 
-const TIMING_MS = 500;
-const MAX_RUNS = 100;
-const BARS_SHOWN = 7;
 /** Plain JavaScript is many times slower, so past this it waits to be asked, as a software renderer always does. */
 const QUICK_RUN_MS = 20;
 
+/** @typedef {import('comlink').Remote<typeof import('./timing.js').functions>} Timer */
+/** @typedef {import('dunlin').InferenceSession['inputMetadata']} Ports */
+
 const form = byId('model', HTMLFormElement);
-const picker = byId('files', HTMLInputElement);
-const status = byId('status');
+const [status, fileStatus, shapeStatus] = [byId('status'), byId('file-status'), byId('shape-status')];
 
-/** @type {{ file: File, externalData: { path: string, data: File }[], inputs: InferenceSession['inputMetadata'] }} */
+/** @type {{ files: import('./timing.js').Files, inputs: Ports }} */
 let model;
-let queue = Promise.resolve();
-
-/**
- * Does one thing at a time, so that a new model never replaces one that is being timed.
- * @param {() => Promise<unknown>} task
- */
-function enqueue(task) {
-  queue = queue.then(task).then(
-    () => report(status, 'Done. The inputs are random, in shapes that you can edit.'),
-    (error) => report(status, error),
-  );
-}
-
-/** Lets the page draw. */
-const pause = () => new Promise((resume) => setTimeout(resume));
+/** @type {number[][]} The shapes that every row of the table of times is for. */
+let timedShapes = [];
+let job = new AbortController();
 
 /** @param {(Node | string)[]} contents */
 const cells = (...contents) => contents.map((content) => element('td', {}, content));
@@ -37,150 +25,170 @@ const cells = (...contents) => contents.map((content) => element('td', {}, conte
 /** @type {(id: string, rows: (Node | string)[][]) => void} */
 const fill = (id, rows) => byId(id).replaceChildren(...rows.map((row) => element('tr', {}, ...cells(...row))));
 
-/** @param {string} backend */
-const open = (backend) =>
-  InferenceSession.create(model.file, { externalData: model.externalData, executionProviders: [backend] });
-
-function readFeeds() {
-  const fields = byId('inputs').querySelectorAll('input');
-  const feeds = model.inputs.map(({ name, type }, index) => {
-    const dims = (fields[index].value.match(/\d+/g) ?? []).map(Number);
-    return [name, madeUpTensor(type, dims)];
-  });
-  return Object.fromEntries(feeds);
-}
-
-/**
- * @param {string} backend
- * @param {import('dunlin').Profile} profile
- */
-function chart(backend, { kernels }) {
-  /** @type {Map<string, number>} */
-  const times = new Map();
-  for (const { kind, nodes, milliseconds } of kernels) {
-    const name = [...new Set(nodes.map(({ operator }) => operator))].join(' + ') || kind;
-    times.set(name, (times.get(name) ?? 0) + milliseconds);
-  }
-  /** @param {[string, number][]} entries */
-  const sum = (entries) => entries.reduce((total, [, time]) => total + time, 0);
-  const groups = [...times].sort((a, b) => b[1] - a[1]);
-  if (groups.length > BARS_SHOWN) groups.push(['All the rest', sum(groups.splice(BARS_SHOWN - 1))]);
-  const bars = groups.map(([name, time]) => {
-    const share = `${((100 * time) / (sum(groups) || 1)).toFixed(0)}%`;
-    const bar = element('li', {}, element('span', {}, name), element('b', {}, share));
-    bar.style.setProperty('--share', share);
-    return bar;
-  });
-  byId('chart-title').textContent = `Where the time goes on ${backend}`;
-  byId('chart').replaceChildren(...(bars.length ? bars : ['No kernel was timed: this GPU may have no clock.']));
-}
-
-/**
- * The first run's time and the median of the rest, with a profile of some more.
- * @param {InferenceSession} session
- */
-async function measure(session) {
-  const feeds = readFeeds();
-  const times = [];
-  let outputs;
-  const deadline = performance.now() + TIMING_MS;
-  do {
-    await pause();
-    const start = performance.now();
-    outputs = await session.run(feeds);
-    times.push(performance.now() - start);
-  } while (times.length < 2 || (times.length <= MAX_RUNS && performance.now() < deadline));
+/** @param {readonly { name: string, type: string, shape: readonly (number | string)[] }[]} outputs */
+const showOutputs = (outputs) =>
   fill(
     'outputs',
-    Object.entries(outputs).map(([name, { type, dims }]) => [name, type, dims.join(', ')]),
+    outputs.map(({ name, type, shape }) => [name, type, shape.join(', ')]),
   );
 
-  const [first, ...warm] = times;
-  session.startProfiling();
-  for (let i = 0; i < warm.length / 4; i++) await session.run(feeds);
-  return { first, median: warm.sort((a, b) => a - b)[warm.length >> 1], profile: session.endProfiling() };
+function stop() {
+  job.abort();
+  byId('stop').hidden = true;
 }
 
 /**
- * Fills a back end's row. Gives its median, and a way to show its chart.
+ * Does a job in a new worker, in place of any that is under way.
+ * @param {HTMLElement} line where its failure is shown
+ * @param {(timer: Timer) => Promise<unknown>} work
+ */
+async function start(line, work) {
+  stop();
+  job = new AbortController();
+  byId('stop').hidden = false;
+  try {
+    await work(await startWorker(new URL('timing.js', import.meta.url), job.signal));
+  } catch (error) {
+    report(line, error);
+  }
+  stop();
+}
+
+/** The shapes in the form. If one is no good, that is said, and there are none. */
+function readShapes() {
+  const fields = byId('inputs').querySelectorAll('input');
+  report(shapeStatus, '');
+  try {
+    return model.inputs.map((input, index) => parseShape(fields[index].value, input));
+  } catch (error) {
+    stop();
+    byId('results').hidden = true;
+    report(shapeStatus, error);
+  }
+}
+
+/**
+ * Fills a back end's row, with its times or its error. Gives its median, and a way to show its chart.
+ * @param {Timer} timer
  * @param {HTMLTableRowElement} row
  * @param {string} backend
  */
-async function time(row, backend) {
+async function time(timer, row, backend) {
   report(status, `Running on ${backend}…`);
-  const session = await open(backend);
-  const { first, median, profile } = await measure(session).finally(() => session.release());
-  const show = () => chart(backend, profile);
-  const button = element('button', { type: 'button', ariaLabel: `Chart ${backend}`, onclick: show }, 'Chart');
-  row.replaceChildren(row.cells[0], ...cells(formatTime(first), formatTime(median), button));
-  return { median, show };
-}
-
-/** WebAssembly goes first, since its time tells what the slow ones would take. */
-async function timeAll() {
-  const backends = (await listBackends()).sort((a, b) => Number(b.name === 'wasm') - Number(a.name === 'wasm'));
-  byId('backends').replaceChildren();
-  byId('chart').replaceChildren();
-  byId('results').hidden = false;
-  let best = Infinity;
-  for (const { name, available, reason } of backends) {
-    const note = reason ? element('small', { title: reason }, available ? ' (passed over)' : ' (missing)') : '';
-    const row = element('tr', {}, element('td', {}, name, note), ...cells('–', '–', ''));
-    byId('backends').append(row);
-    if (!available) continue;
-    if (reason || (name === 'js' && best > QUICK_RUN_MS && best < Infinity)) {
-      const onclick = () => enqueue(async () => (await time(row, name)).show());
-      row.cells[3].append(element('button', { type: 'button', onclick }, 'Time it'));
-      continue;
-    }
-    const { median, show } = await time(row, name);
-    if (median < best) show();
-    best = Math.min(best, median);
+  const result = await timer.time(model.files, backend, timedShapes).catch(asError);
+  if (result instanceof Error) {
+    row.replaceChildren(row.cells[0], element('td', { colSpan: 3, className: 'status error' }, explain(result)));
+    return undefined;
   }
+  const show = () => chart(backend, result.kernels);
+  const button = element('button', { type: 'button', ariaLabel: `Chart ${backend}`, onclick: show }, 'Chart');
+  row.replaceChildren(row.cells[0], ...cells(formatTime(result.first), formatTime(result.median), button));
+  showOutputs(result.outputs);
+  return { median: result.median, show };
 }
 
-/** @param {File[]} files a model and its external data */
-async function load(files) {
-  const file = files.find(({ name }) => name.endsWith('.onnx')) ?? files[0];
-  form.hidden = byId('results').hidden = true;
-  report(status, `Loading ${file.name}…`);
-  model = { file, externalData: files.map((data) => ({ path: data.name, data })), inputs: [] };
-  const session = await open('auto');
-  model.inputs = session.inputMetadata;
-  await session.release();
-
-  const bytes = files.reduce((total, { size }) => total + size, 0);
-  byId('model-name').textContent = `${file.name} (${(bytes / 1e6).toFixed(2)} MB)`;
-  const rows = model.inputs.map(({ name, type, shape }) => {
-    const value = shape.map(guessSize).join(', ');
-    const field = element('input', { value, title: shape.join(', '), ariaLabel: `Shape of ${name}` });
-    return [name, type, field];
+/**
+ * Times one more back end. If the shapes have been edited, the whole table is made again.
+ * @param {HTMLTableRowElement} row
+ * @param {string} backend
+ */
+function timeOne(row, backend) {
+  const shapes = readShapes();
+  if (!shapes) return;
+  start(status, async (timer) => {
+    if (JSON.stringify(shapes) !== JSON.stringify(timedShapes)) return timeAll(timer, shapes, backend);
+    (await time(timer, row, backend))?.show();
+    report(status, 'Done.');
   });
-  fill('inputs', rows);
-  fill(
-    'outputs',
-    session.outputMetadata.map(({ name, type, shape }) => [name, type, shape.join(', ')]),
+}
+
+/** @param {import('dunlin').BackendStatus} backend */
+function addRow({ name, available, reason }) {
+  const note = reason ? element('small', { title: reason }, available ? ' (passed over)' : ' (missing)') : '';
+  const onclick = () => timeOne(row, name);
+  const button = element('button', { type: 'button', ariaLabel: `Time ${name}`, onclick }, 'Time it');
+  /** @type {HTMLTableRowElement} */
+  const row = element('tr', {}, element('td', {}, name, note), ...cells('–', '–', available ? button : ''));
+  return byId('backends').appendChild(row);
+}
+
+/** @param {number[][]} shapes */
+function startTable(shapes) {
+  timedShapes = shapes;
+  const inputs = model.inputs.map(({ name }, index) => `${name} [${shapes[index].join(', ')}]`);
+  byId('timed-shapes').textContent = inputs.length ? `With ${inputs.join(', ')}` : '';
+  for (const id of ['backends', 'chart', 'chart-title', 'status']) byId(id).replaceChildren();
+  byId('results').hidden = false;
+}
+
+/**
+ * WebAssembly goes first, since its time tells what the slow ones would take.
+ * @param {Timer} timer
+ * @param {number[][]} shapes
+ * @param {string} [asked] a back end to time even if it is slow
+ */
+async function timeAll(timer, shapes, asked) {
+  startTable(shapes);
+  const backends = (await timer.listBackends()).sort((a, b) => Number(b.name === 'wasm') - Number(a.name === 'wasm'));
+  const rows = backends.map(addRow);
+  let best = Infinity;
+  for (const [index, { name, reason }] of backends.entries()) {
+    const isSlow = reason || (name === 'js' && best > QUICK_RUN_MS && best < Infinity);
+    const result = isSlow && name !== asked ? undefined : await time(timer, rows[index], name);
+    if (result && result.median < best) result.show();
+    best = Math.min(best, result?.median ?? Infinity);
+  }
+  report(status, best < Infinity ? 'Done.' : new Error('The model did not run with these shapes.'));
+}
+
+/** @param {File[]} files */
+function findModel(files) {
+  const models = files.length === 1 ? files : files.filter(({ name }) => /\.onnx$/i.test(name));
+  if (models.length === 1) return { file: models[0], others: files.filter((file) => file !== models[0]) };
+  const names = (models.length ? models : files).map(({ name }) => name).join(', ');
+  throw new Error(
+    models.length
+      ? `Choose one model at a time. These are all models: ${names}.`
+      : `None of these is an .onnx file: ${names}.`,
   );
-  form.hidden = false;
-  await timeAll();
 }
 
-/** @param {FileList | null | undefined} list */
-function accept(list) {
-  const files = Array.from(list ?? []);
-  picker.value = '';
-  if (files.length) enqueue(() => load(files));
+/** @param {Ports[number]} input */
+function inputRow({ name, type, shape }) {
+  const value = shape.map(guessSize).join(', ');
+  return [name, type, element('input', { value, title: shape.join(', '), ariaLabel: `Shape of ${name}` })];
 }
 
-picker.onchange = () => accept(picker.files);
-document.ondragover = (event) => event.preventDefault();
-document.ondrop = (event) => {
-  event.preventDefault();
-  accept(event.dataTransfer?.files);
-};
+/** @param {File[] | Promise<File[]>} chosen a model and its external data */
+function load(chosen) {
+  form.hidden = byId('results').hidden = true;
+  report(fileStatus, 'Loading…');
+  start(fileStatus, async (timer) => {
+    const files = findModel(await chosen);
+    const { inputs, outputs, unused } = await timer.describe(files);
+    model = { files, inputs };
+    const used = [files.file, ...files.others.filter(({ name }) => !unused.includes(name))];
+    byId('model-name').textContent =
+      `${files.file.name} (${formatBytes(used.reduce((sum, { size }) => sum + size, 0))})`;
+    report(fileStatus, unused.length ? `The model does not use ${unused.join(', ')}.` : '');
+    fill('inputs', inputs.map(inputRow));
+    showOutputs(outputs);
+    form.hidden = false;
+    const shapes = readShapes();
+    if (shapes) await timeAll(timer, shapes);
+  });
+}
+
+onChoice(byId('files', HTMLInputElement), load);
+onDrop(load);
 form.onsubmit = (event) => {
   event.preventDefault();
-  enqueue(timeAll);
+  const shapes = readShapes();
+  if (shapes) start(status, (timer) => timeAll(timer, shapes));
+};
+byId('stop').onclick = () => {
+  stop();
+  report(status, 'Stopped.');
 };
 byId('sample').onclick = () =>
-  enqueue(async () => load([new File([await (await fetch('../demo/mnist.onnx')).blob()], 'mnist.onnx')]));
+  load(fetch('../demo/mnist.onnx').then(async (response) => [new File([await response.blob()], 'mnist.onnx')]));

@@ -1,33 +1,34 @@
 // Keeps as many sessions of an image model busy as the slider asks for.
 import { env, InferenceSession, memoryUsage, Tensor } from 'dunlin';
-import { byId, element, formatTime, plural, report } from '../page.js';
+import { asError, byId, element, explain, formatBytes, formatTime, onChoice, plural, report } from '../page.js';
 
-const DIGITS = '../demo/mnist.onnx';
-const CLIP = 'https://huggingface.co/Xenova/clip-vit-base-patch32/resolve/main/onnx/vision_model.onnx';
+/** @typedef {{ name: string, source: string | Blob }} Model */
+
+const DIGITS = { name: 'Digits', source: '../demo/mnist.onnx' };
+const CLIP = {
+  name: 'CLIP',
+  source: 'https://huggingface.co/Xenova/clip-vit-base-patch32/resolve/main/onnx/vision_model.onnx',
+};
 /** For the sizes that a model leaves free. */
 const USUAL_SHAPE = [1, 3, 224, 224];
 
 const slider = byId('count', HTMLInputElement);
 const proxy = byId('proxy', HTMLInputElement);
-const file = byId('file', HTMLInputElement);
 const progress = byId('progress', HTMLProgressElement);
-const status = byId('status');
+const [status, modelStatus] = [byId('status'), byId('model-status')];
 
-/** @type {string | Blob} */
-let model = new URLSearchParams(location.search).get('model') ?? DIGITS;
-/** @type {{ session: InferenceSession, light: HTMLElement, images: number }[]} */
+/** @type {Model} The one that the open sessions run. */
+let model = DIGITS;
+/** @type {{ session: InferenceSession, feeds: Record<string, Tensor>, light: HTMLElement, images: number }[]} */
 const open = [];
 let loading = new AbortController();
 let changes = Promise.resolve();
 let images = 0;
 
-/** @param {number} bytes */
-const megabytes = (bytes) => `${(bytes / 1e6).toFixed(bytes < 1e7 ? 1 : 0)} MB`;
-
 /** @param {InferenceSession} session */
 function noiseFor({ inputMetadata: [input, ...others] }) {
   if (others.length || input?.type !== 'float32' || input.shape.length !== 4) {
-    throw new Error('This page needs a model with one float32 input of shape [batch, channels, height, width].');
+    throw new Error('this page needs one float32 input of shape [batch, channels, height, width]');
   }
   const dims = input.shape.map((size, axis) => (typeof size === 'number' ? size : USUAL_SHAPE[axis]));
   const pixels = new Float32Array(dims.reduce((a, b) => a * b)).map(Math.random);
@@ -37,9 +38,8 @@ function noiseFor({ inputMetadata: [input, ...others] }) {
 /** @param {(typeof open)[number]} entry */
 async function keepBusy(entry) {
   try {
-    const feeds = noiseFor(entry.session);
     while (open.includes(entry)) {
-      await entry.session.run(feeds);
+      await entry.session.run(entry.feeds);
       images++;
       entry.images++;
       // On the page's own thread a run never waits, so the page must be given a turn.
@@ -50,60 +50,93 @@ async function keepBusy(entry) {
   }
 }
 
-/** @param {AbortSignal} signal */
-async function addSession(signal) {
-  const session = await InferenceSession.create(model, {
-    cache: true,
-    signal,
-    onProgress({ loaded, total }) {
-      if (total) progress.value = loaded / total;
-      else progress.removeAttribute('value');
-      report(status, `Loading: ${megabytes(loaded)}${total ? ` of ${megabytes(total)}` : ''}`);
-    },
-  });
-  const entry = { session, light: element('li', {}, '0'), images: 0 };
-  open.push(entry);
-  byId('lights').append(entry.light);
-  byId('open').textContent = String(open.length);
-  return entry;
+/**
+ * A model that is new to the page runs once here, which shows that it suits.
+ * @param {Model} wanted
+ * @param {AbortSignal} signal
+ */
+async function openSession(wanted, signal) {
+  const session = await InferenceSession.create(wanted.source, { cache: true, signal, onProgress: showProgress });
+  try {
+    const feeds = noiseFor(session);
+    if (wanted !== model) await session.run(feeds);
+    return { session, feeds, light: element('li', {}, '0'), images: 0 };
+  } catch (error) {
+    await session.release();
+    throw error;
+  }
+}
+
+/** @param {{ loaded: number, total?: number }} progress */
+function showProgress({ loaded, total }) {
+  if (total) progress.value = loaded / total;
+  else progress.removeAttribute('value');
+  byId('loading').hidden = loaded === total;
+  report(status, `Loading: ${formatBytes(loaded)}${total ? ` of ${formatBytes(total)}` : ''}`);
 }
 
 /** @param {number} count */
 async function shrinkTo(count) {
-  const closing = open.splice(count);
-  for (const { light } of closing) light.remove();
-  byId('open').textContent = String(open.length);
-  await Promise.all(closing.map(({ session }) => session.release()));
+  await Promise.all(open.splice(count).map(({ session }) => session.release()));
 }
 
-/** Changes are made one at a time. With `reopens`, the sessions are made anew. */
-function update(reopens = false) {
-  if (reopens) loading.abort();
+/**
+ * Opens or closes sessions until there are as many as the slider says.
+ * @param {AbortSignal} signal
+ */
+async function resize(signal) {
+  await shrinkTo(slider.valueAsNumber);
+  while (open.length < slider.valueAsNumber) open.push(await openSession(model, signal));
+}
+
+/**
+ * The present model runs on unless the new one is good.
+ * @param {Model} wanted
+ * @param {AbortSignal} signal
+ */
+async function switchTo(wanted, signal) {
+  report(modelStatus, '');
+  try {
+    const first = await openSession(wanted, signal);
+    await shrinkTo(0);
+    model = wanted;
+    open.push(first);
+  } catch (error) {
+    if (!signal.aborted) report(modelStatus, new Error(`${wanted.name} was not opened: ${explain(asError(error))}`));
+  }
+}
+
+function showSessions() {
+  const advice = crossOriginIsolated ? '' : ' Sessions take turns, since this page is not cross-origin isolated.';
+  report(status, `${plural(open.length, 'session')} on ${plural(env.wasm.numThreads ?? 1, 'thread')}.${advice}`);
+  byId('running').textContent = `${open.length ? model.name : 'Nothing'} is running`;
+  byId('open').textContent = String(open.length);
+  byId('lights').replaceChildren(...open.map(({ light }) => light));
+  byId('loading').hidden = true;
+}
+
+/**
+ * Changes are made one at a time, and each ends with as many busy sessions as the slider says.
+ * @param {(signal: AbortSignal) => Promise<void>} [change]
+ */
+function update(change) {
   if (loading.signal.aborted) loading = new AbortController();
   const { signal } = loading;
   changes = changes.then(async () => {
-    byId('cancel').hidden = false;
-    try {
-      await shrinkTo(reopens ? 0 : slider.valueAsNumber);
-      env.wasm.proxy = proxy.checked;
-      const added = [];
-      while (open.length < slider.valueAsNumber) added.push(await addSession(signal));
-      const advice = crossOriginIsolated ? '' : ' Sessions take turns, since this page is not cross-origin isolated.';
-      report(status, `${plural(open.length, 'session')} on ${plural(env.wasm.numThreads ?? 1, 'thread')}.${advice}`);
-      added.forEach(keepBusy);
-    } catch (error) {
-      await shrinkTo(0);
-      progress.value = 0;
-      report(status, error);
-    }
-    byId('cancel').hidden = true;
+    const busy = new Set(open);
+    env.wasm.proxy = proxy.checked;
+    await change?.(signal);
+    const failure = await resize(signal).catch(asError);
+    showSessions();
+    if (failure && !signal.aborted) report(status, failure);
+    open.filter((entry) => !busy.has(entry)).forEach(keepBusy);
   });
 }
 
-/** @param {string | Blob | undefined} source */
-function choose(source) {
-  model = source ?? model;
-  update(true);
+/** @param {Model} wanted */
+function choose(wanted) {
+  loading.abort();
+  update((signal) => switchTo(wanted, signal));
 }
 
 /** A script turns the spinner, since a CSS animation would go on while the page is stuck. */
@@ -119,7 +152,7 @@ function watch() {
     byId('rate').textContent = rate.toFixed(rate < 100 ? 1 : 0);
     byId('frame').textContent = formatTime(longestFrame);
     for (const entry of open) entry.light.textContent = String(entry.images);
-    memoryUsage().then(({ cpuBytes }) => report(byId('memory'), megabytes(cpuBytes)));
+    memoryUsage().then(({ cpuBytes }) => report(byId('memory'), formatBytes(cpuBytes)));
     [since, longestFrame, images] = [now, 0, 0];
   });
 }
@@ -127,9 +160,10 @@ function watch() {
 env.wasm.numThreads = navigator.hardwareConcurrency;
 byId('digits').onclick = () => choose(DIGITS);
 byId('clip').onclick = () => choose(CLIP);
-file.onchange = () => choose(file.files?.[0]);
+onChoice(byId('file', HTMLInputElement), ([file]) => choose({ name: file.name, source: file }));
 byId('cancel').onclick = () => loading.abort();
-proxy.onchange = () => update(true);
+proxy.onchange = () => update(() => shrinkTo(0));
 slider.oninput = () => update();
-update();
+const named = new URLSearchParams(location.search).get('model');
+choose(named ? { name: named, source: named } : DIGITS);
 watch();

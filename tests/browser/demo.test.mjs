@@ -61,7 +61,7 @@ test('the demo explains a bad file, then times dropped and chosen models', async
   const outputs = (text) => page.locator('#outputs').getByText(text, { exact: true }).first().waitFor();
 
   await drop(page, { 'page.onnx': Buffer.from('<!DOCTYPE html><html></html>') });
-  assert.match(await page.textContent('#status.error'), /page\.onnx.*HTML/);
+  assert.match(await page.textContent('#file-status.error'), /page\.onnx.*HTML/);
 
   await drop(page, { 'bias.bin': BIAS_FILE, 'adder.onnx': externalAdder('bias.bin') });
   await outputs('1, 3');
@@ -83,4 +83,11 @@ test("the gallery's compiled site reads its sample", async (t) => {
   const page = await openDemo(t, 'A compiled site');
   assert.equal(await page.textContent('#guesses span'), 'seven');
   assert.deepEqual(page.problems, []);
+});
+
+test("the demo's server tells a browser that a file has not changed", async (t) => {
+  const page = await openDemo(t, 'Draw a digit');
+  const url = new URL('mnist.onnx', page.url());
+  const headers = { 'If-None-Match': (await fetch(url, { method: 'HEAD' })).headers.get('ETag') };
+  assert.equal((await fetch(url, { headers })).status, 304);
 });

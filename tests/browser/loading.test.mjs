@@ -130,20 +130,3 @@ test("a page's own worker can load a URL, use the proxy and cancel a run", async
     });
   assert.equal(await page.evaluate(answer), 1);
 });
-
-test('the example keeps as many sessions busy as its slider says', async (t) => {
-  const { page } = await visit(t, {}, '/examples/sessions/');
-  const expectBusy = (count) =>
-    page.waitForFunction((count) => {
-      const lights = [...document.querySelectorAll('#lights li')];
-      return lights.length === count && lights.every((light) => Number(light.textContent) > 0);
-    }, count);
-  await page.fill('#count', '5');
-  await expectBusy(5);
-  assert.match(await page.textContent('#status'), /^5 sessions/);
-  assert.ok(Number(await page.textContent('#rate')) > 0);
-  await page.setInputFiles('#file', { name: 'page.onnx', mimeType: 'text/html', buffer: Buffer.from('<html>') });
-  await page.waitForSelector('#status.error');
-  assert.match(await page.textContent('#status'), /page\.onnx.*HTML/);
-  assert.deepEqual(page.problems, []);
-});

@@ -18,7 +18,7 @@ describe('trained generators', () => {
 describe('examples/translate', () => {
   const visit = useChromium({ before, after });
 
-  test('both loops translate, with times and a profile', async (t) => {
+  test('both loops translate, with times and a profile, and six sentences stay six', async (t) => {
     const server = spawn(process.execPath, ['scripts/demo.mjs', '0', 'translate'], {
       stdio: ['ignore', 'pipe', 'inherit'],
     });
@@ -38,6 +38,15 @@ describe('examples/translate', () => {
       const [download] = await Promise.all([page.waitForEvent('download'), page.click('#profile')]);
       assert.ok(JSON.parse(readFileSync(await download.path())).traceEvents.length > 100);
     }
+
+    await page.uncheck('#profiling');
+    await page.fill(
+      '#source',
+      'The cat is black. I have two dogs. The house is big. We eat bread. The water is cold. She reads a book.',
+    );
+    await page.click('#go');
+    await page.getByText('Done.').waitFor({ timeout: 120_000 });
+    assert.match(await page.textContent('#translation'), /chat.*chiens.*maison.*pain.*eau.*livre/);
     assert.deepEqual(page.problems, []);
   });
 });
