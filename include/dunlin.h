@@ -186,6 +186,12 @@ void dn_session_release(dn_session *session);
 // be run again after a failure.
 dn_status dn_session_run(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error);
 
+// Gives the session a LoRA adapter in place of any that it had, or with NULL none. The bytes are PEFT's
+// adapter_model.safetensors. `alpha` is the lora_alpha of its adapter_config.json, and may be 0 for a file
+// that Dunlin saved. Other sessions of the model never change, and a failure changes nothing.
+dn_status dn_session_set_adapter(dn_session *session, const void *bytes, size_t size, double alpha,
+                                 dn_error *error);
+
 // ---- Training
 //
 // A trainer owns copies of the weights that it trains, so the model and its sessions never change. See
@@ -273,6 +279,9 @@ dn_status dn_trainer_run(dn_trainer *trainer, dn_tensor *const *inputs, dn_tenso
 // Each gives a file as a new uint8 vector: the .onnx file with the present weights, and a checkpoint.
 dn_status dn_trainer_export(dn_trainer *trainer, dn_tensor **file, dn_error *error);
 dn_status dn_trainer_save(dn_trainer *trainer, dn_tensor **file, dn_error *error);
+
+// The same for LoRA's adapter alone, as dn_session_set_adapter takes it.
+dn_status dn_trainer_save_adapter(dn_trainer *trainer, dn_tensor **file, dn_error *error);
 
 // Takes a checkpoint of a trainer with the same model and options. A failure changes nothing.
 dn_status dn_trainer_restore(dn_trainer *trainer, const void *bytes, size_t size, dn_error *error);

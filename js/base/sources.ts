@@ -15,14 +15,14 @@ export function classOf(value: unknown): string | undefined {
   return (value as { [Symbol.toStringTag]?: string } | null | undefined)?.[Symbol.toStringTag];
 }
 
-export function toSource(value: unknown): Source {
+export function toSource(value: unknown, what = "a model's file"): Source {
   if (typeof URL === 'undefined') throw new Error('in an AudioWorklet, import "dunlin/worklet" (dunlin-worklet.mjs)');
   const kind = classOf(value);
   if (typeof value === 'string' || kind === 'URL') return toUrl(String(value));
   if (kind === 'ArrayBuffer' || kind === 'SharedArrayBuffer') return new Uint8Array(value as ArrayBuffer);
   if (kind && /^(Uint8Array|Blob|File|Response|ReadableStream)$/.test(kind)) return value as Source;
   const kinds = 'a URL, a path, a Blob, a Response, a ReadableStream, a Uint8Array or an ArrayBuffer';
-  throw new TypeError(`a model's file must be ${kinds}, not ${kind ?? typeof value}`);
+  throw new TypeError(`${what} must be ${kinds}, not ${kind ?? typeof value}`);
 }
 
 function urlOf(source: Source): URL | undefined {

@@ -13,6 +13,7 @@ import { writeRequest } from '../wasm/request.js';
 import type { Runtime } from '../wasm/runtime.js';
 import { type BeforeEach, type Executor, type Hear, runSlices, type Slice } from '../wasm/slices.js';
 import { readTensor } from '../wasm/tensors.js';
+import { type Adapter, setAdapter } from './adapter.js';
 import { attachGpu } from './attach.js';
 import { Feeder } from './feeds.js';
 import { type Generation, Generator, type Sampling } from './generator.js';
@@ -33,7 +34,15 @@ export interface RunSettings {
 /** What a session needs, from this file's handler or the proxy's. */
 export type Handler = Pick<
   SessionHandler,
-  'inputMetadata' | 'outputMetadata' | 'profiler' | 'run' | 'generate' | 'timeGpu' | 'placement' | 'dispose'
+  | 'inputMetadata'
+  | 'outputMetadata'
+  | 'profiler'
+  | 'run'
+  | 'generate'
+  | 'setAdapter'
+  | 'timeGpu'
+  | 'placement'
+  | 'dispose'
 >;
 
 export const RELEASED = 'the session has been released';
@@ -155,6 +164,16 @@ export class SessionHandler {
           await runner?.drain();
         }),
     };
+  }
+
+  /** It takes its turn among the runs at once, although the adapter is still on its way. Undefined changes nothing. */
+  setAdapter(adapter: Promise<Adapter | null | undefined>): Promise<void> {
+    const session = this.live();
+    return this.inTurn(async () => {
+      const found = await adapter;
+      if (found !== undefined) setAdapter(this.runtime, session, found);
+      await this.runner?.drain();
+    });
   }
 
   /** In milliseconds. */

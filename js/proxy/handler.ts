@@ -3,6 +3,7 @@ import type { InferenceSession, Tensor } from 'onnxruntime-common';
 import { failure } from '../base/platform.js';
 import { Profiler } from '../base/profile.js';
 import type { NumericArray } from '../base/types.js';
+import type { Adapter } from '../host/adapter.js';
 import type { Generation, Sampling } from '../host/generator.js';
 import {
   about,
@@ -77,6 +78,13 @@ export class ProxyHandler implements Handler {
     const { server } = this;
     const id = await server.call('generate', this.session.id, pack(feeds), serialise(prompt), sampling);
     return { next: () => server.call('nextToken', id), release: () => server.call('release', id).catch(() => {}) };
+  }
+
+  async setAdapter(adapter: Promise<Adapter | null | undefined>): Promise<void> {
+    if (this.isReleased) throw new Error(RELEASED);
+    const change = --lastRun;
+    const sent = adapter.then((found) => this.server.call('sendAdapter', change, found));
+    await Promise.all([this.server.call('awaitAdapter', this.session.id, change), sent]);
   }
 
   async timeGpu(): Promise<number> {

@@ -3,6 +3,7 @@ import { type AssetName, delegateAssets } from '../base/assets.js';
 import { env } from '../base/env.js';
 import type { SessionOptions } from '../base/options.js';
 import { announceStart, parentPort } from '../base/parent.js';
+import type { Adapter } from '../host/adapter.js';
 import type { Generation, Sampling } from '../host/generator.js';
 import type { SessionHandler } from '../host/handler.js';
 import type { Loader, Model } from '../host/host.js';
@@ -25,6 +26,7 @@ type Remote = Loader | Model | SessionHandler | Generation;
 
 /** The page numbers its runs from -1 down. */
 const handles = new Map<number, Remote | AbortController>();
+const awaitedAdapters = new Map<number, (adapter: Adapter | null | undefined) => void>();
 let count = 0;
 
 function register(object: Remote): number {
@@ -107,6 +109,14 @@ const server = {
     }
   },
   cancel: (run: number) => (handles.get(run) as AbortController | undefined)?.abort(),
+
+  /** The page sends the adapter after it has taken its turn, so that later runs wait for it. */
+  awaitAdapter: (session: number, change: number) =>
+    sessionAt(session).setAdapter(new Promise((resolve) => awaitedAdapters.set(change, resolve))),
+  sendAdapter(change: number, adapter: Adapter | null | undefined): void {
+    awaitedAdapters.get(change)?.(adapter);
+    awaitedAdapters.delete(change);
+  },
 
   generate: async (
     session: number,

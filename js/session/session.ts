@@ -7,6 +7,7 @@ import { type Placement, type Profile, Profiler } from '../base/profile.js';
 import { classOf, type Source, toSource } from '../base/sources.js';
 import { quoted } from '../base/text.js';
 import type { Fetches, Handler } from '../host/handler.js';
+import { type AdapterConfig, type AdapterFile, loadAdapter } from './adapter.js';
 import { openHandler } from './open.js';
 import type { Choice, PassedOver } from './providers.js';
 
@@ -99,6 +100,15 @@ export class InferenceSession implements Common {
     } finally {
       running.delete(run);
     }
+  }
+
+  /**
+   * Applies a LoRA adapter to the runs that are asked for after this, or with null takes it off. The adapter is a
+   * safetensors file. One that PEFT saved also needs its adapter_config.json. A failure changes nothing.
+   */
+  async setAdapter(adapter: AdapterFile | null, config?: AdapterConfig | AdapterFile): Promise<void> {
+    const loading = adapter === null ? Promise.resolve(null) : loadAdapter(adapter, config);
+    await Promise.all([loading, this.handler.setAdapter(loading.catch(() => undefined))]);
   }
 
   /** Frees the model. Runs in a Loop or in the proxy fail, and others finish first. A second call does nothing. */

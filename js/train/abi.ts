@@ -13,6 +13,7 @@ export interface TrainingExports {
   dn_trainer_set_learning_rate(trainer: Pointer, rate: number, error: Pointer): Status;
   dn_trainer_export(trainer: Pointer, file: Pointer, error: Pointer): Status;
   dn_trainer_save(trainer: Pointer, file: Pointer, error: Pointer): Status;
+  dn_trainer_save_adapter(trainer: Pointer, file: Pointer, error: Pointer): Status;
   dn_trainer_restore(trainer: Pointer, bytes: Pointer, size: number, error: Pointer): Status;
 
   dn_wasm_trainer_session(trainer: Pointer): Pointer;

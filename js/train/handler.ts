@@ -76,7 +76,7 @@ export class TrainerHandler {
     );
   }
 
-  write(writer: 'dn_trainer_export' | 'dn_trainer_save'): Promise<Uint8Array<ArrayBuffer>> {
+  write(writer: 'dn_trainer_export' | 'dn_trainer_save' | 'dn_trainer_save_adapter'): Promise<Uint8Array<ArrayBuffer>> {
     const { runtime, trainer } = this;
     return this.inTurn(async () => {
       await this.fetch(true);

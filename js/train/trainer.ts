@@ -6,6 +6,7 @@ import type { Feeds } from '../base/options.js';
 import { classOf, type Source, toSource } from '../base/sources.js';
 import type { OwnModel } from '../host/own-thread.js';
 import { acquireModel } from '../load/jobs.js';
+import { type AdapterConfig, configOf } from '../session/adapter.js';
 import { chooseBackend } from '../session/providers.js';
 import { checkFeeds } from '../session/session.js';
 import { TrainerHandler } from './handler.js';
@@ -97,6 +98,12 @@ export class Trainer {
   /** A checkpoint, in the safetensors format: the weights that train, and the optimiser's state. */
   async save(): Promise<Bytes> {
     return this.handler.write('dn_trainer_save');
+  }
+
+  /** LoRA's adapter alone, as PEFT's adapter_model.safetensors and adapter_config.json. */
+  async saveAdapter(): Promise<{ weights: Bytes; config: AdapterConfig }> {
+    const weights = await this.handler.write('dn_trainer_save_adapter');
+    return { weights, config: configOf(weights) };
   }
 
   /** Takes a checkpoint of a trainer with the same model and options. A failure changes nothing. */

@@ -49,6 +49,7 @@ export interface Exports {
 
   dn_wasm_session_create(model: Pointer, seed: number, precision: number, session: Pointer, error: Pointer): Status;
   dn_session_run(session: Pointer, inputs: Pointer, outputs: Pointer, error: Pointer): Status;
+  dn_session_set_adapter(session: Pointer, bytes: Pointer, size: number, alpha: number, error: Pointer): Status;
   dn_session_release(session: Pointer): void;
 
   // src/session/hosted.h and src/wasm/hosted.c

@@ -42,3 +42,12 @@ void dn_print_characters(dn_text *text, const char *characters, size_t length) {
     char *room = extend(text, length);
     if (room) memcpy(room, characters, length);
 }
+
+const char *dn_replace_text(dn_arena *arena, const char *text, const char *old, const char *replacement) {
+    const char *at = strstr(text, old);
+    if (!at) return text;
+    dn_text result = {arena};
+    dn_print_characters(&result, text, (size_t)(at - text));
+    dn_print(&result, "%s%s", replacement, at + strlen(old));
+    return dn_string(&result);
+}

@@ -17,6 +17,9 @@ const char *dn_arena_vformat(dn_arena *arena, const char *format, va_list argume
 
 void dn_print_characters(dn_text *text, const char *characters, size_t length);
 
+// The text with the first `old` replaced, or the text itself if it has none.
+const char *dn_replace_text(dn_arena *arena, const char *text, const char *old, const char *replacement);
+
 static inline const char *dn_string(const dn_text *text) {
     return text->characters ? text->characters : "";
 }

@@ -31,3 +31,8 @@ const dn_attribute *dn_find_attribute(const dn_attributes *attributes, const cha
         if (!strcmp(attributes->items[i].name, name)) return &attributes->items[i];
     return NULL;
 }
+
+int64_t dn_node_int(const dn_onnx_node *node, const char *name, int64_t fallback) {
+    const dn_attribute *a = dn_find_attribute(&node->attributes, name);
+    return a && a->ints.count ? a->ints.items[0] : fallback;
+}

@@ -136,4 +136,7 @@ bool dn_is_among(const dn_onnx_node *node, const char *operators);
 // NULL if the node has no such attribute.
 const dn_attribute *dn_find_attribute(const dn_attributes *attributes, const char *name);
 
+// An integer attribute, or the first of a list.
+int64_t dn_node_int(const dn_onnx_node *node, const char *name, int64_t fallback);
+
 #endif

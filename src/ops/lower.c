@@ -3,6 +3,7 @@
 
 #include "onnx/schedule.h"
 #include "ops/lowering.h"
+#include "ops/side_path.h"
 
 static const dn_slot *slot_at(const dn_lowering *l, int slot) {
     return &l->catalog->model->slots.items[slot];
@@ -70,7 +71,7 @@ void dn_pause(dn_lowering *l, enum dn_pause reason) {
 
 static void lower_node(dn_lowering *l, const dn_onnx_node *node);
 
-static dn_value value_of(dn_lowering *l, int slot) {
+dn_value dn_slot_value(dn_lowering *l, int slot) {
     if (l->values[slot]) return l->values[slot];
     if (!is_constant(l, slot))
         l->values[slot] = dn_feed_value(l, slot);
@@ -98,7 +99,7 @@ static void lower_node(dn_lowering *l, const dn_onnx_node *node) {
     int room = DN_MAX(node->inputs.count, DN_MAX(row->min_inputs, row->max_inputs));
     dn_value *in = dn_new(&g->arena, dn_value, room + DN_MAX(node->outputs.count, DN_MAX_OUTPUTS));
     for (int i = 0; i < node->inputs.count && !dn_failed(g->error); i++)
-        if (node->inputs.items[i] != DN_NO_SLOT) in[i] = value_of(l, node->inputs.items[i]);
+        if (node->inputs.items[i] != DN_NO_SLOT) in[i] = dn_slot_value(l, node->inputs.items[i]);
     if (dn_failed(g->error)) return;
 
     dn_op op = {g,         node, dn_opset_of(node), row->variant, node->inputs.count, node->outputs.count, in,
@@ -108,6 +109,8 @@ static void lower_node(dn_lowering *l, const dn_onnx_node *node) {
     dn_check_node(&op, row);
     check_inputs(&op, row);
     if (!dn_op_failed(&op)) row->lower(&op);
+    for (const dn_side_path *path = entry->side_paths; path && !dn_op_failed(&op); path = path->next)
+        dn_add_side_path(&op, path);
     g->source = outer;
 
     for (int i = 0; i < op.output_count; i++)
@@ -138,7 +141,7 @@ void dn_inline_graph(dn_op *op, const dn_onnx_graph *graph, const dn_value *argu
     for (int i = 0; i < graph->nodes.count && !dn_op_failed(op); i++)
         if (!is_constant_node(l, graph->nodes.items[i])) lower_node(l, graph->nodes.items[i]);
     for (int i = 0; i < graph->output_slots.count; i++)
-        results[i] = dn_op_failed(op) ? &op->g->poison : value_of(l, graph->output_slots.items[i]);
+        results[i] = dn_op_failed(op) ? &op->g->poison : dn_slot_value(l, graph->output_slots.items[i]);
     l->inline_depth--;
 }
 
@@ -175,7 +178,7 @@ static void yield_constants(dn_lowering *l, const dn_slots *slots, dn_node_list 
     for (int i = 0; i < slots->count; i++)
         if (slots->items[i] != DN_NO_SLOT && is_constant(l, slots->items[i]) &&
             last_use_of(l, slots->items[i]) >= 0)
-            yield(l, slots->items[i], value_of(l, slots->items[i]), outputs);
+            yield(l, slots->items[i], dn_slot_value(l, slots->items[i]), outputs);
 }
 
 static void finish(dn_lowering *l, dn_node_list *outputs) {

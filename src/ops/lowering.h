@@ -25,6 +25,9 @@ typedef struct dn_lowering {
 
 void dn_pause(dn_lowering *l, enum dn_pause reason);
 
+// A constant, a feed, or the result of a node that has been lowered.
+dn_value dn_slot_value(dn_lowering *l, int slot);
+
 // ---- feeds.c
 
 // What the environment holds in a slot, or NULL.

@@ -90,7 +90,7 @@ static void find_constants(dn_catalog *catalog, const dn_onnx_graph *graph) {
     for (int i = 0; i < graph->nodes.count; i++) {
         const dn_onnx_node *node = graph->nodes.items[i];
         dn_catalog_entry *entry = &catalog->nodes[node->index];
-        int depth = entry->row->flags & DN_RANDOM ? MAX_CONSTANT_DEPTH : 0;
+        int depth = entry->row->flags & DN_RANDOM || entry->side_paths ? MAX_CONSTANT_DEPTH : 0;
         catalog->is_random |= (entry->row->flags & DN_RANDOM) != 0;
         for (int k = 0; k < node->attributes.count; k++) {
             if (!node->attributes.items[k].graph) continue;

@@ -22,6 +22,8 @@ void dn_blame_node(dn_error *error, const dn_onnx_node *node);
 typedef struct dn_catalog_entry {
     const dn_operator *row;
     dn_source source;
+    const struct dn_side_path *side_paths; // LoRA's
+    bool is_straight_through; // a gradient passes its dynamic quantisation, as if that did not round
 
     // A node that depends only on initializers is lowered afresh wherever its value is wanted, so no constant
     // ever passes between plans. This is the length of the chain behind it, or 0 for any other node.

@@ -30,6 +30,17 @@ void dn_free_executables(dn_executable *newest) {
     }
 }
 
+void dn_drop_executables(dn_session *session) {
+    for (int i = 0; session->executables && i < session->model->onnx.nodes.count; i++) {
+        dn_free_executables(session->executables[i]);
+        session->executables[i] = NULL;
+    }
+}
+
+static const dn_catalog *catalog_of(const dn_session *session) {
+    return session->adaptation.paths.count ? &session->adaptation.catalog : &session->model->catalog;
+}
+
 static size_t fetch_count(const dn_session *session) {
     return (size_t)session->model->onnx.graph->outputs.count;
 }
@@ -65,7 +76,7 @@ static void build(dn_session *session, dn_executable *executable, dn_graph *grap
     dn_node_list outputs = {0};
     graph->keeps_quants = target->reads_quants;
     graph->max_head_size = target->max_head_size;
-    if (!dn_lower_segment(segment, &session->model->catalog, session->environment, graph, &outputs)) return;
+    if (!dn_lower_segment(segment, catalog_of(session), session->environment, graph, &outputs)) return;
     if (segment->request.takes_cache_views) dn_grow_caches_in_place(executable, target, &outputs);
     if (!dn_optimize(graph, outputs.count, outputs.items) ||
         !allow_shortcuts(session, segment, graph, &outputs) ||

@@ -33,8 +33,8 @@ dn_status dn_session_create(dn_model *model, const dn_session_options *options, 
 
 void dn_session_release(dn_session *session) {
     if (!session) return;
-    for (int i = 0; session->executables && i < session->model->onnx.nodes.count; i++)
-        dn_free_executables(session->executables[i]);
+    dn_drop_executables(session);
+    dn_adaptation_free(&session->adaptation);
     dn_free((void *)session->executables);
     dn_free((void *)session->environment);
     dn_backend *device = session->backend->release ? session->backend : NULL;

@@ -6,6 +6,7 @@
 #include "onnx/stream.h"
 #include "ops/segment.h"
 #include "plan/partition.h"
+#include "session/adaptation.h"
 #include "session/engine.h"
 #include "session/hosted.h"
 
@@ -44,6 +45,8 @@ struct dn_session {
     dn_precision precision;
     uint64_t random_state;
     int64_t lowering_count;
+    dn_adaptation adaptation;
+    int64_t adapter_changes; // a KV cache is good only while this stays the same
 
     // During a run.
     dn_tensor **environment;
@@ -75,6 +78,7 @@ bool dn_prepare_to_wait(dn_session *session, dn_error *error);
 // That of the segment that starts at `at`, for what the environment holds. It is made if need be.
 dn_executable *dn_find_executable(dn_session *session, dn_position at, dn_error *error);
 void dn_free_executables(dn_executable *newest);
+void dn_drop_executables(dn_session *session); // all of them
 
 // Runs the segment that starts at `at`, and moves `at` past it.
 bool dn_run_segment(dn_session *session, dn_position *at, dn_error *error);

@@ -14,8 +14,7 @@ static const char STEERING[] =
 
 // Operators that carry values, but no gradient: training through one would quietly do nothing.
 static const char BLOCKING[] =
-    "Bernoulli Binarizer BitCast Ceil Compress ConvInteger DynamicQuantizeLinear "
-    "DynamicQuantizeLSTM DynamicQuantizeMatMul Floor Hardmax Loop MatMulInteger Multinomial "
+    "Bernoulli Binarizer BitCast Ceil Compress DynamicQuantizeLSTM Floor Hardmax Loop Multinomial "
     "QLinearConv QLinearMatMul QuantizeLinear Round Sign TreeEnsemble Unique";
 
 // Operators whose operands are weights even if they have one element.
@@ -83,6 +82,7 @@ static const dn_onnx_node *trace_back(const dn_trainer *t, note *notes) {
             input->use_count++;
             input->reaches_loss |= after.reaches_loss && !steers(node);
             input->is_setting |= passes_role ? after.is_setting : is_setting(node, i);
+            input->is_setting |= dn_is_quantization_parameter(&t->model->onnx, node, i);
             input->is_in_layer |= passes_role ? after.is_in_layer : is_layer(&t->model->onnx, node);
         }
     }
@@ -220,20 +220,14 @@ static bool add_weights(dn_trainer *t, const note *notes, const char *pattern) {
     return found;
 }
 
-// A weight that something else reads cannot be merged into, and one that trains needs no adapter.
-static bool add_adapters(dn_trainer *t, const note *notes, const char *pattern) {
-    const dn_onnx_graph *graph = dn_trained_graph(t);
+// Plain weights that something else reads cannot be merged into.
+static bool add_adapters(dn_trainer *t, const note *notes, const dn_modules *modules, const char *pattern) {
     bool found = false;
-    for (int n = 0; n < graph->nodes.count; n++) {
-        const dn_onnx_node *node = graph->nodes.items[n];
-        if (!dn_can_adapt(&t->model->onnx, node)) continue;
-        int slot = node->inputs.items[1];
-        if (notes[slot].use_count != 1 || !notes[slot].reaches_loss ||
-            !(dn_pattern_matches(pattern, t->model->onnx.slots.items[slot].name) ||
-              dn_path_matches(pattern, dn_input_path(&t->arena, &t->model->onnx, node, 1), true)))
-            continue;
-        if (!t->has_gradient[slot]) dn_add_adapter(t, node);
-        found = t->has_gradient[slot] = true;
+    for (const dn_module *module = modules->items; module < modules->items + modules->count; module++) {
+        const dn_layer *layer = &module->layer;
+        bool is_shared = layer->is_plain && notes[layer->weights].use_count != 1;
+        if (layer->end->graph == dn_trained_graph(t) && has_output_in_loss(layer->end, notes) && !is_shared)
+            found |= dn_adapt_if_named(t, module, pattern);
     }
     return found;
 }
@@ -249,10 +243,11 @@ bool dn_choose_weights(dn_trainer *t, const dn_trainer_options *given) {
     for (const char *const *name = given->trainable; name && *name; name++)
         if (!add_weights(t, notes, *name))
             dn_fail(error, DN_INVALID_ARGUMENT, "\"%s\" matches no weight that the loss depends on", *name);
+    dn_modules modules = given->lora_rank ? dn_list_modules(&t->arena, &t->model->onnx) : (dn_modules){0};
     const char *const every[] = {"*", NULL};
     for (const char *const *name = given->lora_targets ? given->lora_targets : every;
          given->lora_rank && *name; name++)
-        if (!add_adapters(t, notes, *name))
+        if (!add_adapters(t, notes, &modules, *name))
             dn_fail(error, DN_INVALID_ARGUMENT,
                     "\"%s\" matches no weight of a MatMul, Gemm or Conv that LoRA can adapt", *name);
     if (!t->weights.count) dn_fail(error, DN_INVALID_ARGUMENT, "there are no weights to train");

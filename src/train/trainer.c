@@ -288,21 +288,32 @@ dn_status dn_trainer_run(dn_trainer *t, dn_tensor *const *inputs, dn_tensor **ou
 
 // ---- Exporting
 
-static dn_tensor *present_value(const void *trainer, dn_tensor *original, dn_error *error) {
-    const dn_trainer *t = trainer;
+typedef struct exporter {
+    const dn_trainer *t;
+    dn_joined_list adapters;
+} exporter;
+
+static dn_tensor *present_value(const void *context, dn_tensor *original, dn_error *error) {
+    const exporter *e = context;
+    const dn_trainer *t = e->t;
     const dn_slot *slots = t->model->onnx.slots.items;
     for (int i = 0; i < t->weights.count; i++)
         if (t->weights.items[i].slot != DN_NO_SLOT && slots[t->weights.items[i].slot].initializer == original)
             return dn_tensor_retain(t->state[dn_state_index(t, i, 0)]);
-    for (int i = 0; i < t->adapters.count; i++)
-        if (slots[t->adapters.items[i].node.inputs.items[1]].initializer == original)
-            return dn_merge_adapter(t, &t->adapters.items[i], error);
-    return dn_tensor_retain(original);
+    return dn_merged_weights(&t->model->onnx, &e->adapters, original, error);
+}
+
+static bool edit_field(dn_writer *w, dn_message_kind kind, dn_field field) {
+    return dn_put_side_nodes(w, kind, field, &((const exporter *)w->context)->adapters);
 }
 
 dn_status dn_trainer_export(dn_trainer *t, dn_tensor **file, dn_error *error) {
     dn_error spare;
     error = dn_error_begin(error, &spare);
-    *file = dn_onnx_write(&t->model->onnx, present_value, NULL, t, error);
+    dn_arena arena = {t->arena.heap, error};
+    exporter e = {t, dn_join_adapters(t, &arena)};
+    *file = dn_onnx_write(&t->model->onnx, present_value, edit_field, &e, error);
+    dn_release_factors(&e.adapters);
+    dn_arena_free(&arena);
     return error->status;
 }

@@ -7,6 +7,7 @@
 #define DN_TRAIN_TRAINER_H
 
 #include "session/session.h"
+#include "train/lora.h"
 
 // Each gets a plan of its own, and leaves the results that it does not make empty.
 typedef enum dn_training_task {
@@ -27,13 +28,10 @@ typedef struct dn_weight {
     int slot; // in the original model, or DN_NO_SLOT for an adapter's
 } dn_weight;
 
-// A layer whose weights W act as W + scale * B A, with A [rank, inputs...] and B [outputs, rank].
 typedef struct dn_adapter {
-    dn_onnx_node node;      // first, so that lowering finds the rest. A and B are its last inputs.
-    const dn_operator *row; // the layer's own
-    int first_weight;       // A, which B follows
-    bool transposed;        // W is [inputs, outputs]
-    double scale;
+    const dn_module *module;
+    int first_weight; // A, which B follows
+    dn_side_path path;
 } dn_adapter;
 
 struct dn_trainer {
@@ -86,13 +84,15 @@ dn_model *dn_make_training_model(dn_trainer *t);
 
 // ---- adapters.c
 
-extern const dn_operator dn_adapted_layer;
-bool dn_can_adapt(const dn_onnx_model *model, const dn_onnx_node *node);
-bool dn_add_adapter(dn_trainer *t, const dn_onnx_node *node);
+// Adds an adapter if the pattern names the module, and tells whether it does.
+bool dn_adapt_if_named(dn_trainer *t, const dn_module *module, const char *pattern);
 void dn_start_adapter(dn_trainer *t, const dn_adapter *adapter);
 
-// A new tensor with the layer's weights as they now act.
-dn_tensor *dn_merge_adapter(const dn_trainer *t, const dn_adapter *adapter, dn_error *error);
+// For the training model, whose state is in these slots. It also lets gradients through dynamic quantisation.
+void dn_add_side_paths(dn_trainer *t, dn_catalog *catalog, const int *state_slots);
+
+// The present factors, for an export.
+dn_joined_list dn_join_adapters(const dn_trainer *t, dn_arena *arena);
 
 // ---- The halves of a run, between which a host runs the session from `feeds` to `results`
 

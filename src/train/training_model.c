@@ -129,19 +129,6 @@ static void add_ports(dn_trainer *t, dn_onnx_model *m) {
     graph->output_slots = t->step.outputs;
 }
 
-static void add_adapters(dn_trainer *t, dn_model *model) {
-    const int *state = t->step.inputs.items + dn_trained_graph(t)->outputs.count + DN_STEP_INPUTS;
-    for (int i = 0; i < t->adapters.count; i++) {
-        dn_adapter *adapter = &t->adapters.items[i];
-        dn_onnx_node *node = &adapter->node;
-        for (int k = 0; k < 2; k++)
-            node->inputs.items[node->inputs.count - 2 + k] =
-                state[dn_state_index(t, adapter->first_weight + k, 0)];
-        model->onnx.graph->nodes.items[node->position] = model->onnx.nodes.items[node->index] = node;
-        model->catalog.nodes[node->index].row = &dn_adapted_layer;
-    }
-}
-
 static bool derive(dn_trainer *t, dn_model *model) {
     const dn_onnx_model *original = &t->model->onnx;
     dn_onnx_model *m = &model->onnx;
@@ -171,7 +158,8 @@ static bool derive(dn_trainer *t, dn_model *model) {
         const dn_operator *row = node == &t->step ? &STEP : t->model->catalog.nodes[i].row;
         model->catalog.nodes[i] = (dn_catalog_entry){row, {node->name, node->operator_name}};
     }
-    add_adapters(t, model);
+    dn_add_side_paths(t, &model->catalog,
+                      t->step.inputs.items + original->graph->outputs.count + DN_STEP_INPUTS);
     dn_catalog_find_constants(&model->catalog);
     return true;
 }

@@ -3,6 +3,7 @@
 
 #include "graph/quants.h"
 #include "ops/families/window.h"
+#include "ops/lowering.h"
 #include "ops/operands.h"
 
 // A scale or zero point, made to broadcast against x: one value, one along `axis`, or one for each block.
@@ -108,8 +109,19 @@ dn_quantity dn_quantize_dynamically(dn_value x) {
     return (dn_quantity){dn_quantized(dn_div(x, scale), zero_point, DN_UINT8), scale, zero_point};
 }
 
+// The straight-through estimator. The quants are the same whole numbers, but as reals, which have the
+// gradient of x / scale. No gradient passes a bitcast, so the scale is a constant to it.
+static dn_quantity quantize_first_input(dn_op *op) {
+    if (!op->lowering->catalog->nodes[op->node->index].is_straight_through)
+        return dn_quantize_dynamically(op->in[0]);
+    dn_value x = dn_cast(op->in[0], DN_FLOAT32), detached = dn_bitcast(dn_bitcast(x, DN_INT32), DN_FLOAT32);
+    dn_quantity y = dn_quantize_dynamically(detached);
+    y.quants = dn_add(dn_cast(y.quants, DN_FLOAT32), dn_div(dn_sub(x, detached), y.scale));
+    return y;
+}
+
 static void dynamic_quantize_linear(dn_op *op) {
-    dn_quantity y = dn_quantize_dynamically(op->in[0]);
+    dn_quantity y = quantize_first_input(op);
     op->out[0] = y.quants;
     op->out[1] = y.scale;
     op->out[2] = y.zero_point;
@@ -129,12 +141,19 @@ static dn_value requantized(dn_op *op, dn_value sums, dn_value left_scale, dn_va
                : dn_quantized(steps, zero_point, zero_point->type);
 }
 
+// Beside straight-through quants, the other factor's must be reals too.
+static void match_quants(dn_value *a, dn_value *b) {
+    if ((*a)->type == DN_FLOAT32) *b = dn_cast(*b, DN_FLOAT32);
+    if ((*b)->type == DN_FLOAT32) *a = dn_cast(*a, DN_FLOAT32);
+}
+
 static dn_value per_row(dn_value parameter) {
     return align(parameter, 1);
 }
 
 static dn_value integer_product(dn_op *op, dn_value a, dn_value a_zero, dn_value b, dn_value b_zero) {
     a_zero = per_row(a_zero);
+    match_quants(&a, &b);
     if (dn_rank(a) < 2 || dn_rank(b) < 2)
         return dn_matrix_product(op, dn_centred(a, a_zero), dn_centred(b, b_zero));
     return dn_integer_matmul(a, a_zero, b, b_zero);
@@ -179,12 +198,13 @@ static void matmul_integer_to_float(dn_op *op) {
 
 static void dynamic_quantize_matmul(dn_op *op) {
     const dn_value *in = op->in;
-    dn_value y = dn_scaled_product(op, dn_quantize_dynamically(in[0]), (dn_quantity){in[1], in[2], in[3]});
+    dn_value y = dn_scaled_product(op, quantize_first_input(op), (dn_quantity){in[1], in[2], in[3]});
     dn_give(op, dn_biased(y, in[4]));
 }
 
 static dn_value convolve_centred(dn_op *op, dn_value x, dn_value x_zero, dn_value w, dn_value w_zero,
                                  dn_value bias) {
+    match_quants(&x, &w);
     if (x_zero) x_zero = dn_single(op, "x_zero_point", x_zero);
     return dn_convolve_integers(op, x, x_zero, w, align(w_zero, 0), bias);
 }

@@ -1,0 +1,31 @@
+#include "session/session.h"
+
+void dn_adapt_layer(dn_adaptation *adaptation, const dn_onnx_node *end, dn_side_path path) {
+    dn_arena *arena = &adaptation->arena;
+    dn_catalog *catalog = &adaptation->catalog;
+    if (!adaptation->paths.count)
+        catalog->nodes =
+            dn_arena_copy(arena, catalog->nodes, catalog->model->nodes.count, sizeof *catalog->nodes);
+    dn_side_path *copy = dn_arena_copy(arena, &path, 1, sizeof path);
+    if (dn_failed(arena->error) || !dn_push(arena, &adaptation->paths, copy)) return;
+    dn_tensor_retain(path.a.tensor);
+    dn_tensor_retain(path.b.tensor);
+    catalog->nodes[end->index].side_paths = copy;
+}
+
+void dn_adaptation_free(dn_adaptation *adaptation) {
+    for (int i = 0; i < adaptation->paths.count; i++) {
+        dn_tensor_release(adaptation->paths.items[i]->a.tensor);
+        dn_tensor_release(adaptation->paths.items[i]->b.tensor);
+    }
+    dn_arena_free(&adaptation->arena);
+}
+
+void dn_swap_adaptation(dn_session *session, dn_adaptation *adaptation) {
+    if (!adaptation->paths.count && !session->adaptation.paths.count) return;
+    dn_drop_executables(session);
+    dn_adaptation old = session->adaptation;
+    session->adaptation = *adaptation;
+    *adaptation = old;
+    session->adapter_changes++;
+}
