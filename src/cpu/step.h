@@ -52,6 +52,7 @@ extern const dn_method dn_map_method, dn_product_method, dn_winograd_method, dn_
     dn_scan_method, dn_sort_method, dn_scatter_method;
 extern const dn_method dn_integer_method, dn_block_method, dn_transposed_block_method,
     dn_weight_gradient_method, dn_winograd_weight_gradient_method;
+extern const dn_method dn_linear_attention_method, dn_expert_method;
 
 bool dn_is_winograd_window(const dn_window *window);
 bool dn_suits_winograd(const dn_kernel *kernel);

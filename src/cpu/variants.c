@@ -48,6 +48,8 @@ static const dn_variant VARIANTS[] = {
     {DN_KIND(MATMUL), &dn_block_method, is_in_blocks},
     {DN_KIND(MATMUL), &dn_transposed_block_method, is_in_transposed_blocks},
     {DN_KIND(ATTENTION), &dn_attention_method},
+    {DN_KIND(LINEAR_ATTENTION), &dn_linear_attention_method},
+    {DN_KIND(EXPERTS), &dn_expert_method},
     {DN_KIND(SCAN), &dn_scan_method},
     {DN_KIND(SORT), &dn_sort_method},
     {DN_KIND(SCATTER), &dn_scatter_method},

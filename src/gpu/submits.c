@@ -43,11 +43,13 @@ static double inner_work(const dn_kernel *kernel, const dn_gpu_limits *limits) {
     const dn_view *in = kernel->inputs;
     const dn_window *window = &kernel->window;
     switch (kernel->kind) {
+    case DN_KERNEL_EXPERTS:
     case DN_KERNEL_MATMUL: return size_of(&in[0].shape, -1) * (1 + kernel->has_second_product);
     case DN_KERNEL_CONV: return taps_of(window) * DN_MAX(size_of(&in[1].shape, 2), 4);
     case DN_KERNEL_POOL: return taps_of(window) * 4;
     case DN_KERNEL_WEIGHT_GRADIENT: return taps_of(window) * DN_MAX(size_of(&kernel->output.shape, -1), 4);
     case DN_KERNEL_ATTENTION: return 2 * (size_of(&in[0].shape, -1) + size_of(&in[2].shape, -1));
+    case DN_KERNEL_LINEAR_ATTENTION: return 4 * size_of(&in[0].shape, -1);
     case DN_KERNEL_SCAN: return LOAD_WORK * (limits->draws ? size_of(&kernel->space, kernel->axis) : 2);
     case DN_KERNEL_SORT: {
         int bisections = 64 - __builtin_clzll((uint64_t)dn_dim_now(kernel->wanted) | 1);
@@ -61,6 +63,12 @@ static double updates_a_pass(const dn_kernel *scatter) {
     return DN_MIN(size_of(&scatter->inputs[1].shape, scatter->axis), DN_UPDATES_A_PASS);
 }
 
+// A few rows meet only some of the experts.
+static double share_read(const dn_kernel *kernel) {
+    if (kernel->kind != DN_KERNEL_EXPERTS) return 1;
+    return DN_MIN(size_of(&kernel->space, 0) * size_of(&kernel->space, 1) / kernel->expert_count, 1);
+}
+
 double dn_estimate_work(const dn_kernel *kernel, const dn_gpu_limits *limits) {
     if (kernel->kind == DN_KERNEL_SCATTER) {
         const dn_shape *updates = &kernel->inputs[1].shape;
@@ -69,7 +77,9 @@ double dn_estimate_work(const dn_kernel *kernel, const dn_gpu_limits *limits) {
     }
     double each = LOAD_WORK * (kernel->operands.count + 1) + INSTRUCTION_WORK * kernel->instructions.count;
     double work = count_of(&kernel->space) * (each + inner_work(kernel, limits));
-    for (int i = 0; i < kernel->input_count; i++) work += LOAD_WORK * count_of(&kernel->inputs[i].shape);
+    double share = share_read(kernel);
+    for (int i = 0; i < kernel->input_count; i++)
+        work += LOAD_WORK * share * count_of(&kernel->inputs[i].shape);
     return work;
 }
 
@@ -101,6 +111,7 @@ void dn_schedule_step(const dn_gpu *gpu, dn_dispatch *step) {
     double group_work = work / (double)groups,
            latency = gpu->limits.draws ? 0 : group_work / GROUP_WORK_A_LOAD;
     if (kernel->kind == DN_KERNEL_SCATTER) latency = updates_a_pass(kernel);
+    if (kernel->kind == DN_KERNEL_LINEAR_ATTENTION) latency = DN_MAX(latency, size_of(&kernel->space, 0));
     step->schedule = (dn_step_schedule){.passes = count_passes(kernel),
                                         .groups = groups,
                                         .range = range,

@@ -63,6 +63,8 @@ static const dn_variant VARIANTS[] = {
     {DN_KIND(MATMUL), WRITER(block_gemv), has_whole_units, gemv_cost},
     {DN_KIND(CONV) | DN_KIND(POOL), WRITER(window), is_by_channel},
     {DN_KIND(ATTENTION), WRITER(attention)},
+    {DN_KIND(LINEAR_ATTENTION), WRITER(linear_attention)},
+    {DN_KIND(EXPERTS), WRITER(experts)},
     {DN_KIND(SCAN), WRITER(scan)},
     {DN_KIND(SORT), WRITER(sort)},
     {DN_KIND(SCATTER), WRITER(scatter)},

@@ -73,6 +73,13 @@ dn_value dn_mean(dn_value x, dn_axes axes) {
     return dn_div(dn_sum(x, axes), dn_from_dim(x->graph, x->type, dn_shape_count(&reduced)));
 }
 
+dn_value dn_rms_normalized(dn_value x, dn_value gain, double epsilon) {
+    x = dn_widen(x);
+    dn_value square = dn_mean(dn_mul(x, x), dn_axis_bit(DN_MAX(dn_rank(x) - 1, 0)));
+    return dn_mul(dn_mul(x, dn_div(dn_like(x, 1), dn_sqrt(dn_plus(square, epsilon)))),
+                  dn_cast(gain, x->type));
+}
+
 dn_value dn_softmax(dn_value x, dn_axes axes) {
     dn_value weights = dn_exp(dn_sub(x, dn_reduce(DN_MAX, x, axes)));
     return dn_div(weights, dn_sum(weights, axes));

@@ -60,6 +60,7 @@ dn_value dn_softplus(dn_value x);
 // ---- Reductions, which keep their axes
 
 dn_value dn_mean(dn_value x, dn_axes axes);
+dn_value dn_rms_normalized(dn_value x, dn_value gain, double epsilon); // along the last axis, and widened
 dn_value dn_softmax(dn_value x, dn_axes axes);
 dn_value dn_log_softmax(dn_value x, dn_axes axes);
 dn_value dn_arg_extreme(dn_scalar_op op, dn_value x, int axis, bool last); // int32; DN_MIN or DN_MAX

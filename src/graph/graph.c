@@ -57,6 +57,7 @@ static bool same_dims(const dn_dim *a, const dn_dim *b, int64_t count) {
 
 dn_quantization dn_quantization_of(const dn_node *node) {
     if (node->kind == DN_MATMUL) return node->matmul.quantization;
+    if (node->kind == DN_EXPERT_MATMUL) return node->experts.quantization;
     return node->kind == DN_CONV ? node->conv.quantization : (dn_quantization){DN_QUANT_NONE};
 }
 
@@ -96,6 +97,7 @@ static bool same_settings(const dn_node *a, const dn_node *b) {
     case DN_CONV: return SAME_BYTES(conv);
     case DN_POOL: return SAME_BYTES(pool);
     case DN_ATTENTION: return a->attention == b->attention;
+    case DN_EXPERT_MATMUL: return SAME_BYTES(experts);
     case DN_WEIGHT_GRADIENT: return SAME_BYTES(weight_gradient);
     case DN_LOOP: return a->repeat.number == b->repeat.number;
     case DN_LOOP_STATE: return a->loop == b->loop && a->loop_port.index == b->loop_port.index;

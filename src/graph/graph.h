@@ -41,8 +41,10 @@ typedef enum dn_primitive {
     DN_MATMUL,
     DN_CONV,
     DN_POOL,
-    DN_ATTENTION,       // see attention.h
-    DN_WEIGHT_GRADIENT, // x and a gradient give partial sums [parts, groups, M, taps, C]
+    DN_ATTENTION,        // see attention.h
+    DN_LINEAR_ATTENTION, // see linear_attention.h
+    DN_EXPERT_MATMUL,    // see experts.h
+    DN_WEIGHT_GRADIENT,  // x and a gradient give partial sums [parts, groups, M, taps, C]
 
     DN_LOOP,        // inputs: the states, their next values, the emitted values. It has no value itself.
     DN_LOOP_STATE,  // input: the first value
@@ -112,6 +114,7 @@ struct dn_node {
         struct { dn_window window; dn_quantization quantization; } conv;
         struct { dn_window window; dn_scalar_op op; } pool;
         const struct dn_attention_settings *attention;
+        struct { int32_t count; dn_quantization quantization; } experts;
         struct { dn_window window; } weight_gradient;
         struct { int number, state_count; dn_dim steps; } repeat; // of DN_LOOP
         struct { int index; } loop_port; // among the states, or among the final states and then the emissions
@@ -160,8 +163,8 @@ struct dn_graph {
     bool in_loop, unrolls_loops;
 
     // What the back end has kernels for. The rest is decomposed, as attention is where gradients are taken.
-    bool keeps_quants; // products may have a `quantization`
-    int max_head_size; // of an attention
+    bool keeps_quants; // products may have a `quantization`, or be of experts
+    int max_head_size; // of an attention, linear or not
 };
 
 // The graph must stay where it is until it is freed.
@@ -211,7 +214,7 @@ static inline dn_value dn_under_views(dn_value node) {
     return node;
 }
 
-// That of a matmul or convolution. Any other node has none.
+// That of a product. Any other node has none.
 dn_quantization dn_quantization_of(const dn_node *node);
 
 // The one setting that may change from run to run, as a slice's start does; or 0.

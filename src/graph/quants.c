@@ -94,18 +94,18 @@ static dn_value zero_points_of(const dn_blocks *b) {
                    DN_FLOAT32);
 }
 
-// The weight or input that x only reshapes, or NULL. An input may need a gradient, which only the formula
-// has.
-static dn_value stored(dn_value x) {
+// An input may need a gradient, which only the formula has.
+dn_value dn_stored_source(dn_value x) {
     if (x->kind == DN_RESHAPE) x = x->inputs[0];
     return x->kind == DN_CONSTANT || (x->kind == DN_INPUT && !x->graph->unrolls_loops) ? x : NULL;
 }
 
 dn_value dn_block_matmul(dn_value a, const dn_blocks *b) {
-    dn_value given = b->zero_points,
-             inputs[] = {a, stored(b->quants), stored(b->scales), given ? stored(given) : NULL};
-    if (a->graph->keeps_quants && inputs[1] && inputs[2] && dn_is_float32_or_half(a->type) &&
-        dn_is_float32_or_half(b->scales->type) &&
+    dn_value given = b->zero_points, inputs[] = {a, dn_stored_source(b->quants), dn_stored_source(b->scales),
+                                                 given ? dn_stored_source(given) : NULL};
+    bool has_usual_size = b->size >= 16 && !(b->size & (b->size - 1));
+    if (a->graph->keeps_quants && has_usual_size && inputs[1] && inputs[2] &&
+        dn_is_float32_or_half(a->type) && dn_is_float32_or_half(b->scales->type) &&
         (!given || (inputs[3] && (given->type == DN_UINT8 || dn_is_float32_or_half(given->type))))) {
         dn_dim_pin(dn_size(a, -1));
         dn_quantization blocks = {DN_QUANT_BLOCKS, b->bits, b->size};

@@ -25,6 +25,14 @@ typedef struct dn_blocks {
     int bits, size;
 } dn_blocks;
 
+// Whether a block is whole units of so many bits, as kernels read it.
+static inline bool dn_blocks_fill(int size, int bits, int unit) {
+    return (int64_t)size * bits % unit == 0;
+}
+
+// The weight or input that x only reshapes, which a kernel can read where it lies; or NULL.
+dn_value dn_stored_source(dn_value x);
+
 // a [..., M, K] by the first K rows of b.
 dn_value dn_block_matmul(dn_value a, const dn_blocks *b);
 

@@ -63,6 +63,8 @@ static bool passes_exactness(dn_value node) {
     case DN_MATMUL:
     case DN_CONV:
     case DN_ATTENTION:
+    case DN_LINEAR_ATTENTION:
+    case DN_EXPERT_MATMUL:
     case DN_WEIGHT_GRADIENT: return false;
     case DN_REDUCE: return node->reduce.op != DN_ADD;
     case DN_POOL: return node->pool.op != DN_ADD;

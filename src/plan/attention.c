@@ -1,4 +1,5 @@
-// Turns the attention primitive into a kernel.
+// Turns the attention primitives into kernels.
+#include "graph/linear_attention.h"
 #include "plan/planner.h"
 
 // Returns the instruction that gives the result.
@@ -50,6 +51,16 @@ void dn_plan_attention(dn_planner *p, dn_value node) {
     layout->end_key = add_row_operand(p, kernel, node, settings->end_key);
     layout->sinks = add_row_operand(p, kernel, node, settings->sinks);
     layout->undefined_rows = settings->undefined_rows;
+    kernel->output = dn_place(p, node, dn_row_major());
+    dn_add_kernel(p, kernel);
+}
+
+void dn_plan_linear_attention(dn_planner *p, dn_value node) {
+    dn_kernel *kernel = dn_new_kernel(p, DN_KERNEL_LINEAR_ATTENTION, node);
+    if (!kernel) return;
+    kernel->space = node->inputs[DN_LINEAR_VALUES]->shape;
+    for (int i = 0; i < node->input_count; i++)
+        kernel->inputs[kernel->input_count++] = dn_in_memory(p, node->inputs[i]);
     kernel->output = dn_place(p, node, dn_row_major());
     dn_add_kernel(p, kernel);
 }

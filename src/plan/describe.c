@@ -9,6 +9,8 @@ void dn_describe_kernel(dn_text *text, const dn_kernel *kernel) {
         [DN_KERNEL_POOL] = "pool",
         [DN_KERNEL_SCAN] = "scan",
         [DN_KERNEL_ATTENTION] = "attention",
+        [DN_KERNEL_LINEAR_ATTENTION] = "linear attention",
+        [DN_KERNEL_EXPERTS] = "experts",
         [DN_KERNEL_SORT] = "sort",
         [DN_KERNEL_SCATTER] = "scatter",
         [DN_KERNEL_WEIGHT_GRADIENT] = "correlate",

@@ -49,7 +49,8 @@ dn_kernel *dn_new_kernel(dn_planner *p, dn_kernel_kind kind, dn_value node) {
                           .allows_shortcuts = node->allows_shortcuts};
     add_node(p, kernel, node);
     if (kind != DN_KERNEL_MAP) take_settings(kernel, node); // a map may be a copy of any node
-    if (kind != DN_KERNEL_MAP && kind != DN_KERNEL_ROW) kernel->inputs = dn_new(&p->plan->arena, dn_view, 4);
+    if (kind != DN_KERNEL_MAP && kind != DN_KERNEL_ROW)
+        kernel->inputs = dn_new(&p->plan->arena, dn_view, node->input_count);
     return dn_failed(p->error) ? NULL : kernel;
 }
 

@@ -149,6 +149,8 @@ static void plan_node(dn_planner *p, dn_value node) {
     case DN_SORT: plan_unfused(p, node, DN_KERNEL_SORT); break;
     case DN_SCATTER: plan_unfused(p, node, DN_KERNEL_SCATTER); break;
     case DN_ATTENTION: dn_plan_attention(p, node); break;
+    case DN_LINEAR_ATTENTION: dn_plan_linear_attention(p, node); break;
+    case DN_EXPERT_MATMUL: dn_plan_expert_matmul(p, node); break;
     case DN_WEIGHT_GRADIENT: dn_plan_weight_gradient(p, node); break;
     case DN_LOOP: plan_loop(p, node); break;
     case DN_LOOP_RESULT: dn_set_view(p, node, &view_of(p, node->inputs[0])[node->loop_port.index]); break;

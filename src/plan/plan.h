@@ -79,10 +79,16 @@ typedef enum dn_kernel_kind {
     // which starts with an anchor.
     DN_KERNEL_ATTENTION,
 
+    // Inputs: x [tokens, choices, K], float32 with K contiguous, and the weights as graph/experts.h has them.
+    // The
+    // space is [tokens, choices, N], with dense columns. The one instruction is an anchor.
+    DN_KERNEL_EXPERTS,
+
     // These have no instructions. Their inputs are those of the primitive.
     DN_KERNEL_SCAN,
     DN_KERNEL_SORT,
-    DN_KERNEL_SCATTER, // inputs: indices and updates. The output holds the data already.
+    DN_KERNEL_LINEAR_ATTENTION, // the space is that of the values
+    DN_KERNEL_SCATTER,          // inputs: indices and updates. The output holds the data already.
     // Inputs: both as a convolution's x. The space is the second's shape, and the output is dense and in
     // order.
     DN_KERNEL_WEIGHT_GRADIENT,
@@ -126,6 +132,7 @@ struct dn_kernel {
     dn_quantization quantization;
     dn_scalar_op op; // of a pool, a scan or a scatter
     int axis;        // of a scan, a sort or a scatter
+    int expert_count;
     bool checked, descending;
     struct dn_attention_layout {
         int score, weight;             // the results of the two modifiers; `weight` is -1 if there is none
@@ -166,7 +173,7 @@ typedef struct dn_target {
     // A bit for each kind of kernel that reads float16 inputs as they lie. The rest are given a float32 copy.
     uint32_t kinds_that_read_halves;
 
-    int max_head_size; // the largest D and E of an attention kernel; 0 if it has none
+    int max_head_size; // the largest D and E of its attention kernels; 0 if it has none
 
     // Its heavy kernels read fewer than four channels, as of an image, wherever they lie.
     bool takes_strided_channels;
@@ -190,7 +197,7 @@ typedef struct dn_target {
     // A dispatch costs more than a small kernel, so it has second products, prologues and siblings.
     bool merges_dispatches;
 
-    bool reads_quants; // it has matmuls and convolutions with a `quantization`
+    bool reads_quants; // it has products with a `quantization`, and those of experts
 } dn_target;
 
 // Whether the target's kernels can write some of a value's positions along an axis where it lies in its own
@@ -231,6 +238,12 @@ static inline const dn_view *dn_written_view(const dn_kernel *kernel, int i) {
 // How many of a product's inputs are weights, or describe them.
 static inline int dn_weight_input_count(const dn_kernel *kernel) {
     return (kernel->input_count - 1) / (1 + kernel->has_second_product);
+}
+
+// The operands of a product of experts. It has the second only if its rows are sorted.
+enum { DN_CHOICE_OPERAND, DN_ORDER_OPERAND };
+static inline bool dn_has_sorted_rows(const dn_kernel *kernel) {
+    return kernel->operands.count > DN_ORDER_OPERAND;
 }
 
 static inline const dn_buffer *dn_buffer_of(const dn_plan *plan, const dn_view *view) {

@@ -57,6 +57,11 @@ bool dn_fuse(dn_planner *p);
 // ---- attention.c
 
 void dn_plan_attention(dn_planner *p, dn_value node);
+void dn_plan_linear_attention(dn_planner *p, dn_value node);
+
+// ---- experts.c
+
+void dn_plan_expert_matmul(dn_planner *p, dn_value node);
 
 // ---- layout.c. After a failure the views are of buffer 0, and harmless.
 

@@ -28,7 +28,9 @@ static const struct {
     int first, last;
 } SETTINGS[] = {
     {"OneHot Range", 0},
-    {"Clip DequantizeLinear Div Dropout Pad Pow Resize RoiAlign RotaryEmbedding Sub Upsample", 1},
+    {"Clip DequantizeLinear Div Dropout MRotaryEmbedding Pad Pow Resize RoiAlign RotaryEmbedding Sub "
+     "Upsample",
+     1},
     {"Attention BatchNormalization", 3},
     {"GroupQueryAttention", 7, 10},
 };

@@ -11,26 +11,39 @@ function numbersOf(data) {
   return Array.from(data, data instanceof Uint16Array ? decode : Number);
 }
 
+/** Zeros, or empty where the port leaves a size open. */
+function firstState(ort, { type, shape }) {
+  const dims = [1, ...shape.slice(1).map((size) => Number(size) || 0)];
+  return new ort.Tensor(
+    type,
+    new (type === 'float16' ? Uint16Array : Float32Array)(dims.reduce((a, b) => a * b)),
+    dims,
+  );
+}
+
+/** Text has the same positions in time, height and width. */
+function textPositions(ort, start, end) {
+  const positions = Array.from({ length: end - start }, (_, i) => start + i);
+  return new ort.Tensor('int64', [...positions, ...positions, ...positions], [3, 1, end - start]);
+}
+
 /** Yields the `token` and the `logits` of each greedy step, through `run` alone. */
 export async function* stepsByHand(ort, session, prompt) {
   const longs = (values) => new ort.Tensor('int64', values, [1, values.length]);
-  const pasts = session.inputMetadata.filter(({ name }) => name.startsWith('past_key_values'));
-  const caches = Object.fromEntries(
-    pasts.map(({ name, type, shape }) => [
-      name,
-      new ort.Tensor(type, type === 'float16' ? new Uint16Array() : [], [1, shape[1], 0, Number(shape[3]) || 0]),
-    ]),
-  );
+  const pasts = session.inputMetadata.filter(({ name }) => name.startsWith('past'));
+  const caches = Object.fromEntries(pasts.map((port) => [port.name, firstState(ort, port)]));
+  const hasPositions = session.inputNames.includes('position_ids');
   try {
     for (let [fed, length] = [prompt, prompt.length]; ; length++) {
       const outputs = await session.run({
         input_ids: longs(fed),
         attention_mask: longs(Array(length).fill(1)),
+        ...(hasPositions && { position_ids: textPositions(ort, length - fed.length, length) }),
         ...caches,
       });
       for (const { name } of pasts) {
         caches[name].dispose();
-        caches[name] = outputs[name.replace('past_key_values', 'present')];
+        caches[name] = outputs[name.replace(/^past[^.]*/, 'present')];
       }
       const vocabulary = outputs.logits.dims.at(-1);
       const logits = numbersOf((await outputs.logits.getData(true)).slice(-vocabulary));

@@ -1,4 +1,4 @@
-"""Writes the committed decoders with onnxruntime-genai's builder, and records what onnxruntime makes with them.
+"""Writes the committed decoders with onnxruntime-genai's builder, and records onnxruntime's answers.
 
 Each folder's expected.json is a list of {prompt, tokens, firstLogits, lastLogits}. The logits are those from
 which the first and the last of the greedy tokens were chosen. Any arguments name the families to write.

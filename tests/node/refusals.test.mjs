@@ -29,8 +29,16 @@ const ATTRIBUTES = [
   ['SoftmaxCrossEntropyLoss', 'reduction', 'max'],
   ['ai.onnx.ml.TreeEnsemble', 'post_transform', 4],
   ['com.microsoft.Attention', 'do_rotary', 1],
+  ['com.microsoft.CausalConvWithState', 'ndim', 2],
+  ['com.microsoft.CausalConvWithState', 'state_window', 2],
   ['com.microsoft.FusedConv', 'activation', 'Gelu'],
+  ['com.microsoft.GatedDeltaNet', 'state_update_capacity', 4],
+  ['com.microsoft.LinearAttention', 'state_window', 2],
   ['com.microsoft.MatMulNBits', 'bits', 3],
+  ['com.microsoft.MoE', 'use_sparse_mixer', 1],
+  ['com.microsoft.QMoE', 'expert_weight_bits', 3],
+  ['com.microsoft.QMoE', 'quant_type', 'fp4'],
+  ['com.microsoft.QMoE', 'weights_prepacked', 1],
   ['com.microsoft.RotaryEmbedding', 'is_packed_batching', 1],
 ];
 
@@ -44,7 +52,10 @@ test('an unsupported attribute is refused at create, by name', async () => {
 test('an unsupported input or output is refused at create, by name', async () => {
   const given = (index) => ['x', ...Array(index - 1).fill(''), 'x'];
   for (const [operator, names, results, name] of [
-    ['GroupQueryAttention', given(14), ['y'], 'input q_norm_weight'],
+    ['GroupQueryAttention', given(16), ['y'], 'input query_seqlens'],
+    ['GatedAdd', given(3), ['y'], 'input gate_weight'],
+    ['GatedDeltaNet', given(3), ['y'], 'input cu_seqlens'],
+    ['QMoE', given(15), ['y'], 'input fc1_global_scale'],
     ['GroupQueryAttention', ['x'], ['y', '', '', 'qk'], 'output output_qk'],
     ['MatMulNBits', given(4), ['y'], 'input g_idx'],
     ['MultiHeadAttention', given(9), ['y'], 'input cache_indirection'],

@@ -104,7 +104,7 @@ DN_INLINE void multiply_columns(const dn_quant_columns *w, size_t bits, const fo
         scales[c] = w->scales + column * w->blocks;
         zeros[c] = w->zero_points + column * w->zero_stride;
     }
-    int shift = __builtin_ctz((unsigned)units);
+    int shift = w->blocks == 1 ? 31 : __builtin_ctz((unsigned)units); // only a lone block has any size
 #pragma GCC unroll 1
     for (size_t unit = 0, end = w->blocks * units; unit < end; unit++) {
         four_words words[TOGETHER];

@@ -12,7 +12,7 @@
 extern const char dn_wgsl_integers[], dn_wgsl_reals[], dn_wgsl_conversions[], dn_wgsl_copy[], dn_wgsl_map[],
     dn_wgsl_row[], dn_wgsl_subgroup_row[], dn_wgsl_matmul[], dn_wgsl_direct[], dn_wgsl_shared_tiles[],
     dn_wgsl_window[], dn_wgsl_attention[], dn_wgsl_scan[], dn_wgsl_sort[], dn_wgsl_scatter[],
-    dn_wgsl_quants[], dn_wgsl_weight_gradient[];
+    dn_wgsl_quants[], dn_wgsl_weight_gradient[], dn_wgsl_linear_attention[], dn_wgsl_experts[];
 
 // In a workgroup, at WebGPU's default limit. A device's own `group_threads` may be half of it.
 enum { DN_MAX_WORKGROUP_THREADS = 256 };
@@ -193,7 +193,8 @@ void dn_print_phases(dn_shader *s);
 const char *dn_emit_input_zero(dn_shader *s);
 const char *dn_emit_weight_zeros(dn_shader *s);
 
-// Prints `block_line(product, k, column)`, which decodes four weights along the depth.
+// Prints `block_line(product, k, column)`, which decodes four weights along the depth, and `decoded_line`,
+// which is the same for a column that must exist.
 void dn_print_block_lines(dn_shader *s);
 
 // ---- The variants, which variants.c lists. Each writes and ends the shader of a kernel.
@@ -212,9 +213,11 @@ void dn_write_rows(dn_shader *s);        // rows.c; it may add several steps
 void dn_write_direct_gemm(dn_shader *s); // heavy.c
 void dn_write_tiled_gemm(dn_shader *s);
 void dn_write_window(dn_shader *s);
-void dn_write_block_gemv(dn_shader *s);      // quants.c
-void dn_write_weight_gradient(dn_shader *s); // weight_gradient.c
-void dn_write_attention(dn_shader *s);       // attention.c
+void dn_write_block_gemv(dn_shader *s);       // quants.c
+void dn_write_weight_gradient(dn_shader *s);  // weight_gradient.c
+void dn_write_attention(dn_shader *s);        // attention.c
+void dn_write_linear_attention(dn_shader *s); // linear_attention.c
+void dn_write_experts(dn_shader *s);          // experts.c
 
 // ---- heavy.c
 

@@ -51,7 +51,7 @@ static dn_dim print_channel_finish(dn_shader *s, dn_dim groups, dn_dim channels)
 
 // The variables of a matmul's space, but for the columns. Matrices that share their b are one taller matrix.
 static dn_mapping map_rows(const dn_kernel *kernel) {
-    bool has_one_b = kernel->quantization.format == DN_QUANT_BLOCKS;
+    bool has_one_b = kernel->quantization.format == DN_QUANT_BLOCKS || kernel->kind == DN_KERNEL_EXPERTS;
     dn_mapping mapping = {0};
     int row_axis = kernel->space.rank - 2;
     for (int axis = 0; axis <= row_axis; axis++) {
@@ -116,7 +116,7 @@ void dn_print_gemm_ends(dn_shader *s) {
     dn_print(&s->head, "alias Sum = %s;\n", dn_sum_type(kernel));
     dn_define_size(s, "depth", gemm.depth);
     dn_print_prologue(s);
-    if (kernel->kind == DN_KERNEL_MATMUL) {
+    if (kernel->kind != DN_KERNEL_CONV) {
         print_matrix_rows(s);
         print_matrix_finish(s);
         return;

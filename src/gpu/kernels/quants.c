@@ -91,8 +91,9 @@ void dn_print_block_lines(dn_shader *s) {
     print_decoding(s, "u32", 4);
     dn_print(
         &s->body,
-        "fn block_line(product: u32, k: u32, wanted: u32) -> vec4f {\n"
-        "let column = min(wanted, %s() - 1u);\n"
+        "fn block_line(product: u32, k: u32, column: u32) -> vec4f {\n"
+        "return decoded_line(product, k, min(column, %s() - 1u));\n}\n"
+        "fn decoded_line(product: u32, k: u32, column: u32) -> vec4f {\n"
         "let quants = four_quants(load_quants(product, column * UNITS + k * BITS / 32u), k);\n"
         "return (quants - zero_of(product, column, k / BLOCK)) * scale_of(product, column, k / BLOCK);\n}\n",
         s->kernel->quantization.transposed ? "depth" : "columns");
@@ -112,6 +113,8 @@ void dn_write_block_gemv(dn_shader *s) {
     dn_define(s, "ACROSS", across);
     dn_define(s, "PRODUCTS", products);
     dn_define_size(s, "rows", gemm.rows);
+    dn_print(&s->body, "fn first_column(row: u32) -> u32 { return %s; }\n",
+             kernel->kind == DN_KERNEL_EXPERTS ? "expert_of(row) * columns()" : "0u");
     dn_print(&s->body, "fn as_sum(product: u32, four: vec4f) -> Sum { return %s; }\n",
              products > 1 ? "Sum(select(four, vec4f(), product == 1u), select(vec4f(), four, product == 1u))"
                           : "four");

@@ -1,7 +1,8 @@
 // A GEMV: a few rows by weights that are quantised in blocks, where reading the weights is all the cost.
 //
 // A unit is four words of one column. SPLIT_K neighbouring threads take turns along the units of four columns, so
-// they read neighbouring memory, and each load of the row serves four columns of each product.
+// they read neighbouring memory, and each load of the row serves four columns of each product. In a mixture of
+// experts, each row has its own `first_column`.
 const THREADS = ACROSS * SPLIT_K;
 const UNIT = 128u / BITS; // weights
 var<workgroup> shares: array<Sum, THREADS>;
@@ -11,7 +12,7 @@ fn run(group: u32, thread: u32) {
     let row = group % rows();
     let first = 4u * (group / rows() * ACROSS + thread / SPLIT_K);
     let start = locate(0u, row, 0u);
-    let column$c = min(first + $c, columns() - 1u);
+    let column$c = first_column(row) + min(first + $c, columns() - 1u);
     var total = Sum();
     for (var turn = 0u; turn < (UNITS + SPLIT_K - 1u) / SPLIT_K; turn++) {
         let unit = turn * SPLIT_K + thread % SPLIT_K;

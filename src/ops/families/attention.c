@@ -1,7 +1,6 @@
 // Attention and what surrounds it. Unless noted, values are [batch, heads, tokens, size].
 #include <math.h>
 
-#include "ops/families/activation.h"
 #include "ops/families/heads.h"
 #include "ops/operands.h"
 
@@ -93,88 +92,6 @@ static void flex_attention(dn_op *op) {
     dn_give(op, dn_attend(&a));
 }
 
-// ---- Linear attention, whose state is [batch, heads, key size, value size]
-
-typedef struct update_rule {
-    bool gated, delta;
-} update_rule;
-
-// The items are a token's query, key and value, then its decay and its rate where the rule has them.
-static void linear_attention_step(void *context, dn_value *states, const dn_value *items, dn_value *emitted) {
-    const update_rule *rule = context;
-    dn_value key = items[1], value = items[2], state = states[0];
-    if (rule->gated) state = dn_mul(state, dn_transpose(items[3]));
-    if (rule->delta) value = dn_mul(items[3 + rule->gated], dn_sub(value, dn_matmul(key, state)));
-    states[0] = dn_add(state, dn_mul(dn_transpose(key), value));
-    emitted[0] = dn_grouped_matmul(items[0], states[0]);
-}
-
-static int read_update_rule(dn_op *op) {
-    return dn_attr_choice(op, "update_rule", "gated_delta gated delta linear");
-}
-
-static void linear_attention(dn_op *op) {
-    int choice = read_update_rule(op);
-    update_rule rule = {.gated = choice < 2, .delta = choice % 2 == 0};
-    dn_value q = dn_split_heads(op, op->in[0], "q_num_heads"),
-             k = dn_split_heads(op, op->in[1], "kv_num_heads");
-    dn_value v = dn_split_heads(op, op->in[2], "kv_num_heads"), past = op->in[3], decay = op->in[4],
-             rate = op->in[5];
-    dn_shape shape = DN_SHAPE(dn_size(k, 0), dn_size(k, 1), dn_size(k, 3), dn_size(v, 3));
-    if (!dn_check_heads(op, q, k, v) || !dn_expect_shape(op, "past_state", past, shape) ||
-        !dn_expect(op, rule.gated == !!decay && rule.delta == !!rate,
-                   "decay goes with the gated update rules, and beta with the delta rules"))
-        return;
-
-    dn_value sequences[5] = {q, k, v};
-    int count = 3;
-    if (decay) sequences[count++] = dn_exp(dn_widen(dn_split_heads(op, decay, "kv_num_heads")));
-    if (rate) sequences[count++] = dn_unsqueeze(dn_transpose(rate), dn_axis_bit(3));
-    for (int i = 0; i < count; i++) { // as [tokens, batch, heads, 1, size]
-        dn_expect(op, dn_dim_equal(dn_size(sequences[i], 2), dn_size(q, 2)), "the inputs differ in length");
-        sequences[i] = dn_unsqueeze(dn_move_axis(dn_widen(sequences[i]), 2, 0), dn_axis_bit(3));
-    }
-    dn_value state = past ? dn_widen(past) : dn_expand(dn_like(sequences[0], 0), shape), y = NULL;
-    dn_repeat(op->g, &(dn_loop){.steps = dn_size(q, 2),
-                                .state_count = 1,
-                                .sequence_count = count,
-                                .emit_count = 1,
-                                .states = &state,
-                                .sequences = sequences,
-                                .emitted = &y,
-                                .body = linear_attention_step,
-                                .context = &rule});
-    if (dn_op_failed(op)) return;
-    double scale = dn_attr_real(op, "scale", 0);
-    y = dn_flatten(dn_move_axis(y, 0, 1), 2, 5);
-    op->out[0] = dn_cast(dn_times(y, scale != 0 ? scale : dn_default_scale(q)), q->type);
-    op->out[1] = dn_cast(state, (past ? past : q)->type);
-}
-
-static int has_activation(dn_op *op) {
-    return dn_attr_choice(op, "activation", "none silu swish");
-}
-
-// A depthwise convolution over [batch, channels, tokens], which carries its last inputs to the next run.
-static void causal_conv_with_state(dn_op *op) {
-    dn_value x = op->in[0], weights = op->in[1], bias = op->in[2], past = op->in[3];
-    dn_dim channels = dn_size(x, 1), tokens = dn_size(x, 2), taps = dn_size(weights, 2);
-    dn_shape carried = DN_SHAPE(dn_size(x, 0), channels, dn_dim_plus(taps, -1));
-    if (!dn_expect_rank(op, "input", x, 3, 3) ||
-        !dn_expect_shape(op, "weight", weights, DN_SHAPE(channels, dn_fixed(1), taps)) ||
-        !dn_expect_shape(op, "bias", bias, DN_SHAPE(channels)) ||
-        !dn_expect_shape(op, "past_state", past, carried))
-        return;
-    dn_value all = dn_join(past ? past : dn_expand(dn_like(x, 0), carried), x, 2);
-    dn_window window = {.rank = 1, .size = {(int32_t)dn_dim_pin(taps)}, .stride = {1}, .dilation = {1}};
-    dn_value y =
-        dn_conv(dn_widen(all), dn_unsqueeze(dn_widen(weights), dn_axis_bit(1)), &window, DN_SHAPE(tokens));
-    y = dn_channel_biased(y, bias);
-    if (has_activation(op)) y = dn_swish(y, 1);
-    op->out[0] = dn_cast(y, x->type);
-    op->out[1] = dn_narrow(all, 2, tokens, carried.dims[2]);
-}
-
 // ---- Rotary embedding
 
 static void rotary_embedding(dn_op *op) {
@@ -194,8 +111,6 @@ static void rotary_embedding(dn_op *op) {
 
 DN_FAMILY(attention) = {
     {"Attention", 23, 3, 7, attention},
-    {"CausalConvWithState", 27, 2, 4, causal_conv_with_state, .check = has_activation},
-    {"LinearAttention", 27, 3, 6, linear_attention, .check = read_update_rule},
     {"RotaryEmbedding", 23, 3, 4, rotary_embedding},
     {"ai.onnx.preview.FlexAttention", 1, 3, 3, flex_attention},
     {0},

@@ -14,10 +14,13 @@
     X(control)                                                                                               \
     X(convolution)                                                                                           \
     X(einsum)                                                                                                \
+    X(experts)                                                                                               \
     X(features)                                                                                              \
     X(fused)                                                                                                 \
     X(fused_attention)                                                                                       \
+    X(group_query)                                                                                           \
     X(indexing)                                                                                              \
+    X(linear_attention)                                                                                      \
     X(loss)                                                                                                  \
     X(matrix)                                                                                                \
     X(normalization)                                                                                         \

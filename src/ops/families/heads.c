@@ -51,3 +51,21 @@ dn_value dn_rotate(dn_op *op, dn_value x, dn_value cosines, dn_value sines, bool
     dn_value turned = dn_add(dn_mul(paired, cosines), dn_mul(dn_reverse(paired, axis), sines));
     return dn_join(dn_flatten(turned, 3, 5), dn_narrow(x, 3, width, dn_dim_sub(size, width)), 3);
 }
+
+dn_attention dn_scaled_attention(dn_op *op, const dn_value *qkv, dn_value bias) {
+    double scale = dn_attr_real(op, "scale", 0);
+    return (dn_attention){qkv[0], qkv[1], qkv[2], .scale = scale != 0 ? scale : dn_default_scale(qkv[0]),
+                          .bias = bias};
+}
+
+void dn_cut_in_three(dn_op *op, dn_value x, const dn_dim *widths, dn_value *parts) {
+    dn_dim start = dn_fixed(0);
+    for (int i = 0; i < 3; start = dn_dim_add(start, widths[i++]))
+        parts[i] = dn_narrow(x, dn_rank(x) - 1, start, widths[i]);
+    dn_expect(op, dn_dim_equal(start, dn_size(x, -1)), "%s does not split into queries, keys and values",
+              dn_shape_text(&x->shape).text);
+}
+
+dn_value dn_count_from(dn_value starts, dn_dim tokens) {
+    return dn_add(dn_along_axis(starts, 0, 2), dn_cast(dn_iota(starts->graph, tokens), starts->type));
+}

@@ -13,6 +13,15 @@ bool dn_check_heads(dn_op *op, dn_value q, dn_value k, dn_value v);
 
 double dn_default_scale(dn_value q);
 
+// For onnxruntime's operators, whose `scale` of 0 means the default.
+dn_attention dn_scaled_attention(dn_op *op, const dn_value *qkv, dn_value bias);
+
+// Cuts the last axis of x, or of a bias, into the widths of the queries, keys and values.
+void dn_cut_in_three(dn_op *op, dn_value x, const dn_dim *widths, dn_value *parts);
+
+// [batch or 1, tokens], counting from each of `starts`.
+dn_value dn_count_from(dn_value starts, dn_dim tokens);
+
 // int32 positions [1, 1, queries, 1] and [1, 1, 1, keys].
 static inline dn_value dn_query_positions(dn_value q) {
     return dn_coordinate(q->graph, q->shape, 2);

@@ -8,7 +8,7 @@ from ..decoding import write_decoder
 from ..graph import Case, assemble, onnx_type, trace
 from ..layout import Reference, write_case
 from ..llama import Config, random_weights
-from . import arithmetic, contrib, layers, movement, quantised, specialised
+from . import arithmetic, contrib, language, layers, movement, quantised, specialised
 from .draw import Draw
 
 Drawer = Callable[[Draw, str], None]
@@ -23,7 +23,7 @@ def drawers(*modules: ModuleType) -> dict[str, Drawer]:
     }
 
 
-STANDARD, CONTRIB = drawers(arithmetic, layers, movement, specialised), drawers(contrib, quantised)
+STANDARD, CONTRIB = drawers(arithmetic, layers, movement, specialised), drawers(contrib, language, quantised)
 ATTEMPTS = 60
 
 # The operators with many attributes get more draws a round.
@@ -33,6 +33,13 @@ DRAWS = dict.fromkeys(layers.OPERATORS | specialised.OPERATORS, 4) | {
     contrib.group_query_attention: 6,
     contrib.rotary_embedding: 2,
     contrib.fused_conv: 2,
+    language.linear_attention: 4,
+    language.gated_delta_net: 3,
+    language.causal_conv_with_state: 3,
+    language.m_rotary_embedding: 2,
+    language.sliding_cache: 4,
+    language.moe: 2,
+    language.q_moe: 5,
     quantised.matmul_n_bits: 10,
     quantised.gather_block_quantized: 4,
 }
