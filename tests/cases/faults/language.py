@@ -78,7 +78,7 @@ def chosen(matrices: Array, choices: Array, x: Array) -> Array:
 def routed(
     g: Graph, width: int, normalises: int, dtype: type = np.float32
 ) -> tuple[list[Array], Array, Array]:
-    """The input and the logits, the choices, and their shares. One expert gets every token, and one gets none."""
+    """The operands, the choices, and their shares. One expert gets every token, and one gets none."""
     tokens = g.vary(70, 1, 4)
     x, bias = g.data(tokens, width, dtype=dtype), [0, 3, 0, -3, 0]
     logits = g.input(g.data_random.uniform(-1, 1, (tokens, EXPERTS)) + bias, dtype)
