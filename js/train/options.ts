@@ -17,8 +17,8 @@ export type Optimizer = { learningRate?: number; weightDecay?: number } & (
 
 /** In a name, `*` stands for any characters. */
 export interface TrainerOptions extends LoadOptions, Pick<SessionOptions, 'executionProviders' | 'logSeverityLevel'> {
-  /** With 'output', the model's own output is the loss. */
-  loss: (typeof LOSSES)[number];
+  /** With 'output', the model's own output is the loss. With 'causal-lm', each token predicts the next. */
+  loss: (typeof LOSSES)[number] | 'causal-lm';
   /** The output that the loss takes. The default is the first. */
   output?: string;
   /** For cross-entropy. The default is 1, and -1 is the last. */
@@ -79,6 +79,7 @@ export interface Settings {
 /** In the order that src/wasm/training.c reads them. */
 export function toSettings(options: TrainerOptions): Settings {
   if (typeof options !== 'object' || !options) throw new TypeError('a trainer needs options, with at least a loss');
+  if (options.loss === 'causal-lm') return toSettings({ classAxis: -1, ...options, loss: 'cross-entropy' });
   const { loss, output, classAxis, optimizer, maxGradientNorm, accumulation, trainable, lora, seed, ...loading } =
     options;
   const { executionProviders, logSeverityLevel, externalData, onProgress, signal, cache, precision, ...rest } = loading;

@@ -9,6 +9,7 @@ import { acquireModel } from '../load/jobs.js';
 import { type AdapterConfig, configOf } from '../session/adapter.js';
 import { chooseBackend } from '../session/providers.js';
 import { checkFeeds } from '../session/session.js';
+import { completeFeeds, shiftLabels } from './decoders.js';
 import { TrainerHandler } from './handler.js';
 import { type Labels as Given, type StepReport as Report, type TrainerOptions, toSettings } from './options.js';
 
@@ -43,6 +44,7 @@ export class Trainer {
   private constructor(
     private readonly handler: TrainerHandler,
     readonly backend: BackendName,
+    private readonly isCausal: boolean,
   ) {
     forgotten.register(this, handler);
     this.inputMetadata = handler.inputs.filter(({ optional }) => !optional).map(({ metadata }) => metadata);
@@ -59,7 +61,11 @@ export class Trainer {
     const shared = await acquireModel(host, source, options);
     try {
       const { runtime, pointer } = shared.model as OwnModel;
-      return new Trainer(new TrainerHandler(runtime, pointer, gpu, settings, () => shared.release()), name);
+      return new Trainer(
+        new TrainerHandler(runtime, pointer, gpu, settings, () => shared.release()),
+        name,
+        options.loss === 'causal-lm',
+      );
     } catch (error) {
       await shared.release();
       throw error;
@@ -77,17 +83,17 @@ export class Trainer {
 
   /** Runs the model, the loss and the gradients, and updates the weights. */
   async step(feeds: Feeds, labels: Given = {}): Promise<Report> {
-    return this.handler.step(checkFeeds(feeds), checkLabels(labels));
+    return this.handler.step(...this.batchOf(feeds, labels));
   }
 
   /** The gradient of each weight that trains, by name. No weight changes. */
   async gradients(feeds: Feeds, labels: Given = {}): Promise<Record<string, Tensor>> {
-    return this.handler.gradients(checkFeeds(feeds), checkLabels(labels));
+    return this.handler.gradients(...this.batchOf(feeds, labels));
   }
 
   /** Runs the model with its present weights. */
   async run(feeds: Feeds): Promise<Record<string, Tensor>> {
-    return this.handler.run(checkFeeds(feeds));
+    return this.handler.run(this.feedsOf(feeds));
   }
 
   /** The .onnx file, with the present weights and any LoRA merged in. */
@@ -117,5 +123,14 @@ export class Trainer {
   /** Frees the trainer, once what has been asked of it has ended. A second call does nothing. */
   async release(): Promise<void> {
     return this.handler.dispose();
+  }
+
+  private feedsOf(feeds: Feeds): InferenceSession.FeedsType {
+    return this.isCausal ? completeFeeds(this.inputMetadata, checkFeeds(feeds)) : checkFeeds(feeds);
+  }
+
+  private batchOf(given: Feeds, labels: Given): [InferenceSession.FeedsType, Given] {
+    const feeds = this.feedsOf(given);
+    return [feeds, this.isCausal ? shiftLabels(feeds, checkLabels(labels)) : checkLabels(labels)];
   }
 }
