@@ -2,6 +2,7 @@
 #include "grad/gradients.h"
 #include "grad/losses.h"
 #include "grad/optimizers.h"
+#include "grad/rematerialize.h"
 #include "graph/known.h"
 #include "ops/lowering.h"
 #include "train/trainer.h"
@@ -52,6 +53,7 @@ static void add_step(dn_op *op, const dn_trainer *t, dn_training_task task) {
     out[DN_LOSS_RESULT] = dn_loss_of(t->options.loss, dn_fold_scales(op->in[t->output]), in[DN_TARGET_INPUT],
                                      in[DN_MASK_INPUT], t->options.class_axis);
     dn_differentiate(out[DN_LOSS_RESULT], count, weights, gradients);
+    if (t->adapters.count) dn_rematerialize(op->g, count, gradients);
     for (int i = 0; i < count && task != DN_DIFFERENTIATE && t->options.accumulation > 1; i++) {
         dn_value sum = in[DN_STEP_INPUTS + dn_state_index(t, i, t->width - 1)];
         gradients[i] =
