@@ -2,6 +2,7 @@
 import { Tensor } from 'onnxruntime-common';
 import { env } from './base/env.js';
 import { modelCache } from './load/cache.js';
+import { GenerationContext } from './session/context.js';
 import { generate } from './session/generate.js';
 import { memoryUsage } from './session/open.js';
 import { listBackends } from './session/providers.js';
@@ -12,8 +13,18 @@ export type * from 'onnxruntime-common';
 export type { BackendName } from './base/backends.js';
 export type { Kernel, Placement, Profile } from './base/profile.js';
 export type { CachedFile } from './load/cache.js';
-export type { GenerateOptions } from './session/generate.js';
+export type { GenerateOptions, ScoredToken } from './session/generate.js';
 export type { MemoryUsage } from './session/open.js';
 export type { BackendStatus, PassedOver } from './session/providers.js';
-export { env, generate, InferenceSession, listBackends, memoryUsage, modelCache, Tensor, Trainer };
-export default { env, generate, InferenceSession, listBackends, memoryUsage, modelCache, Tensor, Trainer };
+export { env, GenerationContext, generate, InferenceSession, listBackends, memoryUsage, modelCache, Tensor, Trainer };
+export default {
+  env,
+  GenerationContext,
+  generate,
+  InferenceSession,
+  listBackends,
+  memoryUsage,
+  modelCache,
+  Tensor,
+  Trainer,
+};

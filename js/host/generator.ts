@@ -1,55 +1,177 @@
-// Owns one `dn_generator`.
+// Owns a session's `dn_generator`s and `dn_context`s.
+import type { Tensor } from 'onnxruntime-common';
 import type { GpuRunner } from '../gpu/runner.js';
 import type { Pointer } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
 import { type BeforeEach, type Executor, runSlice, runSlices } from '../wasm/slices.js';
+import { readTensor, writeTensor } from '../wasm/tensors.js';
 
 /** As `dn_sampling`. */
 export interface Sampling {
   temperature: number;
   topK: number;
   topP: number;
+  minP: number;
+  repetitionPenalty: number;
+  presencePenalty: number;
+  frequencyPenalty: number;
   seed: number;
+  logProbCount: number;
+  showsLogits: boolean;
 }
 
-/** The tokens of one call of `generate`, one at a time. */
+/** As in `dn_generator_options` and `dn_sampling`, and in this order. */
+export type GenerationTensors = { prompt: Tensor; positions: Tensor | undefined; bias: Tensor | undefined };
+
+export const [TOKEN, PROGRESS, LOGITS, EMBEDDINGS] = [0, 1, 2, 3];
+const EVENT_WORDS = 5;
+
+/** As `dn_generator_event`. The buffers are of int32s and float32s, and are empty where it has none. */
+export interface GeneratorEvent {
+  kind: number;
+  cached: number;
+  count: number;
+  tokens: ArrayBuffer;
+  reals: ArrayBuffer;
+}
+
+/** What an event asked for: the logits as they are to be, or embeddings. */
+export interface Reply<Rows = Tensor> {
+  logits?: ArrayBuffer | undefined;
+  embeddings?: Rows[] | undefined;
+}
+
+/** One call of `generate`, an event at a time. */
 export interface Generation {
-  next(): Promise<number>;
+  next(reply: Reply): Promise<GeneratorEvent>;
   release(): Promise<void>;
 }
 
-export class Generator {
-  private readonly generator: Pointer;
+export interface Context {
+  /** Its address, or its number in the proxy. */
+  readonly id: Pointer | Promise<number>;
+  save(): Promise<ArrayBuffer>;
+  /** Gives its tokens, as int32s. */
+  restore(file: ArrayBuffer): Promise<ArrayBuffer>;
+  release(): Promise<void>;
+}
 
-  /** `slots` has the model's inputs, then the prompt. */
-  constructor(
-    private readonly runtime: Runtime,
-    session: Pointer,
-    slots: Pointer,
-    { temperature, topK, topP, seed }: Sampling,
-  ) {
-    const { c, result, error } = runtime;
-    this.generator = runtime.take(
-      c.dn_wasm_generator_create(session, slots, temperature, topK, topP, seed, result, error),
-    );
+/** What these need of the session's handler. */
+export interface Owner {
+  runtime: Runtime;
+  session: Pointer;
+  runner: GpuRunner | undefined;
+  executor: Executor | undefined;
+  /** Does some work in its turn among the session's runs. It fails if the session has been released. */
+  run<T>(work: (beforeEach: BeforeEach) => Promise<T>): Promise<T>;
+  /** Gives a function that calls `free` in its turn, unless that or the session's release already has. */
+  own(free: () => void): () => Promise<void>;
+}
+
+function copyWords({ heap }: Runtime, address: number, count: number): ArrayBuffer {
+  return heap.bytes.slice(address, address && address + 4 * count).buffer;
+}
+
+/** `slots` has the model's inputs, then the generation's tensors. */
+function createGenerator({ runtime, session }: Owner, context: Pointer, slots: Pointer, s: Sampling): Pointer {
+  return runtime.take(
+    runtime.c.dn_wasm_generator_create(
+      session,
+      context,
+      slots,
+      s.temperature,
+      s.topK,
+      s.topP,
+      s.minP,
+      s.repetitionPenalty,
+      s.presencePenalty,
+      s.frequencyPenalty,
+      s.seed,
+      s.logProbCount,
+      s.showsLogits,
+      runtime.result,
+      runtime.error,
+    ),
+  );
+}
+
+export function startGeneration(owner: Owner, context: Pointer, slots: Pointer, sampling: Sampling): Generation {
+  const { runtime, runner, executor } = owner;
+  const generator = createGenerator(owner, context, slots, sampling);
+  const release = owner.own(() => runtime.c.dn_wasm_generator_release(generator));
+  const copied = runner?.snapshotFeeds();
+  let lastReals = 0;
+
+  function answer({ logits, embeddings = [] }: Reply): void {
+    if (logits) runtime.heap.bytes.set(new Uint8Array(logits), lastReals);
+    for (const rows of embeddings) {
+      runtime.check(runtime.c.dn_wasm_generator_embed(generator, writeTensor(runtime, rows), runtime.error));
+    }
   }
 
-  async next(runner: GpuRunner | undefined, executor: Executor | undefined, beforeEach: BeforeEach): Promise<number> {
-    const { runtime } = this;
-    const step = { generator: this.generator, token: runtime.allocate(4) };
+  function read(event: Pointer): GeneratorEvent {
+    const words = new Uint32Array(copyWords(runtime, event, EVENT_WORDS));
+    const [kind = 0, cached = 0, count = 0, tokens = 0, reals = 0] = words;
+    lastReals = reals;
+    return { kind, cached, count, tokens: copyWords(runtime, tokens, count), reals: copyWords(runtime, reals, count) };
+  }
+
+  async function advance(reply: Reply, beforeEach: BeforeEach): Promise<GeneratorEvent> {
+    if (copied) await copied;
+    answer(reply);
+    const step = { generator, event: runtime.allocate(4 * EVENT_WORDS) };
     const call = (): number => {
       beforeEach(false);
       return runSlice(runtime.c, step, runtime.error);
     };
     try {
       await (runner ? runner.drive(call, call) : runSlices(runtime, executor, step, beforeEach));
-      return runtime.word(step.token);
+      return read(step.event);
     } finally {
-      runtime.c.free(step.token);
+      runtime.c.free(step.event);
     }
   }
 
-  release(): void {
-    this.runtime.c.dn_wasm_generator_release(this.generator);
+  return { next: (reply) => owner.run((beforeEach) => advance(reply, beforeEach)), release };
+}
+
+async function save({ runtime, runner }: Owner, context: Pointer): Promise<ArrayBuffer> {
+  let file = 0;
+  const call = (resumes: boolean): number => {
+    const status = runtime.c.dn_wasm_context_save(context, resumes, runtime.result, runtime.error);
+    file = runtime.word(runtime.result);
+    return status;
+  };
+  if (runner)
+    await runner.drive(
+      () => call(false),
+      () => call(true),
+    );
+  else runtime.check(call(false));
+  try {
+    return (readTensor(runtime, file).data as Uint8Array<ArrayBuffer>).buffer;
+  } finally {
+    runtime.c.dn_tensor_release(file);
   }
+}
+
+async function restore({ runtime }: Owner, context: Pointer, file: ArrayBuffer): Promise<ArrayBuffer> {
+  const { c, result, error } = runtime;
+  const copy = runtime.allocate(file.byteLength + 1);
+  runtime.heap.bytes.set(new Uint8Array(file), copy);
+  const status = c.dn_wasm_context_restore(context, copy, file.byteLength, result, error);
+  c.free(copy);
+  return copyWords(runtime, runtime.take(status), runtime.word(result + 4));
+}
+
+/** Nothing may be asked of it after its release. */
+export function createContext(owner: Owner): Context {
+  const { runtime, session } = owner;
+  const id = runtime.take(runtime.c.dn_wasm_context_create(session, runtime.result, runtime.error));
+  return {
+    id,
+    save: () => owner.run(() => save(owner, id)),
+    restore: (file) => owner.run(() => restore(owner, id, file)),
+    release: owner.own(() => runtime.c.dn_wasm_context_release(id)),
+  };
 }

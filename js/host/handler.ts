@@ -16,7 +16,15 @@ import { readTensor } from '../wasm/tensors.js';
 import { type Adapter, setAdapter } from './adapter.js';
 import { attachGpu } from './attach.js';
 import { Feeder } from './feeds.js';
-import { type Generation, Generator, type Sampling } from './generator.js';
+import {
+  type Context,
+  createContext,
+  type Generation,
+  type GenerationTensors,
+  type Owner,
+  type Sampling,
+  startGeneration,
+} from './generator.js';
 
 /** The outputs wanted, each with a tensor to fill or null. */
 export type Fetches = ReadonlyMap<string, Tensor | null>;
@@ -40,6 +48,7 @@ export type Handler = Pick<
   | 'run'
   | 'generate'
   | 'setAdapter'
+  | 'createContext'
   | 'timeGpu'
   | 'placement'
   | 'dispose'
@@ -69,7 +78,8 @@ export class SessionHandler {
   /** A run's slots are its inputs, then its outputs. */
   private readonly feeder: Feeder;
   private readonly runner: GpuRunner | undefined;
-  private readonly generators = new Set<Generator>();
+  /** Each frees a generator or a context. */
+  private readonly owned = new Set<() => void>();
   private executor: Executor | undefined;
   /** Settles when the last run that was asked for has ended. Undefined after that. */
   private queue: Promise<void> | undefined;
@@ -135,35 +145,25 @@ export class SessionHandler {
     return copied ? Promise.all([results, copied]).then(() => results) : results;
   }
 
-  /** The prompt is an int32 vector. Other runs may come between the steps. */
-  async generate(feeds: InferenceSession.FeedsType, prompt: Tensor, sampling: Sampling): Promise<Generation> {
-    const { runtime, runner } = this;
-    const session = this.live();
-    const slots = this.feeder.take(feeds, runner, { prompt });
-    let generator: Generator;
+  /** Other runs may come between the steps. */
+  async generate(
+    feeds: InferenceSession.FeedsType,
+    tensors: GenerationTensors,
+    sampling: Sampling,
+    context?: Context,
+  ): Promise<Generation> {
+    const owner = this.asOwner();
+    const feeder = new Feeder(this.runtime, this.inputs, Object.keys(tensors).length);
+    const slots = feeder.take(feeds, this.runner, tensors);
     try {
-      generator = new Generator(runtime, session, slots, sampling);
+      return startGeneration(owner, (context?.id ?? 0) as Pointer, slots, sampling);
     } finally {
-      this.feeder.free(slots);
+      feeder.free(slots);
     }
-    this.generators.add(generator);
-    const copied = runner?.snapshotFeeds();
-    const step = async (beforeEach: BeforeEach): Promise<number> => {
-      if (copied) await copied;
-      return generator.next(runner, this.executor, beforeEach);
-    };
-    return {
-      next: async () => {
-        this.live();
-        return this.inTurn(() => (runner ? this.onGpu(runner, session, step) : this.onCpu(session, step)));
-      },
-      release: () =>
-        this.inTurn(async () => {
-          if (!this.generators.delete(generator)) return;
-          generator.release();
-          await runner?.drain();
-        }),
-    };
+  }
+
+  createContext(): Context {
+    return createContext(this.asOwner());
   }
 
   /** It takes its turn among the runs at once, although the adapter is still on its way. Undefined changes nothing. */
@@ -201,8 +201,8 @@ export class SessionHandler {
     this.session = 0;
     if (this.queue) await this.queue;
     if (!session) return;
-    for (const generator of this.generators) generator.release();
-    this.generators.clear();
+    for (const free of this.owned) free();
+    this.owned.clear();
     this.runtime.c.dn_session_release(session);
     this.runner?.dispose();
     this.executor?.leave();
@@ -218,6 +218,25 @@ export class SessionHandler {
   private live(): Pointer {
     if (!this.session) throw new Error(RELEASED);
     return this.session;
+  }
+
+  private asOwner(): Owner {
+    const { runtime, runner, executor, owned } = this;
+    const session = this.live();
+    const run: Owner['run'] = async (work) => {
+      this.live();
+      return this.inTurn(() => (runner ? this.onGpu(runner, session, work) : this.onCpu(session, work)));
+    };
+    const own: Owner['own'] = (free) => {
+      owned.add(free);
+      return () =>
+        this.inTurn(async () => {
+          if (!owned.delete(free)) return;
+          free();
+          await runner?.drain();
+        });
+    };
+    return { runtime, session, runner, executor, run, own };
   }
 
   private beforeEach(session: Pointer, observed: boolean, { signal, hear }: RunSettings): BeforeEach {

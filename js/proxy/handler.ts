@@ -4,7 +4,7 @@ import { failure } from '../base/platform.js';
 import { Profiler } from '../base/profile.js';
 import type { NumericArray } from '../base/types.js';
 import type { Adapter } from '../host/adapter.js';
-import type { Generation, Sampling } from '../host/generator.js';
+import type { Context, Generation, GenerationTensors, Reply, Sampling } from '../host/generator.js';
 import {
   about,
   type Fetches,
@@ -73,11 +73,30 @@ export class ProxyHandler implements Handler {
     );
   }
 
-  async generate(feeds: InferenceSession.FeedsType, prompt: Tensor, sampling: Sampling): Promise<Generation> {
-    if (this.isReleased) throw new Error(RELEASED);
-    const { server } = this;
-    const id = await server.call('generate', this.session.id, pack(feeds), serialise(prompt), sampling);
-    return { next: () => server.call('nextToken', id), release: () => server.call('release', id).catch(() => {}) };
+  async generate(
+    feeds: InferenceSession.FeedsType,
+    tensors: GenerationTensors,
+    sampling: Sampling,
+    context?: Context,
+  ): Promise<Generation> {
+    const packed = [pack(feeds), pack(tensors as InferenceSession.FeedsType)] as const;
+    const id = await this.live().call('generate', this.session.id, ...packed, sampling, await context?.id);
+    // The logits are copied, since the caller may have kept them.
+    const next = async ({ logits, embeddings }: Reply) =>
+      this.live().call('nextEvent', id, { logits: logits?.slice(0), embeddings: embeddings?.map(serialise) });
+    return { next, release: () => this.forget(id) };
+  }
+
+  /** Each call waits for the one promise, so they keep their order. */
+  createContext(): Context {
+    const id = this.live().call('createContext', this.session.id);
+    id.catch(() => {}); // whatever uses it will say
+    return {
+      id,
+      save: async () => this.live().call('saveContext', await id),
+      restore: async (file) => this.live().call('restoreContext', await id, file),
+      release: () => this.forget(id),
+    };
   }
 
   async setAdapter(adapter: Promise<Adapter | null | undefined>): Promise<void> {
@@ -104,5 +123,17 @@ export class ProxyHandler implements Handler {
   /** As a SessionHandler's, but later. */
   inspect(): Promise<unknown> {
     return this.server.call('inspect', this.session.id);
+  }
+
+  private live(): Channel<Server> {
+    if (this.isReleased) throw new Error(RELEASED);
+    return this.server;
+  }
+
+  /** A proxy that has ended has nothing left to free. */
+  private async forget(id: number | Promise<number>): Promise<void> {
+    try {
+      await this.server.call('release', await id);
+    } catch {}
   }
 }

@@ -1,10 +1,11 @@
 // The script of the proxy's worker. It keeps the models and sessions, which the page knows by number.
+import type { Tensor } from 'onnxruntime-common';
 import { type AssetName, delegateAssets } from '../base/assets.js';
 import { env } from '../base/env.js';
 import type { SessionOptions } from '../base/options.js';
 import { announceStart, parentPort } from '../base/parent.js';
 import type { Adapter } from '../host/adapter.js';
-import type { Generation, Sampling } from '../host/generator.js';
+import type { Context, Generation, Reply, Sampling } from '../host/generator.js';
 import type { SessionHandler } from '../host/handler.js';
 import type { Loader, Model } from '../host/host.js';
 import { ownThread } from '../host/own-thread.js';
@@ -22,7 +23,7 @@ export type Client = {
   fail(reason: string): void;
 };
 
-type Remote = Loader | Model | SessionHandler | Generation;
+type Remote = Loader | Model | SessionHandler | Generation | Context;
 
 /** The page numbers its runs from -1 down. */
 const handles = new Map<number, Remote | AbortController>();
@@ -35,6 +36,7 @@ function register(object: Remote): number {
 }
 
 const loaderAt = (id: number) => handles.get(id) as Loader;
+const contextAt = (id: number) => handles.get(id) as Context;
 const sessionAt = (id: number) => handles.get(id) as SessionHandler;
 
 const deserialiseAll = (feeds: [string, SerialisedTensor][]) =>
@@ -118,13 +120,22 @@ const server = {
     awaitedAdapters.delete(change);
   },
 
-  generate: async (
+  async generate(
     session: number,
     feeds: [string, SerialisedTensor][],
-    prompt: SerialisedTensor,
+    tensors: [string, SerialisedTensor][],
     sampling: Sampling,
-  ) => register(await sessionAt(session).generate(deserialiseAll(feeds), deserialise(prompt), sampling)),
-  nextToken: (generation: number) => (handles.get(generation) as Generation).next(),
+    context = 0,
+  ) {
+    const { prompt, positions, bias } = deserialiseAll(tensors);
+    const own = { prompt: prompt as Tensor, positions, bias };
+    return register(await sessionAt(session).generate(deserialiseAll(feeds), own, sampling, contextAt(context)));
+  },
+  nextEvent: (generation: number, { logits, embeddings }: Reply<SerialisedTensor>) =>
+    (handles.get(generation) as Generation).next({ logits, embeddings: embeddings?.map(deserialise) }),
+  createContext: (session: number) => register(sessionAt(session).createContext()),
+  saveContext: (context: number) => contextAt(context).save(),
+  restoreContext: (context: number, file: ArrayBuffer) => contextAt(context).restore(file),
 
   async release(id: number) {
     const object = handles.get(id) as Remote;

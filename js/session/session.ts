@@ -159,7 +159,8 @@ function byteRange(buffer: unknown, offset: number, length?: number): Source {
   return toSource(new Uint8Array(buffer as ArrayBuffer, offset, size));
 }
 
-function isTensor(value: unknown): value is Tensor {
+/** @internal */
+export function isTensor(value: unknown): value is Tensor {
   const tensor = value as Partial<Tensor> | null | undefined;
   return typeof tensor?.type === 'string' && Array.isArray(tensor.dims);
 }

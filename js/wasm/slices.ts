@@ -7,11 +7,11 @@ export const SLICE_MS = 16;
 
 /** A `dn_session` and a run's slots and request, with `inputs` null once it has started; or one step of a `dn_generator`. */
 export type Slice =
-  { session: Pointer; inputs: Pointer; outputs: Pointer; request: Pointer } | { generator: Pointer; token: Pointer };
+  { session: Pointer; inputs: Pointer; outputs: Pointer; request: Pointer } | { generator: Pointer; event: Pointer };
 
 /** Gives PAUSED if there is more to do. */
 export function runSlice(c: Exports, slice: Slice, error: Pointer): Status {
-  if ('generator' in slice) return c.dn_wasm_generator_next(slice.generator, slice.token, error);
+  if ('generator' in slice) return c.dn_wasm_generator_next(slice.generator, slice.event, error);
   const { session, inputs, outputs, request } = slice;
   let status = c.dn_wasm_advance(session, inputs, outputs, request, error);
   if (status !== PAUSED) return status;

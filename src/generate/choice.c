@@ -1,137 +1,191 @@
 #include "generate/choice.h"
 
+#include <string.h>
+
 #include "base/random.h"
-#include "graph/formulas.h"
+#include "generate/decoder.h"
 
-#define MIN_TEMPERATURE 1e-20 // a GPU may take a smaller one for 0
-
-// ---- The plan
-
-static void drop_plan(dn_chooser *c) {
-    dn_release_program(c->program);
-    c->program = NULL;
-    dn_plan_free(&c->plan);
-}
+// The CPU finds this many of the likeliest tokens in a fraction of the time that it takes to sort them all,
+// and top-p seldom needs more. A GPU sorts all, since a second try would be a second round trip.
+enum { LIKELY_CANDIDATES = 512 };
 
 void dn_chooser_free(dn_chooser *c) {
-    dn_tensor_release(c->result);
-    drop_plan(c);
+    for (int i = 0; i < DN_CHOICE_INPUTS; i++) dn_put_tensor(&c->inputs[i], NULL);
+    dn_put_tensor(&c->log_probs, NULL);
+    dn_routine_free(&c->scoring);
+    dn_routine_free(&c->drawing);
+    dn_routine_free(&c->drawing_from_all);
 }
 
-// The best token is -1 if a logit is NaN.
-static dn_value formula(dn_value row, double temperature) {
-    dn_axes all = dn_axis_bit(0);
-    dn_value gap = dn_sub(row, dn_reduce(DN_MAX, row, all));
-    if (temperature) return dn_exp(dn_div(gap, dn_like(gap, DN_MAX(temperature, MIN_TEMPERATURE))));
-    dn_value token = dn_coordinate(row->graph, row->shape, 0);
-    token = dn_where(dn_equal(gap, dn_like(gap, 0)), token, dn_like(token, INT32_MAX));
-    return dn_reduce(DN_MIN, dn_where(dn_unary(DN_IS_NAN, gap), dn_like(token, -1), token), all);
+// ---- The routines
+
+static bool needs_scoring(const dn_sampling *s) {
+    return dn_has_penalties(s) || s->logit_bias || s->shows_logits;
 }
 
-static void make_plan(dn_chooser *c, const dn_tensor *logits, dn_error *error) {
-    dn_backend *backend = c->session->backend;
-    dn_graph graph;
-    dn_graph_init(&graph, c->session->heap, &c->dims, (dn_evaluator){0}, error);
-    dn_value input = dn_input(&graph, 0, logits->type, DN_SHAPE(dn_fixed((int64_t)c->logit_count)));
-    dn_value row = dn_narrow(input, 0, dn_fixed((int64_t)(c->logit_count - c->token_count)),
-                             dn_fixed((int64_t)c->token_count));
-    dn_value result = formula(dn_cast(row, DN_FLOAT32), c->sampling.temperature);
-    if (dn_plan_make(&c->plan, &graph, &backend->target, 1, &result))
-        c->program = backend->compile(backend, &c->plan, error);
-    dn_graph_free(&graph);
+static dn_value vector_input(dn_graph *g, int index, dn_type type, size_t count) {
+    return dn_input(g, index, type, DN_SHAPE(dn_fixed((int64_t)count)));
 }
 
-bool dn_choice_begin(dn_chooser *c, dn_tensor *logits, dn_error *error) {
+static dn_value last_row(const dn_chooser *c, dn_graph *g) {
+    dn_value row =
+        dn_narrow(vector_input(g, DN_CHOICE_ROW, c->type, c->logit_count), 0,
+                  dn_fixed((int64_t)(c->logit_count - c->token_count)), dn_fixed((int64_t)c->token_count));
+    return dn_cast(row, DN_FLOAT32);
+}
+
+// Gives the row, then any new history.
+static int build_scoring(const void *user, dn_graph *g, dn_value *outputs) {
+    const dn_chooser *c = user;
+    outputs[0] = last_row(c, g);
+    if (c->sampling.logit_bias)
+        outputs[0] = dn_add(outputs[0], vector_input(g, DN_CHOICE_BIAS, DN_FLOAT32, c->token_count));
+    if (!dn_has_penalties(&c->sampling)) return 1;
+    outputs[1] = dn_add_to_history(vector_input(g, DN_CHOICE_HISTORY, DN_FLOAT32, c->token_count),
+                                   vector_input(g, DN_CHOICE_TOKENS, DN_INT32, 1));
+    outputs[0] = dn_penalize(&c->sampling, outputs[0], outputs[1]);
+    return 2;
+}
+
+static int build_draw(const dn_chooser *c, dn_graph *g, int64_t most_candidates, dn_value *outputs) {
+    dn_value row = needs_scoring(&c->sampling) ? vector_input(g, DN_CHOICE_ROW, DN_FLOAT32, c->token_count)
+                                               : last_row(c, g);
+    dn_draw draw =
+        dn_draw_token(&c->sampling, row, vector_input(g, DN_CHOICE_UNIFORMS, DN_FLOAT32, 2), most_candidates);
+    outputs[0] = draw.tokens;
+    outputs[1] = draw.log_probs;
+    return draw.log_probs ? 2 : 1;
+}
+
+static int build_drawing_from_all(const void *c, dn_graph *g, dn_value *outputs) {
+    return build_draw(c, g, INT64_MAX, outputs);
+}
+
+static int build_drawing(const void *user, dn_graph *g, dn_value *outputs) {
+    const dn_chooser *c = user;
+    return build_draw(c, g, dn_is_device(c->backend) ? INT64_MAX : LIKELY_CANDIDATES, outputs);
+}
+
+static bool make(dn_chooser *c, dn_routine *routine, dn_routine_builder *build, dn_error *error) {
+    return !dn_failed(error) && dn_routine_make(routine, c->backend, c->session->heap, build, c, error);
+}
+
+static bool make_routines(dn_chooser *c, dn_backend *backend, dn_error *error) {
+    c->backend = backend;
+    return make(c, &c->drawing, build_drawing, error) &&
+           (!needs_scoring(&c->sampling) || make(c, &c->scoring, build_scoring, error));
+}
+
+// ---- Their inputs
+
+// Gives its elements, which are 0, or NULL.
+static float *new_input(dn_chooser *c, int index, size_t count, dn_error *error) {
+    dn_put_tensor(&c->inputs[index],
+                  dn_tensor_new(c->session->heap, DN_FLOAT32, 1, &(int64_t){(int64_t)count}, error));
+    return c->inputs[index] ? memset(c->inputs[index]->data, 0, count * sizeof(float)) : NULL;
+}
+
+static void make_bias(dn_chooser *c, const dn_tensor *pairs, dn_error *error) {
+    float *bias = new_input(c, DN_CHOICE_BIAS, c->token_count, error);
+    for (size_t i = 0; bias && i < pairs->count; i += 2) {
+        const double *pair = (const double *)pairs->data + i;
+        if (pair[0] >= 0 && pair[0] < (double)c->token_count)
+            bias[(size_t)pair[0]] = (float)pair[1];
+        else
+            dn_fail(error, DN_INVALID_ARGUMENT, "the logit bias names token %lld, and the model has %zu",
+                    (long long)pair[0], c->token_count);
+    }
+}
+
+static void make_history(dn_chooser *c, dn_sequence so_far, dn_error *error) {
+    float *history = new_input(c, DN_CHOICE_HISTORY, c->token_count, error);
+    for (int64_t i = 0; history && i < so_far.count; i++) {
+        size_t token = (uint32_t)so_far.tokens[i];
+        if (token < c->token_count)
+            history[token] = i < so_far.prompt_count ? DN_IN_PROMPT : history[token] + 1;
+    }
+    c->inputs[DN_CHOICE_TOKENS] = dn_new_single(c->session->heap, DN_INT32, 1, -1, error);
+}
+
+static void make_uniforms(dn_chooser *c, dn_error *error) {
+    float *uniforms = new_input(c, DN_CHOICE_UNIFORMS, 2, error);
+    uint64_t bits = (uint64_t)dn_next_random(&c->sampling.seed);
+    for (int i = 0; uniforms && i < 2; i++, bits <<= 24)
+        uniforms[i] = 0x1p-24F * (float)(uint32_t)(bits >> 40);
+}
+
+static void prepare(dn_chooser *c, const dn_tensor *logits, dn_sequence so_far, dn_error *error) {
+    size_t token_count = (size_t)logits->dims[logits->rank - 1];
+    if (logits->type == c->type && logits->count == c->logit_count && token_count == c->token_count) return;
+    dn_chooser_free(c);
+    c->type = logits->type;
+    c->logit_count = logits->count;
+    c->token_count = token_count;
+    bool stays_on_device = !logits->data && !c->sampling.shows_logits;
+    if (!stays_on_device || !make_routines(c, c->session->backend, error))
+        make_routines(c, dn_cpu_backend(c->session->cpu), error);
+    if (c->sampling.logit_bias) make_bias(c, c->sampling.logit_bias, error);
+    if (dn_has_penalties(&c->sampling)) make_history(c, so_far, error);
+}
+
+// ---- A choice
+
+// The outputs, of which there may be only one, replace the tensors in these places.
+static bool run(dn_chooser *c, const dn_routine *routine, dn_tensor **first, dn_tensor **second,
+                dn_error *error) {
+    if (dn_failed(error)) return false;
+    dn_tensor *outputs[2] = {0};
+    routine->program->observer = c->session->observer;
+    dn_run_program(routine->program, c->inputs, outputs, error);
+    dn_put_tensor(first, outputs[0]);
+    dn_put_tensor(second, outputs[1]);
+    return !dn_failed(error);
+}
+
+static bool score(dn_chooser *c, dn_error *error) {
+    if (c->is_scored) return true;
+    c->is_scored = true;
+    return run(c, &c->scoring, &c->inputs[DN_CHOICE_ROW], &c->inputs[DN_CHOICE_HISTORY], error);
+}
+
+static bool draw(dn_chooser *c, const dn_routine *routine, dn_error *error) {
+    return score(c, error) && run(c, routine, &c->inputs[DN_CHOICE_TOKENS], &c->log_probs, error);
+}
+
+bool dn_choice_begin(dn_chooser *c, dn_tensor *logits, dn_sequence so_far, dn_error *error) {
     if (!dn_is_float(logits->type) || !logits->rank || !logits->count)
         return dn_fail(error, DN_INVALID_MODEL, "output \"logits\" is %s %s, and must be rows of reals",
                        dn_type_name(logits->type), dn_dims_text(logits->rank, logits->dims).text);
-    size_t token_count = (size_t)logits->dims[logits->rank - 1];
-    if (logits->type != c->type || logits->count != c->logit_count || token_count != c->token_count) {
-        drop_plan(c);
-        c->type = logits->type;
-        c->logit_count = logits->count;
-        c->token_count = token_count;
-        make_plan(c, logits, error);
-    }
+    prepare(c, logits, so_far, error);
+    if (c->sampling.temperature) make_uniforms(c, error);
     if (dn_failed(error)) return false;
-    dn_tensor *input = dn_tensor_storage(logits);
-    c->program->observer = c->session->observer;
-    return dn_run_program(c->program, &input, &c->result, error) &&
-           dn_download(c->program->backend, c->result, error);
+    dn_put_tensor(&c->inputs[DN_CHOICE_ROW], dn_tensor_retain(dn_tensor_storage(logits)));
+    c->is_scored = !needs_scoring(&c->sampling);
+    if (!dn_is_device(c->backend)) return dn_download(c->session->backend, c->inputs[DN_CHOICE_ROW], error);
+    return draw(c, &c->drawing, error) && dn_download(c->backend, c->inputs[DN_CHOICE_TOKENS], error) &&
+           (!c->log_probs || dn_download(c->backend, c->log_probs, error));
 }
 
-// ---- Drawing
-
-typedef struct candidate {
-    float weight;
-    int32_t token;
-} candidate;
-
-static bool outranks(candidate a, candidate b) {
-    return a.weight > b.weight || (a.weight == b.weight && a.token < b.token);
+float *dn_choice_logits(dn_chooser *c, dn_error *error) {
+    assert(c->sampling.shows_logits);
+    return score(c, error) ? c->inputs[DN_CHOICE_ROW]->data : NULL;
 }
 
-static void sift_down(candidate *heap, size_t count, size_t at) {
-    candidate moving = heap[at];
-    for (size_t child; (child = 2 * at + 1) < count; at = child) {
-        if (child + 1 < count && outranks(heap[child + 1], heap[child])) child++;
-        if (!outranks(heap[child], moving)) break;
-        heap[at] = heap[child];
-    }
-    heap[at] = moving;
+static int32_t chosen(const dn_chooser *c) {
+    return *(const int32_t *)c->inputs[DN_CHOICE_TOKENS]->data;
 }
 
-// The candidates that are still in the draw are the last `count` of the array.
-typedef struct pool {
-    candidate *end;
-    size_t count;
-    double weight;
-} pool;
-
-// Keeps the best, until there are `most` or they weigh `enough`. A heap spares sorting the long tail.
-static void keep_best(pool *p, size_t most, double enough) {
-    candidate *heap = p->end - p->count;
-    size_t left = p->count;
-    for (size_t i = left / 2; i-- > 0;) sift_down(heap, left, i);
-    *p = (pool){p->end};
-    do {
-        candidate best = heap[0];
-        heap[0] = heap[--left];
-        sift_down(heap, left, 0);
-        heap[left] = best;
-        p->weight += best.weight;
-    } while (++p->count < most && left && p->weight < enough);
+static bool draw_on_host(dn_chooser *c, dn_error *error) {
+    if (!draw(c, &c->drawing, error)) return false;
+    if (chosen(c) != DN_TOO_FEW_CANDIDATES) return true;
+    if (!c->drawing_from_all.program) make(c, &c->drawing_from_all, build_drawing_from_all, error);
+    return draw(c, &c->drawing_from_all, error);
 }
 
-static int32_t draw(dn_chooser *c, const float *weights, dn_error *error) {
-    dn_sampling *s = &c->sampling;
-    candidate *all = dn_alloc(c->session->heap, (int64_t)c->token_count * (int64_t)sizeof *all, error);
-    if (!all) return 0;
-    pool p = {all};
-    for (size_t i = 0; i < c->token_count; i++) {
-        p.weight += weights[i];
-        if (weights[i] > 0) all[p.count++] = (candidate){weights[i], (int32_t)i};
-    }
-    p.end += p.count;
-
-    int32_t token = -1;
-    if (p.weight > 0) {
-        if (s->top_k) keep_best(&p, (size_t)s->top_k, 2 * p.weight);
-        if (s->top_p < 1) keep_best(&p, p.count, s->top_p * p.weight);
-        double left = p.weight * 0x1p-53 * (double)((uint64_t)dn_next_random(&s->state) >> 11);
-        const candidate *at = p.end - p.count;
-        for (; at + 1 < p.end && left >= at->weight; at++) left -= at->weight;
-        token = at->token;
-    }
-    dn_free(all);
-    return token;
-}
-
-int32_t dn_choice_end(dn_chooser *c, dn_error *error) {
-    int32_t token = c->sampling.temperature ? draw(c, c->result->data, error) : *(int32_t *)c->result->data;
-    dn_tensor_release(c->result);
-    c->result = NULL;
-    if ((size_t)token >= c->token_count)
-        dn_fail(error, DN_INVALID_MODEL, "no token can be chosen: the logits have no finite maximum");
-    return token;
+const dn_tensor *dn_choice_end(dn_chooser *c, dn_error *error) {
+    if (!dn_is_device(c->backend) && !draw_on_host(c, error)) return NULL;
+    dn_put_tensor(&c->inputs[DN_CHOICE_ROW], NULL);
+    if ((uint32_t)chosen(c) < c->token_count) return c->inputs[DN_CHOICE_TOKENS];
+    dn_fail(error, DN_INVALID_MODEL, "no token can be chosen: the logits have no finite maximum");
+    return NULL;
 }

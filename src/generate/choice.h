@@ -1,34 +1,55 @@
-// Chooses a token from the last row of a decoder's logits. The part that is arithmetic runs on the session's
-// back end, so greedy choice on a GPU reads back one number.
+// Chooses a token from the last row of a decoder's logits, with two routines: one applies the bias and the
+// penalties, and the other draws.
+//
+// On a GPU both run there, and only the token comes back. The history for the penalties stays there too, and
+// takes the token from the tensor that the draw wrote, so no step needs the host to have seen the last. The
+// CPU chooses where the caller wants the logits, or the GPU cannot sort.
 #ifndef DN_GENERATE_CHOICE_H
 #define DN_GENERATE_CHOICE_H
 
+#include "generate/routine.h"
+#include "generate/sampling.h"
 #include "session/session.h"
 
-typedef struct dn_sampling {
-    double temperature; // 0 for the likeliest token
-    int32_t top_k;      // 0 for no limit
-    double top_p;       // of what top_k leaves; 1 for no limit
-    uint64_t state;     // the seed at first
-} dn_sampling;
+// The routines' inputs.
+enum {
+    DN_CHOICE_ROW,
+    DN_CHOICE_UNIFORMS,
+    DN_CHOICE_BIAS,
+    DN_CHOICE_HISTORY,
+    DN_CHOICE_TOKENS,
+    DN_CHOICE_INPUTS
+};
 
-// Make one with `{session, sampling}`.
+// Make one with `{session, sampling}`. The seed becomes the state of its random numbers.
 typedef struct dn_chooser {
     dn_session *session;
     dn_sampling sampling;
 
-    dn_dims dims; // stays empty: the plan is for one size
-    dn_plan plan;
-    dn_program *program;
+    // What follows is for logits of this form.
     dn_type type;
     size_t logit_count, token_count;
 
-    dn_tensor *result; // the best token, or each token's weight
+    dn_backend *backend;
+    dn_routine scoring, drawing, drawing_from_all;
+    dn_tensor *inputs[DN_CHOICE_INPUTS]; // the tokens are those of the last draw
+    dn_tensor *log_probs;
+    bool is_scored;
 } dn_chooser;
 
-// On a GPU, its commands must be played between these two.
-bool dn_choice_begin(dn_chooser *chooser, dn_tensor *logits, dn_error *error);
-int32_t dn_choice_end(dn_chooser *chooser, dn_error *error);
+typedef struct dn_sequence {
+    const int32_t *tokens;
+    int64_t count, prompt_count;
+} dn_sequence;
+
+// On a GPU, its commands must be played before either of the others.
+bool dn_choice_begin(dn_chooser *chooser, dn_tensor *logits, dn_sequence so_far, dn_error *error);
+
+// With `shows_logits`: `token_count` of them, after the penalties, which may be changed. NULL on failure.
+float *dn_choice_logits(dn_chooser *chooser, dn_error *error);
+
+// The tokens of a dn_draw, whose log-probabilities are then the chooser's. NULL on failure.
+const dn_tensor *dn_choice_end(dn_chooser *chooser, dn_error *error);
 
 void dn_chooser_free(dn_chooser *chooser);
 

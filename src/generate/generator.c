@@ -2,185 +2,138 @@
 
 #include <string.h>
 
-#define PAST_NAME "past_key_values"
-#define PRESENT_NAME "present"
-
-// A longer prompt is fed in chunks of this many tokens, so that its temporaries fit any GPU's buffers.
-enum { CHUNK_TOKENS = 1024 };
-
-typedef enum role { FED, TOKENS, MASK, POSITIONS, CACHE_POSITIONS, HAS_CACHE, LOGITS_WANTED, PAST } role;
-
-static const struct {
-    const char *name;
-    role role;
-} ROLES[] = {
-    {"input_ids", TOKENS},           {"decoder_input_ids", TOKENS},
-    {"attention_mask", MASK},        {"decoder_attention_mask", MASK},
-    {"position_ids", POSITIONS},     {"cache_position", CACHE_POSITIONS},
-    {"use_cache_branch", HAS_CACHE}, {"num_logits_to_keep", LOGITS_WANTED},
+enum {
+    // A longer prompt is fed in chunks of this many tokens, so that its temporaries fit any GPU's buffers.
+    CHUNK_TOKENS = 1024,
+    // States that cannot be cropped get a checkpoint this far before the prompt's end. It serves a turn that
+    // is
+    // made again, and a chat template that ends a prompt with tokens which the next prompt lacks.
+    TAIL_TOKENS = 16,
+    POSITION_ROWS = 3,
 };
-
-typedef struct input {
-    role role;
-    int present; // for a past, the output that replaces it
-} input;
 
 struct dn_generator {
     dn_session *session;
     dn_arena arena;
-    input *inputs;
-    dn_tensor **feeds, **outputs; // by port
-    int logits;
-    bool has_caches, takes_chunks;
-    dn_request request;
+    dn_decoder decoder;
+    dn_context *context;
+    dn_conditions conditions;
+    dn_chooser chooser;
 
     dn_bytes tokens; // int32: the prompt, then those chosen
-    int64_t cached;  // how many of them the caches hold
-    int64_t end;     // of those that the present run is fed
-    dn_chooser chooser;
-    enum { BETWEEN_STEPS, IN_MODEL, IN_CHOICE } phase;
+    int64_t prompt_count;
+    dn_tensor *positions;
+    int64_t next_position; // after the prompt
+
+    dn_states cached; // its tensors are all of a run's inputs
+    dn_tensor **outputs;
+    int64_t end;     // of the tokens that the present run is fed
+    size_t embedded; // elements of its embeddings that have been given
+    enum { AT_START, BETWEEN_RUNS, EMBEDDING, IN_MODEL, AFTER_MODEL, SHOWING_LOGITS } phase;
 };
 
-static const dn_onnx_graph *graph_of(const dn_generator *g) {
-    return g->session->model->onnx.graph;
+static const int32_t *tokens_of(const dn_generator *g) {
+    return (const int32_t *)g->tokens.data;
 }
 
-// ---- Starting
-
-static bool has_input(const dn_generator *g, const char *name) {
-    const dn_ports *ports = &graph_of(g)->inputs;
-    for (int i = 0; i < ports->count; i++)
-        if (!strcmp(ports->items[i].name, name)) return true;
-    return false;
+static int64_t token_count(const dn_generator *g) {
+    return (int64_t)(g->tokens.size / sizeof(int32_t));
 }
 
-static role role_of(const dn_generator *g, const dn_port *port) {
-    // In a graph that holds its encoder too, these two are the encoder's.
-    if ((!strcmp(port->name, "input_ids") || !strcmp(port->name, "attention_mask")) &&
-        has_input(g, "input_ids") && has_input(g, "decoder_input_ids"))
-        return FED;
-    for (int i = 0; i < DN_COUNT(ROLES); i++)
-        if (!strcmp(port->name, ROLES[i].name)) return ROLES[i].role;
-    return strncmp(port->name, PAST_NAME, strlen(PAST_NAME)) ? FED : PAST;
+// ---- Its life
+
+static dn_tensor *retain_any(dn_tensor *tensor) {
+    return tensor ? dn_tensor_retain(tensor) : NULL;
 }
 
-static int find_output(const dn_generator *g, const char *start, const char *rest, dn_error *error) {
-    const dn_ports *ports = &graph_of(g)->outputs;
-    for (int i = 0; i < ports->count; i++) {
-        const char *name = ports->items[i].name;
-        if (!strncmp(name, start, strlen(start)) && !strcmp(name + strlen(start), rest)) return i;
-    }
-    return dn_fail(error, DN_INVALID_ARGUMENT, "the model cannot generate: it has no output \"%s%s\"", start,
-                   rest);
+static void clear_states(dn_generator *g, dn_error *error) {
+    for (int i = 0; i < g->decoder.input_count; i++)
+        if (dn_is_state(&g->decoder.inputs[i]))
+            dn_put_tensor(&g->cached.tensors[i],
+                          dn_first_state(g->session->heap, g->decoder.inputs[i].port, error));
+    g->cached.length = 0;
 }
 
-// [1, heads, 0, size]. A size that the port leaves free is 0, which GroupQueryAttention accepts.
-static dn_tensor *empty_past(const dn_generator *g, const dn_port *port, dn_error *error) {
-    int64_t dims[DN_MAX_RANK] = {1};
-    bool is_known = port->rank >= 3 && port->rank <= DN_MAX_RANK && dn_type_is_known(port->type);
-    for (int i = 1; is_known && i < port->rank; i++) {
-        dims[i] = DN_MAX(port->dims[i], 0);
-        is_known = i == port->rank - 1 || (port->dims[i] < 0) == (i == port->rank - 2);
-    }
-    if (is_known) return dn_tensor_new(g->session->heap, port->type, port->rank, dims, error);
-    dn_fail(error, DN_INVALID_ARGUMENT,
-            "the model cannot generate: input \"%s\" must be declared as [batch, heads, length, size], with "
-            "fixed heads and a free length",
-            port->name);
-    return NULL;
+static void take_options(dn_generator *g, const dn_generator_options *options, dn_error *error) {
+    for (int i = 0;
+         i < g->decoder.input_count && dn_check_feed(&g->decoder.inputs[i], options->feeds[i], error); i++)
+        g->cached.tensors[i] = retain_any(options->feeds[i]);
+    clear_states(g, error);
+    if (g->context) g->conditions = dn_conditions_of(g->session, options->feeds);
+    g->prompt_count = (int64_t)options->prompt->count;
+    for (size_t i = 0; g->positions && i < g->positions->count; i++)
+        g->next_position = DN_MAX(g->next_position, ((const int32_t *)g->positions->data)[i] + 1);
+    dn_bytes_append(g->session->heap, &g->tokens, options->prompt->data, dn_tensor_bytes(options->prompt),
+                    error);
 }
 
-static void take_inputs(dn_generator *g, dn_tensor *const *feeds, dn_error *error) {
-    const dn_ports *ports = &graph_of(g)->inputs;
-    bool has_tokens = false;
-    for (int i = 0; i < ports->count && !dn_failed(error); i++) {
-        const dn_port *port = &ports->items[i];
-        role role = g->inputs[i].role = role_of(g, port);
-        has_tokens |= role == TOKENS;
-        if (feeds[i] && role != FED) {
-            dn_fail(error, DN_INVALID_ARGUMENT, "input \"%s\" cannot be fed, since generate fills it",
-                    port->name);
-        } else if (feeds[i]) {
-            g->feeds[i] = dn_tensor_retain(feeds[i]);
-        } else if (role == PAST) {
-            g->inputs[i].present = find_output(g, PRESENT_NAME, port->name + strlen(PAST_NAME), error);
-            g->feeds[i] = empty_past(g, port, error);
-            g->has_caches = true;
-        }
-    }
-    if (!has_tokens)
-        dn_fail(error, DN_INVALID_ARGUMENT, "the model cannot generate: it has no input \"input_ids\"");
-}
-
-// A chunk could take another branch than the whole prompt. A merged decoder reads its cache one token at a
-// time, and LongRoPE chooses its tables by the length.
-static bool has_branch(const dn_onnx_graph *graph) {
-    for (int i = 0; i < graph->nodes.count; i++)
-        if (!strcmp(graph->nodes.items[i]->operator_name, "If")) return true;
-    return false;
-}
-
-// The run computes only the caches, and the last row of the logits.
-static void make_request(dn_generator *g) {
-    int count = graph_of(g)->outputs.count;
-    uint8_t *fetches = dn_new(&g->arena, uint8_t, count);
-    if (!fetches) return;
-    memset(fetches, DN_FETCH_NOTHING, (size_t)count);
-    for (int i = 0; i < graph_of(g)->inputs.count; i++)
-        if (g->inputs[i].role == PAST) fetches[g->inputs[i].present] = DN_FETCH_ALL;
-    fetches[g->logits] = DN_FETCH_LAST_ROW;
-    g->request = (dn_request){fetches, .takes_cache_views = true};
-    g->takes_chunks = g->has_caches && !has_branch(graph_of(g));
-}
-
-dn_generator *dn_generator_create(dn_session *session, dn_tensor *const *feeds, const dn_tensor *prompt,
-                                  dn_sampling sampling, dn_error *error) {
+dn_generator *dn_generator_create(dn_session *session, const dn_generator_options *options, dn_error *error) {
+    assert(!options->context || options->context->session == session);
+    assert(!options->positions || options->positions->count == POSITION_ROWS * options->prompt->count);
     dn_generator *g = dn_alloc(session->heap, sizeof *g, error);
     if (!g) return NULL;
-    *g = (dn_generator){session, {session->heap, error}, .chooser = {session, sampling}};
-    g->inputs = dn_new(&g->arena, input, graph_of(g)->inputs.count);
-    g->feeds = dn_new(&g->arena, dn_tensor *, graph_of(g)->inputs.count);
-    g->outputs = dn_new(&g->arena, dn_tensor *, graph_of(g)->outputs.count);
-    g->logits = find_output(g, "logits", "", error);
-    take_inputs(g, feeds, error);
-    if (!dn_failed(error)) make_request(g);
-    if (!dn_failed(error) &&
-        dn_bytes_append(session->heap, &g->tokens, prompt->data, dn_tensor_bytes(prompt), error))
-        return g;
+    *g = (dn_generator){session,
+                        {session->heap, error},
+                        .context = options->context,
+                        .chooser = {session, options->sampling},
+                        .positions = retain_any(options->positions)};
+    retain_any(options->sampling.logit_bias);
+    if (g->context) g->context->references++;
+    dn_decoder_read(&g->decoder, session->model, &g->arena);
+    g->cached.tensors = dn_new(&g->arena, dn_tensor *, g->decoder.input_count);
+    g->outputs = dn_new(&g->arena, dn_tensor *, g->decoder.output_count);
+    if (!dn_failed(error)) take_options(g, options, error);
+    if (!dn_failed(error)) return g;
     dn_generator_release(g);
     return NULL;
 }
 
 void dn_generator_release(dn_generator *g) {
     if (!g) return;
-    for (int i = 0; g->feeds && i < graph_of(g)->inputs.count; i++) dn_tensor_release(g->feeds[i]);
+    for (int i = 0; g->cached.tensors && i < g->decoder.input_count; i++)
+        dn_tensor_release(g->cached.tensors[i]);
+    dn_tensor_release(g->positions);
+    dn_tensor_release(g->chooser.sampling.logit_bias);
     dn_chooser_free(&g->chooser);
+    dn_context_release(g->context);
     dn_free(g->tokens.data);
     dn_arena_free(&g->arena);
     dn_free(g);
 }
 
-// ---- A step
+// ---- The inputs for the tokens that the states do not hold yet
 
-static int64_t token_count(const dn_generator *g) {
-    return (int64_t)(g->tokens.size / sizeof(int32_t));
+static int64_t rotary_position(const dn_generator *g, int64_t index, int64_t row) {
+    if (!g->positions) return index;
+    if (index >= g->prompt_count) return g->next_position + index - g->prompt_count;
+    return ((const int32_t *)g->positions->data)[POSITION_ROWS * index + row];
 }
 
-// The input for the tokens that the caches do not hold yet.
-static dn_tensor *new_feed(const dn_generator *g, const dn_port *port, role role, dn_error *error) {
-    int64_t dims[] = {1, g->end - (role == MASK ? 0 : g->cached)};
-    int rank = role == CACHE_POSITIONS ? 1 : 2;
-    if (role == HAS_CACHE || role == LOGITS_WANTED) {
-        rank = port->rank > 0;
-        dims[1] = 1;
+static int64_t feed_element(const dn_generator *g, const dn_decoder_input *input, int64_t element) {
+    int64_t count = g->end - g->cached.length, index = g->cached.length + element % count;
+    switch (input->role) {
+    case DN_ROLE_TOKENS: return tokens_of(g)[index];
+    case DN_ROLE_POSITIONS:
+        return input->port->rank == 3 ? rotary_position(g, index, element / count) : index;
+    case DN_ROLE_CACHE_POSITIONS: return index;
+    case DN_ROLE_HAS_CACHE: return g->cached.length > 0;
+    default: return 1;
     }
-    dn_type type = dn_type_is_known(port->type) ? port->type : role == HAS_CACHE ? DN_BOOL : DN_INT64;
-    dn_tensor *feed = dn_tensor_new(g->session->heap, type, rank, dims + 2 - rank, error);
+}
+
+static dn_tensor *new_feed(const dn_generator *g, const dn_decoder_input *input, dn_error *error) {
+    const dn_port *port = input->port;
+    dn_role role = input->role;
+    int64_t dims[] = {POSITION_ROWS, 1, g->end - (role == DN_ROLE_MASK ? 0 : g->cached.length)};
+    int rank = role == DN_ROLE_CACHE_POSITIONS ? 1 : role == DN_ROLE_POSITIONS && port->rank == 3 ? 3 : 2;
+    if (role == DN_ROLE_HAS_CACHE || role == DN_ROLE_LOGITS_WANTED) {
+        rank = port->rank > 0;
+        dims[2] = 1;
+    }
+    dn_type type = dn_type_is_known(port->type) ? port->type : role == DN_ROLE_HAS_CACHE ? DN_BOOL : DN_INT64;
+    dn_tensor *feed = dn_tensor_new(g->session->heap, type, rank, dims + 3 - rank, error);
     for (size_t i = 0; feed && i < feed->count; i++) {
-        int64_t position = g->cached + (int64_t)i, value = 1;
-        if (role == TOKENS) value = ((const int32_t *)g->tokens.data)[position];
-        if (role == POSITIONS || role == CACHE_POSITIONS) value = position;
-        if (role == HAS_CACHE) value = g->cached > 0;
+        int64_t value = feed_element(g, input, (int64_t)i);
         dn_write_element(type, feed->data, i,
                          dn_is_float(type) ? (dn_number){.real = (double)value}
                                            : (dn_number){.integer = value});
@@ -188,48 +141,154 @@ static dn_tensor *new_feed(const dn_generator *g, const dn_port *port, role role
     return feed;
 }
 
-static void set_feed(dn_generator *g, int index, dn_tensor *tensor) {
-    dn_tensor_release(g->feeds[index]);
-    g->feeds[index] = tensor;
+// The first rows give the width, which the run checks against the port.
+static dn_tensor *embeddings_like(dn_generator *g, const dn_tensor *rows, dn_error *error) {
+    dn_tensor **feed = &g->cached.tensors[g->decoder.embeddings];
+    dn_type type = g->decoder.inputs[g->decoder.embeddings].port->type;
+    int64_t dims[] = {1, g->end - g->cached.length, rows->dims[rows->rank - 1]};
+    if (!g->embedded)
+        dn_put_tensor(feed, dn_tensor_new(rows->heap, dn_is_float(type) ? type : rows->type, 3, dims, error));
+    if (*feed && ((*feed)->dims[2] != dims[2] || rows->count > (*feed)->count - g->embedded))
+        dn_fail(error, DN_INVALID_ARGUMENT, "embeddings of shape %s do not fit in %s",
+                dn_dims_text(rows->rank, rows->dims).text, dn_dims_text(3, (*feed)->dims).text);
+    return dn_failed(error) ? NULL : *feed;
 }
 
-static dn_status start_model(dn_generator *g, dn_error *error) {
-    const dn_ports *ports = &graph_of(g)->inputs;
-    g->end = g->takes_chunks ? DN_MIN(token_count(g), g->cached + CHUNK_TOKENS) : token_count(g);
-    for (int i = 0; i < ports->count; i++) {
-        role role = g->inputs[i].role;
-        if (role != FED && role != PAST) set_feed(g, i, new_feed(g, &ports->items[i], role, error));
+bool dn_generator_embed(dn_generator *g, const dn_tensor *rows, dn_error *error) {
+    assert(g->phase == EMBEDDING);
+    if (!dn_is_float(rows->type) || !rows->rank)
+        return dn_fail(error, DN_INVALID_ARGUMENT, "embeddings must be rows of reals, not %s %s",
+                       dn_type_name(rows->type), dn_dims_text(rows->rank, rows->dims).text);
+    dn_tensor *feed = embeddings_like(g, rows, error);
+    for (size_t i = 0; feed && i < rows->count; i++)
+        dn_write_element(feed->type, feed->data, g->embedded++, dn_read_element(rows->type, rows->data, i));
+    return feed;
+}
+
+// ---- The phases. Each sets the next, and gives true if that can follow within the call.
+
+// A failed call leaves the context alone, so what it says in its events is always so.
+static bool announce(dn_generator *g, dn_generator_event *event, dn_generator_event news, dn_error *error) {
+    if (g->context && !dn_failed(error))
+        dn_context_update(g->context, g->conditions, tokens_of(g), &g->cached, error);
+    *event = news;
+    event->cached = (int32_t)g->cached.length;
+    return false;
+}
+
+static bool wait_for_device(const dn_generator *g, dn_error *error) {
+    if (!dn_failed(error) && dn_is_device(g->session->backend)) error->status = DN_PENDING;
+    return !dn_failed(error);
+}
+
+// The last token is always fed, for its logits.
+static bool resume_context(dn_generator *g, dn_error *error) {
+    g->phase = BETWEEN_RUNS;
+    g->conditions.adapter = g->session->adaptation.hash;
+    if (!g->context) return true;
+    dn_context_resume(g->context, g->conditions, tokens_of(g), token_count(g) - 1, &g->cached, error);
+    return wait_for_device(g, error);
+}
+
+static int64_t end_of_chunk(const dn_generator *g) {
+    int64_t end = token_count(g), tail = g->prompt_count - TAIL_TOKENS;
+    if (!g->decoder.takes_chunks) return end;
+    if (g->context && g->decoder.has_fixed_states && g->cached.length < tail) end = tail;
+    return DN_MIN(end, g->cached.length + CHUNK_TOKENS);
+}
+
+static bool plan_run(dn_generator *g, dn_generator_event *event, dn_error *error) {
+    if (g->conditions.adapter != g->session->adaptation.hash) clear_states(g, error);
+    g->conditions.adapter = g->session->adaptation.hash;
+    g->end = end_of_chunk(g);
+    g->embedded = 0;
+    g->phase = EMBEDDING;
+    *event = (dn_generator_event){DN_EVENT_EMBEDDINGS, (int32_t)g->cached.length,
+                                  (int32_t)(g->end - g->cached.length)};
+    return g->decoder.embeddings < 0;
+}
+
+static void start_model(dn_generator *g, dn_error *error) {
+    const dn_decoder *d = &g->decoder;
+    if (d->embeddings >= 0 && (!g->embedded || g->embedded < g->cached.tensors[d->embeddings]->count))
+        dn_fail(error, DN_INVALID_ARGUMENT, "there are too few embeddings for %lld tokens",
+                (long long)(g->end - g->cached.length));
+    for (int i = 0; i < d->input_count; i++) {
+        const dn_decoder_input *input = &d->inputs[i];
+        if (input->role != DN_ROLE_FED && input->role != DN_ROLE_EMBEDDINGS && !dn_is_state(input))
+            dn_put_tensor(&g->cached.tensors[i], new_feed(g, input, error));
     }
-    return dn_failed(error) ? error->status
-                            : dn_session_start(g->session, g->feeds, g->outputs, &g->request, error);
+    if (!dn_failed(error)) dn_session_start(g->session, g->cached.tensors, g->outputs, &d->request, error);
 }
 
 static void take_outputs(dn_generator *g, dn_error *error) {
+    const dn_decoder *d = &g->decoder;
     // A merged decoder gives the caches of its source at the first step, and empty ones after.
-    for (int i = 0; i < graph_of(g)->inputs.count; i++) {
-        dn_tensor *present = g->outputs[g->inputs[i].present];
-        if (g->inputs[i].role == PAST && present->count) set_feed(g, i, dn_tensor_retain(present));
+    for (int i = 0; i < d->input_count; i++) {
+        dn_tensor *present = g->outputs[d->inputs[i].present];
+        if (dn_is_state(&d->inputs[i]) && present->count)
+            dn_put_tensor(&g->cached.tensors[i], dn_tensor_retain(present));
     }
-    if (g->has_caches) g->cached = g->end;
-    if (g->end == token_count(g)) dn_choice_begin(&g->chooser, g->outputs[g->logits], error);
-    for (int i = 0; i < graph_of(g)->outputs.count; i++) dn_tensor_release(g->outputs[i]);
+    if (d->has_states) g->cached.length = g->end;
+    if (g->end == token_count(g))
+        dn_choice_begin(&g->chooser, g->outputs[d->logits],
+                        (dn_sequence){tokens_of(g), g->end, g->prompt_count}, error);
+    for (int i = 0; i < d->output_count; i++) dn_tensor_release(g->outputs[i]);
 }
 
-dn_status dn_generator_next(dn_generator *g, int32_t *token, dn_error *error) {
+static bool run_model(dn_generator *g, dn_error *error) {
+    // An adapter that came while the embeddings were made does not suit the states.
+    if (g->phase == EMBEDDING && g->conditions.adapter != g->session->adaptation.hash)
+        return g->phase = BETWEEN_RUNS, true;
+    if (g->phase == IN_MODEL)
+        dn_session_resume(g->session, g->outputs, error);
+    else
+        start_model(g, error);
+    g->phase = IN_MODEL;
+    if (dn_failed(error)) return false;
+    take_outputs(g, error);
+    g->phase = AFTER_MODEL;
+    return wait_for_device(g, error);
+}
+
+static bool give_token(dn_generator *g, dn_generator_event *event, dn_error *error) {
+    const dn_tensor *tokens = dn_choice_end(&g->chooser, error), *log_probs = g->chooser.log_probs;
+    if (!tokens) return false;
+    g->phase = BETWEEN_RUNS;
+    dn_bytes_append(g->session->heap, &g->tokens, tokens->data, sizeof(int32_t), error);
+    return announce(g, event,
+                    (dn_generator_event){DN_EVENT_TOKEN, 0, (int32_t)tokens->count, tokens->data,
+                                         log_probs ? log_probs->data : NULL},
+                    error);
+}
+
+static bool give_progress(dn_generator *g, dn_generator_event *event, dn_error *error) {
+    g->phase = BETWEEN_RUNS;
+    announce(g, event, (dn_generator_event){DN_EVENT_PROGRESS}, error);
+    if (g->context && !dn_failed(error)) dn_context_checkpoint(g->context);
+    return false;
+}
+
+static bool give_logits(dn_generator *g, dn_generator_event *event, dn_error *error) {
+    g->phase = SHOWING_LOGITS;
+    float *logits = dn_choice_logits(&g->chooser, error);
+    return announce(g, event,
+                    (dn_generator_event){DN_EVENT_LOGITS, 0, (int32_t)g->chooser.token_count, NULL, logits},
+                    error);
+}
+
+static bool advance(dn_generator *g, dn_generator_event *event, dn_error *error) {
+    if (g->phase == AT_START) return resume_context(g, error);
+    if (g->phase == BETWEEN_RUNS) return plan_run(g, event, error);
+    if (g->phase == EMBEDDING || g->phase == IN_MODEL) return run_model(g, error);
+    if (g->end < token_count(g)) return give_progress(g, event, error);
+    bool shows_logits = g->phase == AFTER_MODEL && g->chooser.sampling.shows_logits;
+    return shows_logits ? give_logits(g, event, error) : give_token(g, event, error);
+}
+
+dn_status dn_generator_next(dn_generator *g, dn_generator_event *event, dn_error *error) {
     dn_error_begin(error, NULL);
-    if (g->phase != IN_CHOICE) {
-        dn_status status =
-            g->phase == IN_MODEL ? dn_session_resume(g->session, g->outputs, error) : start_model(g, error);
-        g->phase = IN_MODEL;
-        if (status != DN_OK) return status;
-        take_outputs(g, error);
-        if (dn_failed(error)) return error->status;
-        g->phase = g->end == token_count(g) ? IN_CHOICE : BETWEEN_STEPS;
-        if (dn_is_device(g->session->backend)) return error->status = DN_PENDING;
-        if (g->phase == BETWEEN_STEPS) return error->status = DN_PAUSED;
+    while (advance(g, event, error) && !dn_failed(error)) {
     }
-    g->phase = BETWEEN_STEPS;
-    *token = dn_choice_end(&g->chooser, error);
-    if (!dn_failed(error)) dn_bytes_append(g->session->heap, &g->tokens, token, sizeof *token, error);
     return error->status;
 }

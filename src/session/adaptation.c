@@ -1,5 +1,11 @@
 #include "session/session.h"
 
+static uint32_t hash_path(uint32_t hash, const dn_onnx_node *end, const dn_side_path *path) {
+    hash = dn_hash(hash, (double[]){end->index, (double)path->first_output, path->scale}, sizeof(double[3]));
+    hash = dn_hash(hash, path->a.tensor->data, dn_tensor_bytes(path->a.tensor));
+    return dn_hash(hash, path->b.tensor->data, dn_tensor_bytes(path->b.tensor));
+}
+
 void dn_adapt_layer(dn_adaptation *adaptation, const dn_onnx_node *end, dn_side_path path) {
     dn_arena *arena = &adaptation->arena;
     dn_catalog *catalog = &adaptation->catalog;
@@ -11,6 +17,7 @@ void dn_adapt_layer(dn_adaptation *adaptation, const dn_onnx_node *end, dn_side_
     dn_tensor_retain(path.a.tensor);
     dn_tensor_retain(path.b.tensor);
     catalog->nodes[end->index].side_paths = copy;
+    adaptation->hash = hash_path(adaptation->hash, end, &path);
 }
 
 void dn_adaptation_free(dn_adaptation *adaptation) {
@@ -27,5 +34,4 @@ void dn_swap_adaptation(dn_session *session, dn_adaptation *adaptation) {
     dn_adaptation old = session->adaptation;
     session->adaptation = *adaptation;
     *adaptation = old;
-    session->adapter_changes++;
 }

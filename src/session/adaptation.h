@@ -10,6 +10,7 @@ typedef struct dn_adaptation {
     dn_arena arena;
     dn_catalog catalog;
     DN_LIST(dn_side_path *) paths; // whose factors it retains
+    uint32_t hash;                 // of those, by which a generation context knows it again
 } dn_adaptation;
 
 // `end` is the node whose first output the path joins. The factors are tensors.

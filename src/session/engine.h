@@ -16,6 +16,7 @@ struct dn_model {
     dn_engine *engine;
     dn_onnx_model onnx;
     dn_catalog catalog;
+    uint32_t fingerprint; // of its files. Saved contexts hold it, so its formula must not change.
 };
 
 static inline dn_engine *dn_engine_retain(dn_engine *engine) {

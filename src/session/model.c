@@ -9,6 +9,7 @@ struct dn_loader {
     enum { IN_MODEL, IN_EXTERNAL_DATA, OVER } state;
     dn_stream stream;
     dn_external_reader external;
+    uint64_t position, next_sample; // in the present file
 };
 
 dn_status dn_loader_create(dn_engine *engine, dn_loader **result, dn_error *error) {
@@ -43,9 +44,21 @@ static dn_status conclude(dn_loader *loader, dn_error *error) {
     return error->status;
 }
 
+// Hashing every byte would slow loading. This takes the first 16 kB of a file, then bytes ever further apart.
+static void add_to_fingerprint(dn_loader *loader, const uint8_t *bytes, size_t size) {
+    uint32_t hash = loader->model->fingerprint;
+    uint64_t at = loader->next_sample;
+    for (; at < loader->position + size; at += 1 + (at >> 14))
+        hash = dn_hash(hash, &bytes[at - loader->position], 1);
+    loader->model->fingerprint = hash;
+    loader->next_sample = at;
+    loader->position += size;
+}
+
 dn_status dn_loader_write(dn_loader *loader, const void *bytes, size_t size, dn_error *error) {
     dn_error spare;
     error = dn_error_begin(error, &spare);
+    if (loader->state != OVER) add_to_fingerprint(loader, bytes, size);
     if (loader->state == IN_MODEL) dn_stream_write(&loader->stream, bytes, size, error);
     if (loader->state == IN_EXTERNAL_DATA) dn_external_write(&loader->external, bytes, size, error);
     return conclude(loader, error);
@@ -79,6 +92,7 @@ dn_status dn_loader_end_file(dn_loader *loader, const char **next_file, dn_model
     error = dn_error_begin(error, &spare);
     *next_file = NULL;
     *model = NULL;
+    loader->position = loader->next_sample = 0;
     if (loader->state == IN_MODEL) end_model_file(loader, error);
     if (loader->state == IN_EXTERNAL_DATA) dn_external_end_file(&loader->external, error);
     if (conclude(loader, error) != DN_OK) return error->status;

@@ -46,7 +46,6 @@ struct dn_session {
     uint64_t random_state;
     int64_t lowering_count;
     dn_adaptation adaptation;
-    int64_t adapter_changes; // a KV cache is good only while this stays the same
 
     // During a run.
     dn_tensor **environment;

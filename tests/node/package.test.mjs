@@ -31,6 +31,7 @@ test('every entry point works by import and by require', async () => {
   for (const path of ['', '/wasm', '/webgpu', '/webgl', '/all', '/jspi']) {
     for (const entry of [await import(`dunlin${path}`), createRequire(import.meta.url)(`dunlin${path}`)]) {
       assert.deepEqual(Object.keys(entry).sort(), [
+        'GenerationContext',
         'InferenceSession',
         'Tensor',
         'Trainer',
