@@ -1,29 +1,12 @@
 // Text generation: checks the caller's options, and answers the core's events until a token says to stop.
 import { Tensor } from 'onnxruntime-common';
 import { checkKind, checkSignal, checkWhole } from '../base/checks.js';
-import type { Feeds } from '../base/options.js';
 import { pacer } from '../base/platform.js';
 import { EMBEDDINGS, type Generation, type GeneratorEvent, LOGITS, type Reply, TOKEN } from '../host/generator.js';
 import { GenerationContext } from './context.js';
-import { checkList, type Embedder, type Prompt, Sequence, toToken } from './prompt.js';
-import { type SamplingOptions, toBias, toSampling } from './sampling.js';
+import { type GenerateOptions, toBias, toSampling } from './generate-options.js';
+import { checkList, type Prompt, Sequence, toToken } from './prompt.js';
 import { checkFeeds, InferenceSession } from './session.js';
-
-export interface GenerateOptions extends SamplingOptions {
-  /** The inputs that are the same at every step, such as an encoder's output. */
-  feeds?: Feeds;
-  /** Keeps the caches for the next call, and gives this one those of the tokens that it shares with the last. */
-  context?: GenerationContext;
-  /** For a model that takes `inputs_embeds`. */
-  embed?: Embedder;
-  /** How many tokens to make at most. By default there is no limit. */
-  maxTokens?: number;
-  /** Each of these is the last token, if it comes. */
-  stopTokens?: Iterable<number | bigint>;
-  /** May change the logits in place, after the penalties and before the temperature. The tokens include the prompt. */
-  processLogits?: (logits: Float32Array, tokensSoFar: number[]) => unknown;
-  signal?: AbortSignal;
-}
 
 /** A token, and the natural logarithm of its probability in the distribution that was drawn from. */
 export interface ScoredToken {

@@ -1,10 +1,25 @@
-// Checks the options that shape the choice of a token, and puts them in the core's terms.
+// The options of `generate`. Those that shape the choice of a token are checked here, and put in the core's terms.
 import { Tensor } from 'onnxruntime-common';
 import { checkKind, checkNumber, checkReal, checkWhole, refuseRest } from '../base/checks.js';
+import type { Feeds } from '../base/options.js';
 import type { Sampling } from '../host/generator.js';
-import { toToken } from './prompt.js';
+import type { GenerationContext } from './context.js';
+import { type Embedder, toToken } from './prompt.js';
 
-export interface SamplingOptions {
+export interface GenerateOptions {
+  /** The inputs that are the same at every step, such as an encoder's output. */
+  feeds?: Feeds;
+  /** Keeps the caches for the next call, and gives this one those of the tokens that it shares with the last. */
+  context?: GenerationContext;
+  /** For a model that takes `inputs_embeds`. */
+  embed?: Embedder;
+  /** How many tokens to make at most. By default there is no limit. */
+  maxTokens?: number;
+  /** Each of these is the last token, if it comes. */
+  stopTokens?: Iterable<number | bigint>;
+  /** May change the logits in place, after the penalties and before the temperature. The tokens include the prompt. */
+  processLogits?: (logits: Float32Array, tokensSoFar: number[]) => unknown;
+  signal?: AbortSignal;
   /** Numbers to add to the logits of some tokens. -Infinity forbids one. */
   logitBias?: Readonly<Record<number, number>> | ReadonlyMap<number | bigint, number>;
   /** Divides the positive logits, and multiplies the negative ones, of the prompt's tokens and those made. */
@@ -31,7 +46,7 @@ const checkFinite = (name: string, value: unknown): number =>
   checkNumber(name, value, 'a finite number', Number.isFinite);
 
 /** @internal */
-export function toBias(bias: SamplingOptions['logitBias'] = {}): Tensor | undefined {
+export function toBias(bias: GenerateOptions['logitBias'] = {}): Tensor | undefined {
   checkKind(
     'logitBias',
     'an object or a Map from tokens to numbers',
@@ -49,11 +64,7 @@ export function toBias(bias: SamplingOptions['logitBias'] = {}): Tensor | undefi
 }
 
 /** @internal The core has 0 for each step that is left out. */
-export function toSampling(
-  options: Omit<SamplingOptions, 'logitBias'>,
-  logProbs: unknown,
-  showsLogits: boolean,
-): Sampling {
+export function toSampling(options: GenerateOptions, logProbs: unknown, showsLogits: boolean): Sampling {
   const {
     temperature = Number((options.topK ?? options.topP ?? options.minP) !== undefined),
     topK = Infinity,
