@@ -1,6 +1,7 @@
 // The whole public API, as named exports and as the default export.
 import { Tensor } from 'onnxruntime-common';
 import { env } from './base/env.js';
+import './base/from-image.js';
 import { modelCache } from './load/cache.js';
 import { GenerationContext } from './session/context.js';
 import { generate } from './session/generate.js';

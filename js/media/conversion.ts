@@ -7,7 +7,7 @@ import { FILTERS, type Filter, type Taps, tapsFor } from './resample.js';
 
 export type Layout = 'NCHW' | 'NHWC';
 export type Window = readonly [low: number, high: number];
-export type Channels = 'rgb' | 'bgr' | 'grey' | readonly number[];
+export type Channels = 'rgb' | 'bgr' | 'grey' | 'gray' | readonly number[];
 
 export interface TensorOptions extends Fitting {
   /** By name, or as a list of the picture's own channels, from 0. The default is 'rgb'. */
@@ -66,10 +66,10 @@ const LUMA = [0.299, 0.587, 0.114];
 
 /** A grey picture serves as any of the colours. Channels that are not red, green and blue weigh alike in grey. */
 export function mixesFor(channels: Channels, count: number): number[][] {
-  if (channels === 'grey') return [count === 3 ? LUMA : Array(count).fill(1 / count)];
-  const named = { rgb: [0, 1, 2], bgr: [2, 1, 0] };
   const isNamed = typeof channels === 'string';
-  const list = isNamed ? named[oneOf('channels', channels, ['rgb', 'bgr', 'grey' as never])] : channels;
+  if (isNamed) oneOf('channels', channels, ['rgb', 'bgr', 'grey', 'gray']);
+  if (channels === 'grey' || channels === 'gray') return [count === 3 ? LUMA : Array(count).fill(1 / count)];
+  const list = isNamed ? { rgb: [0, 1, 2], bgr: [2, 1, 0] }[channels] : channels;
   const chosen = isNamed && count === 1 ? [0, 0, 0] : list;
   if (!chosen.length || !chosen.every((index) => Number.isInteger(index) && index >= 0 && index < count))
     throw new RangeError(

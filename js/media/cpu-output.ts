@@ -1,10 +1,16 @@
 // Reads a model's output on the CPU, a row of the view at a time.
-import type { Tensor } from 'onnxruntime-common';
 import { fromHalf } from './halves.js';
 import type { Raster } from './raster.js';
 import { type Axis, type View, type ViewOptions, viewOf } from './view.js';
 
-export type Output = Pick<Tensor, 'type' | 'dims' | 'data'>;
+/** A `Tensor`, or a plain object like one. */
+export interface Output {
+  readonly type: string;
+  readonly dims: readonly number[];
+  readonly data: ArrayLike<unknown>;
+  readonly location?: string;
+  readonly gpuBuffer?: unknown;
+}
 
 export interface LabelOptions extends ViewOptions {
   /** One channel of scores gives class 1 where it is above this. The default is 0.5; logits need 0. */
@@ -30,7 +36,10 @@ function neighboursOf({ start, step, least, most, stride }: Axis, length: number
   return { first, second, share };
 }
 
-export function numbersOf({ type, data }: Output): ArrayLike<number> {
+export function numbersOf(output: Output): ArrayLike<number> {
+  if (output.location === 'gpu-buffer') throw new Error('the tensor is on a GPU: call its getData(), or give draw the device');
+  const { type, dims, data } = output;
+  if (data.length !== dims.reduce((count, size) => count * size)) throw new RangeError(`dims [${dims}] do not fit a data length of ${data.length}`);
   if (type === 'float16' && data instanceof Uint16Array) return Float32Array.from(data, fromHalf);
   if (type === 'int64' || type === 'uint64') return Float64Array.from(data as BigInt64Array, Number);
   if (/^(float(16|32|64)|u?int(8|16|32)|bool)$/.test(type)) return data as Float32Array;

@@ -1,5 +1,4 @@
 // How a model's output is read as a picture, for the CPU and the GPU alike.
-import type { Tensor } from 'onnxruntime-common';
 import { oneOf } from './checks.js';
 import type { Layout } from './conversion.js';
 import type { Mapping } from './geometry.js';
@@ -31,7 +30,7 @@ export interface View extends Size {
   isSmooth: boolean;
 }
 
-function shapeOf({ dims }: Pick<Tensor, 'dims'>, layout: Layout): [channels: number, height: number, width: number] {
+function shapeOf(dims: readonly number[], layout: Layout): [channels: number, height: number, width: number] {
   const own = dims.length === 2 ? (layout === 'NCHW' ? [1, ...dims] : [...dims, 1]) : dims.slice(-3);
   if (dims.length < 2 || dims.slice(0, -3).some((size) => size !== 1) || dims.includes(0))
     throw new RangeError(`a tensor of [${dims}] is not one picture: it should be [1,C,H,W], [C,H,W] or [H,W]`);
@@ -49,8 +48,8 @@ function axisOf(mapping: Mapping | undefined, axis: 'x' | 'y', length: number, s
   return { start: zoom * box[axis] - step * region[axis], step, least, most, stride };
 }
 
-export function viewOf(tensor: Pick<Tensor, 'dims' | 'type'>, { mapping, layout = 'NCHW' }: ViewOptions): View {
-  const [channels, height, width] = shapeOf(tensor, oneOf('layout', layout, ['NCHW', 'NHWC']));
+export function viewOf(tensor: { type: string; dims: readonly number[] }, { mapping, layout = 'NCHW' }: ViewOptions): View {
+  const [channels, height, width] = shapeOf(tensor.dims, oneOf('layout', layout, ['NCHW', 'NHWC']));
   const pixelStride = layout === 'NCHW' ? 1 : channels;
   const size = mapping?.source ?? { width, height };
   checkSize(size, 1);

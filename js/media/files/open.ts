@@ -10,16 +10,25 @@ async function bytesOf(file: Blob | ArrayBuffer | Uint8Array): Promise<Uint8Arra
   return new Uint8Array('arrayBuffer' in file ? await file.arrayBuffer() : file);
 }
 
+function refuse(): never {
+  throw new Error('it is not a picture that this browser can read, nor a TIFF');
+}
+
 /** The samples are as the file has them, with no colour profile applied. */
 async function decodeInBrowser(blob: Blob): Promise<Raster> {
-  const bitmap = await createImageBitmap(blob, { colorSpaceConversion: 'none' }).catch(() => {
-    throw new Error('it is not a picture that this browser can read, nor a TIFF');
-  });
+  const bitmap = await createImageBitmap(blob, { colorSpaceConversion: 'none' }).catch(refuse);
   try {
     return toRaster(bitmap);
   } finally {
     bitmap.close();
   }
+}
+
+/** Only an image element decodes SVG. */
+async function drawSvg(blob: Blob): Promise<Raster> {
+  const image = Object.assign(new Image(), { src: URL.createObjectURL(blob) });
+  await image.decode().catch(refuse).finally(() => URL.revokeObjectURL(image.src));
+  return toRaster(image);
 }
 
 const single = (raster: Raster): ImageFile => ({ slices: 1, read: async () => raster });
@@ -41,7 +50,8 @@ function explain(cause: unknown): never {
 
 /** Opens a TIFF or a PNG at its full depth, a JPEG, or any other picture that the browser reads. */
 export async function openImage(file: Blob | ArrayBuffer | Uint8Array): Promise<ImageFile> {
-  const { slices, read } = await openBytes(await bytesOf(file)).catch(explain);
+  const isSvg = (file as Blob)?.type?.startsWith('image/svg') && typeof Image === 'function';
+  const { slices, read } = isSvg ? single(await drawSvg(file as Blob)) : await openBytes(await bytesOf(file)).catch(explain);
   return {
     slices,
     async read(slice = 0) {
