@@ -13,7 +13,6 @@ export async function bundleMedia() {
     bundle: true,
     splitting: true,
     minify: true,
-    lineLimit: 500,
     format: 'esm',
     target: 'es2021',
     banner: { js: NOTICE },

@@ -4,6 +4,7 @@ import { numbersPerChannel, oneOf, perChannel } from './checks.js';
 import { type Fitting, frameOf, type Mapping, mappingFor } from './geometry.js';
 import { checkSize, type Size } from './raster.js';
 import { FILTERS, type Filter, type Taps, tapsFor } from './resample.js';
+import type { WebGpu } from './tensor.js';
 
 export type Layout = 'NCHW' | 'NHWC';
 export type Window = readonly [low: number, high: number];
@@ -26,7 +27,7 @@ export interface TensorOptions extends Fitting {
   /** The grey of a letterbox's bars, from 0 to 255. The default is black. */
   fill?: number;
   /** Makes the tensor on this device, with no copy to the CPU. */
-  device?: GPUDevice;
+  device?: WebGpu<'GPUDevice'>;
 }
 
 export interface Depth extends Size {

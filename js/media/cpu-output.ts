@@ -37,9 +37,11 @@ function neighboursOf({ start, step, least, most, stride }: Axis, length: number
 }
 
 export function numbersOf(output: Output): ArrayLike<number> {
-  if (output.location === 'gpu-buffer') throw new Error('the tensor is on a GPU: call its getData(), or give draw the device');
+  if (output.location === 'gpu-buffer')
+    throw new Error('the tensor is on a GPU: call its getData(), or give draw the device');
   const { type, dims, data } = output;
-  if (data.length !== dims.reduce((count, size) => count * size)) throw new RangeError(`dims [${dims}] do not fit a data length of ${data.length}`);
+  if (data.length !== dims.reduce((count, size) => count * size))
+    throw new RangeError(`dims [${dims}] do not fit a data length of ${data.length}`);
   if (type === 'float16' && data instanceof Uint16Array) return Float32Array.from(data, fromHalf);
   if (type === 'int64' || type === 'uint64') return Float64Array.from(data as BigInt64Array, Number);
   if (/^(float(16|32|64)|u?int(8|16|32)|bool)$/.test(type)) return data as Float32Array;

@@ -16,7 +16,8 @@ function paintPicture(numbers: ArrayLike<number>, view: View, { sources, gains, 
       const [row, gain, bias] = [read(y, source), gains[part] as number, biases[part] as number];
       for (let x = 0; x < row.length; x++) {
         const level = (row[x] as number) * gain + bias;
-        if (!Number.isNaN(level)) pixels[x] = (pixels[x] as number) | (toByte(level) << (8 * part)) | pack(0, 0, 0, alpha);
+        if (!Number.isNaN(level))
+          pixels[x] = (pixels[x] as number) | (toByte(level) << (8 * part)) | pack(0, 0, 0, alpha);
       }
     }
   };

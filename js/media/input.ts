@@ -15,7 +15,11 @@ export interface PictureTensor {
   mapping: Mapping;
 }
 
-function onGpu(picture: ImageData | CanvasImageSource, device: GPUDevice, options: TensorOptions): PictureTensor | undefined {
+function onGpu(
+  picture: ImageData | CanvasImageSource,
+  device: GPUDevice,
+  options: TensorOptions,
+): PictureTensor | undefined {
   const depth = { ...sizeOf(picture), channels: 3, maxValue: 255, isReal: false };
   const key = JSON.stringify([depth, { ...options, device: undefined }]);
   const converter = converterFor(device, key, () => conversionFor(depth, options));
@@ -30,7 +34,10 @@ function onCpu(picture: Picture, options: TensorOptions): PictureTensor {
   const { type, dims, mapping } = conversion;
   const data = convertOnCpu(raster, conversion);
   if (!device) return { tensor: new CpuTensor(type, dims, data), mapping };
-  return { tensor: new GpuTensor(conversion, device, upload(device, data, TENSOR_USAGE), (buffer) => buffer.destroy()), mapping };
+  return {
+    tensor: new GpuTensor(conversion, device, upload(device, data, TENSOR_USAGE), (buffer) => buffer.destroy()),
+    mapping,
+  };
 }
 
 /** Resizes and normalises a picture. A video is read at the call. */

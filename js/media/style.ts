@@ -4,6 +4,7 @@ import { alongRamp, CLASS_COLOURS } from './colours.js';
 import type { TensorOptions, Window } from './conversion.js';
 import type { LabelOptions } from './cpu-output.js';
 import type { Colour } from './raster.js';
+import type { WebGpu } from './tensor.js';
 import type { View } from './view.js';
 
 export interface DrawOptions extends LabelOptions, Pick<TensorOptions, 'scale' | 'mean' | 'std'> {
@@ -18,7 +19,7 @@ export interface DrawOptions extends LabelOptions, Pick<TensorOptions, 'scale' |
   /** From 0 to 1, which is the default. */
   opacity?: number;
   /** Draws with this device, which a tensor on a GPU needs. A canvas keeps to the kind of its first context. */
-  device?: GPUDevice;
+  device?: WebGpu<'GPUDevice'>;
 }
 
 export const KINDS = ['picture', 'labels', 'depth'] as const;
@@ -36,7 +37,8 @@ export interface Style {
   range: Window | undefined;
 }
 
-export const pack = (red: number, green: number, blue: number, alpha: number): number => red | (green << 8) | (blue << 16) | (alpha << 24);
+export const pack = (red: number, green: number, blue: number, alpha: number): number =>
+  red | (green << 8) | (blue << 16) | (alpha << 24);
 
 function tableFor({ as, palette }: DrawOptions, alpha: number): Uint32Array {
   if (palette && !(palette.length && palette.every((colour) => colour?.length === 3)))
@@ -53,11 +55,17 @@ function tableFor({ as, palette }: DrawOptions, alpha: number): Uint32Array {
 }
 
 /** Two channels are magenta and green, as microscopists show them. */
-function levelsFor(type: string, { channels }: View, options: DrawOptions): Pick<Style, 'sources' | 'gains' | 'biases'> {
+function levelsFor(
+  type: string,
+  { channels }: View,
+  options: DrawOptions,
+): Pick<Style, 'sources' | 'gains' | 'biases'> {
   const isReversed = oneOf('channels', options.channels ?? 'rgb', ['rgb', 'bgr']) === 'bgr';
   const sources = channels === 1 ? [0, 0, 0] : channels === 2 ? [0, 1, 0] : isReversed ? [2, 1, 0] : [0, 1, 2];
-  const of = (name: 'scale' | 'mean' | 'std', usual: number) => (source: number): number =>
-    numbersPerChannel(name, options[name] ?? usual, channels)[source] as number;
+  const of =
+    (name: 'scale' | 'mean' | 'std', usual: number) =>
+    (source: number): number =>
+      numbersPerChannel(name, options[name] ?? usual, channels)[source] as number;
   const [scale, mean, std] = [of('scale', type === 'uint8' ? 255 : 1), of('mean', 0), of('std', 1)];
   return { sources, gains: sources.map((i) => std(i) / scale(i)), biases: sources.map((i) => mean(i) / scale(i)) };
 }

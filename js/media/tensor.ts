@@ -1,5 +1,8 @@
 // The tensors that `toTensor` gives. They have what a session reads of a `Tensor`, whose class belongs to the engine.
 
+/** One of WebGPU's interfaces, where the program's TypeScript knows them. */
+export type WebGpu<Name extends string> = typeof globalThis extends Record<Name, { prototype: infer T }> ? T : unknown;
+
 export type Elements = Float32Array | Uint16Array | Uint8Array;
 
 export interface ImageTensor {
@@ -9,7 +12,7 @@ export interface ImageTensor {
   /** On the CPU only. */
   readonly data: Elements;
   /** On a GPU only. */
-  readonly gpuBuffer?: GPUBuffer;
+  readonly gpuBuffer?: WebGpu<'GPUBuffer'>;
   /** From a GPU this reads back. */
   getData(): Promise<Elements>;
   /** Lets a later frame have the GPU buffer. It may be called as soon as `run` has been. */

@@ -48,7 +48,10 @@ function axisOf(mapping: Mapping | undefined, axis: 'x' | 'y', length: number, s
   return { start: zoom * box[axis] - step * region[axis], step, least, most, stride };
 }
 
-export function viewOf(tensor: { type: string; dims: readonly number[] }, { mapping, layout = 'NCHW' }: ViewOptions): View {
+export function viewOf(
+  tensor: { type: string; dims: readonly number[] },
+  { mapping, layout = 'NCHW' }: ViewOptions,
+): View {
   const [channels, height, width] = shapeOf(tensor.dims, oneOf('layout', layout, ['NCHW', 'NHWC']));
   const pixelStride = layout === 'NCHW' ? 1 : channels;
   const size = mapping?.source ?? { width, height };

@@ -1,5 +1,5 @@
 // What a segmentation model says of itself, so that a site prepares a picture as its training did.
-import type { TensorOptions } from '../media/index.js';
+import { autoWindow, type Picture, type TensorOptions } from '../media/index.js';
 
 /** The key in the model's `metadata_props`, whose value is a `Segmentation` as JSON. */
 export const SEGMENTATION_KEY = 'dunlin.segment';
@@ -18,4 +18,14 @@ export interface Segmentation
   threshold?: number;
   /** A name for each class, the background first. An output of one channel has two. */
   classes?: readonly string[];
+}
+
+export const isTrainedDepth = ({ window, maxValue }: Segmentation, pictureMaxValue: number): boolean =>
+  window !== undefined && (maxValue ?? pictureMaxValue) === pictureMaxValue;
+
+/** The window for a picture of this depth. A model that says nothing of contrast gets the whole range. */
+export function windowFor(picture: Picture, maxValue: number, segmentation: Segmentation): Segmentation['window'] {
+  const { window, channels, percentiles } = segmentation;
+  if (isTrainedDepth(segmentation, maxValue)) return window;
+  return window || percentiles ? autoWindow(picture, channels, percentiles) : undefined;
 }

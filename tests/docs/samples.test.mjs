@@ -7,7 +7,7 @@ import { after, test } from 'node:test';
 import { serve } from '../../scripts/server.mjs';
 import { launchChromium, openPage } from '../support/browser.mjs';
 import { faultyFile } from '../support/faulty.mjs';
-import { WEBGPU_ARGS } from '../support/gpu.mjs';
+import { WEBGPU_CANVAS_ARGS } from '../support/gpu.mjs';
 import { COMMANDS } from './commands.mjs';
 import { SCRIPTS } from './scripts.mjs';
 
@@ -32,7 +32,7 @@ const SKIPPED = {
 
 const HEADERS = 'api.md: Cross-Origin-Opener-Policy';
 const PAGE = `<!doctype html><title>Dunlin</title><link rel="icon" href="data:,">
-  <script type="importmap">{ "imports": { "dunlin": "/dist/dunlin.mjs" } }</script>`;
+  <script type="importmap">{ "imports": { "dunlin": "/dist/dunlin.mjs", "dunlin/media": "/dist/media/media.js" } }</script>`;
 const MOUNTS = { '/': '.', '/assets/dunlin/': 'dist', '/site/': 'build/site' };
 
 /** The page is cross-origin isolated by the headers that the manual gives for that. */
@@ -40,7 +40,7 @@ async function openTab() {
   const { code } = blocks.find((block) => isOf(HEADERS, block));
   const headers = Object.fromEntries(Array.from(code.matchAll(/(.+): (.+)/g), (match) => match.slice(1)));
   const routes = { '/': PAGE };
-  const browser = await launchChromium(WEBGPU_ARGS);
+  const browser = await launchChromium(WEBGPU_CANVAS_ARGS);
   const server = await serve({ mounts: MOUNTS, routes, isolated: false, headers });
   return { routes, page: await openPage(browser, server.url), close: () => browser.close().finally(server.close) };
 }

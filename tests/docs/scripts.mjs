@@ -7,6 +7,7 @@ import { ADDER_FEEDS, adder, expectAdds, floats, product } from '../api/models.m
 import { TINY_GPT2, TINY_T5 } from '../generation/decoding.mjs';
 import { expectClose, expectEqual } from '../support/expect.mjs';
 import { model, node } from '../support/onnx.mjs';
+import { MEDIA_SCRIPTS } from './media.mjs';
 
 const { env, InferenceSession, listBackends, modelCache, Tensor } = dunlin;
 const ON_GPU = { executionProviders: ['webgpu'] };
@@ -38,6 +39,8 @@ async function generation(folder) {
 const checkShown = ({ shown, tokens }) => expectEqual([shown.length, shown.slice(0, tokens.length)], [64, tokens]);
 
 export const SCRIPTS = {
+  ...MEDIA_SCRIPTS,
+
   'api.md: assetPath': {
     async check() {
       await expectAdds(await InferenceSession.create(adder()));

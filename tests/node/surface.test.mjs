@@ -41,11 +41,14 @@ function javaScript() {
     );
   });
   const paths = Object.keys(JSON.parse(read('package.json')).exports).map((path) => `import ${path}`);
+  const ofMedia = read('dist/types/media/index.d.ts')
+    .match(/\w+(?=(?:,[\w, ]*)? \})/g)
+    .map((name) => `dunlin/media ${name}`);
   const exported = read('dist/types/index.d.ts').match(/(?<=export type \{)[^}]+/g);
   const types = String(exported)
     .match(/\w+/g)
     .map((name) => `type ${name}`);
-  return [...paths, ...Object.keys(dunlin), ...types, ...members];
+  return [...paths, ...Object.keys(dunlin), ...types, ...ofMedia, ...members];
 }
 
 function commandLine() {

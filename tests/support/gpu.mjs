@@ -13,6 +13,12 @@ export const WEBGPU_ARGS = [
   ...(isReal ? REAL_GPU_ARGS : ['--use-webgpu-adapter=swiftshader']),
 ];
 
+/** Without these, SwiftShader's device is lost when it draws on a canvas. They slow every page down. */
+export const WEBGPU_CANVAS_ARGS = [
+  ...WEBGPU_ARGS,
+  ...(isReal ? [] : ['--enable-features=Vulkan', '--use-vulkan=swiftshader', '--use-angle=swiftshader']),
+];
+
 export const WEBGL_ARGS = isReal ? REAL_GPU_ARGS : [];
 
 /** scripts/need.sh installs it in one of two places. */

@@ -27,7 +27,10 @@ async function decodeInBrowser(blob: Blob): Promise<Raster> {
 /** Only an image element decodes SVG. */
 async function drawSvg(blob: Blob): Promise<Raster> {
   const image = Object.assign(new Image(), { src: URL.createObjectURL(blob) });
-  await image.decode().catch(refuse).finally(() => URL.revokeObjectURL(image.src));
+  await image
+    .decode()
+    .catch(refuse)
+    .finally(() => URL.revokeObjectURL(image.src));
   return toRaster(image);
 }
 
@@ -51,7 +54,9 @@ function explain(cause: unknown): never {
 /** Opens a TIFF or a PNG at its full depth, a JPEG, or any other picture that the browser reads. */
 export async function openImage(file: Blob | ArrayBuffer | Uint8Array): Promise<ImageFile> {
   const isSvg = (file as Blob)?.type?.startsWith('image/svg') && typeof Image === 'function';
-  const { slices, read } = isSvg ? single(await drawSvg(file as Blob)) : await openBytes(await bytesOf(file)).catch(explain);
+  const { slices, read } = isSvg
+    ? single(await drawSvg(file as Blob))
+    : await openBytes(await bytesOf(file)).catch(explain);
   return {
     slices,
     async read(slice = 0) {

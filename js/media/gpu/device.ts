@@ -19,7 +19,11 @@ export const computePipeline = (code: string) =>
   );
 
 /** The resources are bound in their order. */
-export function bind(device: GPUDevice, pipeline: GPUPipelineBase, resources: (GPUBuffer | GPUTexture)[]): GPUBindGroup {
+export function bind(
+  device: GPUDevice,
+  pipeline: GPUPipelineBase,
+  resources: (GPUBuffer | GPUTexture)[],
+): GPUBindGroup {
   const entries = resources.map((each, binding) => ({
     binding,
     resource: 'createView' in each ? each.createView() : { buffer: each },
@@ -27,7 +31,13 @@ export function bind(device: GPUDevice, pipeline: GPUPipelineBase, resources: (G
   return device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries });
 }
 
-export function dispatch(encoder: GPUCommandEncoder, pipeline: GPUComputePipeline, group: GPUBindGroup, x: number, y = 1): void {
+export function dispatch(
+  encoder: GPUCommandEncoder,
+  pipeline: GPUComputePipeline,
+  group: GPUBindGroup,
+  x: number,
+  y = 1,
+): void {
   const pass = encoder.beginComputePass();
   pass.setPipeline(pipeline);
   pass.setBindGroup(0, group);

@@ -2,7 +2,18 @@
 import type { Channel, Conversion } from '../conversion.js';
 import type { Size } from '../raster.js';
 import type { Taps } from '../resample.js';
-import { BUFFER, bind, checkFits, computePipeline, dispatch, oncePer, TEXTURE, TILE, upload, wholeWords } from './device.js';
+import {
+  BUFFER,
+  bind,
+  checkFits,
+  computePipeline,
+  dispatch,
+  oncePer,
+  TEXTURE,
+  TILE,
+  upload,
+  wholeWords,
+} from './device.js';
 import { ACROSS, DOWN } from './input-shaders.js';
 import { elementBytes, GpuTensor, TENSOR_USAGE } from './tensor.js';
 
@@ -44,7 +55,9 @@ function settingsOf({ channels, background, fill, mapping, layout, type, across,
 }
 
 function canConvertOnGpu(device: GPUDevice, { mapping: { source, tensor }, channels }: Conversion): boolean {
-  return channels.length <= 4 && Math.max(source.width, source.height, tensor.width) <= device.limits.maxTextureDimension2D;
+  return (
+    channels.length <= 4 && Math.max(source.width, source.height, tensor.width) <= device.limits.maxTextureDimension2D
+  );
 }
 
 class Converter {
@@ -85,14 +98,26 @@ class Converter {
     this.copyIn(picture);
     const target = this.spare?.pop() ?? device.createBuffer({ size: this.bytes, usage: TENSOR_USAGE });
     const encoder = device.createCommandEncoder();
-    dispatch(encoder, acrossPipeline(device), this.acrossGroup, Math.ceil(rows.width / TILE), Math.ceil(rows.height / TILE));
-    dispatch(encoder, downPipeline(device), this.downGroupFor(target), Math.min(Math.ceil(this.bytes / 4 / TILE ** 2), MAX_GROUPS));
+    dispatch(
+      encoder,
+      acrossPipeline(device),
+      this.acrossGroup,
+      Math.ceil(rows.width / TILE),
+      Math.ceil(rows.height / TILE),
+    );
+    dispatch(
+      encoder,
+      downPipeline(device),
+      this.downGroupFor(target),
+      Math.min(Math.ceil(this.bytes / 4 / TILE ** 2), MAX_GROUPS),
+    );
     device.queue.submit([encoder.finish()]);
     return new GpuTensor(this.conversion, device, target, (buffer) => this.takeBack(buffer));
   }
 
   destroy(): void {
-    for (const resource of [this.frame, this.rows, this.settings, this.across, this.down, ...(this.spare ?? [])]) resource.destroy();
+    for (const resource of [this.frame, this.rows, this.settings, this.across, this.down, ...(this.spare ?? [])])
+      resource.destroy();
     this.spare = undefined;
   }
 

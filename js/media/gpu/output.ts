@@ -16,7 +16,11 @@ const painterOf = oncePer((device: GPUDevice) => {
   const [module, format] = [device.createShaderModule({ code: PAINT }), navigator.gpu.getPreferredCanvasFormat()];
   return {
     format,
-    pipeline: device.createRenderPipeline({ layout: 'auto', vertex: { module }, fragment: { module, targets: [{ format }] } }),
+    pipeline: device.createRenderPipeline({
+      layout: 'auto',
+      vertex: { module },
+      fragment: { module, targets: [{ format }] },
+    }),
     settings: device.createBuffer({ size: 4 * SETTINGS_WORDS, usage: BUFFER.uniform | BUFFER.copyTarget }),
     extremes: device.createBuffer({ size: 16, usage: BUFFER.uniform | BUFFER.storage | BUFFER.copyTarget }),
   };
@@ -43,10 +47,12 @@ const configuredWith = new WeakMap<GPUCanvasContext, GPUDevice>();
 
 function nextTexture(device: GPUDevice, canvas: HTMLCanvasElement | OffscreenCanvas): GPUTexture {
   const limit = device.limits.maxTextureDimension2D;
-  if (Math.max(canvas.width, canvas.height) > limit) throw new RangeError(`a canvas on this GPU has up to ${limit} pixels a side`);
+  if (Math.max(canvas.width, canvas.height) > limit)
+    throw new RangeError(`a canvas on this GPU has up to ${limit} pixels a side`);
   const context = canvas.getContext('webgpu') as GPUCanvasContext | null;
   if (!context) throw new Error('the canvas has another kind of context than webgpu: give a new canvas');
-  if (configuredWith.get(context) !== device) context.configure({ device, format: painterOf(device).format, alphaMode: 'premultiplied' });
+  if (configuredWith.get(context) !== device)
+    context.configure({ device, format: painterOf(device).format, alphaMode: 'premultiplied' });
   configuredWith.set(context, device);
   return context.getCurrentTexture();
 }
@@ -59,7 +65,9 @@ function encodePainting(device: GPUDevice, target: GPUTexture, elements: GPUBuff
     encoder.clearBuffer(extremes);
     dispatch(encoder, extremesPipeline(device), bind(device, extremesPipeline(device), resources), EXTREMES_GROUPS);
   }
-  const pass = encoder.beginRenderPass({ colorAttachments: [{ view: target.createView(), loadOp: 'clear', storeOp: 'store' }] });
+  const pass = encoder.beginRenderPass({
+    colorAttachments: [{ view: target.createView(), loadOp: 'clear', storeOp: 'store' }],
+  });
   pass.setPipeline(pipeline);
   pass.setBindGroup(0, bind(device, pipeline, resources));
   pass.draw(3);
@@ -67,11 +75,20 @@ function encodePainting(device: GPUDevice, target: GPUTexture, elements: GPUBuff
   return encoder.finish();
 }
 
-export function drawOnGpu(device: GPUDevice, canvas: HTMLCanvasElement | OffscreenCanvas, output: Output, view: View, style: Style): void {
+export function drawOnGpu(
+  device: GPUDevice,
+  canvas: HTMLCanvasElement | OffscreenCanvas,
+  output: Output,
+  view: View,
+  style: Style,
+): void {
   const isResident = output.location === 'gpu-buffer';
-  if (isResident && !STORED_TYPES.includes(output.type)) throw new TypeError(`a ${output.type} tensor cannot be drawn from a GPU`);
+  if (isResident && !STORED_TYPES.includes(output.type))
+    throw new TypeError(`a ${output.type} tensor cannot be drawn from a GPU`);
   const target = nextTexture(device, canvas);
-  const elements = isResident ? (output.gpuBuffer as GPUBuffer) : upload(device, new Float32Array(numbersOf(output)), BUFFER.storage);
+  const elements = isResident
+    ? (output.gpuBuffer as GPUBuffer)
+    : upload(device, new Float32Array(numbersOf(output)), BUFFER.storage);
   const stored = { type: isResident ? output.type : 'float32', dims: output.dims };
   device.queue.writeBuffer(painterOf(device).settings, 0, settingsOf(stored, view, style));
   device.queue.submit([encodePainting(device, target, elements, style)]);

@@ -42,7 +42,11 @@ export class GpuTensor implements ImageTensor {
     await staging.mapAsync(BUFFER.mapRead);
     const copy = staging.getMappedRange().slice(0);
     staging.destroy();
-    return new ARRAYS[this.type](copy, 0, this.dims.reduce((count, size) => count * size));
+    return new ARRAYS[this.type](
+      copy,
+      0,
+      this.dims.reduce((count, size) => count * size),
+    );
   }
 
   dispose(): void {

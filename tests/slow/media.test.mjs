@@ -1,0 +1,4 @@
+// Every check of dunlin/media in Chromium.
+import { testInChromium } from '../media/suite.mjs';
+
+testInChromium(/./);
