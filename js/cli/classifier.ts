@@ -1,22 +1,16 @@
 // The settings of a classifier's page, from the flags and the model.
-import { extname } from 'node:path';
 import type { Tensor } from '../index.js';
 import type { Classifier } from '../site/manifest.js';
 import { formatShape } from '../site/samples.js';
 import { readLabels } from './labels.js';
 import type { Sample } from './model.js';
+import type { PictureFlags } from './preparation.js';
 import { readAs } from './terminal.js';
 
-export interface ClassifierFlags {
-  labels?: string;
-  mean?: number[];
-  std?: number[];
-  scale?: number;
+export interface ClassifierFlags extends Pick<PictureFlags, 'mean' | 'std' | 'scale'> {
   softmax?: boolean;
-  sample?: string;
+  ground?: Classifier['ground'];
 }
-
-const PICTURE_EXTENSIONS = ['.avif', '.bmp', '.gif', '.jpeg', '.jpg', '.png', '.svg', '.webp'];
 
 function layoutOf({ inputs, fixed }: Sample) {
   const [input] = inputs;
@@ -47,37 +41,28 @@ function perChannel(flag: string, values: number[], channels: number): number[] 
   throw new Error(`${flag} has ${values.length} values, and the model's picture has ${channels} channel(s)`);
 }
 
-/** `scores` is the model's first output. `keep` adds a file to the site, and gives its name. */
+/** `scores` is the model's first output. */
 export async function classifierFor(
+  file: string,
   flags: ClassifierFlags,
   sample: Sample,
   scores: Tensor,
-  keep: (picture: Uint8Array, extension: string) => string,
-): Promise<Classifier | undefined> {
-  if (flags.labels === undefined) {
-    const stray = (['mean', 'std', 'scale', 'softmax', 'sample'] as const).find((flag) => flags[flag] !== undefined);
-    if (stray) throw new Error(`--${stray} is for a classifier's page, so it needs --labels`);
-    return undefined;
-  }
+): Promise<Classifier> {
   const { channels, isBytes, ...layout } = layoutOf(sample);
-  const labels = await readAs(flags.labels, readLabels);
+  const labels = await readAs(file, (bytes) => readLabels(bytes, scores.size));
   if (!['float32', 'float64', 'uint8', 'int8'].includes(scores.type))
     throw new Error(`--labels needs scores as the model's first output, and that is ${scores.type}`);
   if (labels.length !== scores.size)
-    throw new Error(`${flags.labels} has ${labels.length} labels, but the model gives ${scores.size} scores`);
+    throw new Error(`${file} has ${labels.length} labels, but the model gives ${scores.size} scores`);
   if (flags.std?.includes(0)) throw new Error('--std cannot be 0');
 
-  const classifier: Classifier = {
+  return {
     labels,
     ...layout,
     mean: perChannel('--mean', flags.mean ?? [0], channels),
     std: perChannel('--std', flags.std ?? [1], channels),
     scale: flags.scale ?? (isBytes ? 1 : 1 / 255),
     softmax: flags.softmax ?? false,
+    ground: flags.ground,
   };
-  if (flags.sample === undefined) return classifier;
-  const extension = extname(flags.sample).toLowerCase();
-  if (!PICTURE_EXTENSIONS.includes(extension))
-    throw new Error(`--sample needs a picture that browsers read: ${PICTURE_EXTENSIONS.join(', ')}`);
-  return { ...classifier, sample: await readAs(flags.sample, (picture) => keep(picture, extension)) };
 }

@@ -3,15 +3,16 @@ import { BACKENDS, type BackendName } from '../base/backends.js';
 import { InferenceSession, type Tensor } from '../index.js';
 import type { ModelInfo } from '../site/manifest.js';
 import { formatBytes } from '../site/samples.js';
-import { type ClassifierFlags, classifierFor } from './classifier.js';
+import { elementsOf } from './adapt.js';
 import { Compiler, filesAt, type WeightFormat } from './compiler.js';
 import { claim, writeSite } from './folder.js';
 import { placementRows, placementsFor } from './inspect.js';
-import { elementsOf, type ModelFlags, openModel, portRows, portsOf, sampleFor } from './model.js';
+import { type ModelFlags, openModel, portRows, portsOf, sampleFor } from './model.js';
 import { addSite, hashedName } from './site.js';
+import { chooseTask, describeTask, type TaskFlags, taskFor } from './task.js';
 import { type Progress, report, table, withProgress } from './terminal.js';
 
-interface Flags extends ModelFlags, ClassifierFlags {
+interface Flags extends ModelFlags, TaskFlags {
   out: string;
   backend: BackendName[];
   weights: WeightFormat;
@@ -41,7 +42,8 @@ async function build(place: string, flags: Flags, progress: Progress) {
   claim(flags.out);
   const { path, name, session: original } = await openModel(place, progress);
   progress('running the original', 0.1);
-  const sample = await sampleFor(original, flags);
+  const choice = await chooseTask(flags, path);
+  const sample = await sampleFor(original, flags, choice.preparation);
   const expected = await sample.run(original);
   await original.release();
 
@@ -51,8 +53,8 @@ async function build(place: string, flags: Flags, progress: Progress) {
     files.set(file, content);
     return file;
   };
-  const scores = expected[original.outputNames[0] as string] as Tensor;
-  const classifier = await classifierFor(flags, sample, scores, (picture, type) => keep('sample', picture, type));
+  const output = expected[original.outputNames[0] as string] as Tensor;
+  const task = await taskFor(choice, flags, sample, output, (picture, type) => keep('sample', picture, type));
 
   progress('folding constants', 0.25);
   const compiler = await Compiler.open(filesAt(path));
@@ -85,7 +87,7 @@ async function build(place: string, flags: Flags, progress: Progress) {
     graph: { file: keep('model', graph, '.onnx'), bytes: graph.length },
     shards: [...shards].map(([file, { length }]) => ({ file, bytes: length })),
   };
-  addSite(files, info, classifier, flags.serviceWorker);
+  addSite(files, info, task, flags.serviceWorker);
   writeSite(flags.out, info, files);
   const errors = info.outputs.map(({ name }) => ({
     name,
@@ -95,6 +97,7 @@ async function build(place: string, flags: Flags, progress: Progress) {
   const before = { bytes: compiler.bytes, nodes: compiler.nodes().length };
   return {
     ...info,
+    ...(task.segmenter && { segmenter: task.segmenter }),
     weights: flags.weights,
     before,
     after: { bytes, nodes: written.nodes().length },
@@ -119,6 +122,7 @@ export async function compile(place: string, flags: Flags): Promise<void> {
     table([...portRows('input', site.inputs), ...portRows('output', site.outputs)]),
     table(placementRows(placement)),
     table([[`error on ${flags.input ? 'the given' : 'made-up'} inputs`, 'relative', 'largest'], ...errors]),
+    site.segmenter && describeTask(site.segmenter),
     `Wrote ${flags.out}. The model was ${size(site.before)}, and with ${flags.weights} weights is ${size(site.after)}.`,
   ]);
 }

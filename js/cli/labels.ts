@@ -1,11 +1,10 @@
 // Class names, from a file in any of the forms in which people keep them.
 import JSON5 from 'json5';
+import { fromLines } from './label-table.js';
 
 /** A Python string, or else a number that is a dict's key. */
 const PYTHON_TOKEN =
   /\bu?("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|(\d+)(?=\s*:)|[()]/g;
-const NUMBERED_LINE = /^(\d+)(?:\s*[:,;\t]|\. )\s*(\S.*)$/;
-const WORDNET_ID = /^n\d{8}\s+(?=\S)/;
 
 function decode(file: Uint8Array): string {
   const marked = { 65534: 'utf-16le', 65279: 'utf-16be' }[((file[0] ?? 0) << 8) | (file[1] ?? 0)];
@@ -41,21 +40,12 @@ function fromData(data: object): string[] {
   return entries.map((_, index) => nameIn(names.get(index), index));
 }
 
-function fromLines(text: string): string[] {
-  const lines = text
-    .split(/[\r\n]/)
-    .map((line) => line.trim())
-    .filter(Boolean);
-  const parts = lines.map((line) => NUMBERED_LINE.exec(line));
-  const isNumbered = parts.every((match, index) => Number(match?.[1]) === index);
-  return lines.map((line, index) => (isNumbered ? (parts[index]?.[2] ?? '') : line).replace(WORDNET_ID, ''));
-}
-
-export function readLabels(file: Uint8Array): string[] {
-  const text = decode(file).trim();
+/** `count` is the model's number of classes, if that is known. */
+export function readLabels(file: Uint8Array, count?: number): string[] {
+  const text = decode(file);
   // It may be assigned to a name. A line of text may start with a bracket too, as "[PAD]" does.
-  const literal = /^(?:\w+\s*=\s*)?(\{.*|\[\s*(?:u?["']|[[(\]]|\d+\s*,).*)$/s.exec(text)?.[1];
-  const labels = literal ? fromData(parseLiteral(literal) as object) : fromLines(text);
+  const literal = /^(?:\w+\s*=\s*)?(\{.*|\[\s*(?:u?["']|[[(\]]|\d+\s*,).*)$/s.exec(text.trim())?.[1];
+  const labels = literal ? fromData(parseLiteral(literal) as object) : fromLines(text, count);
   if (!labels.length) throw new Error('it has no labels');
   return labels;
 }

@@ -6,6 +6,7 @@ import { bench } from './bench.js';
 import { compile } from './compile.js';
 import { WEIGHT_FORMATS } from './compiler.js';
 import { inspect } from './inspect.js';
+import { FORMATS } from './outputs.js';
 import { publish } from './publish.js';
 import { run } from './run.js';
 import { serve } from './serve.js';
@@ -42,6 +43,19 @@ const listOf =
 const backend = (text: string): string =>
   BACKENDS.find((name) => name === text.trim()) ?? expected(`some of ${BACKENDS.join(', ')}`);
 
+const pair = (text: string): number[] => {
+  const numbers = listOf(real)(text);
+  return numbers.length === 2 && numbers[0] !== numbers[1] ? numbers : expected('two different numbers');
+};
+
+const percentiles = (text: string): number[] => {
+  const [low = 0, high = 0] = pair(text);
+  return low >= 0 && low < high && high <= 100 ? [low, high] : expected('two rising numbers from 0 to 100');
+};
+
+const channels = (text: string): string | number[] =>
+  /^(rgb|bgr|gr[ae]y)$/i.test(text) ? text.toLowerCase() : listOf(whole(0, 1023))(text);
+
 const named =
   <T>(parse: (text: string) => T) =>
   (text: string, earlier?: Map<string, T>): Map<string, T> => {
@@ -62,10 +76,11 @@ const withSamples = (base: Command): Command =>
     .argument(...MODEL)
     .option('--dim <name=size>', 'the size of a free dimension; may be repeated', named(whole(0)))
     .option('--shape <input=sizes>', "an input's whole shape, as image=1,3,224,224", named(listOf(whole(0))))
-    .option('--input <[name=]file>', 'a .npy or .pb file in place of a made-up input', (file, all: string[] = []) => [
-      ...all,
-      file,
-    ]);
+    .option(
+      '--input <[name=]file>',
+      'an array or a picture in place of a made-up input',
+      (file, all: string[] = []) => [...all, file],
+    );
 
 const backendList = (): Option =>
   new Option('--backend <list>', 'the back ends').argParser(listOf(backend)).default(BACKENDS, BACKENDS.join());
@@ -75,16 +90,46 @@ const runningOn = (base: Command): Command =>
     .addOption(new Option('--backend <name>', 'the back end').choices(['wasm', 'js', 'webgpu']).default('wasm'))
     .option('--threads <count>', 'threads for wasm (default: half of the cores)', whole(1, 64));
 
-withSamples(command('compile', 'write a static site that runs a model'))
+const withPictures = (base: Command): Command =>
+  base
+    .option('--channels <choice>', "rgb, bgr, grey, or a list of the picture's own, from 0", channels)
+    .option('--window <low,high>', "the file's samples that are black and white (default: its whole range)", pair)
+    .addOption(
+      new Option('--percentiles <low,high>', "finds each picture's own window")
+        .argParser(percentiles)
+        .conflicts('window'),
+    )
+    .option('--scale <number>', 'multiplies pixels of 0 to 255 (default: 1/255, or 1 for uint8)', real)
+    .option('--mean <list>', 'is then subtracted; one number, or one for each channel (default: 0)', listOf(real))
+    .option('--std <list>', 'then divides; likewise (default: 1)', listOf(real))
+    .addOption(
+      new Option('--fit <way>', 'for a model of a fixed size (default: stretch)').choices([
+        'stretch',
+        'crop',
+        'letterbox',
+      ]),
+    )
+    .option(
+      '--multiple <size>',
+      "pads a picture's sides to multiples of it (default: 32 to segment, else 1)",
+      whole(1, 4096),
+    )
+    .option('--threshold <number>', 'for a mask from one channel (default: 0.5 for probabilities, else 0)', real);
+
+withPictures(withSamples(command('compile', 'write a static site that runs a model')))
   .requiredOption('--out <folder>', 'a new or empty folder, or an earlier site')
   .addOption(backendList())
   .addOption(new Option('--weights <type>', 'how to store float32 weights').choices(WEIGHT_FORMATS).default('float32'))
   .option('--name <text>', "the page's title (default: the file's name)")
   .option('--no-service-worker', 'leave out the worker that gives threads and offline use')
-  .option('--labels <file>', 'class names, which make the page an image classifier')
-  .option('--scale <number>', 'multiplies pixels of 0 to 255 (default: 1/255, or 1 for uint8)', real)
-  .option('--mean <list>', 'is then subtracted; one number, or one for each channel (default: 0)', listOf(real))
-  .option('--std <list>', 'then divides; likewise (default: 1)', listOf(real))
+  .addOption(new Option('--task <kind>', 'what the page does with a picture').choices(['classify', 'segment']))
+  .option('--labels <file>', 'class names; with no --task they make the page an image classifier')
+  .addOption(
+    new Option('--ground <shade>', 'what a classifier of drawings knows them on; others are inverted').choices([
+      'dark',
+      'light',
+    ]),
+  )
   .option('--softmax', "turn the model's scores into probabilities")
   .option('--sample <picture>', 'the picture that the page opens with')
   .action(compile);
@@ -94,11 +139,15 @@ withSamples(command('inspect', "show a model's inputs, outputs, operators and si
   .option('--graph', 'list every node and kernel, with its shape')
   .action(inspect);
 
-runningOn(command('run', 'run a model on tensors from files'))
+withPictures(runningOn(command('run', 'run a model on arrays and pictures')))
   .argument(...MODEL)
-  .argument('[inputs...]', '.npy or .pb files, in the order of the inputs or as name=file')
+  .argument(
+    '[inputs...]',
+    '.npy, .npz, .pb, PNG, JPEG or TIFF files, or folders of them, in the order of the inputs or as name=file',
+  )
   .option('--out <folder>', 'write a file for each output there')
-  .addOption(new Option('--format <kind>', 'of those files').choices(['npy', 'pb']).default('npy'))
+  .addOption(new Option('--format <kind>', 'of those files (default: npy, or a picture for a mask)').choices(FORMATS))
+  .addOption(new Option('--task <kind>', "give the first output as a mask of the picture's size").choices(['segment']))
   .action(run);
 
 runningOn(withSamples(command('bench', 'time a model, and show where the time goes')))
@@ -116,6 +165,7 @@ command('publish', 'commit a site to a branch of this repository, and push it')
   .option('--remote <name>', "a remote's name or URL", 'origin')
   .option('--branch <name>', 'the branch', 'gh-pages')
   .option('--message <text>', "the commit's message")
+  .option('--force', "replace the files of another tool's site that have the same names")
   .action(publish);
 
 // The reader may stop early, as `head` does.

@@ -2,13 +2,13 @@
 import { stat } from 'node:fs/promises';
 import { basename, extname, join, resolve } from 'node:path';
 import { failure } from '../base/platform.js';
-import { env, InferenceSession, type Tensor } from '../index.js';
+import { env, InferenceSession } from '../index.js';
 import type { Input, Port } from '../site/manifest.js';
 import { type Feeds, formatShape, madeUpTensor } from '../site/samples.js';
-import { readTensorProto } from './compiler.js';
 import { readManifest } from './folder.js';
-import { isNpy, readNpy } from './npy.js';
-import { type Progress, plainly, readAs } from './terminal.js';
+import { openInputs, parseEntry } from './inputs.js';
+import type { Preparation } from './preparation.js';
+import { type Progress, plainly } from './terminal.js';
 
 export interface ModelFlags {
   /** Each is "file" or "name=file". */
@@ -58,33 +58,26 @@ function refuseUnknown(given: Iterable<string>, known: readonly string[], what: 
   }
 }
 
-/** Files with no name go to the other inputs, in order. */
-export async function readInputs({ inputNames }: InferenceSession, given: readonly string[] = []): Promise<Feeds> {
-  const nameIn = (entry: string): string | undefined =>
-    inputNames.find((name) => entry.startsWith(`${name}=`)) ?? /^([^=/\\]+)=/.exec(entry)?.[1];
-  const unnamed = inputNames.filter((name) => !given.some((entry) => nameIn(entry) === name));
-  // With no prototype, an input may be called "constructor" or "__proto__".
-  const feeds: Feeds = Object.create(null);
-  for (const entry of given) {
-    const named = nameIn(entry);
-    const name = named ?? unnamed.shift();
-    if (name === undefined) throw new Error(`${entry} is one file too many: the inputs are ${inputNames.join(', ')}`);
-    if (feeds[name]) throw new Error(`input "${name}" is given twice`);
-    const path = named ? entry.slice(named.length + 1) : entry;
-    const parse = (file: Buffer): Tensor | Promise<Tensor> => {
-      if (isNpy(file)) return readNpy(file);
-      if (extname(path).toLowerCase() === '.pb') return readTensorProto(file);
-      throw new Error('it is neither a .npy file nor a .pb file');
-    };
-    feeds[name] = await readAs(path, parse);
-  }
-  return feeds;
+/** The input's shape, with the sizes that the flags fix. */
+export function fixedPort(port: Port, fixed: Sample['fixed']): Port {
+  const shape = fixed.get(port.name)?.map((size, axis) => (size < 0 ? (port.shape[axis] ?? '') : size));
+  return { ...port, shape: shape ?? port.shape };
 }
 
-function guessSize(name: string, axis: number): number {
+/** The shapes that the flags fix, with -1 for a size that stays free. */
+function fixedShapes(ports: readonly Port[], flags: ModelFlags): Sample['fixed'] {
+  const byName = ports.filter(({ shape }) => shape.some((size) => flags.dim?.has(size as string)));
+  const shapes = byName.map(
+    ({ name, shape }) => [name, shape.map((size) => flags.dim?.get(size as string) ?? -1)] as const,
+  );
+  return new Map([...shapes, ...(flags.shape ?? [])]);
+}
+
+/** A picture's sides are rounded up to `multiple`. */
+function guessSize(name: string, axis: number, multiple = 1): number {
   if (axis === 0 || /batch/i.test(name)) return 1;
   if (/channel/i.test(name)) return 3;
-  return /height|width/i.test(name) ? 224 : 32;
+  return multiple * Math.ceil((/height|width/i.test(name) ? 224 : 32) / multiple);
 }
 
 export interface Sample {
@@ -97,12 +90,24 @@ export interface Sample {
 }
 
 /** The files given, and made-up values for the other inputs. Axes of one name get one size. */
-export async function sampleFor(session: InferenceSession, flags: ModelFlags): Promise<Sample> {
+export async function sampleFor(
+  session: InferenceSession,
+  flags: ModelFlags,
+  preparation: Preparation = {},
+): Promise<Sample> {
   const ports = portsOf(session.inputMetadata);
   const dimNames = ports.flatMap(({ shape }) => shape.filter((size) => size && typeof size === 'string')) as string[];
   refuseUnknown(flags.dim?.keys() ?? [], [...new Set(dimNames)], 'free dimension');
   refuseUnknown(flags.shape?.keys() ?? [], session.inputNames, 'input');
-  const feeds = await readInputs(session, flags.input);
+  const fixed = fixedShapes(ports, flags);
+  const entries = (flags.input ?? []).map((text) => parseEntry(text, session.inputNames));
+  const files = await openInputs(
+    entries,
+    ports.map((port) => fixedPort(port, fixed)),
+    preparation,
+    () => {},
+  );
+  const { feeds } = await files.read(0);
 
   const sizes = new Map(flags.dim);
   const knownShape = (name: string): readonly number[] | undefined => flags.shape?.get(name) ?? feeds[name]?.dims;
@@ -114,33 +119,16 @@ export async function sampleFor(session: InferenceSession, flags: ModelFlags): P
   }
   const sizeOf = (size: number | string, axis: number): number => {
     if (typeof size === 'number') return size;
-    if (size && !sizes.has(size)) sizes.set(size, guessSize(size, axis));
-    return sizes.get(size) ?? guessSize(size, axis);
+    if (size && !sizes.has(size)) sizes.set(size, guessSize(size, axis, preparation.multiple));
+    return sizes.get(size) ?? guessSize(size, axis, preparation.multiple);
   };
   const inputs = ports.map((port) => ({ ...port, sample: knownShape(port.name) ?? port.shape.map(sizeOf) }));
   const madeUp = inputs.filter(({ name }) => !feeds[name]);
   for (const input of madeUp) feeds[input.name] = madeUpTensor(input);
-
-  const byName = ports.filter(({ shape }) => shape.some((size) => flags.dim?.has(size as string)));
-  const fixed = new Map(
-    byName.map(({ name, shape }) => [name, shape.map((size) => flags.dim?.get(size as string) ?? -1)]),
-  );
-  for (const [name, shape] of flags.shape ?? []) fixed.set(name, shape);
 
   const list = madeUp.map(({ name, sample }) => `${name} ${formatShape(sample)}`).join(', ');
   const advice = list && ` on made-up inputs (${list}), which --input, --dim and --shape change`;
   const run = (on: InferenceSession): Promise<Feeds> =>
     on.run(feeds).catch((cause) => Promise.reject(failure(`the model does not run${advice}`, cause)));
   return { inputs, feeds, fixed, run };
-}
-
-const fromHalf = (bits: number): number => {
-  const [sign, exponent, fraction] = [bits & 0x8000 ? -1 : 1, (bits >> 10) & 31, (bits & 1023) / 1024];
-  if (exponent === 31) return fraction ? Number.NaN : sign * Infinity;
-  return sign * (exponent ? 2 ** (exponent - 15) * (1 + fraction) : 2 ** -14 * fraction);
-};
-
-/** The elements as numbers. Types narrower than float16 give their bits. */
-export function elementsOf({ type, data }: Tensor): ArrayLike<number | bigint> {
-  return type === 'float16' && data instanceof Uint16Array ? Float32Array.from(data, fromHalf) : (data as Float32Array);
 }

@@ -11,6 +11,7 @@ interface Flags {
   remote: string;
   branch: string;
   message?: string;
+  force?: boolean;
   json?: boolean;
 }
 
@@ -39,14 +40,22 @@ async function fetchTip(git: Git, remote: string, ref: string): Promise<string |
 }
 
 /** The files of the site that the branch has now. Others there, such as CNAME, stay. */
-async function earlierFiles(git: Git, tip: string, branch: string, files: readonly string[]): Promise<string[]> {
+async function earlierFiles(
+  git: Git,
+  tip: string,
+  { branch, force }: Flags,
+  files: readonly string[],
+): Promise<string[]> {
   const present = (await git(['ls-tree', '-r', '-z', '--full-tree', '--name-only', tip])).split('\0');
   if (present.includes(MANIFEST)) {
     const manifest = parseManifest(await git(['cat-file', 'blob', `${tip}:${MANIFEST}`]), `${branch}:${MANIFEST}`);
     return present.filter((name) => Object.hasOwn(manifest.files, name));
   }
   const clash = files.find((name) => name !== '.nojekyll' && present.includes(name));
-  if (clash) throw new Error(`the branch ${branch} holds another site, whose ${clash} would be replaced: use --branch`);
+  if (clash && !force)
+    throw new Error(
+      `the branch ${branch} holds another site, whose ${clash} would be replaced: use --force, or --branch`,
+    );
   return [];
 }
 
@@ -61,7 +70,7 @@ async function commitAndPush(git: Git, folder: string, flags: Flags, progress: P
   progress(`fetching ${branch}`, 0);
   const ref = `refs/heads/${branch}`;
   const tip = await fetchTip(git, remote, ref);
-  const removed = tip ? await earlierFiles(git, tip, branch, files) : [];
+  const removed = tip ? await earlierFiles(git, tip, flags, files) : [];
   await git(['read-tree', tip ?? '--empty']);
 
   const entries: string[] = [];

@@ -1,71 +1,123 @@
 // dunlin run
-import { mkdir, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
 import type { BackendName } from '../base/backends.js';
-import type { Tensor } from '../index.js';
+import type { InferenceSession, Tensor } from '../index.js';
 import { formatShape } from '../site/samples.js';
-import { writeTensorProto } from './compiler.js';
-import { elementsOf, type ModelFlags, openModel, readInputs } from './model.js';
-import { writeNpy } from './npy.js';
-import { report, table, withProgress } from './terminal.js';
+import { elementsOf, type Note } from './adapt.js';
+import { type Job, jobsFor, openInputs, parseEntry } from './inputs.js';
+import { type ModelFlags, openModel, portsOf } from './model.js';
+import { type Format, type Output, save } from './outputs.js';
+import { join } from './pictures.js';
+import { type PictureFlags, type Preparation, preparationFor, readSegmentation } from './preparation.js';
+import { maskOf } from './segmenter.js';
+import { oneLine, type Progress, report, table, withProgress } from './terminal.js';
 
-interface Flags extends ModelFlags {
+interface Flags extends ModelFlags, PictureFlags {
   backend: BackendName;
   out?: string;
-  format: 'npy' | 'pb';
+  format?: Format;
+}
+
+interface Runner {
+  session: InferenceSession;
+  flags: Flags;
+  preparation: Preparation;
+  note: Note;
+}
+
+/** What is reported of an output. The tensor itself is not kept, since a folder may have thousands. */
+interface Summary {
+  /** The stem of a file in a folder. */
+  input?: string;
+  name: string;
+  type: string;
+  dims: readonly number[];
+  file?: string;
+  data?: (number | bigint)[];
 }
 
 const ELEMENTS_SHOWN = 10;
+const NOTES_SHOWN = 5;
 
-/** Gives each output's path. A name keeps only what every file system takes, and some ignore case. */
-async function save(outputs: [string, Tensor][], folder: string, format: Flags['format']): Promise<string[]> {
-  const taken = new Set<string>();
-  const files = new Map<string, Uint8Array>();
-  for (const [name, tensor] of outputs) {
-    let stem = name.replace(/[^\p{L}\p{N}_.-]|^\./gu, '_').slice(-60);
-    while (taken.has(stem.toLowerCase())) stem += '_';
-    taken.add(stem.toLowerCase());
-    files.set(
-      join(folder, `${stem}.${format}`),
-      format === 'npy' ? writeNpy(tensor) : await writeTensorProto(name, tensor),
-    );
-  }
-  await mkdir(folder, { recursive: true });
-  for (const [path, content] of files) await writeFile(path, content);
-  return [...files.keys()];
-}
-
-function preview(elements: ArrayLike<number | bigint>): string {
-  const length = Math.min(elements.length, ELEMENTS_SHOWN);
-  const short = (value?: number | bigint): unknown =>
+function preview({ data = [] }: Summary): string {
+  const short = (value: number | bigint): unknown =>
     Number.isInteger(Number(value)) ? value : +Number(value).toPrecision(5);
-  return [...Array.from({ length }, (_, i) => short(elements[i])), ...(elements.length > length ? ['...'] : [])].join(
-    ' ',
-  );
+  return [...data.slice(0, ELEMENTS_SHOWN).map(short), ...(data.length > ELEMENTS_SHOWN ? ['...'] : [])].join(' ');
 }
 
-export async function run(place: string, inputs: string[], flags: Flags): Promise<void> {
-  const results = await withProgress(async (progress) => {
-    const { session } = await openModel(place, progress, flags.backend, flags.threads);
-    const feeds = await readInputs(session, inputs);
-    progress('running the model', 1);
-    const byName = await session.run(feeds).finally(() => session.release());
-    // An object lists names such as "462" first, whatever the model's order.
-    return session.outputNames.map((name): [string, Tensor] => [name, byName[name] as Tensor]);
+/** The results of a stack's slices are joined along the batch. */
+async function compute(
+  { session, flags, preparation, note }: Runner,
+  job: Job,
+  progress: (fraction: number) => void,
+): Promise<Output[]> {
+  const inputs = await openInputs(job.entries, portsOf(session.inputMetadata), preparation, note);
+  const isMask = flags.task === 'segment';
+  // An object lists names such as "462" first, whatever the model's order.
+  const names = session.outputNames.slice(0, isMask ? 1 : undefined);
+  const parts = names.map((): Tensor[] => []);
+  for (let run = 0; run < inputs.runs; run++) {
+    progress(run / inputs.runs);
+    const { feeds, mapping } = await inputs.read(run);
+    const results = await session.run(feeds, names);
+    for (const [i, name] of names.entries())
+      parts[i]?.push(isMask ? maskOf(results[name] as Tensor, mapping, preparation) : (results[name] as Tensor));
+  }
+  const whole = (slices: Tensor[]): Tensor =>
+    slices.length > 1 ? join(slices, 0, slices[0]?.dims[0] !== 1) : (slices[0] as Tensor);
+  return names.map((name, i) => ({ name: isMask ? 'mask' : name, tensor: whole(parts[i] as Tensor[]), isMask }));
+}
+
+async function runJob(runner: Runner, job: Job, progress: (fraction: number) => void): Promise<Summary[]> {
+  const { out, json, format } = runner.flags;
+  const outputs = await compute(runner, job, progress);
+  const [{ isMask, tensor }] = outputs as [Output];
+  const usualFormat = !isMask ? 'npy' : tensor.dims[0] === 1 ? 'png' : 'tiff';
+  const paths = out === undefined ? [] : await save(outputs, out, job.stem, format ?? usualFormat, runner.note);
+  return outputs.map(({ name, tensor }, i) => {
+    const data = () => Array.prototype.slice.call(elementsOf(tensor), 0, json ? undefined : ELEMENTS_SHOWN + 1);
+    return {
+      input: job.stem,
+      name,
+      type: tensor.type,
+      dims: tensor.dims,
+      ...(paths[i] ? { file: paths[i] } : { data: data() }),
+    };
   });
-  const paths = flags.out === undefined ? [] : await save(results, flags.out, flags.format);
-  const found = results.map(([name, tensor], i) => ({ name, tensor, file: paths[i] }));
-  const outputs = found.map(({ name, tensor, file }) => ({
-    name,
-    type: tensor.type,
-    dims: tensor.dims,
-    ...(file ? { file } : flags.json && { data: Array.from(elementsOf(tensor)) }),
-  }));
-  const rows = found.map(({ name, tensor, file }) => [
-    name,
-    tensor.type,
-    formatShape(tensor.dims),
-    file ?? preview(elementsOf(tensor)),
+}
+
+/** One bad file in a folder does not stop the others. */
+async function runJobs(runner: Runner, jobs: Job[], progress: Progress) {
+  const [outputs, failures]: [Summary[], { input: string; error: string }[]] = [[], []];
+  for (const [index, job] of jobs.entries()) {
+    const doing = job.stem === undefined ? 'running the model' : `${index + 1} of ${jobs.length}: ${job.stem}`;
+    try {
+      outputs.push(...(await runJob(runner, job, (fraction) => progress(doing, (index + fraction) / jobs.length))));
+    } catch (error) {
+      if (job.stem === undefined) throw error;
+      failures.push({ input: job.stem, error: (error as Error).message });
+    }
+  }
+  return { outputs, failures };
+}
+
+export async function run(place: string, given: string[], flags: Flags): Promise<void> {
+  const notes = new Set<string>();
+  const { outputs, failures } = await withProgress(async (progress) => {
+    const { session, path } = await openModel(place, progress, flags.backend, flags.threads);
+    const preparation = preparationFor(flags, await readSegmentation(path));
+    const jobs = await jobsFor(given.map((text) => parseEntry(text, session.inputNames)));
+    const runner = { session, flags, preparation, note: (text: string) => void notes.add(text) };
+    return runJobs(runner, jobs, progress).finally(() => session.release());
+  });
+  const rows = outputs.map((each) => [
+    ...(each.input === undefined ? [] : [each.input]),
+    each.name,
+    each.type,
+    formatShape(each.dims),
+    each.file ?? preview(each),
   ]);
-  report(flags.json, { outputs }, [table(rows)]);
+  const shown = [...notes].slice(0, NOTES_SHOWN).map(oneLine).join('\n');
+  report(flags.json, { outputs, notes: [...notes], failures }, [shown, table(rows)]);
+  for (const { input, error } of failures) console.error(`dunlin: ${oneLine(`${input}: ${error}`)}`);
+  if (failures.length) process.exitCode = 1;
 }

@@ -1,8 +1,8 @@
 // The files of a site, apart from the model's own.
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import type { BackendName } from '../base/backends.js';
-import type { Classifier, ModelInfo, PageSettings, Port } from '../site/manifest.js';
+import type { ModelInfo, PageSettings, Port, Task } from '../site/manifest.js';
 import { type Files, sha256 } from './folder.js';
 
 const SERVICE_WORKER = 'service-worker.js';
@@ -10,15 +10,17 @@ const SERVICE_WORKER = 'service-worker.js';
 /** A GPU back end makes its plans, and runs what the GPU cannot, in one of these. */
 const CORE = ['dunlin-relaxed.wasm', 'dunlin-simd.wasm', 'dunlin-scalar.wasm'];
 const ENGINE_FILES: Record<BackendName | 'all', string[]> = {
-  all: ['dunlin.mjs', 'cli/site/loader.js', 'cli/site/page.js', 'cli/site/page.css'],
+  all: ['dunlin.mjs', 'cli/site/loader.js', 'cli/site/page.css'],
   webgpu: CORE,
   webgl: CORE,
   wasm: [...CORE, 'dunlin-relaxed-threads.wasm', 'dunlin-simd-threads.wasm', 'dunlin-worker.js', 'dunlin-proxy.js'],
   js: ['dunlin-plain.js'],
 };
 
-/** A file in dist/. */
-const packaged = (path: string): Buffer => readFileSync(new URL(`../${path}`, import.meta.url));
+type Page = 'plain' | 'classify' | 'segment';
+
+const inDist = (path: string): URL => new URL(`../${path}`, import.meta.url);
+const packaged = (path: string): Buffer => readFileSync(inDist(path));
 
 /** A name that changes with the content, so that no cache can give an old file for it. */
 export const hashedName = (stem: string, content: Uint8Array | string, extension = ''): string =>
@@ -33,10 +35,12 @@ function fill(template: string, values: Record<string, string>): string {
     .replace(/\{\{(\w+)\}\}/g, (_, key) => values[key] as string);
 }
 
-function addEngine(files: Files, backends: readonly BackendName[]): string {
-  const paths = new Set((['all', ...backends] as const).flatMap((key) => ENGINE_FILES[key]));
+function addEngine(files: Files, backends: readonly BackendName[], page: Page): string {
+  const media = page === 'plain' ? [] : readdirSync(inDist('media')).map((name) => `media/${name}`);
+  const paths = new Set([...(['all', ...backends] as const).flatMap((key) => ENGINE_FILES[key]), ...media.sort()]);
   // Hosts such as nginx have no type for .mjs, and a browser then refuses the module.
   const contents = [...paths].map((path) => [basename(path).replace(/\.mjs$/, '.js'), packaged(path)] as const);
+  contents.push(['page.js', packaged(`cli/site/${page}.js`)]);
   const folder = hashedName('engine', Buffer.concat(contents.map(([, content]) => content)));
   for (const [name, content] of contents) files.set(`${folder}/${name}`, content);
   // This tells Node that they are modules.
@@ -48,13 +52,16 @@ const portTypes = (ports: readonly Port[]): string =>
   ports.map(({ name, type }) => `\n  ${JSON.stringify(name)}: Tensor<'${type}'>;`).join('');
 
 /** Adds the engine, the module and the page to `files`, whose names so far are all hashed. */
-export function addSite(files: Files, info: ModelInfo, classifier: Classifier | undefined, hasWorker: boolean): void {
-  const engine = addEngine(files, info.backends);
+export function addSite(files: Files, info: ModelInfo, task: Task, hasWorker: boolean): void {
+  const kind = task.segmenter ? 'segment' : task.classifier ? 'classify' : 'plain';
+  const engine = addEngine(files, info.backends, kind);
   const lasting = [...files.keys()];
-  const settings: PageSettings = { info, classifier, serviceWorker: hasWorker ? SERVICE_WORKER : undefined };
+  const settings: PageSettings = { info, ...task, serviceWorker: hasWorker ? SERVICE_WORKER : undefined };
   const module = fill('model.mjs.in', { engine, info: JSON.stringify(info, null, 2) });
   const page = fill('index.html', {
     engine,
+    task: String(packaged(`cli/site/${kind}.html`)),
+    preloads: kind === 'plain' ? '' : `    <link rel="modulepreload" href="${engine}/media.js">\n`,
     name: escapeHtml(info.name),
     settings: JSON.stringify(settings).replaceAll('<', '\\u003c'),
   });

@@ -1,6 +1,8 @@
 // What a compiled site says about itself.
 import type { Tensor } from 'onnxruntime-common';
 import type { BackendName } from '../base/backends.js';
+import type { TensorOptions } from '../media/index.js';
+import type { Segmentation } from './segmentation.js';
 
 export interface Port {
   name: string;
@@ -36,12 +38,26 @@ export interface Classifier {
   scale: number;
   softmax: boolean;
   sample?: string;
+  /** For a model of drawings, the ground that it knows them on. A picture on another is inverted. */
+  ground?: 'dark' | 'light';
+}
+
+/** How the page turns a picture into the model's input, and its first output into a mask. */
+export interface Segmenter extends Segmentation, Pick<TensorOptions, 'width' | 'height' | 'fit' | 'layout' | 'type'> {
+  outputLayout: TensorOptions['layout'];
+  classes: readonly string[];
+  sample?: string;
+}
+
+/** The page has at most one of them. */
+export interface Task {
+  classifier?: Classifier;
+  segmenter?: Segmenter;
 }
 
 /** `index.html` holds this as JSON. */
-export interface PageSettings {
+export interface PageSettings extends Task {
   /** The page has its own, so that its labels can never meet the model of another version of the site. */
   info: ModelInfo;
-  classifier?: Classifier;
   serviceWorker?: string;
 }

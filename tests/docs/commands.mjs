@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import { readFileSync, symlinkSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { ROOT } from '../../scripts/server.mjs';
-import { colours, npy } from '../site/models.mjs';
+import { brightness, colours, npy } from '../site/models.mjs';
 import { COMMAND, contentsOf, MNIST } from '../support/command.mjs';
 import { folderWith } from '../support/folder.mjs';
 import { model, node } from '../support/onnx.mjs';
@@ -73,6 +73,19 @@ export const COMMANDS = {
     await runLines(t, code, folder);
     const settings = /"labels":\["red","green","blue"\].*"mean":\[0.485,0.456,0.406\].*"softmax":true,"sample"/;
     assert.match(readFileSync(join(folder, 'site/index.html'), 'utf8'), settings);
+  },
+
+  async 'deploying.md: --window'(t, code) {
+    const folder = folderWith(t, { 'cells.onnx': brightness(), 'well.tif': readFileSync('tests/media/files/lzw.tif') });
+    assert.match((await runLines(t, code, folder))[0], /window +\[200,3000\]/);
+  },
+
+  async 'deploying.md: --percentiles'(t, code) {
+    const folder = folderWith(t, {
+      'cells.onnx': brightness(),
+      'wells/A1.tif': readFileSync('tests/media/files/lzw.tif'),
+    });
+    assert.match((await runLines(t, code, folder))[0], /A1 +mask +uint8 +\[1,1,13,19\] +masks.mask.A1\.png/);
   },
 
   async 'deploying.md: dunlin inspect'(t, code) {

@@ -46,7 +46,7 @@ test('run reads and writes .npy and .pb', (t) => {
     'echo.onnx': echo('int16'),
     'columns.npy': npy('>i2', '(2, 3)', swapped, 'True'),
     'short.npy': npy('<i2', '(2, 4)', rows),
-    'reals.npy': npy('<f8', '(1,)', Float64Array.of(1)),
+    'reals.npy': npy('<f8', '(1,)', Float64Array.of(1.5)),
   });
   const dunlin = commandIn(folder);
   dunlin.text('run echo.onnx x=columns.npy --out out --format pb');
@@ -56,7 +56,7 @@ test('run reads and writes .npy and .pb', (t) => {
   assert.deepEqual(readFileSync(join(folder, 'out/a_b.npy')), npy('<i2', '(2, 3)', rows));
 
   dunlin.fails(/short\.npy: int16 \[2,4\] takes 16 bytes, but the file has 12/, 'run echo.onnx short.npy');
-  dunlin.fails(/"x" is float64, but the model takes int16/, 'run echo.onnx reals.npy');
+  dunlin.fails(/float64, and the model takes int16, which cannot hold its 1\.5/, 'run echo.onnx reals.npy');
 });
 
 test('the commands take names that every JavaScript object has', (t) => {
@@ -131,5 +131,9 @@ test('publish pushes a branch, and leaves the repository as it was', (t) => {
   assert.equal(git('--git-dir ../remote.git rev-parse gh-pages~'), first.commit);
 
   dunlin.fails(/main holds another site, whose index\.html would be replaced/, 'publish site --branch main');
+  dunlin.text('publish site --branch main --force');
+  assert.match(git('--git-dir ../remote.git show main:index.html'), /<title>layers/);
+  assert.equal(git('--git-dir ../remote.git show main~:index.html main:.gitignore'), 'homesite');
+  git('update-ref refs/remotes/origin/main main');
   assert.equal(state(), before);
 });

@@ -1,5 +1,5 @@
 // Models for the tests of the `dunlin` command.
-import { model, node } from '../support/onnx.mjs';
+import { model, node, withMetadata } from '../support/onnx.mjs';
 
 const waves = (...dims) => ({
   type: 'float32',
@@ -56,3 +56,31 @@ export function npy(descr, shape, data, order = 'False') {
   const header = `{'descr': '${descr}', 'fortran_order': ${order}, 'shape': ${shape}, }`.padEnd(117);
   return Buffer.concat([Buffer.from(`\x93NUMPY\x01\x00\x76\x00${header}\n`, 'latin1'), new Uint8Array(data.buffer)]);
 }
+
+export const withSegmentation = (bytes, segmentation) =>
+  withMetadata(bytes, 'dunlin.segment', JSON.stringify(segmentation));
+
+/**
+ * A segmenter whose logit is above 0 where its one channel is above a half. Its pool and Resize need an even size, as a
+ * U-Net does, and add nothing.
+ */
+export const brightness = (shape = [1, 1, 'height', 'width']) =>
+  model({
+    opset: 17,
+    inputs: { image: ['float32', shape] },
+    outputs: { logits: ['float32'] },
+    weights: {
+      half: { type: 'float32', dims: [], data: Float32Array.of(0.5) },
+      twice: { type: 'float32', dims: [4], data: Float32Array.of(1, 1, 2, 2) },
+    },
+    nodes: [
+      node('MaxPool', ['image'], ['small'], { kernel_shape: [2, 2], strides: [2, 2] }),
+      node('Resize', ['small', '', 'twice'], ['peaks']),
+      node('Min', ['image', 'peaks'], ['same']),
+      node('Sub', ['same', 'half'], ['logits']),
+    ],
+  });
+
+/** Gives back its input, of this shape. */
+export const identity = (type, shape) =>
+  model({ inputs: { x: [type, shape] }, outputs: { y: [type] }, nodes: [node('Identity', ['x'], ['y'])] });

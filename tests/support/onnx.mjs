@@ -95,3 +95,6 @@ export function model({ opset = 21, domains = [], ...main }) {
   const imports = domains.map((domain) => message(8, text(1, domain), int(2, 1)));
   return join(int(1, 10), graph(7, main), message(8, text(1, ''), int(2, opset)), imports);
 }
+
+/** The model with one more entry of `metadata_props`. Protobuf lets a field be appended. */
+export const withMetadata = (bytes, key, value) => join(bytes, message(14, text(1, key), text(2, value)));
