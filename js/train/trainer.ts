@@ -22,6 +22,9 @@ export declare namespace Trainer {
 /** `Uint8Array<ArrayBuffer>`, in a form that TypeScript read before 5.7. */
 type Bytes = ReturnType<Uint8Array['slice']>;
 
+/** PEFT's adapter_model.safetensors and adapter_config.json. */
+type SavedAdapter = { weights: Bytes; config: AdapterConfig };
+
 /** Frees the trainers that were dropped without a release. */
 const forgotten = new FinalizationRegistry<TrainerHandler>((handler) => handler.dispose());
 
@@ -106,8 +109,8 @@ export class Trainer {
     return this.handler.write('dn_trainer_save');
   }
 
-  /** LoRA's adapter alone, as PEFT's adapter_model.safetensors and adapter_config.json. */
-  async saveAdapter(): Promise<{ weights: Bytes; config: AdapterConfig }> {
+  /** LoRA's adapter alone, which `InferenceSession.setAdapter` and PEFT take. */
+  async saveAdapter(): Promise<SavedAdapter> {
     const weights = await this.handler.write('dn_trainer_save_adapter');
     return { weights, config: configOf(weights) };
   }
