@@ -43,19 +43,39 @@ static const char *path_of(dn_arena *arena, const dn_onnx_model *model, const dn
     return path;
 }
 
-// The width of the keys, and of the values, from the attention that follows. 0 if it cannot be told.
-static int64_t key_width(const dn_layer *layer) {
+// ---- Fused projections. These give the width of the keys, which is also the values', or 0.
+
+static int64_t keys_in_attention(const dn_onnx_node *attention, int64_t outputs) {
+    int64_t heads = dn_node_int(attention, "num_heads", dn_node_int(attention, "q_num_heads", 0));
+    int64_t groups = dn_node_int(attention, "kv_num_heads", heads);
+    if (groups < 1 || heads < groups || heads > outputs) return 0;
+    return outputs % (heads + 2 * groups) ? 0 : outputs / (heads + 2 * groups) * groups;
+}
+
+static int64_t keys_in_split(const dn_onnx_model *model, const dn_onnx_node *split, int64_t outputs) {
+    if (split->inputs.count < 2 || split->inputs.items[1] == DN_NO_SLOT) return 0;
+    const dn_slot *slot = &model->slots.items[split->inputs.items[1]];
+    const dn_attribute *value =
+        slot->producer ? dn_find_attribute(&slot->producer->attributes, "value") : NULL;
+    const dn_tensor *sizes = value ? value->tensor : slot->initializer;
+    if (!sizes || sizes->type != DN_INT64 || sizes->count != 3 || !sizes->data) return 0;
+    const int64_t *widths = sizes->data;
+    bool fits = widths[1] > 0 && widths[1] == widths[2] && widths[1] <= (outputs - 1) / 2;
+    return fits && widths[0] == outputs - 2 * widths[1] ? widths[1] : 0;
+}
+
+// Queries that carry a gate are wider than their heads, and then a Split comes first.
+static int64_t key_width(const dn_onnx_model *model, const dn_layer *layer) {
     const dn_onnx_graph *graph = layer->end->graph;
     for (int i = layer->end->position; i < graph->nodes.count; i++) {
         const dn_onnx_node *node = graph->nodes.items[i];
-        int64_t heads = dn_node_int(node, "num_heads", dn_node_int(node, "q_num_heads", 0));
-        int64_t groups = dn_node_int(node, "kv_num_heads", heads);
-        if (!strstr(node->operator_name, "Attention")) continue;
-        if (groups < 1 || heads < groups || heads > layer->dims[0]) return 0;
-        return layer->dims[0] % (heads + 2 * groups) ? 0 : layer->dims[0] / (heads + 2 * groups) * groups;
+        if (dn_is_among(node, "Split")) return keys_in_split(model, node, layer->dims[0]);
+        if (strstr(node->operator_name, "Attention")) return keys_in_attention(node, layer->dims[0]);
     }
     return 0;
 }
+
+// ---- The list
 
 // TorchScript calls a module's second use "fc_1". A module with two matrices, as MultiheadAttention has,
 // leaves the second only the file's name.
@@ -71,9 +91,9 @@ static const char *settled_path(const dn_onnx_model *model, const dn_modules *ea
     return path;
 }
 
-static void add_modules(dn_arena *arena, dn_modules *modules, dn_module whole) {
+static void add_modules(dn_arena *arena, const dn_onnx_model *model, dn_modules *modules, dn_module whole) {
     static const char *const PARTS[] = {".q_proj", ".k_proj", ".v_proj"};
-    int64_t keys = strstr(whole.path, ".qkv_proj") ? key_width(&whole.layer) : 0, first = 0;
+    int64_t keys = strstr(whole.path, ".qkv_proj") ? key_width(model, &whole.layer) : 0, first = 0;
     whole.part_count = keys ? DN_COUNT(PARTS) : 0;
     (void)dn_push(arena, modules, whole);
     for (int i = 0; i < whole.part_count; i++) {
@@ -90,7 +110,7 @@ dn_modules dn_list_modules(dn_arena *arena, const dn_onnx_model *model) {
     for (int i = 0; i < model->nodes.count && !dn_failed(arena->error); i++) {
         if (!dn_find_layer(model, model->nodes.items[i], &layer)) continue;
         const char *path = settled_path(model, &modules, &layer, path_of(arena, model, &layer));
-        add_modules(arena, &modules, (dn_module){layer, path, 0, layer.dims[0]});
+        add_modules(arena, model, &modules, (dn_module){layer, path, 0, layer.dims[0]});
     }
     return modules;
 }

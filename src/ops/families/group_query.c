@@ -1,4 +1,5 @@
 // onnxruntime's GroupQueryAttention. Unless noted, values are [batch, heads, tokens, size].
+#include "graph/known.h"
 #include "ops/families/heads.h"
 #include "ops/operands.h"
 
@@ -49,8 +50,18 @@ static dn_dim past_length(dn_op *op, dn_dim total, dn_dim tokens) {
     return op->in[PAST_KEY] ? dn_size(op->in[PAST_KEY], 2) : dn_fixed(0);
 }
 
+// Waiting for a kernel to give the lengths would end the segment, which no gradient can pass. A first prompt
+// does without them.
+static bool skips_lengths(dn_op *op, dn_value q, dn_dim total) {
+    dn_value lasts = op->in[LAST_POSITIONS];
+    return op->g->unrolls_loops && !slides(op) && !dn_known_dims(lasts) &&
+           dn_dim_equal(total, dn_size(q, 2)) && dn_dim_equal(dn_shape_count(&lasts->shape), dn_size(q, 0));
+}
+
 static placing place_tokens(dn_op *op, dn_value q) {
-    placing p = {dn_read_dim(op, op->in[TOTAL]), .lasts = dn_read_dims(op, op->in[LAST_POSITIONS])};
+    placing p = {dn_read_dim(op, op->in[TOTAL]), dn_integer(op->g, DN_INT32, 0)};
+    if (skips_lengths(op, q, p.total)) return p;
+    p.lasts = dn_read_dims(op, op->in[LAST_POSITIONS]);
     dn_dim tokens = dn_size(q, 2), past = past_length(op, p.total, tokens);
     dn_dim_list lasts = p.lasts;
     dn_expect_count(op, "seqlens_k", lasts.count, (int)dn_dim_pin(dn_size(q, 0)));
@@ -100,7 +111,8 @@ static dn_value update_cache(dn_op *op, const placing *p, dn_value past, dn_valu
     // A caller who cannot tell the size of a head from the model's ports gives an empty past of any shape.
     if (past && dn_dim_is(dn_size(past, 2), 0)) past = NULL;
     dn_value both = past ? dn_join(past, rows, 2) : rows;
-    if (p->appends || rows->kind == DN_EMPTY) return both;
+    bool is_whole_sequence = !past && dn_dim_equal(p->total, dn_size(rows, 2));
+    if (p->appends || is_whole_sequence || rows->kind == DN_EMPTY) return both;
     dn_dim held = past ? dn_size(past, 2) : dn_fixed(0);
     dn_value at = dn_along_axis(dn_iota(op->g, dn_dim_max(p->total, held)), 2, 4);
     dn_value row = dn_sub(at, dn_along_axis(p->starts, 0, 4));
