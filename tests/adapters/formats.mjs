@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import * as dunlin from 'dunlin';
 import * as ort from 'onnxruntime-web';
 import { expectClose } from '../support/expect.mjs';
+import { model, node } from '../support/onnx.mjs';
 import { sample } from '../training/samples.mjs';
 import { open } from './peft.mjs';
 
@@ -23,6 +24,35 @@ export const RESIDUAL = {
   ],
 };
 
+function weightsOf(dims, seed) {
+  const { data } = sample(dunlin, 'real', dims, seed);
+  return { type: 'float32', dims, data: data.map((value) => value / 6) };
+}
+
+/** Its layers are large enough for `dunlin compile` to shrink. */
+export const WIDE = {
+  original: model({
+    inputs: { input: ['float32', [2, 8, 5, 5]] },
+    outputs: { y: ['float32', [2, 16]] },
+    weights: {
+      'conv.weight': weightsOf([16, 8, 3, 3], 1),
+      'mix.weight': weightsOf([64, 64], 2),
+      'head.weight': weightsOf([16, 64], 3),
+    },
+    nodes: [
+      node('Conv', ['input', 'conv.weight'], ['features'], { strides: [2, 2] }),
+      node('Flatten', ['features'], ['flat']),
+      node('MatMul', ['flat', 'mix.weight'], ['mixed']),
+      node('Tanh', ['mixed'], ['bent']),
+      node('Transpose', ['bent'], ['columns']),
+      node('Gemm', ['columns', 'head.weight'], ['y'], { transA: 1, transB: 1, alpha: { float: 0.5 } }),
+    ],
+  }),
+  options: { loss: 'mse' },
+  first: 'conv',
+  batch: () => [{ input: sample(dunlin, 'real', [2, 8, 5, 5], 4) }, { target: sample(dunlin, 'real', [2, 16], 5) }],
+};
+
 /** Those of quantise.py. `noise` bounds the relative change that quantising makes to a gradient. */
 export const FORMATS = {
   dynamic: { ...TRANSFORMER, noise: 0.05 },
@@ -34,29 +64,29 @@ export const FORMATS = {
 export const fileOf = (format) => `.cache/adapters/quantised/${format}.onnx`;
 
 /** The first layer's gradient has come back through all the others. */
-async function checkGradient(t, model, { original, options, first, batch, noise }, executionProviders) {
-  const gradientIn = async (file) => {
+async function checkGradient(t, file, { original, options, first, batch, noise }, executionProviders) {
+  const gradientIn = async (source) => {
     const lora = { rank: 4, targets: [first] };
-    const trainer = await open(t, dunlin.Trainer, file, { ...options, lora, executionProviders });
+    const trainer = await open(t, dunlin.Trainer, source, { ...options, lora, executionProviders });
     return Object.values(await trainer.gradients(...batch())).at(-1).data;
   };
-  expectClose(await gradientIn(model), await gradientIn(original), noise);
+  expectClose(await gradientIn(file), await gradientIn(original), noise);
 }
 
 const firstOutput = async (runner, feeds) => Object.values(await runner.run(feeds))[0].data;
 
-export async function checkFormat(t, model, format, provider) {
+export async function checkFormat(t, file, format, provider) {
   const executionProviders = [provider];
-  await checkGradient(t, model, format, executionProviders);
+  await checkGradient(t, file, format, executionProviders);
   const optimizer = { name: 'adam', learningRate: 0.01 };
   const options = { ...format.options, lora: { rank: 4 }, optimizer, executionProviders };
-  const [trainer, [feeds, labels], losses] = [await open(t, dunlin.Trainer, model, options), format.batch(), []];
+  const [trainer, [feeds, labels], losses] = [await open(t, dunlin.Trainer, file, options), format.batch(), []];
   while (losses.length < 10) losses.push((await trainer.step(feeds, labels)).loss);
   assert.ok(losses.at(-1) < 0.9 * losses[0], String(losses));
 
   // An activation that lies between two quants may go either way.
   const [expected, tolerance] = [await firstOutput(trainer, feeds), format.noise / 10];
-  const session = await open(t, dunlin.InferenceSession, model, { executionProviders });
+  const session = await open(t, dunlin.InferenceSession, file, { executionProviders });
   await session.setAdapter((await trainer.saveAdapter()).weights);
   expectClose(await firstOutput(session, feeds), expected, tolerance);
   expectClose(

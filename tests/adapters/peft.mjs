@@ -56,10 +56,11 @@ export async function tokensOf(session, { prompt, tokens }, options) {
   return made;
 }
 
-export async function expectAnswers(session, expected) {
-  const outputs = await session.run(feedsOf(dunlin, session, expected.prompt));
-  expectClose(lastLogits(outputs), expected.logits, toleranceOf(expected));
-  assert.deepEqual(await tokensOf(session, expected), expected.tokens);
+export async function expectAnswers(session, expected, options) {
+  const seen = [];
+  const tokens = await tokensOf(session, expected, { ...options, processLogits: (row) => void seen.push([...row]) });
+  expectClose(seen[0], expected.logits, toleranceOf(expected));
+  assert.deepEqual(tokens, expected.tokens);
 }
 
 /** Gives the trainer, once it has taken PEFT's steps. */
@@ -106,7 +107,7 @@ export async function swapAdapters(t, provider) {
 
   // The run waits for the adapter, although nothing awaits that.
   const swapping = session.setAdapter(...filesIn(FUSED));
-  await expectAnswers(session, fused);
+  expectClose(lastLogits(await session.run(feedsOf(dunlin, session, fused.prompt))), fused.logits, 1e-4);
   await swapping;
   await assert.rejects(session.setAdapter('tests/adapters/absent.safetensors'), /absent\.safetensors/);
   await assert.rejects(session.setAdapter(new Uint8Array(20)), /not a safetensors file/);

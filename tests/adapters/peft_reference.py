@@ -28,7 +28,7 @@ def matrix_of(node: onnx.NodeProto, weights: dict[str, np.ndarray]) -> torch.Ten
 
 
 def dequantise(network: transformers.PreTrainedModel, path: Path) -> None:
-    """Gives each linear layer the file's nearest rows. No name is used, so Dunlin's names are put to the test."""
+    """Gives each linear layer the file's nearest rows. It uses no name, so Dunlin's are tested."""
     graph = onnx.load(path).graph
     weights = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
     products = [node for node in graph.node if node.op_type in ("MatMul", "MatMulNBits")]

@@ -1,4 +1,7 @@
-"""The networks of tests/training, as onnxruntime's quantisers write them: python -m tests.adapters.quantise FOLDER"""
+"""The networks of tests/training, as onnxruntime's quantisers write them.
+
+python -m tests.adapters.quantise FOLDER
+"""
 
 import logging
 import sys

@@ -4,8 +4,8 @@ import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import * as dunlin from 'dunlin';
 import { checkFormat, FORMATS, fileOf, TRANSFORMER } from '../adapters/formats.mjs';
+import { checkMemory, STORAGES } from '../adapters/memory.mjs';
 import * as peft from '../adapters/peft.mjs';
-import { expectClose } from '../support/expect.mjs';
 import { chooseDriver } from '../support/gpu.mjs';
 
 chooseDriver();
@@ -39,6 +39,10 @@ test('a session swaps adapters under the proxy', async (t) => {
 
 for (const [name, format] of Object.entries(FORMATS)) {
   test(`LoRA trains the format ${name}`, (t) => checkFormat(t, fileOf(name), format, 'wasm'));
+}
+
+for (const storage of Object.keys(STORAGES)) {
+  test(`a step holds no expanded copy of ${storage} weights`, (t) => checkMemory(t, storage, 'wasm'));
 }
 
 test('scales never train', async (t) => {
@@ -113,9 +117,7 @@ test('a context reuses no cache that another adapter made', async (t) => {
   const context = new dunlin.GenerationContext(session);
   await peft.tokensOf(session, EXPECTED, { context });
   await session.setAdapter(WEIGHTS, CONFIG);
-  const seen = [];
-  await peft.tokensOf(session, EXPECTED, { context, processLogits: (logits) => void seen.push([...logits]) });
-  expectClose(seen[0], EXPECTED.logits, 1e-4);
+  await peft.expectAnswers(session, EXPECTED, { context });
 });
 
 test('swapping adapters leaks nothing', async (t) => {

@@ -51,11 +51,11 @@ static dn_dim past_length(dn_op *op, dn_dim total, dn_dim tokens) {
 }
 
 // Waiting for a kernel to give the lengths would end the segment, which no gradient can pass. A first prompt
-// does without them.
+// does without them, and then even a sliding cache keeps all of it.
 static bool skips_lengths(dn_op *op, dn_value q, dn_dim total) {
     dn_value lasts = op->in[LAST_POSITIONS];
-    return op->g->unrolls_loops && !slides(op) && !dn_known_dims(lasts) &&
-           dn_dim_equal(total, dn_size(q, 2)) && dn_dim_equal(dn_shape_count(&lasts->shape), dn_size(q, 0));
+    return op->g->unrolls_loops && !dn_known_dims(lasts) && dn_dim_equal(total, dn_size(q, 2)) &&
+           dn_dim_equal(dn_shape_count(&lasts->shape), dn_size(q, 0));
 }
 
 static placing place_tokens(dn_op *op, dn_value q) {
@@ -288,7 +288,9 @@ static void group_query_attention(dn_op *op) {
         qkv[i] = normalize_heads(op, qkv[i], i);
         if (rotates) qkv[i] = rotate_tokens(op, &p, qkv[i]);
     }
-    dn_give(op, dn_merge_heads((slides(op) ? attend_to_sliding_cache : attend_to_whole_cache)(op, &p, qkv)));
+    bool has_lengths = p.lasts.count > 0;
+    dn_give(op, dn_merge_heads((slides(op) && has_lengths ? attend_to_sliding_cache
+                                                          : attend_to_whole_cache)(op, &p, qkv)));
 }
 
 static int check_group_query_attention(dn_op *op) {
