@@ -7,7 +7,7 @@ type Row = string[];
 const DELIMITERS = ['\t', ';', ',', '|', ':', '. ', ') ', ' '];
 /** Those that a spreadsheet writes. */
 const CELL_DELIMITERS = DELIMITERS.slice(0, 3);
-const NUMBER = /^\d+(\.0+)?$/;
+const NUMBER = /^\d+(\.0+|(\.\d+)?E\+\d+)?$/i;
 const WORDNET_ID = /^n\d{8}(\s+(?=\S)|$)/;
 const NAME_HEADING = /^((class|label|display|category)[ _-]?)?names?$|^(labels?|class(es)?|category|categories)$/i;
 

@@ -52,24 +52,38 @@ export function numbersOf(output: Output): ArrayLike<number> {
 const blend = (first: number, second: number, share: number): number =>
   share === 0 ? first : first + (second - first) * share;
 
+/** The output's row that begins at `start`, at the view's width. */
+function readAcross(
+  numbers: ArrayLike<number>,
+  start: number,
+  { first, second, share }: Neighbours,
+  row: Float64Array,
+): void {
+  for (let x = 0; x < row.length; x++) {
+    const left = numbers[start + (first[x] as number)] as number;
+    row[x] = blend(left, numbers[start + (second[x] as number)] as number, share[x] as number);
+  }
+}
+
 /** Gives one channel of a row of the view, in an array that is used again. Unseen pixels are NaN. */
 export function rowReader(numbers: ArrayLike<number>, view: View): (y: number, channel: number) => Float64Array {
-  const { first, second, share } = neighboursOf(view.x, view.width, view.isSmooth);
+  const across = neighboursOf(view.x, view.width, view.isSmooth);
   const down = neighboursOf(view.y, view.height, view.isSmooth);
-  const row = new Float64Array(view.width);
-  const along = (start: number, x: number): number =>
-    blend(
-      numbers[start + (first[x] as number)] as number,
-      numbers[start + (second[x] as number)] as number,
-      share[x] as number,
-    );
+  // Each channel keeps an even and an odd row of the output, which serve every row of the view between them.
+  const kept = Array.from({ length: 2 * view.channels }, () => ({ place: -1, row: new Float64Array(view.width) }));
+  const rowAt = (place: number, channel: number): Float64Array => {
+    const slot = kept[2 * channel + ((place / view.y.stride) % 2)] as (typeof kept)[number];
+    if (slot.place !== place) readAcross(numbers, channel * view.channelStride + place, across, slot.row);
+    slot.place = place;
+    return slot.row;
+  };
+  const blended = new Float64Array(view.width);
   return (y, channel) => {
-    const above = channel * view.channelStride + (down.first[y] as number);
-    const below = channel * view.channelStride + (down.second[y] as number);
-    const lower = down.share[y] as number;
-    for (let x = 0; x < row.length; x++)
-      row[x] = lower === 0 ? along(above, x) : blend(along(above, x), along(below, x), lower);
-    return row;
+    const [above, share] = [rowAt(down.first[y] as number, channel), down.share[y] as number];
+    if (share === 0) return above;
+    const below = rowAt(down.second[y] as number, channel);
+    for (let x = 0; x < blended.length; x++) blended[x] = blend(above[x] as number, below[x] as number, share);
+    return blended;
   };
 }
 

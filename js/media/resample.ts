@@ -51,9 +51,10 @@ export function tapsFor({ region, box, tensor }: Mapping, frame: Size, axis: 'x'
 function resampleRow(samples: Samples | Float32Array, { starts, counts, weights, stride }: Taps): Float32Array {
   const row = new Float32Array(starts.length);
   for (let x = 0; x < row.length; x++) {
-    const [start, count, first] = [starts[x] as number, counts[x] as number, x * stride];
+    const start = starts[x] as number;
+    const count = counts[x] as number;
     let sum = 0;
-    for (let k = 0; k < count; k++) sum += (weights[first + k] as number) * (samples[start + k] as number);
+    for (let k = 0; k < count; k++) sum += (weights[x * stride + k] as number) * (samples[start + k] as number);
     row[x] = sum;
   }
   return row;

@@ -1,6 +1,7 @@
 // Only compiled, never run: the names of types that programs take from onnxruntime-web, and Dunlin's own.
 import type * as ort from 'dunlin';
-import { generate, InferenceSession, memoryUsage, modelCache, Trainer } from 'dunlin';
+import { env, generate, InferenceSession, memoryUsage, modelCache, Tensor, Trainer } from 'dunlin';
+import { draw, toTensor } from 'dunlin/media';
 
 const provider: InferenceSession.WebGpuExecutionProviderOption = { name: 'webgpu' };
 const file: ort.ExternalDataFileType = { path: 'weights.bin', data: new Uint8Array() };
@@ -20,5 +21,9 @@ export const tokens = generate(session, [1], { feeds: { plain } });
 const trainer = await Trainer.create('model.onnx', { loss: 'mse' });
 await trainer.step({ plain }, { target: plain });
 export const exported = new Blob([await trainer.export()]);
+const video = document.createElement('video');
+export const frame: ort.Tensor = await Tensor.fromImage(video, { resizedWidth: 2, resizedHeight: 2 });
+const { tensor, mapping } = toTensor(video, { device: await env.webgpu.device });
+draw(document.createElement('canvas'), (await session.run({ tensor })).mask, { as: 'mask', mapping });
 // @ts-expect-error: a feed has dims
 await session.run({ plain: { type: 'float32', data: plain.data } });

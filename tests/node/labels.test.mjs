@@ -29,6 +29,7 @@ const FORMS = {
   'rows numbered from one': table((i, _, name) => `${i + 1},${name}`),
   'rows out of order': table((i, quoted) => `"${i}",${quoted}`, entries.toReversed()),
   'numbers and spaces': table((i, _, name) => `${i} ${name}`),
+  'numbers as reals': table((i, quoted) => `${i ? `${i}.0` : '0E+00'},${quoted}`),
   'a header': `id,name\n${table((i, quoted) => `${i},${quoted}`)}`,
   'a title, semicolons and empty rows': `Classes;;\n;;\nColour;Name;ID\n${table((i, quoted) => `red;${quoted};${i}\n;;`)}`,
   'tabs, with the number last': table((i, _, name) => `${name}\t${i}`),

@@ -63,6 +63,14 @@ for (const [name, form] of Object.entries(FILES)) {
   });
 }
 
+test('one SampleFormat serves all the samples of a pixel', async () => {
+  const file = bytesOf('planar.tif');
+  const firstEntry = file.readUInt32LE(4) + 2;
+  const software = file.indexOf(Uint8Array.of(0x31, 0x01, 2, 0), firstEntry);
+  file.set([0x53, 0x01, 3, 0, 1, 0, 0, 0, 2, 0, 0, 0], software); // the last tag becomes SampleFormat: signed
+  assert.deepEqual(await firstSlice(file), expected({ ...FILES['int16.tif'], channels: 3 }, 0));
+});
+
 test('a palette gives its colours and its indices', async () => {
   const indices = pattern(4, Uint8Array);
   const colours = [0, 1, 2].map((channel) => indices.map((index) => 10 * index + channel));

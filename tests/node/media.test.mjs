@@ -33,6 +33,14 @@ test("a window is in the file's units, and padding repeats the edge", () => {
   assert.deepEqual([...toTensor(raster(2, 1, Float32Array.of(-3, 900)), { channels: 'grey' }).tensor.data], [-3, 900]);
 });
 
+test('a small output is interpolated before it is judged', () => {
+  const { mapping } = toTensor(raster(8, 255, new Uint8Array(8 * 12)), { width: 2, height: 3 });
+  const scores = { type: 'float32', dims: [3, 2], data: Float32Array.of(0, 1, 1, 2, 2, 3) };
+  const along = (pixel, length) => Math.min(Math.max((pixel + 0.5) / 4 - 0.5, 0), length - 1);
+  const expected = new Uint8Array(8 * 12).map((_, i) => along(i % 8, 2) + along(i >> 3, 3) > 1.6);
+  assert.deepEqual(toLabels(scores, { mapping, threshold: 1.6 }).channels, [expected]);
+});
+
 test('a mapping carries points both ways', () => {
   const { mapping } = toTensor(raster(40, 255, new Uint8Array(40 * 20)), { width: 10, height: 10, fit: 'letterbox' });
   assert.deepEqual(

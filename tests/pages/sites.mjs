@@ -107,7 +107,7 @@ export const SITES = {
     await page.getByText('slice 3 of 3').waitFor();
     const { name, indices } = await savedLabels(page);
     assert.deepEqual([name, indices], ['stack-3-mask.png', maskOf(slices[2])]);
-    const [, stack] = await saved(page, "Save all");
+    const [, stack] = await saved(page, 'Save all');
     assert.equal(stack.slices, 3);
     for (const [i, slice] of slices.entries()) assert.deepEqual((await stack.read(i)).channels, [maskOf(slice)]);
   },

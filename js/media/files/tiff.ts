@@ -9,7 +9,7 @@ type Planes = Omit<Raster, 'width' | 'height'>;
 const PHOTOMETRIC = { whiteIsZero: 0, blackIsZero: 1, rgb: 2, palette: 3 };
 const FORMAT = { signed: 2, real: 3 };
 const ALPHA = { premultiplied: 1, straight: 2 };
-const BITS_PER_SAMPLE_TAG = 258;
+const TAG = { bitsPerSample: 258, sampleFormat: 339 };
 const HORIZONTAL_DIFFERENCES = 2;
 /** The bits of NewSubfileType that mark a thumbnail or a mask. */
 const AUXILIARY = 0b101;
@@ -30,9 +30,13 @@ export async function readOrientation(exif: ArrayBufferView): Promise<number | u
   return tags?.loadValue('Orientation');
 }
 
-/** A file of one bit a pixel need not say so, and geotiff.js needs to be told. */
+/** Files may leave out a tag of the samples, or give one value for them all. geotiff.js needs one for each. */
 function withDefaults(page: Page): Page {
-  if (!page.getBitsPerSample()) page.fileDirectory.actualizedFields.set(BITS_PER_SAMPLE_TAG, [1]);
+  const { actualizedFields: tags } = page.fileDirectory;
+  for (const tag of [TAG.bitsPerSample, TAG.sampleFormat]) {
+    const values = (tags.get(tag) ?? [1]) as number[];
+    if (values.length === 1) tags.set(tag, Array(Math.min(page.getSamplesPerPixel(), 0xffff)).fill(values[0]));
+  }
   return page;
 }
 
