@@ -43,6 +43,7 @@ typedef enum dn_status {
     DN_UNSUPPORTED,      // valid, but beyond this engine or one of its limits
     DN_OUT_OF_MEMORY,
     DN_IO_ERROR,
+    DN_CANCELLED,
 } dn_status;
 
 typedef struct dn_error {
@@ -114,6 +115,10 @@ dn_status dn_tensor_create(dn_engine *engine, dn_type type, int rank, const int6
                            dn_tensor **tensor, dn_error *error);
 void dn_tensor_release(dn_tensor *tensor);
 
+// A tensor that has a type and a shape but no data, for an input that a run reads in parts; see dn_run_options.
+dn_status dn_tensor_declare(dn_engine *engine, dn_type type, int rank, const int64_t *dims, dn_tensor **tensor,
+                            dn_error *error);
+
 // The sizes and the data last as long as the tensor. The data may be written between calls.
 dn_type dn_tensor_type(const dn_tensor *tensor);
 int dn_tensor_rank(const dn_tensor *tensor);
@@ -174,7 +179,8 @@ typedef enum dn_precision {
 typedef struct dn_session_options {
     uint64_t seed; // for the random operators; equal seeds give equal series of runs
     dn_precision precision;
-    uint64_t reserved[7];
+    uint64_t memory_limit; // in bytes, for all but weights, inputs and outputs; see docs/memory.md
+    uint64_t reserved[6];
 } dn_session_options;
 
 dn_status dn_session_create(dn_model *model, const dn_session_options *options, dn_session **session,
@@ -185,6 +191,19 @@ void dn_session_release(dn_session *session);
 // be NULL. Inputs are never written. Each output is a new tensor for the caller to release. A session may
 // be run again after a failure.
 dn_status dn_session_run(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error);
+
+// Each callback may be NULL, must not use the session, and ends the run by returning false. A `part` is the
+// elements of an input or output from `start`, and lasts only for the call.
+typedef struct dn_run_options {
+    bool (*progress)(void *user, int64_t done, int64_t total); // in tiles; false gives DN_CANCELLED
+    bool (*read)(void *user, int input, const int64_t *start, dn_tensor *part); // for dn_tensor_declare's
+    bool (*write)(void *user, int output, const int64_t *start, const dn_tensor *part); // outputs get no data
+    void *user;
+    uint64_t reserved[4];
+} dn_run_options;
+
+dn_status dn_session_run_with(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
+                              const dn_run_options *options, dn_error *error);
 
 // Gives the session a LoRA adapter in place of any that it had, or with NULL none. The bytes are PEFT's
 // adapter_model.safetensors. `alpha` is the lora_alpha of its adapter_config.json, and may be 0 for a file
@@ -237,7 +256,8 @@ typedef struct dn_trainer_options {
 
     uint64_t seed; // for LoRA's first values and the random operators
     dn_precision precision;
-    uint64_t reserved[15];
+    uint64_t memory_limit; // as a session's; a step keeps to it by recomputing activations
+    uint64_t reserved[14];
 } dn_trainer_options;
 
 typedef struct dn_batch {

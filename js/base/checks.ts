@@ -24,6 +24,10 @@ export function checkChoice(name: string, value: unknown, choices: readonly unkn
 /** Gives a `dn_precision`. */
 export const checkPrecision = (value: unknown = 'auto'): number => checkChoice('precision', value, ['auto', 'exact']);
 
+/** Gives 0 for none. */
+export const checkMemoryLimit = (value: unknown = Infinity): number =>
+  Math.ceil(checkNumber('memoryLimit', value, 'a positive number of bytes', (bytes) => bytes > 0) < 2 ** 50 ? (value as number) : 0);
+
 export function checkKind(name: string, kind: string, isOfKind: unknown): void {
   if (!isOfKind) throw new TypeError(`${name} must be ${kind}`);
 }

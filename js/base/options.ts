@@ -20,6 +20,8 @@ export interface LoadOptions {
   cache?: boolean;
   /** 'exact' turns off every shortcut in arithmetic. With 'auto', the default, they are taken where they are safe. */
   precision?: 'auto' | 'exact';
+  /** Bytes of working memory. A run that would take more goes in tiles, and a trainer recomputes activations. */
+  memoryLimit?: number;
 }
 
 export type SessionOptions = Omit<InferenceSession.SessionOptions, 'externalData'> & LoadOptions;
@@ -27,4 +29,29 @@ export type SessionOptions = Omit<InferenceSession.SessionOptions, 'externalData
 /** An input may be a plain object, as it must be for the types that `Tensor` does not know. */
 export type Feed = Tensor | { readonly type: string; readonly dims: readonly number[]; readonly data: ArrayBufferView };
 
-export type Feeds = { readonly [name: string]: Feed };
+/** In tiles. A run that has none counts as one. */
+export interface RunProgress {
+  done: number;
+  total: number;
+}
+
+/** A box of `shape` from `start`, in a tensor of `dims`. It never reaches outside. */
+export interface Region {
+  start: number[];
+  shape: number[];
+  dims: number[];
+}
+
+/** An input that a run reads in parts. `read` gives a region's elements, in row-major order. */
+export interface Reader {
+  readonly type: string;
+  readonly dims: readonly number[];
+  read(region: Region): ArrayBufferView | Promise<ArrayBufferView>;
+}
+
+/** Takes an output in parts, each element once. The data is the writer's to keep. */
+export interface Writer {
+  write(region: Region, data: Tensor['data']): unknown;
+}
+
+export type Feeds = { readonly [name: string]: Feed | Reader };

@@ -6,8 +6,8 @@ import type { BufferPool, Held, Read, Resource } from './buffers.js';
 import type { ShaderCache } from './shaders.js';
 import type { WeightStore } from './weights.js';
 
-export const [CREATE, BORROW, FORGET, WRITE, READ, COMPILE, DISPATCH, LABEL, DRAW, SUBMIT] = [
-  0, 1, 2, 3, 4, 5, 6, 7, 8, 9,
+export const [CREATE, BORROW, FORGET, WRITE, READ, COMPILE, DISPATCH, LABEL, DRAW, SUBMIT, TRIM] = [
+  0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
 ];
 const LENGTH_SHIFT = 8;
 
@@ -74,6 +74,10 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
   /** The command's arguments are the words after `at` and before `end`. */
   protected abstract obey(command: number, words: Uint32Array, at: number, end: number): void;
 
+  protected trim(): void {
+    this.shared.buffers.destroyFree();
+  }
+
   protected shader(name: number): Shader {
     const shader = this.shaders.get(name);
     if (!shader) throw this.uncompiled.get(name)?.error;
@@ -131,6 +135,7 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
         if (command === CREATE) this.buffers.set(name, this.shared.buffers.take(words[at + 2] as number));
         else if (command === FORGET) this.forget(name);
         else if (command === COMPILE) this.name(name, shaders.pop() as Shader | Uncompiled<Shader>);
+        else if (command === TRIM) this.trim();
         else this.obey(command, words, at, end);
       } catch (error) {
         errors.push(error);

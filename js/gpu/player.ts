@@ -110,6 +110,12 @@ export class Player extends CommandPlayer<GPUBuffer, Shader> {
     }
   }
 
+  /** What has been recorded may use the buffers that are free by now, so it must go first. */
+  protected override trim(): void {
+    if (this.dispatches.length) this.gpu.device.queue.submit(this.takeWork());
+    this.gpu.destroyFree();
+  }
+
   private record(obeyAll: () => void, alsoRead?: () => Read[]): GPUCommandBuffer[] {
     try {
       obeyAll();

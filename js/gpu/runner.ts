@@ -4,7 +4,7 @@ import { warn } from '../base/env.js';
 import { nextTask } from '../base/platform.js';
 import { PAUSED, PENDING, type Pointer, type Status } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
-import { type BeforeEach, SLICE_MS } from '../wasm/slices.js';
+import { type BeforeEach, type Serve, SLICE_MS } from '../wasm/slices.js';
 import type { Read } from './buffers.js';
 import type { CommandPlayer } from './commands.js';
 import type { Gpu } from './device.js';
@@ -83,7 +83,7 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
   forgetFeeds(): void {}
 
   /** Takes the run as far as the core's outputs. Their elements are on the GPU, or will be once it has played. */
-  compute(inputs: Pointer, outputs: Pointer, request: Pointer, beforeEach: BeforeEach): Promise<void> | undefined {
+  compute(inputs: Pointer, outputs: Pointer, request: Pointer, beforeEach: BeforeEach, serve?: Serve): Promise<void> | undefined {
     const { runtime, session } = this;
     const advance = (feeds: Pointer, isInLoop: boolean): Status => {
       beforeEach(isInLoop);
@@ -92,6 +92,7 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
     return this.drive(
       () => advance(inputs, false),
       (isInLoop) => advance(0, isInLoop),
+      serve,
     );
   }
 
@@ -99,7 +100,7 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
    * Calls into the session, and resumes for as long as that is paused, or is pending on commands to play. It gives no
    * promise if there is nothing to wait for, so that the caller can submit the run at once.
    */
-  drive(start: () => Status, resume: (isInLoop: boolean) => Status): Promise<void> | undefined {
+  drive(start: () => Status, resume: (isInLoop: boolean) => Status, serve?: Serve): Promise<void> | undefined {
     if (this.gpu.lost) throw this.gpu.lost;
     const abandon = (cause: unknown): never => {
       this.runtime.c.dn_session_abandon(this.session);
@@ -108,7 +109,7 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
     try {
       this.runtime.onFallback = this.warnOfFallback;
       const status = start();
-      if (status === PENDING || status === PAUSED) return this.resumeToEnd(status, resume).catch(abandon);
+      if (status === PENDING || status === PAUSED) return this.resumeToEnd(status, resume, serve).catch(abandon);
       return void this.runtime.check(status);
     } catch (cause) {
       return abandon(cause);
@@ -123,10 +124,12 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
     warn(`${what} runs on the CPU: ${reason}. The session's placement() lists each such kernel.`, this.logLevel);
   };
 
-  private async resumeToEnd(first: Status, resume: (isInLoop: boolean) => Status): Promise<void> {
+  private async resumeToEnd(first: Status, resume: (isInLoop: boolean) => Status, serve?: Serve): Promise<void> {
     let sliceEnd = performance.now() + SLICE_MS;
     let status = first;
     for (; status === PENDING || status === PAUSED; status = resume(status === PAUSED)) {
+      const serving = status === PAUSED && serve?.();
+      if (serving) await serving;
       if (status === PENDING) {
         await this.player.play();
         await this.player.weights?.restoreWanted();

@@ -7,7 +7,8 @@ import { type GpuRunner, isOnGpu } from '../gpu/runner.js';
 import type { Pointer } from '../wasm/abi.js';
 import { checkFixedAxes, type Port } from '../wasm/ports.js';
 import type { Runtime } from '../wasm/runtime.js';
-import { writeTensor } from '../wasm/tensors.js';
+import { declareTensor, writeTensor } from '../wasm/tensors.js';
+import { isReader } from './tiles.js';
 
 export class Feeder {
   private readonly index: Map<string, number>;
@@ -60,7 +61,7 @@ export class Feeder {
 
   private write(slots: Pointer, index: number, feed: Tensor, runner: GpuRunner | undefined, what: string): void {
     try {
-      const tensor = runner && isOnGpu(feed) ? runner.borrow(feed) : writeTensor(this.runtime, feed);
+      const tensor = runner && isOnGpu(feed) ? runner.borrow(feed) : (isReader(feed) ? declareTensor : writeTensor)(this.runtime, feed);
       this.runtime.heap.words[(slots >>> 2) + index] = tensor;
       const port = this.inputs[index];
       if (port) checkFixedAxes(port, feed);

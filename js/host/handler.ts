@@ -1,6 +1,6 @@
 // Owns one `dn_session`, and carries the tensors of each run to it and back.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
-import { checkPrecision } from '../base/checks.js';
+import { checkMemoryLimit, checkPrecision } from '../base/checks.js';
 import type { SessionOptions } from '../base/options.js';
 import { failure } from '../base/platform.js';
 import type { Lap } from '../base/profile.js';
@@ -25,13 +25,14 @@ import {
   type Sampling,
   startGeneration,
 } from './generator.js';
+import { TileServer, type TileSettings } from './tiles.js';
 
 /** The outputs wanted, each with a tensor to fill or null. */
 export type Fetches = ReadonlyMap<string, Tensor | null>;
 type Call = Extract<Slice, { session: Pointer }>;
 type Results = Record<string, Tensor>;
 
-export interface RunSettings {
+export interface RunSettings extends TileSettings {
   signal?: AbortSignal | undefined;
   /** Takes the GPU's times. */
   laps?: Lap[];
@@ -90,7 +91,7 @@ export class SessionHandler {
     private readonly runtime: Runtime,
     model: Pointer,
     gpu: AnyGpu | undefined,
-    { freeDimensionOverrides, preferredOutputLocation, enableProfiling, precision, logSeverityLevel }: SessionOptions,
+    { freeDimensionOverrides, preferredOutputLocation, enableProfiling, precision, memoryLimit, logSeverityLevel }: SessionOptions,
     private readonly ended: () => Promise<void>,
   ) {
     const { c } = runtime;
@@ -107,6 +108,7 @@ export class SessionHandler {
         model,
         Math.random() * 2 ** 32,
         checkPrecision(precision),
+        checkMemoryLimit(memoryLimit),
         runtime.result,
         runtime.error,
       ),
@@ -131,11 +133,13 @@ export class SessionHandler {
     const { runner } = this;
     const session = this.live();
     const slots = this.feeder.take(feeds, runner);
+    const tiles = new TileServer(this.runtime, session, { inputs: this.inputs, outputs: this.outputs }, { ...feeds }, settings);
     const results = this.inTurn(async () => {
       const call = { session, inputs: slots, outputs: slots + 4 * this.inputs.length, request: 0 };
       try {
-        call.request = this.requestFor(fetches);
-        return await (runner ? this.runOnGpu(runner, call, fetches, settings) : this.runOnCpu(call, fetches, settings));
+        call.request = this.requestFor(fetches, settings);
+        const kept = settings.writers && fetches ? new Map([...fetches].filter(([name]) => !settings.writers?.has(name))) : fetches;
+        return await (runner ? this.runOnGpu(runner, call, kept, settings, tiles) : this.runOnCpu(call, kept, settings, tiles));
       } finally {
         this.runtime.c.free(call.request);
         this.feeder.free(slots);
@@ -215,6 +219,11 @@ export class SessionHandler {
     return { build, threads: workers.length + 1, memoryBytes: heap.buffer.byteLength };
   }
 
+  /** Likewise: the most that the core has held since the last call. */
+  takePeakBytes(): number {
+    return this.runtime.c.dn_wasm_take_peak(this.runtime.engine) >>> 0;
+  }
+
   private live(): Pointer {
     if (!this.session) throw new Error(RELEASED);
     return this.session;
@@ -268,10 +277,11 @@ export class SessionHandler {
     }
   }
 
-  private async runOnCpu(call: Call, fetches: Fetches | undefined, settings: RunSettings) {
+  private async runOnCpu(call: Call, fetches: Fetches | undefined, settings: RunSettings, tiles: TileServer) {
     const { runtime } = this;
-    await this.onCpu(call.session, (beforeEach) => runSlices(runtime, this.executor, call, beforeEach), settings);
+    await this.onCpu(call.session, (beforeEach) => runSlices(runtime, this.executor, call, beforeEach, tiles.serve), settings);
     settings.signal?.throwIfAborted();
+    if (settings.onProgress) await tiles.serve();
     // Assigning to an object would lose an output named "__proto__".
     return Object.fromEntries(
       this.wanted(call.outputs, fetches).map(({ name, tensor, target }) => [
@@ -303,9 +313,9 @@ export class SessionHandler {
     }
   }
 
-  private runOnGpu(runner: GpuRunner, call: Call, fetches: Fetches | undefined, settings: RunSettings) {
+  private runOnGpu(runner: GpuRunner, call: Call, fetches: Fetches | undefined, settings: RunSettings, tiles: TileServer) {
     const run = async (beforeEach: BeforeEach): Promise<Results> => {
-      const computing = runner.compute(call.inputs, call.outputs, call.request, beforeEach);
+      const computing = runner.compute(call.inputs, call.outputs, call.request, beforeEach, tiles.serve);
       if (computing) await computing;
       const outputs = this.wanted(call.outputs, fetches).map((wanted) => ({
         name: wanted.name,
@@ -313,16 +323,18 @@ export class SessionHandler {
       }));
       await runner.playLast(outputs);
       settings.signal?.throwIfAborted();
+      if (settings.onProgress) await tiles.serve();
       return Object.fromEntries(outputs.map(({ name, finish }) => [name, about(name, finish)]));
     };
     return this.onGpu(runner, call.session, run, settings);
   }
 
   /** A KV cache view cannot be copied into a tensor of the caller's. */
-  private requestFor(fetches?: Fetches): Pointer {
+  private requestFor(fetches: Fetches | undefined, { writers }: RunSettings): Pointer {
     const fillsTargets = [...(fetches?.values() ?? [])].some(Boolean);
     return writeRequest(this.runtime, {
       fetched: this.outputs.map(({ name }) => fetches?.has(name) ?? true),
+      streamed: this.outputs.map(({ name }) => !!writers?.has(name)),
       takesCacheViews: !!this.runner?.keepsOutputs && !fillsTargets,
     });
   }

@@ -5,11 +5,13 @@ import { failure } from '../base/platform.js';
 import { startThreads, type Thread } from '../base/threads.js';
 import type { Host, Loader, Model } from '../host/host.js';
 import { ownThread } from '../host/own-thread.js';
+import { callbacks } from './callbacks.js';
 import { Channel, type Message } from './channel.js';
 import { ProxyHandler } from './handler.js';
 import type { Client, Server } from './server.js';
 
 const clientOf = (thread: Thread): Client => ({
+  ...callbacks,
   locate: async (name) => (await assetUrl(name)).href,
   fail: (reason) => thread.fail(new Error(reason)),
 });
@@ -21,8 +23,8 @@ const release = (server: Channel<Server>, id: number): Promise<void> => server.c
 
 function remoteModel(server: Channel<Server>, id: number): Model {
   return {
-    async createSession(_gpu, { freeDimensionOverrides, enableProfiling, precision }, ended) {
-      const session = await server.call('createSession', id, { freeDimensionOverrides, precision });
+    async createSession(_gpu, { freeDimensionOverrides, enableProfiling, memoryLimit, precision }, ended) {
+      const session = await server.call('createSession', id, { freeDimensionOverrides, memoryLimit, precision });
       env.wasm.numThreads = session.threads;
       return new ProxyHandler(server, session, !!enableProfiling, () => release(server, session.id).then(ended));
     },

@@ -14,7 +14,9 @@ import {
   RELEASED_IN_RUN,
   type RunSettings,
 } from '../host/handler.js';
+import { isReader } from '../host/tiles.js';
 import { fromStored, typeOf } from '../wasm/tensors.js';
+import { withCallbacks } from './callbacks.js';
 import type { Channel } from './channel.js';
 import { deserialise, type SerialisedTensor, serialise } from './serialised.js';
 import type { Server } from './server.js';
@@ -25,7 +27,7 @@ function pack(feeds: InferenceSession.FeedsType): [string, SerialisedTensor][] {
   const tensors: [string, SerialisedTensor][] = [];
   for (const name in feeds) {
     try {
-      if (feeds[name] !== undefined) tensors.push([name, serialise(feeds[name])]);
+      if (feeds[name] !== undefined && !isReader(feeds[name])) tensors.push([name, serialise(feeds[name])]);
     } catch (cause) {
       throw failure(`input "${name}"`, cause);
     }
@@ -56,11 +58,11 @@ export class ProxyHandler implements Handler {
     this.profiler = isProfiled ? new Profiler() : undefined;
   }
 
-  async run(feeds: InferenceSession.FeedsType, fetches?: Fetches, { signal }: RunSettings = {}) {
+  async run(feeds: InferenceSession.FeedsType, fetches?: Fetches, { signal, ...settings }: RunSettings = {}) {
     if (this.isReleased) throw new Error(RELEASED);
     const { server, profiler } = this;
     const run = --lastRun;
-    const answer = server.call('run', this.session.id, run, pack(feeds), fetches && [...fetches.keys()], !!profiler);
+    const answer = withCallbacks(run, feeds, settings, this.outputMetadata, (callbacks) => server.call('run', this.session.id, run, pack(feeds), fetches && [...fetches.keys()], !!profiler, callbacks));
     const cancel = (): unknown => server.call('cancel', run).catch(() => {});
     signal?.addEventListener('abort', cancel);
     const { outputs, heard } = await answer.finally(() => signal?.removeEventListener('abort', cancel));

@@ -10,6 +10,7 @@ import type { SessionHandler } from '../host/handler.js';
 import type { Loader, Model } from '../host/host.js';
 import { ownThread } from '../host/own-thread.js';
 import { serveProxy } from '../wasm/pool.js';
+import { type CallbackNames, type callbacks, remoteCallbacks } from './callbacks.js';
 import { Channel } from './channel.js';
 import { assignExecutor } from './executors.js';
 import { deserialise, type SerialisedTensor } from './serialised.js';
@@ -17,7 +18,7 @@ import { deserialise, type SerialisedTensor } from './serialised.js';
 export type Settings = Pick<typeof env.wasm, 'numThreads' | 'simd' | 'initTimeout'>;
 
 /** What the proxy may ask of the page. */
-export type Client = {
+export type Client = typeof callbacks & {
   locate(name: AssetName): Promise<string>;
   /** Ends the proxy, and fails all calls. */
   fail(reason: string): void;
@@ -90,16 +91,18 @@ const server = {
     feeds: [string, SerialisedTensor][],
     names: string[] | undefined,
     isProfiled: boolean,
+    callbackNames: CallbackNames,
   ) {
+    const remote = remoteCallbacks(channel.call.bind(channel), run, callbackNames);
     const controller = new AbortController();
     const heard: [string, number][] = [];
     const hear = (label: string, time = performance.now()) => heard.push([label, performance.timeOrigin + time]);
     handles.set(run, controller);
     try {
       const results = await sessionAt(session).run(
-        deserialiseAll(feeds),
+        { ...deserialiseAll(feeds), ...remote.feeds },
         names && new Map(names.map((name) => [name, null])),
-        { signal: controller.signal, hear: isProfiled ? hear : undefined },
+        { ...remote.settings, signal: controller.signal, hear: isProfiled ? hear : undefined },
       );
       const outputs = Object.entries(results).map(([name, { type, dims, data }]): [string, SerialisedTensor] => [
         name,

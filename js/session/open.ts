@@ -1,5 +1,5 @@
 // From a source to a session's handler, and what is known of all sessions together.
-import { checkPrecision, checkWhole } from '../base/checks.js';
+import { checkMemoryLimit, checkPrecision, checkWhole } from '../base/checks.js';
 import { env } from '../base/env.js';
 import type { SessionOptions } from '../base/options.js';
 import type { Source } from '../base/sources.js';
@@ -17,6 +17,7 @@ export async function openHandler(source: Source, options: SessionOptions): Prom
     checkWhole(`freeDimensionOverrides: "${name}"`, size, 0);
   }
   checkPrecision(options.precision);
+  checkMemoryLimit(options.memoryLimit);
   const choice = await chooseBackend(options);
   const host = env.wasm.proxy && choice.name === 'wasm' ? await proxyHost() : choice.host;
   const shared = await acquireModel(host, source, options, webGpuOf(choice.gpu));

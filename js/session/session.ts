@@ -2,7 +2,7 @@
 import type { InferenceSession as Common, Tensor } from 'onnxruntime-common';
 import type { BackendName } from '../base/backends.js';
 import { cancellation, checkKind, checkSignal } from '../base/checks.js';
-import type { Feeds, SessionOptions as Options, LoadProgress as Progress } from '../base/options.js';
+import type { Feeds, SessionOptions as Options, LoadProgress as Progress, RunProgress, Writer } from '../base/options.js';
 import { type Placement, type Profile, Profiler } from '../base/profile.js';
 import { classOf, type Source, toSource } from '../base/sources.js';
 import { quoted } from '../base/text.js';
@@ -11,7 +11,8 @@ import { type AdapterConfig, type AdapterFile, loadAdapter } from './adapter.js'
 import { openHandler } from './open.js';
 import type { Choice, PassedOver } from './providers.js';
 
-type Cancellable = Common.RunOptions & { signal?: AbortSignal };
+type Cancellable = Common.RunOptions & { signal?: AbortSignal; onProgress?: (progress: RunProgress) => void };
+type Fetched = Common.FetchesType | { readonly [name: string]: Tensor | Writer | null };
 
 export declare namespace InferenceSession {
   type SessionOptions = Options;
@@ -85,17 +86,18 @@ export class InferenceSession implements Common {
 
   /** Runs the model. `fetches` lists the outputs wanted, or maps each to null or to a tensor to fill. */
   run(feeds: Feeds, options?: Cancellable): Promise<Common.ReturnType>;
-  run(feeds: Feeds, fetches: Common.FetchesType, options?: Cancellable): Promise<Common.ReturnType>;
-  async run(feeds: Feeds, second?: Common.FetchesType | Cancellable, third?: Cancellable): Promise<Common.ReturnType> {
+  run(feeds: Feeds, fetches: Fetched, options?: Cancellable): Promise<Common.ReturnType>;
+  async run(feeds: Feeds, second?: Fetched | Cancellable, third?: Cancellable): Promise<Common.ReturnType> {
     const inputs = checkFeeds(feeds);
     const fetches = second === undefined ? undefined : toFetches(second, this.outputNames);
-    const { signal, terminate } = third ?? (fetches ? undefined : (second as Cancellable | undefined)) ?? {};
+    const { signal, terminate, onProgress } = third ?? (fetches ? undefined : (second as Cancellable | undefined)) ?? {};
     checkSignal('the run', signal);
+    checkKind('onProgress', 'a function', !onProgress || typeof onProgress === 'function');
     if (terminate) throw cancellation('the run');
     const run = { session: this };
     running.add(run);
     try {
-      const results = this.handler.run(inputs, fetches, { signal });
+      const results = this.handler.run(inputs, fetches, { signal, onProgress, writers: fetches && toWriters(second) });
       return await (signal ? unlessCancelled(results, signal) : results);
     } finally {
       running.delete(run);
@@ -172,6 +174,13 @@ export function checkFeeds(feeds: Feeds): Common.FeedsType {
   throw new TypeError("the feeds must be an object that maps each input's name to a tensor");
 }
 
+const isWriter = (value: unknown): value is Writer => typeof (value as Writer | null)?.write === 'function';
+
+function toWriters(fetches: object = {}): Map<string, Writer> | undefined {
+  const writers = Object.entries(fetches).filter(([, value]) => isWriter(value));
+  return writers.length ? new Map(writers) : undefined;
+}
+
 /** Reads `run`'s second argument. It is options, and gives undefined, unless it names outputs. */
 function toFetches(argument: unknown, outputNames: readonly string[]): Fetches | undefined {
   if (typeof argument !== 'object' || argument === null || isTensor(argument)) {
@@ -181,9 +190,9 @@ function toFetches(argument: unknown, outputNames: readonly string[]): Fetches |
   if (isList && argument.length === 0) throw new TypeError('the list of outputs to fetch is empty');
   const entries: [string, Tensor | null][] = isList
     ? argument.map((name) => [name, null])
-    : Object.entries(argument).filter(
-        ([name, value]) => isTensor(value) || (value === null && outputNames.includes(name)),
-      );
+    : Object.entries(argument)
+        .filter(([name, value]) => isTensor(value) || isWriter(value) || (value === null && outputNames.includes(name)))
+        .map(([name, value]) => [name, isWriter(value) ? null : value]);
   for (const [name] of entries) {
     if (outputNames.includes(name)) continue;
     throw new RangeError(`the model has no output ${quoted(name)}; its outputs are ${quoted(outputNames)}`);

@@ -1,5 +1,5 @@
 // A trainer's options, and their form in the core. The defaults and the ranges are the core's.
-import { checkChoice, checkKind, checkPrecision, checkReal, checkWhole, refuseRest } from '../base/checks.js';
+import { checkChoice, checkKind, checkMemoryLimit, checkPrecision, checkReal, checkWhole, refuseRest } from '../base/checks.js';
 import type { Feed, LoadOptions, SessionOptions } from '../base/options.js';
 import type { Pointer } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
@@ -82,7 +82,7 @@ export function toSettings(options: TrainerOptions): Settings {
   if (options.loss === 'causal-lm') return toSettings({ classAxis: -1, ...options, loss: 'cross-entropy' });
   const { loss, output, classAxis, optimizer, maxGradientNorm, accumulation, trainable, lora, seed, ...loading } =
     options;
-  const { executionProviders, logSeverityLevel, externalData, onProgress, signal, cache, precision, ...rest } = loading;
+  const { executionProviders, logSeverityLevel, externalData, onProgress, signal, cache, precision, memoryLimit, ...rest } = loading;
   const { rank, alpha, targets, ...restOfLora } = lora ?? {};
   refuseRest("a trainer's options object", rest);
   refuseRest('lora', restOfLora);
@@ -100,6 +100,7 @@ export function toSettings(options: TrainerOptions): Settings {
       real('lora.alpha', alpha),
       whole('seed', seed, 0),
       checkPrecision(precision),
+      checkMemoryLimit(memoryLimit),
     ],
   };
 }

@@ -7,12 +7,13 @@ export type Status = number;
 
 /** `DN_PENDING`: the run waits for its GPU commands to be played. */
 export const PENDING = 7;
-/** `DN_PAUSED`: the run is between two steps of a Loop. */
+/** `DN_PAUSED`: the run is between two tiles or two steps of a Loop, or waits for a part of a stream. */
 export const PAUSED = 8;
 
 export const MAX_RANK = 10;
 export const ERROR = { message: 4, size: 2048 } as const;
 export const REQUEST = { fetches: 0, takesCacheViews: 4, donatesInputs: 5, size: 8 } as const;
+export const TRANSFER = { part: 0, whole: 4, start: 8 } as const;
 export const PORT = { name: 0, type: 4, rank: 8, dims: 12, dimNames: 16, hasDefault: 20 } as const;
 
 export interface Exports {
@@ -22,6 +23,7 @@ export interface Exports {
 
   dn_wasm_engine_create(threads: number, engine: Pointer, error: Pointer): Status;
   dn_wasm_bytes_in_use(engine: Pointer): number;
+  dn_wasm_take_peak(engine: Pointer): number;
 
   dn_tensor_create(
     engine: Pointer,
@@ -32,6 +34,7 @@ export interface Exports {
     tensor: Pointer,
     error: Pointer,
   ): Status;
+  dn_tensor_declare(engine: Pointer, type: number, rank: number, dims: Pointer, tensor: Pointer, error: Pointer): Status;
   dn_tensor_release(tensor: Pointer): void;
   dn_tensor_type(tensor: Pointer): number;
   dn_tensor_rank(tensor: Pointer): number;
@@ -47,7 +50,7 @@ export interface Exports {
   dn_model_output(model: Pointer, index: number): Pointer;
   dn_model_release(model: Pointer): void;
 
-  dn_wasm_session_create(model: Pointer, seed: number, precision: number, session: Pointer, error: Pointer): Status;
+  dn_wasm_session_create(model: Pointer, seed: number, precision: number, memoryLimit: number, session: Pointer, error: Pointer): Status;
   dn_session_run(session: Pointer, inputs: Pointer, outputs: Pointer, error: Pointer): Status;
   dn_session_set_adapter(session: Pointer, bytes: Pointer, size: number, alpha: number, error: Pointer): Status;
   dn_session_release(session: Pointer): void;
@@ -65,6 +68,11 @@ export interface Exports {
   dn_wasm_copy(gpu: Pointer, from: Pointer, to: Pointer, error: Pointer): Status;
   dn_wasm_observe(session: Pointer, observed: boolean): void;
   dn_wasm_tell_placement(session: Pointer, error: Pointer): Status;
+
+  // src/wasm/tiles.c
+  dn_wasm_transfer(session: Pointer): Pointer;
+  dn_wasm_port(streamed: Pointer): number;
+  dn_wasm_progress(session: Pointer, total: boolean): number;
 
   // src/wasm/weight_store.c
   dn_wasm_stream_to_store(loader: Pointer, id: number): void;

@@ -1,4 +1,4 @@
-// A Loop may never end, so a run goes in slices. Between them its thread does other work, and may hear of a cancel.
+// A Loop may never end, and tiles may be many, so a run goes in slices. Between them its thread does other work, and may hear of a cancel.
 import { nextTask } from '../base/platform.js';
 import { type Exports, PAUSED, type Pointer, type Status } from './abi.js';
 import type { Runtime } from './runtime.js';
@@ -15,7 +15,7 @@ export function runSlice(c: Exports, slice: Slice, error: Pointer): Status {
   const { session, inputs, outputs, request } = slice;
   let status = c.dn_wasm_advance(session, inputs, outputs, request, error);
   if (status !== PAUSED) return status;
-  for (const end = performance.now() + SLICE_MS; status === PAUSED && performance.now() < end; ) {
+  for (const end = performance.now() + SLICE_MS; status === PAUSED && performance.now() < end && !c.dn_wasm_transfer(session); ) {
     status = c.dn_wasm_advance(session, 0, outputs, request, error);
   }
   return status;
@@ -33,12 +33,16 @@ export interface Executor {
 /** Precedes each call into the core, since other sessions run in between. It may throw to end the run. */
 export type BeforeEach = (isInLoop: boolean) => void;
 
+/** Follows each pause. The run goes on when the result has settled. */
+export type Serve = () => Promise<void> | undefined;
+
 /** With no executor, the first slice runs before this returns. */
 export async function runSlices(
   runtime: Runtime,
   executor: Executor | undefined,
   first: Slice,
   beforeEach: BeforeEach,
+  serve?: Serve,
 ) {
   for (let slice = first; ; slice = { ...first, inputs: 0 }) {
     beforeEach(slice !== first);
@@ -47,7 +51,8 @@ export async function runSlices(
     } else {
       const status = runSlice(runtime.c, slice, runtime.error);
       if (status !== PAUSED) return runtime.check(status);
-      await nextTask();
     }
+    await serve?.();
+    if (!executor) await nextTask();
   }
 }

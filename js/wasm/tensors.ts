@@ -68,10 +68,25 @@ export function writeTensor(runtime: Runtime, feed: Tensor): Pointer {
   const data = checkedData(feed, type);
   runtime.writeDims(feed.dims);
   const tensor = runtime.take(c.dn_tensor_create(engine, type.code, feed.dims.length, shape, 0, result, error));
+  fillTensor(runtime, tensor, feed, data);
+  return tensor;
+}
+
+/** Likewise for an input that is read in parts. */
+export function declareTensor(runtime: Runtime, feed: Tensor): Pointer {
+  const { c, engine, shape, result, error } = runtime;
+  const { code } = typeOf(feed);
+  checkedCount(feed);
+  runtime.writeDims(feed.dims);
+  return runtime.take(c.dn_tensor_declare(engine, code, feed.dims.length, shape, result, error));
+}
+
+/** The `dn_tensor` has the feed's type and shape. */
+export function fillTensor(runtime: Runtime, tensor: Pointer, feed: Tensor, data = checkedData(feed, typeOf(feed))): void {
+  const type = typeOf(feed);
   const elements = view(runtime, tensor, type, elementCount(feed.dims));
   if (type.packed) unpackNibbles(data as Uint8Array, elements as Uint8Array, type.name === 'int4');
   else copy(data, elements);
-  return tensor;
 }
 
 export interface Form {

@@ -6,7 +6,7 @@
 struct dn_heap {
     dn_allocator allocator;
     size_t references; // the owner's, and one a block
-    size_t bytes_in_use;
+    size_t bytes_in_use, peak_bytes;
 };
 
 // Stands just before each block.
@@ -42,6 +42,12 @@ size_t dn_heap_bytes_in_use(const dn_heap *heap) {
     return heap->bytes_in_use;
 }
 
+size_t dn_heap_take_peak(dn_heap *heap) {
+    size_t peak = heap->peak_bytes;
+    heap->peak_bytes = heap->bytes_in_use;
+    return peak;
+}
+
 void *dn_alloc(dn_heap *heap, int64_t bytes, dn_error *error) {
     uint8_t *allocation = NULL;
     if (bytes >= 0 && bytes <= DN_MAX_BYTES) {
@@ -60,6 +66,7 @@ void *dn_alloc(dn_heap *heap, int64_t bytes, dn_error *error) {
     memset(block + bytes, 0, DN_ALIGNMENT);
     heap->references++;
     heap->bytes_in_use += (size_t)bytes;
+    heap->peak_bytes = DN_MAX(heap->peak_bytes, heap->bytes_in_use);
     return block;
 }
 

@@ -17,6 +17,7 @@ typedef struct dn_heap dn_heap;
 dn_heap *dn_heap_create(dn_allocator allocator, dn_error *error);
 void dn_heap_release(dn_heap *heap);
 size_t dn_heap_bytes_in_use(const dn_heap *heap);
+size_t dn_heap_take_peak(dn_heap *heap); // the most in use since the last call
 
 void *dn_alloc(dn_heap *heap, int64_t bytes, dn_error *error);
 void *dn_alloc_zeroed(dn_heap *heap, int64_t bytes, dn_error *error);

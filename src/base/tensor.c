@@ -38,6 +38,17 @@ dn_tensor *dn_tensor_new(dn_heap *heap, dn_type type, int rank, const int64_t *d
     return NULL;
 }
 
+dn_tensor *dn_tensor_new_streamed(dn_heap *heap, dn_type type, int rank, const int64_t *dims, dn_error *error) {
+    int64_t least[DN_MAX_RANK] = {0}; // only a negative size is refused
+    for (int i = 0; i < DN_MIN(rank, DN_MAX_RANK); i++) least[i] = DN_MIN(dims[i], 0);
+    dn_tensor *tensor = dn_tensor_new_shell(heap, type, rank, least, error);
+    if (!tensor) return NULL;
+    for (int i = 0; i < rank; i++) tensor->dims[i] = dims[i];
+    tensor->count = 0;
+    tensor->residency = DN_STREAMED;
+    return tensor;
+}
+
 dn_tensor *dn_new_single(dn_heap *heap, dn_type type, int rank, int64_t value, dn_error *error) {
     dn_tensor *tensor = dn_tensor_new(heap, type, rank, &(int64_t){1}, error);
     if (tensor) dn_write_element(type, tensor->data, 0, (dn_number){.integer = value});
@@ -105,6 +116,8 @@ void dn_tensor_unpin(dn_tensor *tensor) {
 bool dn_tensor_require_on_host(dn_tensor *tensor, dn_error *error) {
     tensor = dn_tensor_storage(tensor);
     if (tensor->data) return true;
+    if (tensor->residency == DN_STREAMED)
+        return dn_fail(error, DN_UNSUPPORTED, "a size or a branch depends on a tensor that is streamed");
     assert(tensor->residency == DN_ON_DEVICE || tensor->residency == DN_REQUESTED);
     tensor->residency = DN_REQUESTED;
     return dn_fail(error, DN_PENDING, "a tensor is on the GPU");

@@ -24,6 +24,7 @@ typedef enum dn_residency {
     DN_PACKED,    // in a complete replica, and in `data` only while the tensor is pinned
     DN_ON_DEVICE, // in a device's buffer alone
     DN_REQUESTED, // likewise, and a run is waiting for the host to download it
+    DN_STREAMED,  // with the caller, who reads or writes parts of it. It has a `port`, and its `count` is 0.
 } dn_residency;
 
 struct dn_tensor {
@@ -38,6 +39,7 @@ struct dn_tensor {
     dn_residency residency;
     void *data;
     int pins;
+    int port; // of the model: input i, or for ~i, output i
     dn_replica *replicas; // a list
 
     // A KV cache view is the start of a longer buffer along one axis, and has no elements of its own.
@@ -53,6 +55,8 @@ dn_tensor *dn_tensor_new(dn_heap *heap, dn_type type, int rank, const int64_t *d
 
 // The same with no data: the caller supplies a heap block of dn_tensor_bytes, or another residency.
 dn_tensor *dn_tensor_new_shell(dn_heap *heap, dn_type type, int rank, const int64_t *dims, dn_error *error);
+
+dn_tensor *dn_tensor_new_streamed(dn_heap *heap, dn_type type, int rank, const int64_t *dims, dn_error *error);
 
 // One integer or bool, of rank 0 or 1.
 dn_tensor *dn_new_single(dn_heap *heap, dn_type type, int rank, int64_t value, dn_error *error);

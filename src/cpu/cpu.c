@@ -7,6 +7,11 @@
 #include "cpu/step.h"
 #include "plan/memory.h"
 
+enum {
+    LARGE_BUFFER = 1 << 22,
+    KEPT_WORKSPACE = 1 << 28, // a run that needs more takes far longer than making it again does
+};
+
 struct dn_cpu {
     dn_backend backend;
     dn_heap *heap;
@@ -41,6 +46,14 @@ static dn_type storage_type(dn_type type) {
     return dn_is_half(type) ? DN_FLOAT32 : type;
 }
 
+static void trim(dn_backend *backend, dn_error *error) {
+    (void)error;
+    dn_cpu *cpu = (dn_cpu *)backend;
+    dn_free(cpu->workspace);
+    cpu->workspace = NULL;
+    cpu->workspace_bytes = 0;
+}
+
 // ---- Compiling
 
 static void release_program(dn_program *base) {
@@ -50,10 +63,7 @@ static void release_program(dn_program *base) {
         if (p->is_held[i]) dn_tensor_unpin(base->plan->buffers.items[i].tensor);
     dn_arena_free(&p->arena);
     dn_free(p);
-    if (--cpu->program_count) return;
-    dn_free(cpu->workspace);
-    cpu->workspace = NULL;
-    cpu->workspace_bytes = 0;
+    if (!--cpu->program_count) trim(&cpu->backend, NULL);
 }
 
 static void hold_constant(program *p, const dn_view *view) {
@@ -127,10 +137,15 @@ static bool too_large(const dn_kernel *kernel, const dn_shape *shape, dn_error *
     return dn_blame(error, kernel->sources.count ? kernel->sources.items[0] : NULL);
 }
 
-// A buffer that has grown once will probably grow again, so it gets room to spare.
+// A small buffer that has grown once will probably grow again, so it gets room to spare.
+static int64_t capacity_for(int64_t bytes, int64_t capacity) {
+    if (DN_MAX(bytes, capacity) > LARGE_BUFFER) return bytes;
+    return bytes <= capacity ? capacity : DN_MAX(bytes, capacity + capacity / 4);
+}
+
 static bool lay_out(program *p, dn_error *error) {
     const dn_plan *plan = p->base.plan;
-    bool has_grown = !p->is_bound;
+    bool has_changed = !p->is_bound;
     for (int i = 0; i < plan->buffers.count; i++) {
         const dn_buffer *buffer = &plan->buffers.items[i];
         if (!dn_is_used(buffer) || !dn_is_in_memory(buffer)) continue;
@@ -140,11 +155,12 @@ static bool lay_out(program *p, dn_error *error) {
         for (int64_t k = 0; buffer->kind == DN_BUFFER_DIMS && k < dn_shape_count_now(&buffer->shape); k++)
             dn_write_element(buffer->type, p->memory[i], (size_t)k,
                              (dn_number){.integer = dn_dim_now(buffer->elements[k])});
-        if (buffer->kind != DN_BUFFER_TEMPORARY || (p->is_bound && bytes <= p->capacities[i])) continue;
-        p->capacities[i] = p->is_bound ? DN_MAX(bytes, p->capacities[i] + p->capacities[i] / 4) : bytes;
-        has_grown = true;
+        if (buffer->kind != DN_BUFFER_TEMPORARY) continue;
+        int64_t capacity = p->is_bound ? capacity_for(bytes, p->capacities[i]) : bytes;
+        has_changed |= capacity != p->capacities[i];
+        p->capacities[i] = capacity;
     }
-    if (has_grown) p->temporary_bytes = dn_plan_offsets(plan, p->capacities, p->offsets, error);
+    if (has_changed) p->temporary_bytes = dn_plan_offsets(plan, p->capacities, p->offsets, error);
     return p->temporary_bytes >= 0;
 }
 
@@ -166,11 +182,24 @@ static bool bind(program *p, dn_error *error) {
     return p->is_bound = laid_out;
 }
 
+static int64_t workspace_for(const program *p) {
+    int threads = ((dn_cpu *)p->base.backend)->run.thread_count;
+    return p->temporary_bytes + DN_ALIGNMENT + (int64_t)p->shared_bytes + (int64_t)p->scratch_bytes * threads;
+}
+
+// A plan that cannot be bound counts as larger than any block.
+static int64_t measure(dn_backend *backend, const dn_plan *plan, dn_error *error) {
+    program *p = (program *)compile(backend, plan, error);
+    if (!p) return 0;
+    int64_t bytes = bind(p, &(dn_error){DN_OK}) ? workspace_for(p) : 2 * DN_MAX_BYTES;
+    release_program(&p->base);
+    return bytes;
+}
+
 static bool find_memory(program *p, dn_tensor *const *inputs, dn_tensor *const *outputs, dn_error *error) {
     dn_cpu *cpu = (dn_cpu *)p->base.backend;
     const dn_plan *plan = p->base.plan;
-    int64_t needed = p->temporary_bytes + DN_ALIGNMENT + (int64_t)p->shared_bytes +
-                     (int64_t)p->scratch_bytes * cpu->run.thread_count;
+    int64_t needed = workspace_for(p);
     if (needed > cpu->workspace_bytes) {
         dn_free(cpu->workspace);
         cpu->workspace = dn_alloc_zeroed(cpu->heap, needed, error);
@@ -228,6 +257,7 @@ static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor *const *ou
     }
     surround(p, false);
     announce(p, NULL);
+    if (((dn_cpu *)base->backend)->workspace_bytes > KEPT_WORKSPACE) trim(base->backend, error);
     if (!atomic_exchange(&state->has_fault, false)) return true;
     return dn_fail_index(error, state->fault.source, state->fault.index, state->fault.extent);
 }
@@ -260,6 +290,8 @@ static const dn_backend CPU = {
     .compile = compile,
     .run = run,
     .release_program = release_program,
+    .measure = measure,
+    .trim = trim,
 };
 
 #ifdef DN_HAS_AVX2_COPY

@@ -73,6 +73,26 @@ static bool copy(dn_backend *backend, dn_tensor *from, dn_tensor *to, dn_error *
     return dn_gpu_copy(gpu_of(backend), from, to, error);
 }
 
+// ---- Working memory
+
+// A sort has a spare list of positions. What a kernel has besides, for its parameters and for the parts of a
+// long reduction, is small.
+static int64_t measure(dn_backend *backend, const dn_plan *plan, dn_error *error) {
+    enum { BYTES_A_KERNEL = 1024, PARTS_BYTES = 1 << 16 };
+    (void)backend;
+    int64_t scratch = 0;
+    for (int k = 0; k < plan->kernels.count; k++) {
+        const dn_kernel *kernel = plan->kernels.items[k];
+        if (kernel->kind == DN_KERNEL_SORT) scratch = DN_MAX(scratch, 4 * dn_shape_count_now(&kernel->space));
+        if (kernel->kind == DN_KERNEL_ROW) scratch = DN_MAX(scratch, PARTS_BYTES);
+    }
+    return dn_slot_bytes(plan, error) + dn_pooled_bytes(scratch) + (int64_t)plan->kernels.count * BYTES_A_KERNEL;
+}
+
+static void trim(dn_backend *backend, dn_error *error) {
+    DN_ENQUEUE(gpu_of(backend), error, DN_TRIM);
+}
+
 // ---- The back end
 
 static bool is_backlogged(const dn_backend *backend) {
@@ -103,6 +123,8 @@ static const dn_backend WEBGPU = {
     .compile = dn_gpu_compile,
     .run = dn_gpu_run,
     .release_program = dn_gpu_release_program,
+    .measure = measure,
+    .trim = trim,
     .is_backlogged = is_backlogged,
     .release = release,
 };

@@ -18,6 +18,7 @@ typedef enum dn_command {
     DN_LABEL,    // address of a kernel's description, for the dispatches that follow
     DN_DRAW,     // shader, first texel, end, instances, channels (a bit each), the buffers, the parameters
     DN_SUBMIT,   // what came before goes to the GPU by itself
+    DN_TRIM,     // the pool's free buffers are destroyed
 } dn_command;
 
 // As checked_index leaves it, in integers.wgsl.

@@ -22,7 +22,7 @@ typedef struct dn_position {
     } phase;
 } dn_position;
 
-typedef enum dn_fetch { DN_FETCH_ALL, DN_FETCH_NOTHING, DN_FETCH_LAST_ROW } dn_fetch;
+typedef enum dn_fetch { DN_FETCH_ALL, DN_FETCH_NOTHING, DN_FETCH_LAST_ROW, DN_FETCH_STREAM } dn_fetch;
 
 // What a run is asked for. Zero is every output, as a dense tensor. js/wasm/request.ts writes one.
 typedef struct dn_request {

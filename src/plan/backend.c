@@ -1,5 +1,7 @@
 #include "plan/backend.h"
 
+#include "plan/memory.h"
+
 static bool allocate_output(dn_program *program, const dn_buffer *buffer, dn_tensor **output,
                             dn_error *error) {
     int64_t dims[DN_MAX_RANK];
@@ -29,6 +31,19 @@ bool dn_run_program(dn_program *program, dn_tensor *const *inputs, dn_tensor **o
 
 void dn_release_program(dn_program *program) {
     if (program) program->backend->release_program(program);
+}
+
+dn_footprint dn_measure_graph(dn_graph *graph, dn_backend *backend, const dn_node_list *outputs) {
+    dn_plan plan;
+    dn_footprint footprint = {0};
+    if (dn_plan_make(&plan, graph, &backend->target, outputs->count, outputs->items)) {
+        footprint.bytes = backend->measure(backend, &plan, graph->error);
+        for (const dn_buffer *b = plan.buffers.items; b < plan.buffers.items + plan.buffers.count; b++)
+            if (dn_is_used(b) && dn_is_in_memory(b) && b->kind != DN_BUFFER_CONSTANT)
+                footprint.largest = DN_MAX(footprint.largest, dn_buffer_bytes(b));
+    }
+    dn_plan_free(&plan);
+    return footprint;
 }
 
 bool dn_blame(dn_error *error, const dn_source *source) {

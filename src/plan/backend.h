@@ -46,6 +46,13 @@ struct dn_backend {
     bool (*run)(dn_program *program, dn_tensor *const *inputs, dn_tensor *const *outputs, dn_error *error);
     void (*release_program)(dn_program *program);
 
+    // ---- Working memory
+
+    // The bytes that a run of the plan would take at the present sizes, besides its inputs and outputs.
+    int64_t (*measure)(dn_backend *backend, const dn_plan *plan, dn_error *error);
+    // Gives back what it holds for the sake of later runs.
+    void (*trim)(dn_backend *backend, dn_error *error);
+
     // Whether so much is queued that a run should let it be done before adding more. May be NULL.
     bool (*is_backlogged)(const dn_backend *backend);
     // For a session that owns its back end.
@@ -73,6 +80,12 @@ static inline bool dn_is_skipped(const dn_plan *plan, const dn_kernel *kernel, d
 }
 
 void dn_release_program(dn_program *program); // may be NULL
+
+// What a back end's `measure` says of a graph's plan; and the plan's largest buffer that is not a constant.
+typedef struct dn_footprint {
+    int64_t bytes, largest;
+} dn_footprint;
+dn_footprint dn_measure_graph(dn_graph *graph, dn_backend *backend, const dn_node_list *outputs);
 
 // Names the node, if there is one, in a failure. Both return false.
 bool dn_blame(dn_error *error, const dn_source *source);

@@ -182,3 +182,18 @@ int dn_plan_slots(const dn_plan *plan, int *slots, dn_error *error) {
     dn_free(spans);
     return slot_count;
 }
+
+int64_t dn_slot_bytes(const dn_plan *plan, dn_error *error) {
+    dn_arena arena = {plan->arena.heap, error};
+    int *slots = dn_new(&arena, int, plan->buffers.count);
+    int64_t *sizes = dn_new(&arena, int64_t, plan->buffers.count), total = 0;
+    int slot_count = dn_failed(error) ? 0 : dn_plan_slots(plan, slots, error);
+    for (int i = 0; slot_count > 0 && i < plan->buffers.count; i++) {
+        const dn_buffer *buffer = &plan->buffers.items[i];
+        if (buffer->kind == DN_BUFFER_TEMPORARY && dn_is_used(buffer))
+            sizes[slots[i]] = DN_MAX(sizes[slots[i]], dn_buffer_bytes(buffer));
+    }
+    for (int slot = 0; slot < slot_count; slot++) total += dn_pooled_bytes(sizes[slot]);
+    dn_arena_free(&arena);
+    return total;
+}

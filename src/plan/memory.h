@@ -22,6 +22,11 @@ static inline int dn_piece_count(int64_t binding_bytes, int64_t bytes) {
     return bytes <= binding_bytes ? 1 : (int)((bytes - 1) / dn_piece_bytes(binding_bytes) + 1);
 }
 
+// The most that a GPU's pool gives for a buffer; js/gpu/buffers.ts has the rule.
+static inline int64_t dn_pooled_bytes(int64_t bytes) {
+    return bytes + DN_MAX(bytes / 8, DN_MIN(bytes, 1 << 17)) + 256;
+}
+
 // Those of a kernel's operands that DN_MAX_OPERANDS limits.
 int dn_count_operands_in_memory(const dn_plan *plan, const dn_kernel *kernel);
 
@@ -35,5 +40,8 @@ int64_t dn_plan_offsets(const dn_plan *plan, const int64_t *sizes, int64_t *offs
 // For a back end that can share only whole buffers: gives each temporary that is used a slot, counted from 0,
 // that suits its present size. Returns the count of slots, or -1 on failure.
 int dn_plan_slots(const dn_plan *plan, int *slots, dn_error *error);
+
+// What those slots take from the pool.
+int64_t dn_slot_bytes(const dn_plan *plan, dn_error *error);
 
 #endif

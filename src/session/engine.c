@@ -40,13 +40,24 @@ void dn_engine_serve(dn_engine *engine, int worker) {
     dn_cpu_serve(engine->cpu, worker);
 }
 
+static bool check_type(dn_type type, dn_error *error) {
+    return dn_type_is_known(type) ||
+           dn_fail(error, DN_INVALID_ARGUMENT, "%d is not a supported tensor type", (int)type);
+}
+
+dn_status dn_tensor_declare(dn_engine *engine, dn_type type, int rank, const int64_t *dims, dn_tensor **tensor,
+                            dn_error *error) {
+    dn_error spare;
+    error = dn_error_begin(error, &spare);
+    *tensor = check_type(type, error) ? dn_tensor_new_streamed(engine->heap, type, rank, dims, error) : NULL;
+    return error->status;
+}
+
 dn_status dn_tensor_create(dn_engine *engine, dn_type type, int rank, const int64_t *dims, const void *data,
                            dn_tensor **tensor, dn_error *error) {
     dn_error spare;
     error = dn_error_begin(error, &spare);
-    if (!dn_type_is_known(type))
-        dn_fail(error, DN_INVALID_ARGUMENT, "%d is not a supported tensor type", (int)type);
-    *tensor = dn_failed(error) ? NULL : dn_tensor_new(engine->heap, type, rank, dims, error);
+    *tensor = check_type(type, error) ? dn_tensor_new(engine->heap, type, rank, dims, error) : NULL;
     if (*tensor && data) memcpy((*tensor)->data, data, dn_tensor_bytes(*tensor));
     return error->status;
 }

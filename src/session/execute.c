@@ -11,6 +11,7 @@ static bool enter(dn_session *session, dn_position at, dn_error *error) {
     dn_executable *executable = session->running =
         dn_failed(error) ? NULL : dn_find_executable(session, at, error);
     session->next_partition = 0;
+    if (executable && executable->tiling) session->progress.total += executable->tiling->tile_count;
     // The feeds are retained because a yield may replace one that a later yield passes on.
     for (int i = 0; executable && i < executable->segment.feeds.count; i++) {
         dn_tensor *input =
@@ -22,6 +23,7 @@ static bool enter(dn_session *session, dn_position at, dn_error *error) {
 
 void dn_leave_executable(dn_session *session) {
     dn_executable *executable = session->running;
+    if (executable && executable->tiling) dn_leave_tiles(executable->tiling);
     for (int i = 0; executable && i < executable->partitioning.value_count; i++) {
         dn_tensor_release(executable->values[i]);
         executable->values[i] = NULL;
@@ -74,6 +76,43 @@ static dn_tensor *claim_donor(const dn_session *session, const dn_backend *backe
     return dn_tensor_retain(donor);
 }
 
+// ---- Tiles
+
+const dn_transfer *dn_session_transfer(const dn_session *session) {
+    const dn_tiling *tiling = session->running ? session->running->tiling : NULL;
+    return tiling && tiling->run.transfer.part ? &tiling->run.transfer : NULL;
+}
+
+static int streamed_port(const dn_session *session, int slot) {
+    const dn_slots *outputs = &session->model->onnx.graph->output_slots;
+    for (int i = 0; session->request.fetches && i < outputs->count; i++)
+        if (outputs->items[i] == slot && session->request.fetches[i] == DN_FETCH_STREAM) return i;
+    return -1;
+}
+
+static void declare_streamed_outputs(const dn_session *session, dn_tensor **outputs, dn_error *error) {
+    const dn_segment *segment = &session->running->segment;
+    for (int i = 0; i < segment->yields.count; i++) {
+        int port = streamed_port(session, segment->yields.items[i].slot);
+        int output = port < 0 ? -1 : segment->yields.items[i].parts.items[0];
+        if (output < 0 || outputs[output]) continue;
+        const dn_tile_store *form = &session->running->tiling->stores.items[output];
+        outputs[output] = dn_tensor_new_streamed(session->heap, form->type, form->rank, form->dims, error);
+        if (outputs[output]) outputs[output]->port = ~port;
+    }
+}
+
+static bool run_tiles(dn_session *session, dn_error *error) {
+    const dn_executable *executable = session->running;
+    dn_tiling *tiling = executable->tiling;
+    dn_tensor **outputs = executable->values + executable->segment.feeds.count;
+    declare_streamed_outputs(session, outputs, error);
+    while (!dn_failed(error) && !dn_run_tiles(tiling, executable->values, outputs, session->observer, error))
+        if (error->status == DN_PAUSED && !session->may_pause) dn_error_begin(error, NULL);
+    session->progress.done = session->progress.total - tiling->tile_count + tiling->run.tiles_done;
+    return !dn_failed(error);
+}
+
 // ---- Running
 
 static bool run_partition(dn_session *session, const dn_partition *partition, dn_error *error) {
@@ -103,6 +142,7 @@ bool dn_run_segment(dn_session *session, dn_position *at, dn_error *error) {
     if (!session->running && !enter(session, *at, error)) return false;
     const dn_executable *executable = session->running;
     const dn_segment *segment = &executable->segment;
+    if (executable->tiling && !run_tiles(session, error)) return false;
     for (; session->next_partition < executable->partitioning.partitions.count; session->next_partition++)
         if (!run_partition(session, executable->partitioning.partitions.items[session->next_partition],
                            error))

@@ -13,7 +13,7 @@ void dn_session_use_device(dn_session *session, dn_backend *device, dn_fallback_
 static void download_requested(dn_backend *device, dn_tensor *const *tensors, size_t count, dn_error *error) {
     for (size_t i = 0; i < count && !dn_failed(error); i++) {
         dn_tensor *tensor = dn_tensor_storage(tensors[i]);
-        if (!tensor || dn_tensor_handle(tensor)) continue;
+        if (!tensor || dn_tensor_handle(tensor) || tensor->residency == DN_STREAMED) continue;
         if (tensor->type == DN_SEQUENCE)
             download_requested(device, dn_sequence_items(tensor), tensor->count, error);
         if (tensor->residency == DN_REQUESTED || dn_tensor_bytes(tensor) <= SMALL_BYTES)
@@ -49,9 +49,17 @@ static void describe_partition(const dn_session *session, const dn_partition *pa
     }
 }
 
+static void describe_partitions(const dn_session *session, const dn_partitioning *partitioning, dn_text *text) {
+    for (int k = 0; k < partitioning->partitions.count; k++)
+        describe_partition(session, partitioning->partitions.items[k], text);
+}
+
 void dn_describe_placement(const dn_session *session, dn_text *text) {
-    for (int i = 0; i < session->model->onnx.nodes.count; i++)
-        for (const dn_executable *e = session->executables[i]; e; e = (dn_executable *)e->segment.older)
-            for (int k = 0; k < e->partitioning.partitions.count; k++)
-                describe_partition(session, e->partitioning.partitions.items[k], text);
+    for (int i = 0; i < session->model->onnx.nodes.count; i++) {
+        for (const dn_executable *e = session->executables[i]; e; e = (dn_executable *)e->segment.older) {
+            describe_partitions(session, &e->partitioning, text);
+            for (int k = 0; e->tiling && k < e->tiling->stages.count; k++)
+                describe_partitions(session, &e->tiling->stages.items[k].partitioning, text);
+        }
+    }
 }

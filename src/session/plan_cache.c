@@ -25,6 +25,7 @@ void dn_free_executables(dn_executable *newest) {
     for (dn_executable *executable = newest, *older; executable; executable = older) {
         older = (dn_executable *)executable->segment.older;
         dn_partitioning_free(&executable->partitioning);
+        dn_tiling_free(executable->tiling);
         dn_arena_free(&executable->segment.arena);
         dn_free(executable);
     }
@@ -51,7 +52,7 @@ static bool serves_request(const dn_session *session, const dn_segment *segment)
                              ? !memcmp(made_for->fetches, asked->fetches, fetch_count(session))
                              : made_for->fetches == asked->fetches;
     return fetches_alike && made_for->takes_cache_views == asked->takes_cache_views &&
-           segment->overridden == session->overridden;
+           segment->overridden == session->overridden && ((const dn_executable *)segment)->streams == session->streams;
 }
 
 static void report_fallbacks(const dn_session *session, const dn_partitioning *partitioning) {
@@ -70,27 +71,43 @@ static bool allow_shortcuts(const dn_session *session, const dn_segment *segment
            dn_allow_shortcuts(graph, outputs->count, outputs->items, is_last);
 }
 
-static void build(dn_session *session, dn_executable *executable, dn_graph *graph) {
+static void compile(dn_session *session, dn_executable *executable, dn_graph *graph, const dn_node_list *outputs) {
+    dn_segment *segment = &executable->segment;
+    const dn_tiling *tiling = executable->tiling;
+    if (dn_failed(graph->error) ||
+        (!tiling && !dn_partition_graph(&executable->partitioning, &segment->arena, graph, session->backend,
+                                        dn_cpu_backend(session->cpu), segment->feeds.count, outputs)))
+        return;
+    executable->values = dn_new(&segment->arena, dn_tensor *, executable->partitioning.value_count);
+    report_fallbacks(session, &executable->partitioning);
+    for (int i = 0; tiling && i < tiling->stages.count; i++)
+        report_fallbacks(session, &tiling->stages.items[i].partitioning);
+}
+
+// Tiles are planned for fixed sizes and dense outputs. If the graph needs them and is not `plain`, it is left
+// without `values`.
+static void build(dn_session *session, dn_executable *executable, dn_graph *graph, bool plain) {
     dn_segment *segment = &executable->segment;
     const dn_target *target = &session->backend->target;
     dn_node_list outputs = {0};
     graph->keeps_quants = target->reads_quants;
     graph->max_head_size = target->max_head_size;
     if (!dn_lower_segment(segment, catalog_of(session), session->environment, graph, &outputs)) return;
-    if (segment->request.takes_cache_views) dn_grow_caches_in_place(executable, target, &outputs);
-    if (!dn_optimize(graph, outputs.count, outputs.items) ||
-        !allow_shortcuts(session, segment, graph, &outputs) ||
-        !dn_partition_graph(&executable->partitioning, &segment->arena, graph, session->backend,
-                            dn_cpu_backend(session->cpu), segment->feeds.count, &outputs))
+    if (segment->request.takes_cache_views && !plain) dn_grow_caches_in_place(executable, target, &outputs);
+    if (!dn_optimize(graph, outputs.count, outputs.items) || !allow_shortcuts(session, segment, graph, &outputs))
         return;
-    executable->values = dn_new(&segment->arena, dn_tensor *, executable->partitioning.value_count);
-    report_fallbacks(session, &executable->partitioning);
+    if (plain || dn_needs_tiles(session, executable, graph, &outputs)) {
+        if (segment->older || executable->caches.count) return;
+        dn_tile_executable(session, executable, graph, &outputs);
+    }
+    compile(session, executable, graph, &outputs);
 }
 
 static dn_executable *make_executable(dn_session *session, dn_position at, dn_executable *older,
-                                      dn_error *error) {
+                                      bool plain, dn_error *error) {
     dn_executable *executable = dn_alloc_zeroed(session->heap, sizeof *executable, error);
     if (!executable) return NULL;
+    executable->streams = session->streams;
     dn_segment *segment = &executable->segment;
     *segment = (dn_segment){.arena = {session->heap, error},
                             .dims.arena = &segment->arena,
@@ -103,13 +120,13 @@ static dn_executable *make_executable(dn_session *session, dn_position at, dn_ex
             dn_arena_copy(&segment->arena, session->request.fetches, (int64_t)fetch_count(session), 1);
     dn_graph graph;
     dn_graph_init(&graph, session->heap, &segment->dims, (dn_evaluator){evaluate, session->cpu}, error);
-    if (!dn_failed(error)) build(session, executable, &graph);
+    if (!dn_failed(error)) build(session, executable, &graph, plain);
     dn_graph_free(&graph);
     session->lowering_count++;
     segment->older = NULL;
-    if (!dn_failed(error)) return executable;
+    if (!dn_failed(error) && executable->values) return executable;
     dn_free_executables(executable);
-    return NULL;
+    return dn_failed(error) ? NULL : make_executable(session, at, NULL, true, error);
 }
 
 dn_executable *dn_find_executable(dn_session *session, dn_position at, dn_error *error) {
@@ -117,7 +134,8 @@ dn_executable *dn_find_executable(dn_session *session, dn_position at, dn_error 
     dn_segment *found = (dn_segment *)*newest, *newer = NULL, *last_kept = NULL;
     for (int count = 1; found; newer = found, found = found->older, count++) {
         if (found->start.phase == at.phase && serves_request(session, found) &&
-            dn_segment_fits(found, session->environment, error))
+            dn_segment_fits(found, session->environment, error) &&
+ dn_stays_within_limit(session, (dn_executable *)found, error))
             break;
         if (dn_failed(error)) return NULL;
         if (count == EXECUTABLES_A_NODE - 1) last_kept = found;
@@ -126,7 +144,7 @@ dn_executable *dn_find_executable(dn_session *session, dn_position at, dn_error 
     if (found) {
         newer->older = found->older;
     } else {
-        found = (dn_segment *)make_executable(session, at, *newest, error);
+        found = (dn_segment *)make_executable(session, at, *newest, false, error);
         if (!found) return NULL;
         if (last_kept) dn_free_executables((dn_executable *)last_kept->older);
         if (last_kept) last_kept->older = NULL;

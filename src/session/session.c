@@ -18,6 +18,7 @@ dn_status dn_session_create(dn_model *model, const dn_session_options *options, 
     session->cpu = model->engine->cpu;
     session->backend = dn_cpu_backend(session->cpu);
     session->precision = options ? options->precision : DN_PRECISION_AUTO;
+    session->memory_limit = options ? (int64_t)DN_MIN(options->memory_limit, UINT64_C(1) << 50) : 0;
     session->random_state = options ? options->seed : 0;
     session->slot_count = model->onnx.slots.count + DN_EXTRA_SLOTS;
     session->environment =
@@ -105,6 +106,7 @@ static dn_status go_on(dn_session *session, dn_tensor **outputs, dn_error *error
     if (!dn_failed(error) && !dn_run_model(session, error) && dn_prepare_to_wait(session, error))
         return error->status = DN_PENDING;
     if (error->status == DN_PAUSED) return DN_PAUSED;
+    if (!session->progress.total) session->progress = (dn_progress){1, 1};
     const dn_slots *slots = &session->model->onnx.graph->output_slots;
     for (int i = 0; i < slots->count; i++) {
         bool is_fetched = !session->request.fetches || session->request.fetches[i] != DN_FETCH_NOTHING;
@@ -115,6 +117,17 @@ static dn_status go_on(dn_session *session, dn_tensor **outputs, dn_error *error
     return error->status;
 }
 
+static void find_streams(dn_session *session, dn_tensor *const *inputs) {
+    const dn_onnx_graph *graph = session->model->onnx.graph;
+    const uint8_t *fetches = session->request.fetches;
+    session->streams = fetches && memchr(fetches, DN_FETCH_STREAM, (size_t)graph->outputs.count);
+    for (int i = 0; i < graph->inputs.count; i++) {
+        if (!inputs[i] || inputs[i]->residency != DN_STREAMED) continue;
+        inputs[i]->port = i;
+        session->streams = true;
+    }
+}
+
 dn_status dn_session_start(dn_session *session, dn_tensor **inputs, dn_tensor **outputs,
                            const dn_request *request, dn_error *error) {
     dn_error_begin(error, NULL);
@@ -122,6 +135,8 @@ dn_status dn_session_start(dn_session *session, dn_tensor **inputs, dn_tensor **
     const dn_port *ports = graph->inputs.items;
     session->overridden = false;
     session->request = request ? *request : (dn_request){0};
+    session->progress = (dn_progress){0};
+    find_streams(session, inputs);
     for (int i = 0; i < graph->inputs.count && check_input(session, &ports[i], inputs[i], error); i++)
         session->overridden |= inputs[i] && ports[i].has_default;
     for (int i = 0; i < graph->inputs.count && !dn_failed(error); i++) {
@@ -133,11 +148,4 @@ dn_status dn_session_start(dn_session *session, dn_tensor **inputs, dn_tensor **
 
 dn_status dn_session_resume(dn_session *session, dn_tensor **outputs, dn_error *error) {
     return go_on(session, outputs, dn_error_begin(error, NULL));
-}
-
-// A session with no GPU never waits.
-dn_status dn_session_run(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
-                         dn_error *error) {
-    dn_error spare;
-    return dn_session_start(session, (dn_tensor **)inputs, outputs, NULL, error ? error : &spare);
 }

@@ -9,6 +9,7 @@
 #include "session/adaptation.h"
 #include "session/engine.h"
 #include "session/hosted.h"
+#include "tile/tiling.h"
 
 // An output of a segment that is computed as a KV cache buffer, and given as a view of that.
 typedef struct dn_kv_cache {
@@ -22,6 +23,11 @@ typedef struct dn_executable {
     dn_partitioning partitioning;
     DN_LIST(dn_kv_cache) caches;
     dn_tensor **values; // room for one run's; see dn_partition
+
+    dn_tiling *tiling; // if set, it runs in the place of the partitions
+    bool streams;      // as the session did when it was made
+    bool ignores_limit;
+    uint32_t measured_version; // of the sizes at which it last kept to the limit
 } dn_executable;
 
 // A graph that is being run.
@@ -34,6 +40,11 @@ typedef struct dn_frame {
     dn_bytes emitted; // tensors, [step][scan output]
 } dn_frame;
 
+// In tiles. A run with none counts as one.
+typedef struct dn_progress {
+    int64_t done, total;
+} dn_progress;
+
 struct dn_session {
     dn_model *model;
     dn_heap *heap;
@@ -43,6 +54,7 @@ struct dn_session {
     dn_fallback_listener on_fallback;
     dn_executable **executables; // by the index of their first node, most recently used first
     dn_precision precision;
+    int64_t memory_limit; // 0 for none
     uint64_t random_state;
     int64_t lowering_count;
     dn_adaptation adaptation;
@@ -51,6 +63,8 @@ struct dn_session {
     dn_tensor **environment;
     int slot_count;
     bool overridden, may_pause;
+    bool streams; // an input or an output is DN_STREAMED
+    dn_progress progress;
     dn_request request;
     dn_frame frames[DN_MAX_NESTING];
     int depth;
@@ -82,6 +96,22 @@ void dn_drop_executables(dn_session *session); // all of them
 // Runs the segment that starts at `at`, and moves `at` past it.
 bool dn_run_segment(dn_session *session, dn_position *at, dn_error *error);
 void dn_leave_executable(dn_session *session);
+
+// What a paused run wants of its host, or NULL.
+const dn_transfer *dn_session_transfer(const dn_session *session);
+
+// ---- budget.c
+
+// Whether an optimised graph is too large to run whole. One that has gradients is made to fit instead.
+bool dn_needs_tiles(const dn_session *session, dn_executable *executable, dn_graph *graph,
+                    const dn_node_list *outputs);
+
+// False on a failure, and if no tiles fit where the session has no limit to keep.
+bool dn_tile_executable(const dn_session *session, dn_executable *executable, dn_graph *graph,
+                        const dn_node_list *outputs);
+
+// For an executable whose guards hold, which may have been made at smaller sizes.
+bool dn_stays_within_limit(const dn_session *session, dn_executable *executable, dn_error *error);
 
 // ---- kv_cache.c
 

@@ -1,0 +1,70 @@
+// The public calls that run a session to its end. They answer what a tiled run stops for.
+#include <string.h>
+
+#include "session/session.h"
+
+static bool report_progress(const dn_session *session, const dn_run_options *options, int64_t *reported) {
+    dn_progress now = session->progress;
+    if (!options->progress || now.done == *reported) return true;
+    *reported = now.done;
+    return options->progress(options->user, now.done, now.total);
+}
+
+static bool serve_transfer(const dn_session *session, const dn_run_options *options, dn_error *error) {
+    const dn_transfer *transfer = dn_session_transfer(session);
+    if (!transfer) return true;
+    int port = transfer->whole->port;
+    if (port >= 0 ? options->read(options->user, port, transfer->start, transfer->part)
+                  : options->write(options->user, ~port, transfer->start, transfer->part))
+        return true;
+    const dn_port *failed = port >= 0 ? dn_model_input(session->model, port) : dn_model_output(session->model, ~port);
+    return dn_fail(error, DN_IO_ERROR, "cannot %s \"%s\"", port >= 0 ? "read input" : "write output", failed->name);
+}
+
+static void check_readable(const dn_session *session, dn_tensor *const *inputs, const dn_run_options *options,
+                           dn_error *error) {
+    for (int i = 0; i < dn_model_input_count(session->model) && !options->read; i++)
+        if (inputs[i] && inputs[i]->residency == DN_STREAMED)
+            dn_fail(error, DN_INVALID_ARGUMENT, "input \"%s\" has no elements, and the run has no `read`",
+                    dn_model_input(session->model, i)->name);
+}
+
+static void run_to_end(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
+                       const dn_run_options *options, const dn_request *request, dn_error *error) {
+    int64_t reported = 0;
+    session->may_pause = true;
+    dn_session_start(session, (dn_tensor **)inputs, outputs, request, error);
+    while (error->status == DN_PAUSED) {
+        dn_error_begin(error, NULL);
+        if (!report_progress(session, options, &reported)) dn_fail(error, DN_CANCELLED, "the run was cancelled");
+        if (dn_failed(error) || !serve_transfer(session, options, error))
+            dn_session_abandon(session);
+        else
+            dn_session_resume(session, outputs, error);
+    }
+    session->may_pause = false;
+    if (!dn_failed(error)) report_progress(session, options, &reported);
+}
+
+// A session with no GPU never waits.
+dn_status dn_session_run_with(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
+                              const dn_run_options *options, dn_error *error) {
+    static const dn_run_options DEFAULTS = {0};
+    dn_error spare;
+    error = dn_error_begin(error, &spare);
+    if (!options) options = &DEFAULTS;
+    int count = dn_model_output_count(session->model);
+    for (int i = 0; i < count; i++) outputs[i] = NULL;
+    dn_check_reserved(options, error);
+    check_readable(session, inputs, options, error);
+    uint8_t *fetches = options->write ? dn_alloc(session->heap, count, error) : NULL;
+    if (fetches) memset(fetches, DN_FETCH_STREAM, (size_t)count);
+    if (!dn_failed(error)) run_to_end(session, inputs, outputs, options, &(dn_request){fetches}, error);
+    dn_free(fetches);
+    return error->status;
+}
+
+dn_status dn_session_run(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
+                         dn_error *error) {
+    return dn_session_run_with(session, inputs, outputs, NULL, error);
+}
