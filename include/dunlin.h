@@ -115,9 +115,10 @@ dn_status dn_tensor_create(dn_engine *engine, dn_type type, int rank, const int6
                            dn_tensor **tensor, dn_error *error);
 void dn_tensor_release(dn_tensor *tensor);
 
-// A tensor that has a type and a shape but no data, for an input that a run reads in parts; see dn_run_options.
-dn_status dn_tensor_declare(dn_engine *engine, dn_type type, int rank, const int64_t *dims, dn_tensor **tensor,
-                            dn_error *error);
+// A tensor that has a type and a shape but no data, for an input that a run reads in parts; see
+// dn_run_options.
+dn_status dn_tensor_declare(dn_engine *engine, dn_type type, int rank, const int64_t *dims,
+                            dn_tensor **tensor, dn_error *error);
 
 // The sizes and the data last as long as the tensor. The data may be written between calls.
 dn_type dn_tensor_type(const dn_tensor *tensor);

@@ -26,7 +26,11 @@ export const checkPrecision = (value: unknown = 'auto'): number => checkChoice('
 
 /** Gives 0 for none. */
 export const checkMemoryLimit = (value: unknown = Infinity): number =>
-  Math.ceil(checkNumber('memoryLimit', value, 'a positive number of bytes', (bytes) => bytes > 0) < 2 ** 50 ? (value as number) : 0);
+  Math.ceil(
+    checkNumber('memoryLimit', value, 'a positive number of bytes', (bytes) => bytes > 0) < 2 ** 50
+      ? (value as number)
+      : 0,
+  );
 
 export function checkKind(name: string, kind: string, isOfKind: unknown): void {
   if (!isOfKind) throw new TypeError(`${name} must be ${kind}`);

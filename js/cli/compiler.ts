@@ -177,7 +177,7 @@ export class Compiler {
     runtime.listener = (text) => {
       placements = toPlacements(text);
     };
-    const session = runtime.take(c.dn_wasm_session_create(this.model, 0, 0, result, error));
+    const session = runtime.take(c.dn_wasm_session_create(this.model, 0, 0, 0, result, error));
     try {
       const limits = GPU_LIMITS[backend];
       if (limits) runtime.check(c.dn_wasm_use_gpu(session, ...limits, result, error));

@@ -83,7 +83,13 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
   forgetFeeds(): void {}
 
   /** Takes the run as far as the core's outputs. Their elements are on the GPU, or will be once it has played. */
-  compute(inputs: Pointer, outputs: Pointer, request: Pointer, beforeEach: BeforeEach, serve?: Serve): Promise<void> | undefined {
+  compute(
+    inputs: Pointer,
+    outputs: Pointer,
+    request: Pointer,
+    beforeEach: BeforeEach,
+    serve?: Serve,
+  ): Promise<void> | undefined {
     const { runtime, session } = this;
     const advance = (feeds: Pointer, isInLoop: boolean): Status => {
       beforeEach(isInLoop);

@@ -61,7 +61,10 @@ export class Feeder {
 
   private write(slots: Pointer, index: number, feed: Tensor, runner: GpuRunner | undefined, what: string): void {
     try {
-      const tensor = runner && isOnGpu(feed) ? runner.borrow(feed) : (isReader(feed) ? declareTensor : writeTensor)(this.runtime, feed);
+      const tensor =
+        runner && isOnGpu(feed)
+          ? runner.borrow(feed)
+          : (isReader(feed) ? declareTensor : writeTensor)(this.runtime, feed);
       this.runtime.heap.words[(slots >>> 2) + index] = tensor;
       const port = this.inputs[index];
       if (port) checkFixedAxes(port, feed);

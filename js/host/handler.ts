@@ -91,7 +91,14 @@ export class SessionHandler {
     private readonly runtime: Runtime,
     model: Pointer,
     gpu: AnyGpu | undefined,
-    { freeDimensionOverrides, preferredOutputLocation, enableProfiling, precision, memoryLimit, logSeverityLevel }: SessionOptions,
+    {
+      freeDimensionOverrides,
+      preferredOutputLocation,
+      enableProfiling,
+      precision,
+      memoryLimit,
+      logSeverityLevel,
+    }: SessionOptions,
     private readonly ended: () => Promise<void>,
   ) {
     const { c } = runtime;
@@ -133,13 +140,24 @@ export class SessionHandler {
     const { runner } = this;
     const session = this.live();
     const slots = this.feeder.take(feeds, runner);
-    const tiles = new TileServer(this.runtime, session, { inputs: this.inputs, outputs: this.outputs }, { ...feeds }, settings);
+    const tiles = new TileServer(
+      this.runtime,
+      session,
+      { inputs: this.inputs, outputs: this.outputs },
+      { ...feeds },
+      settings,
+    );
     const results = this.inTurn(async () => {
       const call = { session, inputs: slots, outputs: slots + 4 * this.inputs.length, request: 0 };
       try {
         call.request = this.requestFor(fetches, settings);
-        const kept = settings.writers && fetches ? new Map([...fetches].filter(([name]) => !settings.writers?.has(name))) : fetches;
-        return await (runner ? this.runOnGpu(runner, call, kept, settings, tiles) : this.runOnCpu(call, kept, settings, tiles));
+        const kept =
+          settings.writers && fetches
+            ? new Map([...fetches].filter(([name]) => !settings.writers?.has(name)))
+            : fetches;
+        return await (runner
+          ? this.runOnGpu(runner, call, kept, settings, tiles)
+          : this.runOnCpu(call, kept, settings, tiles));
       } finally {
         this.runtime.c.free(call.request);
         this.feeder.free(slots);
@@ -279,7 +297,11 @@ export class SessionHandler {
 
   private async runOnCpu(call: Call, fetches: Fetches | undefined, settings: RunSettings, tiles: TileServer) {
     const { runtime } = this;
-    await this.onCpu(call.session, (beforeEach) => runSlices(runtime, this.executor, call, beforeEach, tiles.serve), settings);
+    await this.onCpu(
+      call.session,
+      (beforeEach) => runSlices(runtime, this.executor, call, beforeEach, tiles.serve),
+      settings,
+    );
     settings.signal?.throwIfAborted();
     if (settings.onProgress) await tiles.serve();
     // Assigning to an object would lose an output named "__proto__".
@@ -313,7 +335,13 @@ export class SessionHandler {
     }
   }
 
-  private runOnGpu(runner: GpuRunner, call: Call, fetches: Fetches | undefined, settings: RunSettings, tiles: TileServer) {
+  private runOnGpu(
+    runner: GpuRunner,
+    call: Call,
+    fetches: Fetches | undefined,
+    settings: RunSettings,
+    tiles: TileServer,
+  ) {
     const run = async (beforeEach: BeforeEach): Promise<Results> => {
       const computing = runner.compute(call.inputs, call.outputs, call.request, beforeEach, tiles.serve);
       if (computing) await computing;

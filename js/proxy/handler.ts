@@ -62,7 +62,9 @@ export class ProxyHandler implements Handler {
     if (this.isReleased) throw new Error(RELEASED);
     const { server, profiler } = this;
     const run = --lastRun;
-    const answer = withCallbacks(run, feeds, settings, this.outputMetadata, (callbacks) => server.call('run', this.session.id, run, pack(feeds), fetches && [...fetches.keys()], !!profiler, callbacks));
+    const answer = withCallbacks(run, feeds, settings, this.outputMetadata, (callbacks) =>
+      server.call('run', this.session.id, run, pack(feeds), fetches && [...fetches.keys()], !!profiler, callbacks),
+    );
     const cancel = (): unknown => server.call('cancel', run).catch(() => {});
     signal?.addEventListener('abort', cancel);
     const { outputs, heard } = await answer.finally(() => signal?.removeEventListener('abort', cancel));

@@ -2,7 +2,13 @@
 import type { InferenceSession as Common, Tensor } from 'onnxruntime-common';
 import type { BackendName } from '../base/backends.js';
 import { cancellation, checkKind, checkSignal } from '../base/checks.js';
-import type { Feeds, SessionOptions as Options, LoadProgress as Progress, RunProgress, Writer } from '../base/options.js';
+import type {
+  Feeds,
+  SessionOptions as Options,
+  LoadProgress as Progress,
+  RunProgress,
+  Writer,
+} from '../base/options.js';
 import { type Placement, type Profile, Profiler } from '../base/profile.js';
 import { classOf, type Source, toSource } from '../base/sources.js';
 import { quoted } from '../base/text.js';
@@ -90,7 +96,8 @@ export class InferenceSession implements Common {
   async run(feeds: Feeds, second?: Fetched | Cancellable, third?: Cancellable): Promise<Common.ReturnType> {
     const inputs = checkFeeds(feeds);
     const fetches = second === undefined ? undefined : toFetches(second, this.outputNames);
-    const { signal, terminate, onProgress } = third ?? (fetches ? undefined : (second as Cancellable | undefined)) ?? {};
+    const { signal, terminate, onProgress } =
+      third ?? (fetches ? undefined : (second as Cancellable | undefined)) ?? {};
     checkSignal('the run', signal);
     checkKind('onProgress', 'a function', !onProgress || typeof onProgress === 'function');
     if (terminate) throw cancellation('the run');

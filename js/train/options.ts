@@ -1,5 +1,13 @@
 // A trainer's options, and their form in the core. The defaults and the ranges are the core's.
-import { checkChoice, checkKind, checkMemoryLimit, checkPrecision, checkReal, checkWhole, refuseRest } from '../base/checks.js';
+import {
+  checkChoice,
+  checkKind,
+  checkMemoryLimit,
+  checkPrecision,
+  checkReal,
+  checkWhole,
+  refuseRest,
+} from '../base/checks.js';
 import type { Feed, LoadOptions, SessionOptions } from '../base/options.js';
 import type { Pointer } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
@@ -82,7 +90,17 @@ export function toSettings(options: TrainerOptions): Settings {
   if (options.loss === 'causal-lm') return toSettings({ classAxis: -1, ...options, loss: 'cross-entropy' });
   const { loss, output, classAxis, optimizer, maxGradientNorm, accumulation, trainable, lora, seed, ...loading } =
     options;
-  const { executionProviders, logSeverityLevel, externalData, onProgress, signal, cache, precision, memoryLimit, ...rest } = loading;
+  const {
+    executionProviders,
+    logSeverityLevel,
+    externalData,
+    onProgress,
+    signal,
+    cache,
+    precision,
+    memoryLimit,
+    ...rest
+  } = loading;
   const { rank, alpha, targets, ...restOfLora } = lora ?? {};
   refuseRest("a trainer's options object", rest);
   refuseRest('lora', restOfLora);

@@ -34,7 +34,14 @@ export interface Exports {
     tensor: Pointer,
     error: Pointer,
   ): Status;
-  dn_tensor_declare(engine: Pointer, type: number, rank: number, dims: Pointer, tensor: Pointer, error: Pointer): Status;
+  dn_tensor_declare(
+    engine: Pointer,
+    type: number,
+    rank: number,
+    dims: Pointer,
+    tensor: Pointer,
+    error: Pointer,
+  ): Status;
   dn_tensor_release(tensor: Pointer): void;
   dn_tensor_type(tensor: Pointer): number;
   dn_tensor_rank(tensor: Pointer): number;
@@ -50,7 +57,14 @@ export interface Exports {
   dn_model_output(model: Pointer, index: number): Pointer;
   dn_model_release(model: Pointer): void;
 
-  dn_wasm_session_create(model: Pointer, seed: number, precision: number, memoryLimit: number, session: Pointer, error: Pointer): Status;
+  dn_wasm_session_create(
+    model: Pointer,
+    seed: number,
+    precision: number,
+    memoryLimit: number,
+    session: Pointer,
+    error: Pointer,
+  ): Status;
   dn_session_run(session: Pointer, inputs: Pointer, outputs: Pointer, error: Pointer): Status;
   dn_session_set_adapter(session: Pointer, bytes: Pointer, size: number, alpha: number, error: Pointer): Status;
   dn_session_release(session: Pointer): void;

@@ -15,7 +15,10 @@ export function runSlice(c: Exports, slice: Slice, error: Pointer): Status {
   const { session, inputs, outputs, request } = slice;
   let status = c.dn_wasm_advance(session, inputs, outputs, request, error);
   if (status !== PAUSED) return status;
-  for (const end = performance.now() + SLICE_MS; status === PAUSED && performance.now() < end && !c.dn_wasm_transfer(session); ) {
+  for (
+    const end = performance.now() + SLICE_MS;
+    status === PAUSED && performance.now() < end && !c.dn_wasm_transfer(session);
+  ) {
     status = c.dn_wasm_advance(session, 0, outputs, request, error);
   }
   return status;

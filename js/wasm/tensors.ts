@@ -82,7 +82,12 @@ export function declareTensor(runtime: Runtime, feed: Tensor): Pointer {
 }
 
 /** The `dn_tensor` has the feed's type and shape. */
-export function fillTensor(runtime: Runtime, tensor: Pointer, feed: Tensor, data = checkedData(feed, typeOf(feed))): void {
+export function fillTensor(
+  runtime: Runtime,
+  tensor: Pointer,
+  feed: Tensor,
+  data = checkedData(feed, typeOf(feed)),
+): void {
   const type = typeOf(feed);
   const elements = view(runtime, tensor, type, elementCount(feed.dims));
   if (type.packed) unpackNibbles(data as Uint8Array, elements as Uint8Array, type.name === 'int4');

@@ -14,7 +14,8 @@
 
 // No failure: the work stopped for elements that are on a GPU, and can be tried again once they have come.
 #define DN_PENDING ((dn_status)7)
-// No failure either: a run stopped between two tiles or two steps of a Loop, so that its host may do something else.
+// No failure either: a run stopped between two tiles or two steps of a Loop, so that its host may do
+// something else.
 #define DN_PAUSED ((dn_status)8)
 
 // vsnprintf for %s, %d, %u, %lld, %zu and %% alone: libc's own would be a tenth of the download.

@@ -38,7 +38,8 @@ dn_tensor *dn_tensor_new(dn_heap *heap, dn_type type, int rank, const int64_t *d
     return NULL;
 }
 
-dn_tensor *dn_tensor_new_streamed(dn_heap *heap, dn_type type, int rank, const int64_t *dims, dn_error *error) {
+dn_tensor *dn_tensor_new_streamed(dn_heap *heap, dn_type type, int rank, const int64_t *dims,
+                                  dn_error *error) {
     int64_t least[DN_MAX_RANK] = {0}; // only a negative size is refused
     for (int i = 0; i < DN_MIN(rank, DN_MAX_RANK); i++) least[i] = DN_MIN(dims[i], 0);
     dn_tensor *tensor = dn_tensor_new_shell(heap, type, rank, least, error);

@@ -39,7 +39,7 @@ struct dn_tensor {
     dn_residency residency;
     void *data;
     int pins;
-    int port; // of the model: input i, or for ~i, output i
+    int port;             // of the model: input i, or for ~i, output i
     dn_replica *replicas; // a list
 
     // A KV cache view is the start of a longer buffer along one axis, and has no elements of its own.
@@ -56,7 +56,8 @@ dn_tensor *dn_tensor_new(dn_heap *heap, dn_type type, int rank, const int64_t *d
 // The same with no data: the caller supplies a heap block of dn_tensor_bytes, or another residency.
 dn_tensor *dn_tensor_new_shell(dn_heap *heap, dn_type type, int rank, const int64_t *dims, dn_error *error);
 
-dn_tensor *dn_tensor_new_streamed(dn_heap *heap, dn_type type, int rank, const int64_t *dims, dn_error *error);
+dn_tensor *dn_tensor_new_streamed(dn_heap *heap, dn_type type, int rank, const int64_t *dims,
+                                  dn_error *error);
 
 // One integer or bool, of rank 0 or 1.
 dn_tensor *dn_new_single(dn_heap *heap, dn_type type, int rank, int64_t value, dn_error *error);

@@ -188,10 +188,17 @@ static int64_t workspace_for(const program *p) {
 }
 
 // A plan that cannot be bound counts as larger than any block.
+static int64_t unbound_bytes(program *p, dn_error *error) {
+    const dn_plan *plan = p->base.plan;
+    for (int i = 0; i < plan->buffers.count; i++) p->capacities[i] = dn_buffer_bytes(&plan->buffers.items[i]);
+    int64_t bytes = dn_plan_offsets(plan, p->capacities, p->offsets, error);
+    return DN_MAX(bytes, DN_MAX_BYTES + 1);
+}
+
 static int64_t measure(dn_backend *backend, const dn_plan *plan, dn_error *error) {
     program *p = (program *)compile(backend, plan, error);
     if (!p) return 0;
-    int64_t bytes = bind(p, &(dn_error){DN_OK}) ? workspace_for(p) : 2 * DN_MAX_BYTES;
+    int64_t bytes = bind(p, &(dn_error){DN_OK}) ? workspace_for(p) : unbound_bytes(p, error);
     release_program(&p->base);
     return bytes;
 }

@@ -86,7 +86,8 @@ static int64_t measure(dn_backend *backend, const dn_plan *plan, dn_error *error
         if (kernel->kind == DN_KERNEL_SORT) scratch = DN_MAX(scratch, 4 * dn_shape_count_now(&kernel->space));
         if (kernel->kind == DN_KERNEL_ROW) scratch = DN_MAX(scratch, PARTS_BYTES);
     }
-    return dn_slot_bytes(plan, error) + dn_pooled_bytes(scratch) + (int64_t)plan->kernels.count * BYTES_A_KERNEL;
+    return dn_slot_bytes(plan, error) + dn_pooled_bytes(scratch) +
+           (int64_t)plan->kernels.count * BYTES_A_KERNEL;
 }
 
 static void trim(dn_backend *backend, dn_error *error) {

@@ -12,8 +12,8 @@ enum { MAX_DEPTH = 400 }; // of a chain of copies
 
 typedef struct note {
     bool is_backward, is_checkpoint;
-    bool is_costly; // a product, or computed from one that is not a checkpoint
-    int depth;      // from the checkpoints
+    bool is_costly;   // a product, or computed from one that is not a checkpoint
+    int depth;        // from the checkpoints
     dn_value *inputs; // as they were
     dn_value copy;
     int copied_at;
@@ -59,7 +59,8 @@ static void choose_checkpoints(const rewriter *r, int64_t spacing) {
             own->depth = DN_MAX(own->depth, input->depth + 1);
             own->is_costly |= input->is_costly;
         }
-        own->is_checkpoint = own->is_backward || own->depth > MAX_DEPTH || !(is_dropped || is_cheap_to_repeat(node));
+        own->is_checkpoint =
+            own->is_backward || own->depth > MAX_DEPTH || !(is_dropped || is_cheap_to_repeat(node));
         if (own->is_checkpoint) own->depth = 0, own->is_costly = false;
     }
 }
@@ -97,9 +98,11 @@ static int64_t take_notes(rewriter *r) {
     for (int i = 0; i < r->nodes.count; i++) {
         dn_value node = r->nodes.items[i];
         note *own = note_of(r, node);
-        own->inputs = (dn_value *)dn_arena_copy(&r->graph->arena, (const void *)node->inputs, node->input_count, sizeof(dn_value));
+        own->inputs = (dn_value *)dn_arena_copy(&r->graph->arena, (const void *)node->inputs,
+                                                node->input_count, sizeof(dn_value));
         own->is_backward = node->is_gradient && node->input_count;
-        for (int k = 0; k < node->input_count; k++) own->is_backward |= note_of(r, node->inputs[k])->is_backward;
+        for (int k = 0; k < node->input_count; k++)
+            own->is_backward |= note_of(r, node->inputs[k])->is_backward;
         total += is_product(node) && !own->is_backward ? bytes_of(node) : 0;
     }
     return total;
@@ -119,7 +122,7 @@ bool dn_recompute(dn_graph *graph, dn_backend *backend, const dn_node_list *outp
     }
     if (least > limit)
         dn_fail(graph->error, DN_OUT_OF_MEMORY,
-                "out of memory: the step does not fit in the limit of %lld bytes; it needs %lld", (long long)limit,
-                (long long)least);
+                "out of memory: the step does not fit in the limit of %lld bytes; it needs %lld",
+                (long long)limit, (long long)least);
     return !dn_failed(graph->error);
 }

@@ -16,14 +16,16 @@ static int64_t limit_of(const dn_session *session) {
 static int64_t room_for(const dn_session *session, const dn_node_list *outputs) {
     int64_t unused = (INT64_C(15) << 28) - (int64_t)dn_heap_bytes_in_use(session->heap);
     for (int i = 0; i < outputs->count; i++)
-        unused -= dn_shape_count_now(&outputs->items[i]->shape) * (int64_t)dn_type_size(outputs->items[i]->type);
+        unused -=
+            dn_shape_count_now(&outputs->items[i]->shape) * (int64_t)dn_type_size(outputs->items[i]->type);
     bool is_bounded = SIZE_MAX <= UINT32_MAX && limit_of(session) == DN_MAX_BYTES;
     return is_bounded ? DN_MIN(unused, DN_MAX_BYTES) : limit_of(session);
 }
 
 // It spares most graphs the plan that measuring them takes.
 static bool is_plainly_small(const dn_session *session, const dn_node_list *nodes) {
-    int64_t most = dn_is_device(session->backend) ? session->backend->target.binding_bytes : DN_MAX_BYTES / 32;
+    int64_t most =
+        dn_is_device(session->backend) ? session->backend->target.binding_bytes : DN_MAX_BYTES / 32;
     for (int i = 0; i < nodes->count; i++) {
         dn_value node = nodes->items[i];
         int64_t bytes = dn_shape_count_now(&node->shape) * (int64_t)DN_MAX(dn_type_size(node->type), 4);
@@ -66,7 +68,8 @@ bool dn_needs_tiles(const dn_session *session, dn_executable *executable, dn_gra
 bool dn_tile_executable(const dn_session *session, dn_executable *executable, dn_graph *graph,
                         const dn_node_list *outputs) {
     dn_tile_job job = {graph, *outputs, session->backend, dn_cpu_backend(session->cpu), session->streams};
-    int64_t most = session->memory_limit ? session->memory_limit : DN_MIN(room_for(session, outputs), INT32_MAX);
+    int64_t most =
+        session->memory_limit ? session->memory_limit : DN_MIN(room_for(session, outputs), INT32_MAX);
     if (!session->memory_limit && most > DEFAULT_TILING_BYTES)
         executable->tiling = dn_tile_graph(&job, DEFAULT_TILING_BYTES, false);
     if (!executable->tiling && !dn_failed(graph->error))
@@ -75,7 +78,8 @@ bool dn_tile_executable(const dn_session *session, dn_executable *executable, dn
     if (!executable->tiling) return false;
 
     // Its values are the feeds and then the outputs, with no partitions of its own.
-    int feeds = executable->segment.feeds.count, *results = dn_new(&executable->segment.arena, int, outputs->count);
+    int feeds = executable->segment.feeds.count,
+        *results = dn_new(&executable->segment.arena, int, outputs->count);
     for (int i = 0; results && i < outputs->count; i++) results[i] = feeds + i;
     executable->partitioning = (dn_partitioning){.value_count = feeds + outputs->count, .results = results};
     return results;
@@ -91,7 +95,8 @@ static int64_t sum_of_temporaries(const dn_plan *plan) {
 bool dn_stays_within_limit(const dn_session *session, dn_executable *executable, dn_error *error) {
     int64_t limit = limit_of(session);
     uint32_t version = executable->segment.dims.version;
-    if (executable->ignores_limit || limit == INT64_MAX || version == executable->measured_version) return true;
+    if (executable->ignores_limit || limit == INT64_MAX || version == executable->measured_version)
+        return true;
     for (int i = 0; i < executable->partitioning.partitions.count; i++) {
         const dn_partition *partition = executable->partitioning.partitions.items[i];
         dn_backend *backend = partition->program->backend;

@@ -45,8 +45,8 @@ static bool check_type(dn_type type, dn_error *error) {
            dn_fail(error, DN_INVALID_ARGUMENT, "%d is not a supported tensor type", (int)type);
 }
 
-dn_status dn_tensor_declare(dn_engine *engine, dn_type type, int rank, const int64_t *dims, dn_tensor **tensor,
-                            dn_error *error) {
+dn_status dn_tensor_declare(dn_engine *engine, dn_type type, int rank, const int64_t *dims,
+                            dn_tensor **tensor, dn_error *error) {
     dn_error spare;
     error = dn_error_begin(error, &spare);
     *tensor = check_type(type, error) ? dn_tensor_new_streamed(engine->heap, type, rank, dims, error) : NULL;

@@ -49,7 +49,8 @@ static void describe_partition(const dn_session *session, const dn_partition *pa
     }
 }
 
-static void describe_partitions(const dn_session *session, const dn_partitioning *partitioning, dn_text *text) {
+static void describe_partitions(const dn_session *session, const dn_partitioning *partitioning,
+                                dn_text *text) {
     for (int k = 0; k < partitioning->partitions.count; k++)
         describe_partition(session, partitioning->partitions.items[k], text);
 }

@@ -52,7 +52,8 @@ static bool serves_request(const dn_session *session, const dn_segment *segment)
                              ? !memcmp(made_for->fetches, asked->fetches, fetch_count(session))
                              : made_for->fetches == asked->fetches;
     return fetches_alike && made_for->takes_cache_views == asked->takes_cache_views &&
-           segment->overridden == session->overridden && ((const dn_executable *)segment)->streams == session->streams;
+           segment->overridden == session->overridden &&
+           ((const dn_executable *)segment)->streams == session->streams;
 }
 
 static void report_fallbacks(const dn_session *session, const dn_partitioning *partitioning) {
@@ -71,7 +72,8 @@ static bool allow_shortcuts(const dn_session *session, const dn_segment *segment
            dn_allow_shortcuts(graph, outputs->count, outputs->items, is_last);
 }
 
-static void compile(dn_session *session, dn_executable *executable, dn_graph *graph, const dn_node_list *outputs) {
+static void compile(dn_session *session, dn_executable *executable, dn_graph *graph,
+                    const dn_node_list *outputs) {
     dn_segment *segment = &executable->segment;
     const dn_tiling *tiling = executable->tiling;
     if (dn_failed(graph->error) ||
@@ -94,7 +96,8 @@ static void build(dn_session *session, dn_executable *executable, dn_graph *grap
     graph->max_head_size = target->max_head_size;
     if (!dn_lower_segment(segment, catalog_of(session), session->environment, graph, &outputs)) return;
     if (segment->request.takes_cache_views && !plain) dn_grow_caches_in_place(executable, target, &outputs);
-    if (!dn_optimize(graph, outputs.count, outputs.items) || !allow_shortcuts(session, segment, graph, &outputs))
+    if (!dn_optimize(graph, outputs.count, outputs.items) ||
+        !allow_shortcuts(session, segment, graph, &outputs))
         return;
     if (plain || dn_needs_tiles(session, executable, graph, &outputs)) {
         if (segment->older || executable->caches.count) return;
@@ -103,8 +106,8 @@ static void build(dn_session *session, dn_executable *executable, dn_graph *grap
     compile(session, executable, graph, &outputs);
 }
 
-static dn_executable *make_executable(dn_session *session, dn_position at, dn_executable *older,
-                                      bool plain, dn_error *error) {
+static dn_executable *make_executable(dn_session *session, dn_position at, dn_executable *older, bool plain,
+                                      dn_error *error) {
     dn_executable *executable = dn_alloc_zeroed(session->heap, sizeof *executable, error);
     if (!executable) return NULL;
     executable->streams = session->streams;
@@ -135,7 +138,7 @@ dn_executable *dn_find_executable(dn_session *session, dn_position at, dn_error 
     for (int count = 1; found; newer = found, found = found->older, count++) {
         if (found->start.phase == at.phase && serves_request(session, found) &&
             dn_segment_fits(found, session->environment, error) &&
- dn_stays_within_limit(session, (dn_executable *)found, error))
+            dn_stays_within_limit(session, (dn_executable *)found, error))
             break;
         if (dn_failed(error)) return NULL;
         if (count == EXECUTABLES_A_NODE - 1) last_kept = found;

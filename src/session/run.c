@@ -17,8 +17,10 @@ static bool serve_transfer(const dn_session *session, const dn_run_options *opti
     if (port >= 0 ? options->read(options->user, port, transfer->start, transfer->part)
                   : options->write(options->user, ~port, transfer->start, transfer->part))
         return true;
-    const dn_port *failed = port >= 0 ? dn_model_input(session->model, port) : dn_model_output(session->model, ~port);
-    return dn_fail(error, DN_IO_ERROR, "cannot %s \"%s\"", port >= 0 ? "read input" : "write output", failed->name);
+    const dn_port *failed =
+        port >= 0 ? dn_model_input(session->model, port) : dn_model_output(session->model, ~port);
+    return dn_fail(error, DN_IO_ERROR, "cannot %s \"%s\"", port >= 0 ? "read input" : "write output",
+                   failed->name);
 }
 
 static void check_readable(const dn_session *session, dn_tensor *const *inputs, const dn_run_options *options,
@@ -36,7 +38,8 @@ static void run_to_end(dn_session *session, dn_tensor *const *inputs, dn_tensor 
     dn_session_start(session, (dn_tensor **)inputs, outputs, request, error);
     while (error->status == DN_PAUSED) {
         dn_error_begin(error, NULL);
-        if (!report_progress(session, options, &reported)) dn_fail(error, DN_CANCELLED, "the run was cancelled");
+        if (!report_progress(session, options, &reported))
+            dn_fail(error, DN_CANCELLED, "the run was cancelled");
         if (dn_failed(error) || !serve_transfer(session, options, error))
             dn_session_abandon(session);
         else

@@ -4,7 +4,10 @@
 #include "plan/memory.h"
 #include "tile/tiler.h"
 
-enum { MAX_TILES = 1 << 30 };
+enum {
+    MAX_TILES = 1 << 30,
+    BOOKKEEPING_BYTES = 1 << 14, // a tile's place, and a GPU's list of commands
+};
 
 // ---- Memory
 
@@ -12,7 +15,7 @@ enum { MAX_TILES = 1 << 30 };
 static double port_bytes(const dn_tiler *t, dn_value node, const dn_region *region, int device_copies) {
     int64_t bytes = dn_tile_bytes(node, region);
     double on_device = dn_is_device(t->job->backend) ? (double)dn_pooled_bytes(bytes) : 0;
-    return (double)bytes * (1 + t->job->streams) + on_device * device_copies;
+    return (double)dn_host_bytes(bytes) * (1 + t->job->streams) + on_device * device_copies;
 }
 
 static double bytes_of_reads(const dn_tiler *t, const dn_pass *pass) {
@@ -33,7 +36,7 @@ static double measure(dn_tiler *t, dn_pass *pass, int64_t room) {
     dn_node_list outputs;
     dn_build_tile(t, pass, &graph, &outputs);
     dn_footprint footprint = dn_measure_graph(&graph, t->job->backend, &outputs);
-    double bytes = (double)footprint.bytes + bytes_of_reads(t, pass);
+    double bytes = (double)footprint.bytes + bytes_of_reads(t, pass) + BOOKKEEPING_BYTES;
     for (int i = 0; i < outputs.count; i++) bytes += port_bytes(t, outputs.items[i], &(dn_region){0}, 2);
     dn_graph_free(&graph);
     pass->bytes = (int64_t)DN_MIN(bytes, 0x1p62);

@@ -183,7 +183,8 @@ static const dn_reach SAME = {1, 1}, WHOLE = {0, 0}, REFUSED = {0, -1};
 static dn_reach reach_of_part(dn_value concat, int input) {
     int64_t start = 0;
     for (int i = 0; i < input; i++) start += dn_length(concat->inputs[i], concat->concat.axis);
-    return dn_length(concat->inputs[input], concat->concat.axis) > 1 ? (dn_reach){1, 1, -start, -start} : WHOLE;
+    return dn_length(concat->inputs[input], concat->concat.axis) > 1 ? (dn_reach){1, 1, -start, -start}
+                                                                     : WHOLE;
 }
 
 // Products are not cut along their channels, since their weights are packed whole.

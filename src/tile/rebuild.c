@@ -52,7 +52,8 @@ static dn_value fill_outside(const builder *b, dn_value x, const dn_region *regi
         const dn_span *span = &region->spans[cut];
         if (!span->extent || !(cuts >> cut & 1) || !ever_overhangs(b, span, cut)) continue;
         dn_value at = positions(b, x->shape, region, cut);
-        dn_value within = dn_and(dn_less_equal(dn_like(at, 0), at), dn_less(at, dn_like(at, (double)span->extent)));
+        dn_value within =
+            dn_and(dn_less_equal(dn_like(at, 0), at), dn_less(at, dn_like(at, (double)span->extent)));
         inside = inside ? dn_and(inside, within) : within;
     }
     return inside ? dn_where(inside, x, fill) : x;
@@ -130,7 +131,8 @@ static dn_value build_window(const builder *b, const call *c) {
 static dn_value build_slice(const call *c) {
     int axis = c->node->slice.axis;
     int64_t step = c->node->slice.step, start = dn_dim_pin(c->node->slice.start);
-    if (cut_along(c->node, c->region, axis) >= 0) start = step > 0 ? 0 : dn_dim_now(dn_size(c->in[0], axis)) - 1;
+    if (cut_along(c->node, c->region, axis) >= 0)
+        start = step > 0 ? 0 : dn_dim_now(dn_size(c->in[0], axis)) - 1;
     return dn_slice(c->in[0], axis, dn_fixed(start), c->shape.dims[axis], step);
 }
 
@@ -193,7 +195,8 @@ static dn_value build_piece(builder *b, dn_value node, const dn_piece *piece) {
     dn_value y = build_primitive(b, &c);
     unsigned zeroed = 0;
     for (int cut = 0; cut < DN_MAX_CUTS; cut++)
-        zeroed |= (unsigned)(region->spans[cut].needs_zeros && !dn_passes_zeros(node, &region->spans[cut])) << cut;
+        zeroed |= (unsigned)(region->spans[cut].needs_zeros && !dn_passes_zeros(node, &region->spans[cut]))
+                  << cut;
     return zeroed ? fill_outside(b, y, region, zeroed, dn_like(y, 0)) : y;
 }
 

@@ -66,7 +66,8 @@ static void read_stream(dn_tiling *tiling, const dn_tile_port *port, dn_tensor *
     }
 }
 
-static void write_stream(dn_tiling *tiling, const dn_tile_port *port, const dn_tensor *tile, dn_error *error) {
+static void write_stream(dn_tiling *tiling, const dn_tile_port *port, const dn_tensor *tile,
+                         dn_error *error) {
     dn_box box = tile_box(tiling, port), part;
     if (tiling->run.transfer.part)
         drop(&tiling->run.transfer.part);
@@ -84,7 +85,8 @@ static int64_t count_terms(const dn_tiling *tiling) {
         const dn_span *span = &stage->grid.first.spans[cut];
         bool is_reduced = !stage->writes.items[stage->writes.count - 1].region.spans[cut].extent;
         if (span->extent && is_reduced)
-            terms = terms / span->extent * DN_MIN(span->size, span->extent - tiling->run.place[cut] * span->step);
+            terms =
+                terms / span->extent * DN_MIN(span->size, span->extent - tiling->run.place[cut] * span->step);
     }
     return terms;
 }
@@ -150,8 +152,10 @@ static void run_partition(dn_tiling *tiling, dn_observer observer, dn_error *err
 static void add_share(const dn_tiling *tiling) {
     const dn_stage *stage = stage_of(tiling);
     int first = plain_write_count(stage);
-    dn_box whole = whole_box(tiling, &stage->writes.items[first]), box = tile_box(tiling, &stage->writes.items[first]);
-    dn_add_share(tiling->run.totals, &whole, &box, stage->statistic.op, count_terms(tiling), result_of(stage, first),
+    dn_box whole = whole_box(tiling, &stage->writes.items[first]),
+           box = tile_box(tiling, &stage->writes.items[first]);
+    dn_add_share(tiling->run.totals, &whole, &box, stage->statistic.op, count_terms(tiling),
+                 result_of(stage, first),
                  stage->statistic.port_count > 1 ? result_of(stage, first + 1) : NULL);
 }
 
@@ -176,16 +180,19 @@ static bool advance(dn_tiling *tiling) {
 // ---- Stages
 
 static void make_store(const dn_tiling *tiling, dn_tile_store *store, dn_error *error) {
-    if (!store->tensor) store->tensor = dn_tensor_new(tiling->arena.heap, store->type, store->rank, store->dims, error);
+    if (!store->tensor)
+        store->tensor = dn_tensor_new(tiling->arena.heap, store->type, store->rank, store->dims, error);
 }
 
 static void begin_stage(dn_tiling *tiling, dn_error *error) {
     const dn_stage *stage = stage_of(tiling);
     give_back_scratch(tiling, error);
-    for (int i = 0; i < stage->writes.count; i++) make_store(tiling, store_of(tiling, &stage->writes.items[i]), error);
+    for (int i = 0; i < stage->writes.count; i++)
+        make_store(tiling, store_of(tiling, &stage->writes.items[i]), error);
     if (stage->statistic.port_count && !dn_failed(error)) {
         size_t count = store_of(tiling, &stage->writes.items[stage->writes.count - 1])->tensor->count;
-        tiling->run.totals = dn_alloc_zeroed(tiling->arena.heap, (int64_t)count * (int64_t)sizeof(dn_total), error);
+        tiling->run.totals =
+            dn_alloc_zeroed(tiling->arena.heap, (int64_t)count * (int64_t)sizeof(dn_total), error);
     }
     enter_phase(tiling, DN_READ_TILE);
 }
@@ -196,7 +203,8 @@ static void store_totals(const dn_tiling *tiling) {
         dn_tensor *result = store_of(tiling, &stage->writes.items[plain_write_count(stage) + k])->tensor;
         for (size_t i = 0; i < result->count; i++) {
             const dn_total *total = &tiling->run.totals[i];
-            dn_write_element(result->type, result->data, i, (dn_number){.real = k ? total->squares : total->value});
+            dn_write_element(result->type, result->data, i,
+                             (dn_number){.real = k ? total->squares : total->value});
         }
     }
 }
@@ -233,7 +241,8 @@ static void write_tile(dn_tiling *tiling, dn_error *error) {
 }
 
 // The outputs are made first, so that a run which has no room for them fails before it has worked.
-static void begin_run(dn_tiling *tiling, dn_tensor *const *inputs, dn_tensor *const *outputs, dn_error *error) {
+static void begin_run(dn_tiling *tiling, dn_tensor *const *inputs, dn_tensor *const *outputs,
+                      dn_error *error) {
     for (int i = 0; i < tiling->stores.count; i++) {
         dn_tile_store *store = &tiling->stores.items[i];
         if (store->input >= 0) store->tensor = dn_tensor_retain(inputs[store->input]);

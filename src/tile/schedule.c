@@ -85,7 +85,7 @@ void dn_end_tiler(dn_tiler *t) {
 // ---- Looking back from some nodes
 
 static int64_t bytes_of(dn_value node) {
-    return dn_tile_bytes(node, &(dn_region){0});
+    return dn_host_bytes(dn_tile_bytes(node, &(dn_region){0}));
 }
 
 static void want_only(const dn_tiler *t, const dn_node_list *nodes) {
@@ -136,7 +136,8 @@ static bool is_target(const dn_pass *pass, dn_value node) {
 
 static bool can_keep(const dn_tiler *t, dn_value node, int64_t room) {
     const dn_tile_note *note = dn_tile_note_of(t, node);
-    bool is_boundary = dn_is_computed(node) ? note->is_boundary : node->kind == DN_RESHAPE && note->is_obstacle;
+    bool is_boundary =
+        dn_is_computed(node) ? note->is_boundary : node->kind == DN_RESHAPE && note->is_obstacle;
     return is_boundary && !note->kept_by && node->origin == DN_FROM_DATA && !node->loop &&
            node->kind != DN_LOOP && bytes_of(node) <= DN_MIN(room, DN_MAX_BYTES);
 }
@@ -177,7 +178,8 @@ static bool add_pass(dn_tiler *t, dn_pass pass);
 
 static void fit(dn_tiler *t, dn_pass *pass) {
     int64_t stored = kept_bytes(t);
-    for (int i = 0; i < pass->targets.count && !pass->outputs; i++) stored += bytes_of(pass->targets.items[i]);
+    for (int i = 0; i < pass->targets.count && !pass->outputs; i++)
+        stored += bytes_of(pass->targets.items[i]);
     if (pass->statistic)
         stored += 2 * bytes_of(pass->statistic) + TOTAL_BYTES * dn_shape_count_now(&pass->statistic->shape);
     pass->number = t->passes.count + 1;
@@ -190,8 +192,11 @@ static bool is_lean(const dn_pass *pass) {
     return pass->fits && pass->work <= LEAN * pass->whole_work;
 }
 
-static bool has_room_for(const dn_tiler *t, dn_value node) {
-    return can_keep(t, node, t->most_kept - kept_bytes(t));
+static bool make_room_for(dn_tiler *t, dn_value node) {
+    int64_t kept = kept_bytes(t);
+    if (!can_keep(t, node, t->most_kept - kept)) return false;
+    t->peak_kept = DN_MAX(t->peak_kept, kept + bytes_of(node));
+    return true;
 }
 
 static dn_node_list only(dn_tiler *t, dn_value node) {
@@ -202,13 +207,15 @@ static dn_node_list only(dn_tiler *t, dn_value node) {
 
 static bool keep_all(dn_tiler *t, dn_node_list frontier) {
     for (int i = frontier.count - 1; i >= 0; i--)
-        if (has_room_for(t, frontier.items[i]) && !add_pass(t, (dn_pass){only(t, frontier.items[i])})) return false;
+        if (make_room_for(t, frontier.items[i]) && !add_pass(t, (dn_pass){only(t, frontier.items[i])}))
+            return false;
     return true;
 }
 
 static bool gather(dn_tiler *t, dn_value statistic) {
     dn_pass pass = {.statistic = statistic};
-    if (!has_room_for(t, dn_sample_of(statistic))) return keep_all(t, find_frontier(t, &pass)) && add_pass(t, pass);
+    if (!make_room_for(t, dn_sample_of(statistic)))
+        return keep_all(t, find_frontier(t, &pass)) && add_pass(t, pass);
     pass.targets = only(t, dn_sample_of(statistic));
     return add_pass(t, pass);
 }
@@ -216,7 +223,8 @@ static bool gather(dn_tiler *t, dn_value statistic) {
 static bool gather_statistics(dn_tiler *t, dn_pass *pass) {
     dn_node_list statistics = find_statistics(t, pass);
     for (int i = 0; i < statistics.count; i++)
-        if (!dn_tile_note_of(t, statistics.items[i])->kept_by && !gather(t, statistics.items[i])) return false;
+        if (!dn_tile_note_of(t, statistics.items[i])->kept_by && !gather(t, statistics.items[i]))
+            return false;
     if (statistics.count) fit(t, pass);
     return true;
 }
@@ -288,12 +296,13 @@ static bool write_outputs(dn_tiler *t) {
     return true;
 }
 
-// Keeping much spares work, but may leave no room for a later tile.
+// Keeping much spares work, but may leave no room for a later tile. So each attempt keeps less than the last.
 bool dn_schedule_passes(dn_tiler *t, int64_t limit) {
     t->limit = limit;
-    for (int fifths = 4; fifths && !dn_failed(t->error); fifths /= 2) {
-        t->most_kept = limit / 5 * fifths;
+    for (t->most_kept = limit / 5 * 4; !dn_failed(t->error); t->most_kept = t->peak_kept / 8 * 7) {
+        t->peak_kept = 0;
         if (write_outputs(t)) return true;
+        if (t->peak_kept <= limit / 16) break;
     }
     return false;
 }

@@ -51,7 +51,7 @@ typedef struct dn_tiler {
     dn_tile_note *notes; // by id
 
     int64_t limit, binding_bytes;
-    int64_t most_kept; // bytes
+    int64_t most_kept, peak_kept; // bytes that may be kept at once, and that have been
     DN_LIST(dn_pass) passes;
     int depth;
     dn_value bottleneck; // of the last pass that did not fit
@@ -78,6 +78,11 @@ static inline bool dn_is_kept(const dn_tiler *t, const dn_pass *pass, dn_value n
 static inline bool dn_is_read(const dn_tiler *t, const dn_pass *pass, dn_value node, const dn_piece *piece) {
     return node->kind == DN_INPUT || dn_is_kept(t, pass, node) ||
            (node->kind == DN_CONSTANT && !dn_is_whole(&piece->region));
+}
+
+// What a tensor takes on the host, with its header.
+static inline int64_t dn_host_bytes(int64_t bytes) {
+    return bytes + (int64_t)sizeof(dn_tensor) + 2 * DN_ALIGNMENT;
 }
 
 // A half is kept as a kernel holds it, so that it keeps its range.

@@ -8,7 +8,8 @@ typedef struct compiler {
 
 void dn_tiling_free(dn_tiling *tiling) {
     if (!tiling) return;
-    for (int i = 0; i < tiling->stages.count; i++) dn_partitioning_free(&tiling->stages.items[i].partitioning);
+    for (int i = 0; i < tiling->stages.count; i++)
+        dn_partitioning_free(&tiling->stages.items[i].partitioning);
     for (int i = 0; i < tiling->stores.count; i++) dn_tensor_release(tiling->stores.items[i].tensor);
     dn_arena_free(&tiling->arena);
     dn_free(tiling);
@@ -59,8 +60,9 @@ static void add_writes(const compiler *c, const dn_pass *pass, dn_stage *stage) 
     dn_value sum = pass->statistic;
     if (!sum) return;
     dn_value results[] = {sum, dn_tile_note_of(c->tiler, sum)->variance};
-    stage->statistic = (dn_statistic){results[1] ? 2 : 1, sum->reduce.op,
-                                      dn_shape_count_now(&sum->inputs[0]->shape) / dn_shape_count_now(&sum->shape)};
+    stage->statistic =
+        (dn_statistic){results[1] ? 2 : 1, sum->reduce.op,
+                       dn_shape_count_now(&sum->inputs[0]->shape) / dn_shape_count_now(&sum->shape)};
     for (int i = 0; i < stage->statistic.port_count; i++) {
         dn_tile_port port = {use_store(c, results[i])};
         dn_statistic_regions(c->tiler, pass, &port.region, &(dn_region){0});
@@ -97,7 +99,8 @@ static dn_tiling *compile(dn_tiler *t) {
     const dn_tile_job *job = t->job;
     dn_tiling *tiling = dn_alloc(t->arena.heap, sizeof *tiling, t->error);
     if (!tiling) return NULL;
-    *tiling = (dn_tiling){{t->arena.heap, t->error}, job->backend, job->cpu, .output_count = job->outputs.count};
+    *tiling =
+        (dn_tiling){{t->arena.heap, t->error}, job->backend, job->cpu, .output_count = job->outputs.count};
     tiling->overhead = overhead_of(t);
     for (int i = 0; i < job->outputs.count; i++)
         add_store(tiling, job->outputs.items[i], job->outputs.items[i]->type, i);
@@ -127,7 +130,8 @@ static int64_t find_least_limit(dn_tiler *t, int64_t too_low) {
 static void refuse(dn_tiler *t, int64_t limit) {
     int64_t least = find_least_limit(t, limit);
     if (dn_failed(t->error)) return;
-    dn_fail(t->error, DN_OUT_OF_MEMORY, "out of memory: no tiles fit in the limit of %lld bytes", (long long)limit);
+    dn_fail(t->error, DN_OUT_OF_MEMORY, "out of memory: no tiles fit in the limit of %lld bytes",
+            (long long)limit);
     if (least) dn_error_append(t->error, "; the run needs %lld", (long long)least);
     dn_blame(t->error, t->bottleneck ? t->bottleneck->source : NULL);
 }

@@ -53,7 +53,8 @@ static bool ask(dn_tiler *t, dn_value node, dn_region region) {
         *piece = (dn_piece){dn_tile_note_of(t, node)->pieces, region};
         dn_tile_note_of(t, node)->pieces = piece;
     }
-    for (int cut = 0; piece && cut < DN_MAX_CUTS; cut++) include(&piece->region.spans[cut], &region.spans[cut]);
+    for (int cut = 0; piece && cut < DN_MAX_CUTS; cut++)
+        include(&piece->region.spans[cut], &region.spans[cut]);
     return piece;
 }
 

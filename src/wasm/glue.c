@@ -26,10 +26,12 @@ size_t EXPORT(dn_wasm_take_peak)(const dn_engine *engine) {
     return dn_heap_take_peak(engine->heap);
 }
 
-dn_status EXPORT(dn_wasm_session_create)(dn_model *model, uint32_t seed, dn_precision precision, double memory_limit,
-                                         dn_session **session, dn_error *error) {
-    return dn_session_create(model, &(dn_session_options){.seed = seed, .precision = precision, .memory_limit = (uint64_t)memory_limit}, session,
-                             error);
+dn_status EXPORT(dn_wasm_session_create)(dn_model *model, uint32_t seed, dn_precision precision,
+                                         double memory_limit, dn_session **session, dn_error *error) {
+    return dn_session_create(
+        model,
+        &(dn_session_options){.seed = seed, .precision = precision, .memory_limit = (uint64_t)memory_limit},
+        session, error);
 }
 
 #ifdef __wasm_atomics__

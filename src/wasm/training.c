@@ -6,7 +6,8 @@
 // As js/train/options.ts writes them. The first three are the addresses of lists of names.
 typedef struct settings {
     double output, trainable, lora_targets, loss, class_axis, optimizer, learning_rate, momentum, beta1,
-        beta2, epsilon, weight_decay, max_gradient_norm, accumulation, lora_rank, lora_alpha, seed, precision, memory_limit;
+        beta2, epsilon, weight_decay, max_gradient_norm, accumulation, lora_rank, lora_alpha, seed, precision,
+        memory_limit;
 } settings;
 
 static const char *const *names_at(double address) {
@@ -33,7 +34,8 @@ dn_status EXPORT(dn_wasm_trainer_create)(dn_model *model, const settings *s, dn_
                                   (int)s->lora_rank,
                                   s->lora_alpha,
                                   (uint64_t)s->seed,
-                                  (dn_precision)s->precision, .memory_limit = (uint64_t)s->memory_limit};
+                                  (dn_precision)s->precision,
+                                  .memory_limit = (uint64_t)s->memory_limit};
     return dn_trainer_create(model, &options, trainer, error);
 }
 

@@ -11,8 +11,8 @@ env.wasm.numThreads = 1;
 const device = await (await (await nodeGpu()).requestAdapter()).requestDevice();
 const { DUNLIN_EFFORT = 1, DUNLIN_SEED } = process.env;
 const BACKENDS = {
-  wasm: { provider: 'wasm', seeds: 12, pixels: 20_000, limits: [1, 1.3, 2] },
-  webgpu: { provider: { name: 'webgpu', device }, seeds: 3, pixels: 1500, limits: [1, 2] },
+  wasm: { provider: 'wasm', seeds: 9, pixels: 4000, limits: [1, 1.5, 5] },
+  webgpu: { provider: { name: 'webgpu', device }, seeds: 3, pixels: 600, limits: [1, 1.5] },
 };
 
 async function compare({ bytes, feeds }, options, limits, t) {

@@ -10,7 +10,9 @@ const bytesOf = (tensors) => Object.values(tensors).reduce((sum, { data }) => su
 export async function measuredRun(session, feeds) {
   const before = await memoryUsage();
   const peaks = [];
-  const onProgress = async () => {
+  let tiles = 0;
+  const onProgress = async ({ total }) => {
+    tiles = total;
     const { gpuBytes } = await memoryUsage();
     peaks.push(session.handler.takePeakBytes() - before.cpuBytes + gpuBytes - before.gpuBytes);
   };
@@ -19,7 +21,7 @@ export async function measuredRun(session, feeds) {
   const outputs = await session.run(feeds, { onProgress });
   const ms = performance.now() - start;
   const peak = peaks.reduce((most, bytes) => Math.max(most, bytes)) - bytesOf(feeds) - bytesOf(outputs);
-  return { outputs, ms, peak, tiles: peaks.length };
+  return { outputs, ms, peak, tiles };
 }
 
 /** What the refusal of a limit of one byte says would do. */
