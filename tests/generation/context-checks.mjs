@@ -62,8 +62,8 @@ export function adder(isRecurrent) {
 }
 
 /** An adder with a context. `cost` checks its answer for a prompt, and gives how many tokens it had to embed. */
-export async function openAdder(t, ort, options, isRecurrent) {
-  const session = await open(t, ort, adder(isRecurrent), options);
+export async function openAdder(t, ort, options, isRecurrent, file = adder(isRecurrent)) {
+  const session = await open(t, ort, file, options);
   const context = new ort.GenerationContext(session);
   let embedded = 0;
   const embed = (tokens) => {
@@ -198,3 +198,32 @@ export function testFamily(ort, name, provider) {
 
 export const FAMILIES = ['llama', 'qwen3', 'gemma3', 'lfm2', 'qwen3.5', 'gpt-oss'];
 export const BUILDER_FILES = FAMILIES.flatMap((family) => [`${family}-int4-cpu`, `${family}-int4-webgpu`]);
+
+/** The builder's Qwen3.5 without its embeddings, given a picture's among the tokens. */
+export function testVision(ort, provider) {
+  test(`a picture's embeddings take their positions on ${provider}, and are kept by a context`, async (t) => {
+    const [folder, options] = ['tests/generation/tiny-vision', { executionProviders: [provider] }];
+    const { before, picture, after, tokens, lastLogits } = runsOf(folder);
+    const session = await open(t, ort, `${folder}/model.onnx`, options);
+    const embed = await open(t, ort, `${folder}/embed_tokens.onnx`, {
+      ...options,
+      preferredOutputLocation: 'gpu-buffer',
+    });
+    const promptWith = (dims) => [...before, new ort.Tensor('float32', picture.data, dims), ...after];
+    const context = new ort.GenerationContext(session);
+    const prompt = promptWith(picture.dims);
+    assert.deepEqual(await take(ort.generate(session, prompt, { embed, context }), 6), tokens.slice(0, 6));
+
+    const run = t.mock.method(embed, 'run');
+    const answer = tokens.slice(0, -1);
+    expectClose(await logitsAfter(ort, session, [...prompt, ...answer], { embed, context }), lastLogits, 1e-4);
+    assert.deepEqual(
+      run.mock.calls.flatMap((call) => Array.from(call.arguments[0].input_ids.data, Number)),
+      answer.slice(5),
+    );
+
+    const inLine = [...promptWith([1, picture.dims[1] * picture.dims[2], picture.dims[3]]), ...answer];
+    const otherLogits = await logitsAfter(ort, session, inLine, { embed, context });
+    assert.throws(() => expectClose(otherLogits, lastLogits, 1e-3), /relative error/);
+  });
+}

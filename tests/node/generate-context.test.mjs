@@ -83,24 +83,30 @@ test("a merged decoder's context follows its encoder's output", async () => {
 });
 
 describe('a saved context', () => {
-  async function saved(t, options) {
-    const session = await open(t, ort, GPT2, options);
+  async function saved(t) {
+    const session = await open(t, ort, GPT2);
     const context = new GenerationContext(session);
     await take(generate(session, prompt, { context }), 10);
     return { session, context, file: await context.save() };
   }
 
   test('moves between back ends', async (t) => {
-    const both = [await saved(t, {}), await saved(t, ON_GPU)];
-    for (const [index, { session }] of both.entries()) {
-      const context = new GenerationContext(session);
-      await context.restore(both[1 - index].file.buffer);
-      assert.deepEqual(context.tokens, [...prompt, ...tokens.slice(0, 9)]);
-      assert.deepEqual(
-        await take(generate(session, [...context.tokens, tokens[9]], { context }), 30),
-        tokens.slice(10),
-      );
+    const both = [await openAdder(t, ort, {}, true), await openAdder(t, ort, ON_GPU, true)];
+    for (let turn = 0; turn < 3; turn++) {
+      const [from, to] = [both[turn % 2], both[1 - (turn % 2)]];
+      assert.equal(await from.cost(countFrom(1, 3 * turn + 3)), 3);
+      await to.context.restore((await from.context.save()).buffer);
     }
+  });
+
+  // The files are never written again. Padding takes the model past the part of a file that is hashed whole.
+  test('of version 1 still opens', async (t) => {
+    const padding = [0x32, 0x80, 0x80, 0x08, ...countFrom(0, 2 ** 17).map((i) => 32 + (i % 91))]; // a doc_string
+    const file = Uint8Array.from([...readFileSync('tests/generation/context-v1.onnx'), ...padding]);
+    const { context, cost } = await openAdder(t, ort, {}, true, file);
+    await context.restore(readFileSync('tests/generation/context-v1.safetensors'));
+    assert.deepEqual(context.tokens, countFrom(1, 20));
+    assert.deepEqual([await cost(countFrom(1, 21)), await cost(countFrom(1, 6))], [1, 2]);
   });
 
   test('may be empty', async (t) => {
