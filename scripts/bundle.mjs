@@ -5,6 +5,7 @@ import { resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { gzipSync } from 'node:zlib';
 import { build, transform } from 'esbuild';
+import { bundleChat } from './bundle-chat.mjs';
 import { bundleCommand } from './bundle-cli.mjs';
 import { bundleMedia } from './bundle-media.mjs';
 
@@ -175,6 +176,7 @@ await Promise.all([
     plugins: [CPU_ONLY],
   }),
   bundleMedia(),
+  bundleChat(),
   runTool('tsc', '--emitDeclarationOnly'),
   ...process.argv
     .slice(2)

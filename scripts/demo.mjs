@@ -29,6 +29,7 @@ const site = {
     '/dist/': join(ROOT, 'dist'),
     '/node_modules/': join(ROOT, 'node_modules'),
     '/examples/translate/model/': T5_EXPORT,
+    '/examples/chat/model/': join(ROOT, '.cache/chat/smollm2'),
     '/examples/site/': join(ROOT, 'build/site'),
   },
   routes: {

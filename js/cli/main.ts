@@ -3,6 +3,7 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 import { BACKENDS } from '../base/backends.js';
 import { env } from '../index.js';
 import { bench } from './bench.js';
+import { chat } from './chat.js';
 import { compile } from './compile.js';
 import { WEIGHT_FORMATS } from './compiler.js';
 import { inspect } from './inspect.js';
@@ -154,6 +155,16 @@ runningOn(withSamples(command('bench', 'time a model, and show where the time go
   .option('--runs <count>', 'the runs to time', whole(1), 20)
   .option('--trace <file>', "write the profile for Perfetto or Chrome's performance panel")
   .action(bench);
+
+runningOn(command('chat', 'talk with a language model; each line of the input is one turn'))
+  .argument('<model>', "a model's folder, its URL, or its name on Hugging Face")
+  .option('--file <path>', 'the .onnx file in that folder')
+  .option('--system <text>', 'a system message')
+  .option('--schema <file>', 'a JSON Schema that every reply must meet')
+  .option('--max-tokens <count>', 'the most tokens in a reply', whole(1))
+  .option('--temperature <number>', "0 takes the likeliest token (default: the model's own)", real)
+  .option('--seed <number>', 'equal seeds give equal draws', whole(0))
+  .action(chat);
 
 command('serve', 'serve a folder to this machine alone, with the headers that allow threads')
   .argument('<folder>')

@@ -1,5 +1,6 @@
 // One attempt to get a model: its files, as they are compared with those of open models and then loaded.
 import type { LoadOptions, LoadProgress } from '../base/options.js';
+import { warn } from '../base/env.js';
 import { failure, pacer } from '../base/platform.js';
 import { addressesBeside, listedSource, nameOf, type Source } from '../base/sources.js';
 import type { Gpu } from '../gpu/device.js';
@@ -40,7 +41,7 @@ export class LoadAttempt {
     private readonly signal: AbortSignal,
     private readonly report: (progress: LoadProgress) => void,
   ) {
-    this.cache = options.cache ? new CachedLoad(signal) : undefined;
+    this.cache = options.cache ? new CachedLoad(signal, warn) : undefined;
   }
 
   /** Whether these are the files here. A download is not read to find out. */

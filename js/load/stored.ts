@@ -1,5 +1,4 @@
 // The `cache` option: when a load takes a file from the server, and when from the stored copy.
-import { warn } from '../base/env.js';
 import { failure } from '../base/platform.js';
 import { CacheEntry, UpdateMark } from './cache.js';
 import { Download } from './download.js';
@@ -19,10 +18,10 @@ export class CachedLoad {
   /** Some file is newer than the last finished load. */
   private isUpdating = false;
   /** A copy has stood in, so the later ones are not checked either. */
-  private isOffline = false;
+  isOffline = false;
   private hasWarned = false;
 
-  constructor(private readonly signal: AbortSignal) {}
+  constructor(private readonly signal: AbortSignal, private readonly warn: (message: string) => void) {}
 
   /** Undefined where there is no storage. */
   async open(url: URL): Promise<OpenFile | undefined> {
@@ -76,7 +75,7 @@ export class CachedLoad {
   }
 
   private warnOnce(message: string): void {
-    if (!this.hasWarned) warn(message);
+    if (!this.hasWarned) this.warn(message);
     this.hasWarned = true;
   }
 }

@@ -10,4 +10,4 @@ $(SMOLLM2): tests/chat/smollm2.py .cache/builders/.made
 test-models: $(SMOLLM2)
 
 chat: build $(SMOLLM2) ## serve the chat example; needs PyTorch and Hugging Face
-	@node scripts/demo.mjs $(PORT) chat
+	@node scripts/demo.mjs $(PORT) 'chat/?model=./model'

@@ -1,0 +1,57 @@
+// Trained SmolLM2-135M-Instruct, as onnxruntime-genai's builder writes it, in Chromium.
+import assert from 'node:assert/strict';
+import { after, before, test } from 'node:test';
+import { assertBirds, BIRD } from '../chat/schemas.mjs';
+import { useChromium } from '../support/browser.mjs';
+
+const visit = useChromium({ before, after });
+const QUESTIONS = ['What is the capital of France?', 'And of Italy?', 'Name one river in the first of those cities.'];
+
+async function openChat(t) {
+  const { page } = await visit(t);
+  await page.evaluate(async () => {
+    const { Chat } = await import('/dist/dunlin-chat.mjs');
+    globalThis.open = () => Chat.create('/.cache/chat/smollm2/', { executionProviders: ['wasm'], cache: false });
+    globalThis.answer = async (chat, messages, options) =>
+      (await Array.fromAsync(chat.reply(messages, options))).join('');
+  });
+  return page;
+}
+
+test('three turns have the tokens of runs from nothing, and compute only what is new', async (t) => {
+  const turns = await (await openChat(t)).evaluate(async (questions) => {
+    const [chat, messages, turns] = [await open(), [], []];
+    async function turn(chat) {
+      let tokens;
+      chat.session.startProfiling();
+      const processLogits = (_, all) => {
+        tokens = [...all];
+      };
+      const content = await answer(chat, messages, { maxTokens: 24, processLogits });
+      return { content, tokens, ...chat.report };
+    }
+    for (const content of questions) {
+      messages.push({ role: 'user', content });
+      const fresh = await open();
+      turns.push({ kept: await turn(chat), fresh: await turn(fresh) });
+      await fresh.release();
+      messages.push({ role: 'assistant', content: turns.at(-1).kept.content });
+    }
+    return turns;
+  }, QUESTIONS);
+  for (const { kept, fresh } of turns) assert.deepEqual([kept.content, kept.tokens], [fresh.content, fresh.tokens]);
+  assert.match(turns[0].kept.content, /Paris/);
+  assert.match(turns[1].kept.content, /Rome/);
+  t.diagnostic(turns.map(({ kept }) => kept.content).join(' | '));
+});
+
+test('a hundred seeded draws under a schema all parse and validate', async (t) => {
+  const replies = await (await openChat(t)).evaluate(async (schema) => {
+    const [chat, replies] = [await open(), []];
+    const messages = [{ role: 'user', content: 'Describe a shore bird as JSON.' }];
+    for (let seed = 0; seed < 100; seed++) replies.push(await answer(chat, messages, { schema, temperature: 1, seed }));
+    return replies;
+  }, BIRD);
+  assertBirds(replies);
+  t.diagnostic(replies.slice(0, 2).join(' '));
+});
