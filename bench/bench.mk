@@ -1,6 +1,6 @@
 WORKLOADS := .cache/workloads/.made
 
-.PHONY: bench bench-others bench-native bench-scaling bench-site bench-webgl
+.PHONY: bench bench-others bench-operators bench-native bench-scaling bench-site bench-webgl
 
 $(WORKLOADS): $(wildcard bench/workloads/*.py) tests/cases/layout.py .cache/python-torch/.made
 	@.cache/python-torch/bin/python -m bench.workloads $(@D)
@@ -18,6 +18,9 @@ bench-webgl: build browser $(WORKLOADS) ## the same on WebGL; needs a real GPU
 
 bench-site: build browser $(WORKLOADS) ## time a compiled site's first answer over a slow link
 	@node bench/site.mjs $(ARGS)
+
+bench-operators: build browser ## time each operator beside onnxruntime-web, and list the worst ratios
+	@node bench/operators/run.mjs $(ARGS)
 
 bench-scaling: build ## how time and memory grow with a model's nodes and an input's size
 	@node bench/scaling.mjs
