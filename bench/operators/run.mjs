@@ -21,19 +21,19 @@ const options = readOptions(
 );
 const timing = { rounds: count('rounds', options.rounds), milliseconds: count('milliseconds', options.milliseconds) };
 
+const names = Object.keys(CATALOGUE).filter((name) => name.match(options.filter));
+
+function measure(page, name, size, settings) {
+  const job = { ...timing, ...settings, scripts: ENGINES, name, size };
+  return page.evaluate(async (job) => (await import('/bench/operators/page.mjs')).measure(job), job);
+}
+
 async function compare(page, name) {
-  const measure = (size) =>
-    page.evaluate(async (job) => (await import('/bench/operators/page.mjs')).measure(job), {
-      ...timing,
-      scripts: ENGINES,
-      name,
-      size,
-    });
   try {
-    const { peer, dunlin } = await measure(1);
+    const { peer, dunlin } = await measure(page, name, 1);
     const row = { name, peer, dunlin, ratio: dunlin / peer };
     if (options['one-size']) return row;
-    const larger = await measure(LARGER);
+    const larger = await measure(page, name, LARGER);
     return { ...row, growth: larger.dunlin / dunlin, peerGrowth: larger.peer / peer };
   } catch (error) {
     return { name, error: error.message.split('\n')[0] };
@@ -58,7 +58,9 @@ const [browser, server] = [await launchChromium(), await serve()];
 try {
   const page = await openPage(browser, server.url);
   const rows = [];
-  for (const name of Object.keys(CATALOGUE)) if (name.match(options.filter)) rows.push(await compare(page, name));
+  // A browser compiles well only what it has seen run, so every entry is run before any is timed.
+  for (const name of names) await measure(page, name, 1, { rounds: 1 }).catch(() => {});
+  for (const name of names) rows.push(await compare(page, name));
   saveJson(options.json, rows);
   console.log(report(rows));
   process.exitCode = rows.some(({ error }) => error) ? 1 : 0;

@@ -290,6 +290,7 @@ static const dn_backend CPU = {
                .binding_bytes = DN_MAX_BYTES,
                .binding_count = DN_MAX_OPERANDS + 1,
                .has_float64 = true,
+               .multiplies_wide_types = true,
                .has_side_outputs = true,
                .reads_quants = true},
     .allocate = allocate,

@@ -1,11 +1,27 @@
 // The ways in which the CPU can run a kernel.
+#include "cpu/kernels/weights.h"
 #include "cpu/microkernels/transforms.h"
 #include "cpu/step.h"
 #include "plan/variant.h"
 
 static bool is_real(const dn_kernel *kernel, const void *cpu) {
     (void)cpu;
-    return kernel->quantization.format == DN_QUANT_NONE;
+    return kernel->quantization.format == DN_QUANT_NONE && !dn_is_wide_product(kernel);
+}
+
+static bool is_wide(const dn_kernel *kernel, const void *cpu) {
+    (void)cpu;
+    return dn_is_wide_product(kernel);
+}
+
+static bool suits_planar(const dn_kernel *kernel, const void *cpu) {
+    return is_real(kernel, cpu) && dn_suits_planar(kernel);
+}
+
+// Where it suits, the tiles are at least three eighths empty.
+static double planar_cost(const dn_kernel *kernel, const void *cpu) {
+    (void)kernel, (void)cpu;
+    return 0.4;
 }
 
 static bool is_int8(const dn_kernel *kernel, const void *cpu) {
@@ -44,6 +60,8 @@ static const dn_variant VARIANTS[] = {
     {DN_KIND(MAP) | DN_KIND(ROW), &dn_map_method},
     {DN_KIND(MATMUL) | DN_KIND(CONV) | DN_KIND(POOL), &dn_product_method, is_real},
     {DN_KIND(CONV), &dn_winograd_method, suits_winograd, winograd_cost},
+    {DN_KIND(CONV) | DN_KIND(POOL), &dn_planar_method, suits_planar, planar_cost},
+    {DN_KIND(MATMUL), &dn_wide_gemm_method, is_wide},
     {DN_KIND(MATMUL) | DN_KIND(CONV), &dn_integer_method, is_int8},
     {DN_KIND(MATMUL), &dn_block_method, is_in_blocks},
     {DN_KIND(MATMUL), &dn_transposed_block_method, is_in_transposed_blocks},

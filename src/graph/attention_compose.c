@@ -203,6 +203,7 @@ static dn_value without_scale(dn_value x, double *scale) {
 
 static bool fits_kernel(dn_value matmul, int head_axis) {
     if (matmul->kind != DN_MATMUL || matmul->matmul.quantization.format) return false;
+    if (!dn_is_float32_or_half(matmul->type)) return false;
     dn_dim head_size = dn_size(matmul->inputs[1], head_axis);
     if (dn_dim_less(dn_fixed(matmul->graph->max_head_size), head_size)) return false;
     return dn_dim_pin(head_size) > 0; // kernels are made for one size

@@ -163,8 +163,9 @@ struct dn_graph {
     bool in_loop, unrolls_loops;
 
     // What the back end has kernels for. The rest is decomposed, as attention is where gradients are taken.
-    bool keeps_quants; // products may have a `quantization`, or be of experts
-    int max_head_size; // of an attention, linear or not
+    bool keeps_quants;          // products may have a `quantization`, or be of experts
+    int max_head_size;          // of an attention, linear or not
+    bool multiplies_wide_types; // a matmul may be of int32, int64 or float64
 };
 
 // The graph must stay where it is until it is freed.

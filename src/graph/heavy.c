@@ -19,7 +19,8 @@ dn_value dn_matmul(dn_value a, dn_value b) {
     dn_value inputs[] = {dn_expand(a, dn_shape_join(batch, DN_SHAPE(rows, depth))),
                          dn_expand(b, dn_shape_join(batch, DN_SHAPE(depth, columns)))};
     dn_shape shape = dn_shape_join(batch, DN_SHAPE(rows, columns));
-    if (dn_is_float32_or_half(a->type) && !dn_dim_is(depth, 0))
+    bool is_wide = a->type == DN_INT32 || a->type == DN_INT64 || a->type == DN_FLOAT64;
+    if ((dn_is_float32_or_half(a->type) || (is_wide && g->multiplies_wide_types)) && !dn_dim_is(depth, 0))
         return dn_add_node(g, &(dn_node){DN_MATMUL, a->type, shape, 2, inputs, .matmul = {{DN_QUANT_NONE}}});
 
     dn_value products = dn_mul(dn_unsqueeze(inputs[0], dn_axis_bit(batch.rank + 2)), // [..., M, K, N]

@@ -185,6 +185,7 @@ typedef struct dn_target {
     int64_t binding_bytes; // the most in one buffer but a constant, which is cut into pieces
     int binding_count;     // the most buffers, and pieces, in one kernel
     bool has_float64;
+    bool multiplies_wide_types; // it has matmuls of int32, int64 and float64
 
     // It rearranges only constant weights itself, so a convolution's other weights are copied for it.
     bool wants_filters_innermost;

@@ -219,6 +219,56 @@ static void make_pool(recipe *r, dn_dim *symbol) {
     finish(r, recipe_add(r, s), 1);
 }
 
+// Long lines of few channels under large windows, which reach the planar kernels and the pools by axis.
+static void make_large_window(recipe *r, dn_dim *symbol) {
+    int rank = CHOOSE(1, 2, 2, 3), groups = CHOOSE(1, 1, 2, 3), depth = CHOOSE(1, 1, 2, 5);
+    dn_shape x = DN_SHAPE(dn_fixed(CHOOSE(1, 1, 2)), dn_fixed((int64_t)groups * depth));
+    step s = {DN_CONV, 2, .settings.window.rank = rank};
+    dn_window *w = &s.settings.window;
+    for (int i = 0; i < rank; i++) {
+        int side = i < rank - 1 ? CHOOSE(3, 11, rank == 2 ? 70 : 5) : CHOOSE(31, 50, 97, rank == 1 ? 1500 : 40);
+        w->size[i] = CHOOSE(1, 2, 3, 9, 11, rank == 1 ? 29 : 5), w->stride[i] = CHOOSE(1, 1, 1, 2, 3, 4);
+        w->dilation[i] = CHOOSE(1, 1, 1, 2), w->pad[i] = CHOOSE(0, w->size[i] / 2, w->size[i]);
+        dn_shape_append(&x, i == rank - 1 ? varying(r, symbol, side) : dn_fixed(side));
+        dn_shape_append(&s.shape, dn_dim_div_up(x.dims[2 + i], dn_fixed(w->stride[i])));
+    }
+    if (dn_shape_count_now(&x) * w->size[0] * w->size[rank - 1] > MAX_PRODUCTS / 4) return;
+    if (one_in(r, 2)) {
+        add_convolution(r, s, x, groups, CHOOSE(1, 1, 2, 3, 4, 5), MAX_PRODUCTS / 4);
+        return;
+    }
+    s.kind = DN_POOL, s.operand_count = 1, s.settings.op = CHOOSE(DN_MAX, DN_ADD);
+    s.operands[0] = stored(r, false, x);
+    finish(r, recipe_add(r, s), 1);
+}
+
+// Transposed, with a whole number of strides in the window.
+static void make_sub_pixel(recipe *r, dn_dim *symbol) {
+    int rank = CHOOSE(1, 2, 2, 3), groups = CHOOSE(1, 1, 3);
+    dn_shape x = DN_SHAPE(dn_fixed(CHOOSE(1, 2)), dn_fixed((int64_t)groups * CHOOSE(1, 2, 7)));
+    step s = {DN_CONV, 2, .settings.window = {rank, true}};
+    dn_window *w = &s.settings.window;
+    for (int i = 0; i < rank; i++) {
+        w->stride[i] = CHOOSE(1, 2, 2, 3, rank == 3 ? 2 : 8), w->dilation[i] = 1;
+        w->size[i] = w->stride[i] * CHOOSE(1, 2, 2, 3), w->pad[i] = random_below(&r->random, w->size[i]);
+        dn_shape_append(&x, i ? dn_fixed(CHOOSE(1, 2, 5)) : varying(r, symbol, CHOOSE(1, 3, 9)));
+        dn_shape_append(&s.shape, dn_dim_plus(dn_dim_times(x.dims[2 + i], w->stride[i]), CHOOSE(0, 1, 4)));
+    }
+    add_convolution(r, s, x, groups, CHOOSE(1, 2, 3, 9), MAX_PRODUCTS / 2);
+}
+
+static void make_wide_matmul(recipe *r, dn_dim *symbol) {
+    dn_type type = CHOOSE(DN_INT32, DN_INT64, DN_FLOAT64);
+    dn_dim rows = varying(r, symbol, CHOOSE(1, 3, 140)), depth = dn_fixed(CHOOSE(1, 5, 33));
+    dn_dim batch = dn_fixed(CHOOSE(1, 2)), columns = dn_fixed(CHOOSE(1, 7, 16, 35, 300));
+    if (dn_dim_now(rows) * dn_dim_now(columns) > 10000) return;
+    int a = recipe_source(r, DN_INPUT, type, DN_SHAPE(batch, rows, depth));
+    int b = one_in(r, 2) ? recipe_source(r, CHOOSE(DN_INPUT, DN_CONSTANT), type, DN_SHAPE(depth, columns))
+                         : transposed(r, recipe_source(r, DN_INPUT, type, DN_SHAPE(batch, columns, depth)), 1, 2);
+    int y = recipe_add(r, STEP(DN_MATMUL, (a, b)));
+    recipe_output(r, one_in(r, 2) ? y : recipe_binary(r, DN_ADD, y, recipe_source(r, DN_INPUT, type, DN_SHAPE(columns))));
+}
+
 // [batch, length, heads, width] seen as [batch, heads, length, width], as exports have it.
 static int by_heads(recipe *r, dn_shape batch, dn_dim length, int width) {
     if (one_in(r, 3))
@@ -272,6 +322,15 @@ TEST(winograd_convolutions) {
 TEST(pools) {
     check_cases(100, make_pool);
 }
+TEST(large_windows) {
+    check_cases(60, make_large_window);
+}
+TEST(sub_pixel_convolutions) {
+    check_cases(40, make_sub_pixel);
+}
+TEST(wide_matmuls) {
+    check_cases(20, make_wide_matmul);
+}
 TEST(attention) {
     check_cases(60, make_attention);
 }
@@ -282,7 +341,7 @@ int main(int argument_count, char **arguments) {
                                        cmocka_unit_test(depthwise_convolutions),
                                        cmocka_unit_test(pointwise_and_stem_convolutions),
                                        cmocka_unit_test(winograd_convolutions),
-                                       cmocka_unit_test(pools),
+                                       cmocka_unit_test(pools), cmocka_unit_test(large_windows), cmocka_unit_test(sub_pixel_convolutions), cmocka_unit_test(wide_matmuls),
                                        cmocka_unit_test(attention)};
     if (argument_count > 1) cmocka_set_test_filter(arguments[1]);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -75,12 +75,17 @@ static bool absorb(dn_epilogue *e, const dn_step *step, int column_axis, const d
     return e->residual != NULL;
 }
 
+int dn_anchor_of(const dn_kernel *kernel) {
+    int anchor = 0;
+    while (kernel->instructions.items[anchor].action != DN_DO_ANCHOR) anchor++;
+    return anchor;
+}
+
 void dn_epilogue_prepare(dn_epilogue *e, const dn_step *step, int column_axis) {
     const dn_kernel *kernel = step->kernel;
     e->low = -INFINITY;
     e->high = INFINITY;
-    int running = 0;
-    while (kernel->instructions.items[running].action != DN_DO_ANCHOR) running++;
+    int running = dn_anchor_of(kernel);
     for (int next; (next = only_reader(kernel, running)) >= 0; running = next)
         if (!absorb(e, step, column_axis, &kernel->instructions.items[next], running)) break;
     e->is_integer = kernel->instructions.items[running].type == DN_INT32;
@@ -93,12 +98,15 @@ static size_t vector_bytes(size_t columns) {
     return dn_round_up(columns * sizeof(float), DN_ALIGNMENT);
 }
 
+size_t dn_bind_staged(dn_formula *formula, const dn_step *step, size_t columns) {
+    formula->row_axis = step->walk.kept - 2;
+    formula->column_axis = step->walk.kept - 1;
+    return dn_formula_bind(formula, step, DN_MIN(columns, BLOCK), BLOCK);
+}
+
 size_t dn_epilogue_bind(dn_epilogue *e, const dn_step *step, size_t rows, size_t columns) {
     if (e->is_direct) return 3 * vector_bytes(columns);
-    e->rest.row_axis = step->walk.kept - 2;
-    e->rest.column_axis = step->walk.kept - 1;
-    return 3 * vector_bytes(columns) + vector_bytes(rows * columns) +
-           dn_formula_bind(&e->rest, step, DN_MIN(columns, BLOCK), BLOCK);
+    return 3 * vector_bytes(columns) + vector_bytes(rows * columns) + dn_bind_staged(&e->rest, step, columns);
 }
 
 static void apply_term(const dn_finisher *f, int number, float *scale, float *shift) {
@@ -145,12 +153,15 @@ dn_finisher dn_finisher_begin(const dn_step *step, const dn_epilogue *e, dn_regi
 }
 
 void dn_finisher_end(const dn_finisher *f) {
-    if (!f->staged) return;
-    const dn_walk *walk = &f->step->walk;
-    const dn_formula *rest = &f->epilogue->rest;
-    dn_region region = f->region;
+    if (f->staged) dn_finish_staged(f->step, &f->epilogue->rest, f->region, f->staged, f->strips);
+}
+
+void dn_finish_staged(const dn_step *step, const dn_formula *rest, dn_region region, const void *staged,
+                      uint8_t *strips) {
+    const dn_walk *walk = &step->walk;
+    size_t size = dn_type_size(dn_compute_type(step->kernel->instructions.items[rest->anchor].type));
     dn_cursor c;
-    dn_cursor_begin(&c, f->step, rest, f->strips);
+    dn_cursor_begin(&c, step, rest, strips);
     c.anchor_stride = (ptrdiff_t)region.columns;
     for (size_t done = 0; done < region.rows; done += c.rows) {
         size_t row = region.row + done;
@@ -161,7 +172,7 @@ void dn_finisher_end(const dn_finisher *f) {
         for (size_t column = 0; column < region.columns; column += c.columns) {
             c.at[rest->column_axis] = region.column + column;
             c.columns = DN_MIN(rest->columns, region.columns - column);
-            c.anchor = f->staged + done * region.columns + column;
+            c.anchor = (const uint8_t *)staged + (done * region.columns + column) * size;
             dn_cursor_run(&c);
         }
     }

@@ -46,6 +46,13 @@ dn_finisher dn_finisher_begin(const dn_step *step, const dn_epilogue *epilogue, 
                               uint8_t *scratch, dn_tile *tile);
 void dn_finisher_end(const dn_finisher *finisher);
 
+// For a method whose microkernel does none of it: the formula runs from the anchor, over results that are
+// staged as [rows][columns]. Binding returns the scratch for its strips.
+int dn_anchor_of(const dn_kernel *kernel);
+size_t dn_bind_staged(dn_formula *formula, const dn_step *step, size_t columns);
+void dn_finish_staged(const dn_step *step, const dn_formula *formula, dn_region region, const void *staged,
+                      uint8_t *strips);
+
 static inline float *dn_row_address(const dn_finisher *f, const dn_access *access, size_t row) {
     return (float *)access->memory + access->start + dn_row_offset(&f->step->walk, access, row) +
            f->region.column;

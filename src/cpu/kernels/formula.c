@@ -5,6 +5,8 @@
 #include "cpu/microkernels/simd.h"
 #include "cpu/microkernels/strips.h"
 
+enum { SHORT_RUN = 8 }; // elements, which are quicker to move one by one
+
 static uint64_t bit(int instruction) {
     return UINT64_C(1) << instruction;
 }
@@ -125,6 +127,16 @@ static const void *load(const dn_cursor *c, const dn_instruction *instruction, v
     return strip;
 }
 
+// A row of words that each have an index of their own. `index_size` is a constant.
+DN_INLINE void pick_words(const dn_indexed_axis *axis, ptrdiff_t stride, uint8_t *strip, const uint8_t *line,
+                          dn_block from, const uint8_t *index, ptrdiff_t index_stride, ptrdiff_t index_size) {
+    for (const uint8_t *end = strip + 4 * from.columns; strip < end;
+         strip += 4, line += 4 * from.column_stride, index += index_size * index_stride) {
+        int64_t given = index_size == 4 ? *(const int32_t *)index : *(const int64_t *)index;
+        memcpy(strip, line + 4 * stride * dn_resolve_index(axis, given), 4);
+    }
+}
+
 static void look_up(const dn_cursor *c, const dn_instruction *instruction, uint8_t *strip) {
     const dn_access *data = &c->step->accesses[instruction->a], *indices = &c->step->accesses[instruction->b];
     dn_block from = block_in(c, data, instruction->per_row), at = block_in(c, indices, instruction->per_row);
@@ -133,25 +145,22 @@ static void look_up(const dn_cursor *c, const dn_instruction *instruction, uint8
                             c->step->run};
     ptrdiff_t stride = (ptrdiff_t)dn_dim_now(instruction->stride);
     size_t size = compute_size(instruction->type);
+    bool by_word = (at.column_stride || from.columns < SHORT_RUN) && data->element_size == 4 && size == 4;
     for (size_t row = 0; row < from.rows;
          row++, data_offset += from.row_stride, index_offset += at.row_stride) {
-        const uint8_t *line = dn_access_at(data, data_offset);
-        if (at.column_stride && data->element_size == 4 && size == 4 && indices->type == DN_INT32) {
-            const int32_t *index = dn_access_at(indices, index_offset);
-            for (ptrdiff_t i = 0; i < (ptrdiff_t)from.columns; i++, strip += 4)
-                memcpy(strip,
-                       line + 4 * (i * from.column_stride +
-                                   dn_resolve_index(&axis, index[i * at.column_stride]) * stride),
-                       4);
-            continue;
-        }
+        const uint8_t *line = dn_access_at(data, data_offset), *index = dn_access_at(indices, index_offset);
+        uint8_t *to = strip + row * from.columns * size;
+        if (by_word && indices->type == DN_INT32)
+            pick_words(&axis, stride, to, line, from, index, at.column_stride, 4);
+        if (by_word && indices->type == DN_INT64)
+            pick_words(&axis, stride, to, line, from, index, at.column_stride, 8);
         // A row with one index throughout is moved whole.
         dn_block run = {1, at.column_stride ? 1 : from.columns, 0, from.column_stride};
-        for (ptrdiff_t i = 0; i < (ptrdiff_t)from.columns;
-             i += (ptrdiff_t)run.columns, strip += run.columns * size) {
+        for (ptrdiff_t i = 0; !by_word && i < (ptrdiff_t)from.columns;
+             i += (ptrdiff_t)run.columns, to += run.columns * size) {
             ptrdiff_t place =
                 dn_resolve_index(&axis, dn_index_at(indices, index_offset + i * at.column_stride));
-            dn_load_block(data->type, strip,
+            dn_load_block(data->type, to,
                           line + (i * from.column_stride + place * stride) * data->element_size, run);
         }
     }
@@ -162,7 +171,8 @@ static void look_up(const dn_cursor *c, const dn_instruction *instruction, uint8
 static const void *execute(const dn_cursor *c, int i, void *strip) {
     const dn_instruction *all = c->step->kernel->instructions.items, *instruction = &all[i];
     if (i == c->formula->anchor)
-        return read_block(DN_FLOAT32, strip, c->anchor, (dn_block){c->rows, c->columns, c->anchor_stride, 1});
+        return read_block(dn_compute_type(instruction->type), strip, c->anchor,
+                          (dn_block){c->rows, c->columns, c->anchor_stride, 1});
     if (instruction->action == DN_DO_LOAD) return load(c, instruction, strip);
     if (instruction->action == DN_DO_LOOKUP) {
         look_up(c, instruction, strip);

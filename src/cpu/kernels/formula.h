@@ -35,7 +35,7 @@ typedef struct dn_cursor {
 
     size_t at[DN_WALK_AXES]; // the block's first element
     size_t rows, columns;    // its size, which is smaller at an edge
-    const float *anchor;     // the anchor's block
+    const void *anchor;      // the anchor's block
     ptrdiff_t anchor_stride;
 } dn_cursor;
 

@@ -87,16 +87,27 @@ static size_t inner_taps(const dn_indirection *indirection, const float *input, 
     return (size_t)(tap - taps);
 }
 
+static bool share_line(const place *a, const place *b) {
+    return a->batch == b->batch && a->at[Z] == b->at[Z] && a->at[Y] == b->at[Y];
+}
+
 static size_t edge_taps(const dn_indirection *indirection, const float *input, const float *outside,
                         const place *places, dn_tap *taps) {
     dn_tap *tap = taps;
-    size_t start = 0;
     for (ptrdiff_t z = 0; z < indirection->axes[Z].size; z++) {
         for (ptrdiff_t y = 0; y < indirection->axes[Y].size; y++) {
             const float *lines[DN_TILE_ROWS];
-            for (size_t r = 0; r < DN_TILE_ROWS; r++)
-                lines[r] = line_of(indirection, input, &places[r], z, y);
-            for (ptrdiff_t x = 0; x < indirection->axes[X].size; x++, start += indirection->depth) {
+            bool has_line = false;
+            for (size_t r = 0; r < DN_TILE_ROWS; r++) {
+                lines[r] = r && share_line(&places[r], &places[r - 1])
+                               ? lines[r - 1]
+                               : line_of(indirection, input, &places[r], z, y);
+                has_line |= lines[r] != NULL;
+            }
+            size_t start = (size_t)((z * indirection->axes[Y].size + y) * indirection->axes[X].size) *
+                           indirection->depth;
+            for (ptrdiff_t x = 0; has_line && x < indirection->axes[X].size;
+                 x++, start += indirection->depth) {
                 bool is_used = false;
                 for (size_t r = 0; r < DN_TILE_ROWS; r++) {
                     ptrdiff_t at = lines[r] ? reach(indirection, X, places[r].at[X], x) : -1;

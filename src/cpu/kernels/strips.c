@@ -6,7 +6,16 @@
 
 #include "base/error.h"
 
-enum { BATCH = 64 };
+enum { BATCH = 256 };
+
+// There are many of these loops, so they are kept short.
+#ifdef __clang__
+#define EACH(statement)                                                                                      \
+    _Pragma("clang loop vectorize(disable) unroll(disable)") for (size_t i = 0; i < count; i++)(statement)
+#else
+#define EACH(statement)                                                                                      \
+    for (size_t i = 0; i < count; i++) (statement)
+#endif
 
 void dn_widen_strip(dn_type type, dn_number *out, const void *strip, size_t count) {
     switch (dn_compute_type(type)) {
@@ -20,15 +29,22 @@ void dn_widen_strip(dn_type type, dn_number *out, const void *strip, size_t coun
     }
 }
 
+// As dn_wrap_integer, with the type looked up once.
+static void narrow_integers(dn_type type, int32_t *strip, const dn_number *numbers, size_t count) {
+    if (type == DN_BOOL) {
+        EACH(strip[i] = numbers[i].integer != 0);
+        return;
+    }
+    uint32_t mask = UINT32_MAX >> (32 - dn_type_bits(type)), sign = dn_is_signed(type) ? mask / 2 + 1 : 0;
+    EACH(strip[i] = (int32_t)((((uint32_t)numbers[i].integer & mask) ^ sign) - sign));
+}
+
 void dn_narrow_strip(dn_type type, void *strip, const dn_number *numbers, size_t count) {
     switch (dn_compute_type(type)) {
     case DN_FLOAT32:
         for (size_t i = 0; i < count; i++) ((float *)strip)[i] = (float)numbers[i].real;
         break;
-    case DN_INT32:
-        for (size_t i = 0; i < count; i++)
-            ((int32_t *)strip)[i] = (int32_t)dn_wrap_integer(type, numbers[i].integer);
-        break;
+    case DN_INT32: narrow_integers(type, strip, numbers, count); break;
     default:
         memcpy(strip, numbers, count * sizeof *numbers);
         for (size_t i = 0; type == DN_UINT32 && i < count; i++) ((int64_t *)strip)[i] &= UINT32_MAX;
@@ -55,37 +71,37 @@ static uint64_t power(int64_t base, int64_t exponent, bool is_unsigned) {
 
 static void apply_reals(dn_scalar_op op, dn_number *out, const dn_number *as, const dn_number *bs,
                         size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        double a = as[i].real, b = bs[i].real;
-        switch (op) {
+    double a, b;
+#define EACH_PAIR(statement) EACH((a = as[i].real, b = bs[i].real, statement))
+    switch (op) {
 #define X(name, arity, on_reals, ...)                                                                        \
-    case DN_##name: out[i].real = on_reals; break;
-            DN_NUMERIC_OPS(X)
-            DN_REAL_OPS(X)
+    case DN_##name: EACH_PAIR(out[i].real = on_reals); break;
+        DN_NUMERIC_OPS(X)
+        DN_REAL_OPS(X)
 #undef X
 #define X(name, arity, on_reals, ...)                                                                        \
-    case DN_##name: out[i].integer = on_reals; break;
-            DN_TEST_OPS(X)
+    case DN_##name: EACH_PAIR(out[i].integer = on_reals); break;
+        DN_TEST_OPS(X)
 #undef X
-        default: out[i].real = b;
-        }
+    default: EACH(out[i] = bs[i]);
     }
 }
 
 static void apply_integers(dn_scalar_op op, bool is_unsigned, dn_number *out, const dn_number *as,
                            const dn_number *bs, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        int64_t a = as[i].integer, b = bs[i].integer;
-        uint64_t ua = (uint64_t)a, ub = (uint64_t)b;
-        switch (op) {
+    int64_t a, b;
+    uint64_t ua, ub;
+    switch (op) {
 #define X(name, arity, on_reals, on_integers, ...)                                                           \
-    case DN_##name: out[i].integer = (int64_t)(on_integers); break;
-            DN_NUMERIC_OPS(X)
-            DN_TEST_OPS(X)
-            DN_BIT_OPS(X)
+    case DN_##name:                                                                                          \
+        EACH((a = as[i].integer, b = bs[i].integer, ua = (uint64_t)a, ub = (uint64_t)b,                      \
+              out[i].integer = (int64_t)(on_integers)));                                                     \
+        break;
+        DN_NUMERIC_OPS(X)
+        DN_TEST_OPS(X)
+        DN_BIT_OPS(X)
 #undef X
-        default: out[i].integer = b;
-        }
+    default: EACH(out[i] = bs[i]);
     }
 }
 
@@ -111,21 +127,35 @@ static dn_number stored_as(dn_type written, dn_type read, dn_number number) {
     return dn_read_element(read, &cell, 0);
 }
 
-static dn_number cast(dn_type from, dn_type to, dn_number n) {
-    if (!dn_is_float(to)) {
-        if (dn_is_float(from))
-            n.integer = to == DN_BOOL ? n.real != 0 : saturate(n.real, dn_compute_type(to));
-        return n;
-    }
-    if (to == DN_FLOAT32 && !dn_is_float(from)) // in one rounding
-        return (dn_number){.real = from == DN_UINT64 ? (float)(uint64_t)n.integer : (float)n.integer};
-    if (!dn_is_float(from)) n.real = from == DN_UINT64 ? (double)(uint64_t)n.integer : (double)n.integer;
-    bool rounds = dn_type_size(to) < 4 && (dn_is_float(from) || !dn_is_half(to));
-    return rounds ? stored_as(to, to, n) : n;
+static void cast(dn_type from, dn_type to, dn_number *out, const dn_number *in, size_t count) {
+    bool is_real = dn_is_float(from), is_unsigned = from == DN_UINT64;
+    dn_type saturated = dn_compute_type(to);
+    if (is_real == dn_is_float(to))
+        EACH(out[i] = in[i]);
+    else if (is_real)
+        EACH(out[i].integer = to == DN_BOOL ? in[i].real != 0 : saturate(in[i].real, saturated));
+    else if (to == DN_FLOAT32) // in one rounding
+        EACH(out[i].real = is_unsigned ? (float)(uint64_t)in[i].integer : (float)in[i].integer);
+    else
+        EACH(out[i].real = is_unsigned ? (double)(uint64_t)in[i].integer : (double)in[i].integer);
+    bool rounds = dn_is_float(to) && dn_type_size(to) < 4 && (is_real || !dn_is_half(to));
+    if (rounds) EACH(out[i] = stored_as(to, to, out[i]));
 }
 
 static const void *after(const void *strip, dn_type type, size_t count) {
     return (const uint8_t *)strip + count * dn_type_size(dn_compute_type(type));
+}
+
+// A strip of such a type is dn_numbers as it stands.
+static bool is_wide(dn_type type) {
+    return dn_type_size(dn_compute_type(type)) == sizeof(dn_number);
+}
+
+static const dn_number *numbers_of(dn_type type, const void *strip, size_t first, size_t count,
+                                   dn_number *room) {
+    if (is_wide(type)) return (const dn_number *)strip + first;
+    dn_widen_strip(type, room, after(strip, type, first), count);
+    return room;
 }
 
 void dn_apply(dn_operation o, void *out, const void *a, const void *b, const void *c, size_t count) {
@@ -137,17 +167,20 @@ void dn_apply(dn_operation o, void *out, const void *a, const void *b, const voi
         return;
     }
     dn_number first[BATCH], second[BATCH];
+    bool writes_numbers = is_wide(o.result_type) && o.result_type != DN_UINT32;
     for (size_t done = 0; done < count; done += BATCH) {
         size_t n = DN_MIN(count - done, BATCH);
-        dn_widen_strip(o.operand_type, first, after(a, o.operand_type, done), n);
-        if (b) dn_widen_strip(o.operand_type, second, after(b, o.operand_type, done), n);
+        const dn_number *as = numbers_of(o.operand_type, a, done, n, first);
+        const dn_number *bs = b ? numbers_of(o.operand_type, b, done, n, second) : as;
+        dn_number *results = writes_numbers ? (dn_number *)out + done : first;
         if (o.op == DN_CAST)
-            for (size_t i = 0; i < n; i++) first[i] = cast(o.operand_type, o.result_type, first[i]);
+            cast(o.operand_type, o.result_type, results, as, n);
         else if (o.op == DN_BITCAST)
-            for (size_t i = 0; i < n; i++) first[i] = stored_as(o.operand_type, o.result_type, first[i]);
+            for (size_t i = 0; i < n; i++) results[i] = stored_as(o.operand_type, o.result_type, as[i]);
         else
-            dn_apply_numbers(o.op, o.operand_type, first, first, b ? second : first, n);
-        dn_narrow_strip(o.result_type, (void *)after(out, o.result_type, done), first, n);
+            dn_apply_numbers(o.op, o.operand_type, results, as, bs, n);
+        if (!writes_numbers)
+            dn_narrow_strip(o.result_type, (void *)after(out, o.result_type, done), first, n);
     }
 }
 

@@ -12,6 +12,10 @@ bool dn_is_depthwise(const dn_kernel *kernel) {
            !dn_dim_is(sizes[0], 1);
 }
 
+bool dn_is_wide_product(const dn_kernel *kernel) {
+    return kernel->quantization.format == DN_QUANT_NONE && kernel->accumulator_type != DN_FLOAT32;
+}
+
 bool dn_has_batched_weights(const dn_kernel *kernel) {
     for (int axis = 0; kernel->kind == DN_KERNEL_MATMUL && axis < kernel->space.rank - 2; axis++)
         if (!dn_dim_is(kernel->inputs[1].strides[axis], 0)) return true;
@@ -19,7 +23,7 @@ bool dn_has_batched_weights(const dn_kernel *kernel) {
 }
 
 bool dn_packs_input(const dn_plan *plan, const dn_kernel *kernel, int input) {
-    if (input != 1 || kernel->quantization.format == DN_QUANT_BLOCKS ||
+    if (input != 1 || dn_is_wide_product(kernel) || kernel->quantization.format == DN_QUANT_BLOCKS ||
         (kernel->kind != DN_KERNEL_MATMUL && kernel->kind != DN_KERNEL_CONV))
         return false;
     const dn_view *weights = &kernel->inputs[1];

@@ -20,6 +20,7 @@ typedef struct dn_weight_layout {
 dn_weight_layout dn_weight_layout_of(const dn_kernel *kernel); // at the present sizes
 
 bool dn_is_depthwise(const dn_kernel *kernel);
+bool dn_is_wide_product(const dn_kernel *kernel); // of int32, int64 or float64
 bool dn_has_batched_weights(const dn_kernel *kernel);
 
 // Whether a step reads a constant input only through a packed form of it.

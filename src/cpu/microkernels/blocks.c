@@ -22,15 +22,52 @@ DN_INLINE void copy_words(word *to, ptrdiff_t to_stride, const word *from, ptrdi
     for (ptrdiff_t k = (ptrdiff_t)i; k < (ptrdiff_t)count; k++) to[k * to_stride] = from[k * from_stride];
 }
 
-// The inner loop goes along the columns unless they are very few.
-static void copy_block(word *to, dn_block at, const word *from, dn_block source) {
-    if (at.columns < DN_LANES && at.rows > at.columns) {
-        at = (dn_block){at.columns, at.rows, at.column_stride, at.row_stride};
-        source = (dn_block){at.rows, at.columns, source.column_stride, source.row_stride};
+typedef uint32_t four_words __attribute__((vector_size(16), aligned(4), may_alias));
+
+// Four runs of four words become the other four.
+DN_INLINE void transpose_square(word *to, ptrdiff_t to_stride, const word *from, ptrdiff_t from_stride) {
+    four_words in[4], halves[4];
+    EACH_ROW (i, 4) in[i] = *(const four_words *)(from + (ptrdiff_t)i * from_stride);
+    EACH_ROW (i, 2) {
+        halves[i] = __builtin_shufflevector(in[2 * i], in[2 * i + 1], 0, 4, 1, 5);
+        halves[2 + i] = __builtin_shufflevector(in[2 * i], in[2 * i + 1], 2, 6, 3, 7);
+    }
+    EACH_ROW (i, 2) {
+        word *pair = to + 2 * (ptrdiff_t)i * to_stride;
+        *(four_words *)pair = __builtin_shufflevector(halves[2 * i], halves[2 * i + 1], 0, 1, 4, 5);
+        *(four_words *)(pair + to_stride) =
+            __builtin_shufflevector(halves[2 * i], halves[2 * i + 1], 2, 3, 6, 7);
+    }
+}
+
+// From dense columns to dense rows. The last square of each side overlaps the one before.
+static void transpose(word *to, dn_block at, const word *from, ptrdiff_t column_stride) {
+    ptrdiff_t rows = (ptrdiff_t)at.rows, columns = (ptrdiff_t)at.columns;
+    for (ptrdiff_t down = 0; down < rows; down += 4) {
+        for (ptrdiff_t across = 0; across < columns; across += 4) {
+            ptrdiff_t row = DN_MIN(down, rows - 4), column = DN_MIN(across, columns - 4);
+            transpose_square(to + row * at.row_stride + column, at.row_stride,
+                             from + column * column_stride + row, column_stride);
+        }
+    }
+}
+
+static dn_block turned(dn_block block) {
+    return (dn_block){block.columns, block.rows, block.column_stride, block.row_stride};
+}
+
+// The inner loop goes along the columns, unless they are very few or it is the rows that are written densely.
+void dn_copy_block(void *to, dn_block at, const void *from, dn_block source) {
+    bool has_squares = at.rows >= 4 && at.columns >= 4;
+    if (has_squares ? at.row_stride == 1 : at.columns < 4 && at.rows > at.columns)
+        at = turned(at), source = turned(source);
+    if (has_squares && at.column_stride == 1 && source.row_stride == 1 && source.column_stride > 1) {
+        transpose(to, at, from, source.column_stride);
+        return;
     }
     for (ptrdiff_t row = 0; row < (ptrdiff_t)at.rows; row++)
-        copy_words(to + row * at.row_stride, at.column_stride, from + row * source.row_stride,
-                   source.column_stride, at.columns);
+        copy_words((word *)to + row * at.row_stride, at.column_stride,
+                   (const word *)from + row * source.row_stride, source.column_stride, at.columns);
 }
 
 static dn_block dense(dn_block block) {
@@ -47,12 +84,11 @@ static dn_block dense(dn_block block) {
 
 #define IN(T, pointer) ((const T *)(pointer))
 
-typedef uint8_t vnarrow_bytes __attribute__((vector_size(DN_LANES), aligned(1), may_alias));
 typedef uint16_t vnarrow_halves __attribute__((vector_size(2 * DN_LANES), aligned(2), may_alias));
 
 static bool has_narrow_vectors(dn_type type, dn_block block) {
-    return (type == DN_UINT8 || type == DN_INT8 || type == DN_FLOAT16) && block.column_stride == 1 &&
-           block.columns >= DN_LANES;
+    return (type == DN_UINT8 || type == DN_INT8 || type == DN_BOOL || type == DN_FLOAT16) &&
+           block.column_stride == 1 && block.columns >= DN_LANES;
 }
 
 // The last vector of a row overlaps the one before, so that nothing is touched past its end.
@@ -69,10 +105,10 @@ static void load_narrow(dn_type stored, word *strip, const uint8_t *memory, dn_b
     if (stored == DN_FLOAT16)
         EACH_VECTOR(vstore(strip + i,
                            vfrom_half(__builtin_convertvector(*IN(vnarrow_halves, memory + 2 * at), vint))))
+    else if (stored == DN_BOOL)
+        EACH_VECTOR(vstore(strip + i, (vfloat) - (vwiden_bytes(memory + at) != 0)))
     else
-        EACH_VECTOR(
-            vstore(strip + i,
-                   (vfloat)((__builtin_convertvector(*IN(vnarrow_bytes, memory + at), vint) ^ sign) - sign)))
+        EACH_VECTOR(vstore(strip + i, (vfloat)((vwiden_bytes(memory + at) ^ sign) - sign)))
 }
 
 static void store_narrow(dn_type stored, uint8_t *memory, const word *strip, dn_block block) {
@@ -80,8 +116,7 @@ static void store_narrow(dn_type stored, uint8_t *memory, const word *strip, dn_
         EACH_VECTOR(*(vnarrow_halves *)(memory + 2 * at) =
                         __builtin_convertvector(vto_half(vload(strip + i)), vnarrow_halves))
     else
-        EACH_VECTOR(*(vnarrow_bytes *)(memory + at) =
-                        __builtin_convertvector((vint)vload(strip + i), vnarrow_bytes))
+        EACH_VECTOR(vstore_low_bytes(memory + at, (vint)vload(strip + i)))
 }
 
 void dn_load_block(dn_type stored, void *strip, const void *memory, dn_block block) {
@@ -93,7 +128,7 @@ void dn_load_block(dn_type stored, void *strip, const void *memory, dn_block blo
     float *floats = strip;
     switch (stored) {
     case DN_FLOAT32:
-    case DN_INT32: copy_block(strip, dense(block), memory, block); break;
+    case DN_INT32: dn_copy_block(strip, dense(block), memory, block); break;
     case DN_FLOAT64:
     case DN_INT64:
     case DN_UINT64: EACH(memcpy((int64_t *)strip + i, IN(int64_t, memory) + at, 8));
@@ -119,7 +154,7 @@ void dn_store_block(dn_type stored, void *memory, const void *strip, dn_block bl
     ptrdiff_t size = (ptrdiff_t)dn_type_size(stored);
     switch (stored) {
     case DN_FLOAT32:
-    case DN_INT32: copy_block(memory, block, strip, dense(block)); break;
+    case DN_INT32: dn_copy_block(memory, block, strip, dense(block)); break;
     case DN_FLOAT64:
     case DN_INT64:
     case DN_UINT64: EACH(memcpy((int64_t *)memory + at, IN(int64_t, strip) + i, 8));

@@ -42,4 +42,7 @@ typedef struct dn_block {
 void dn_load_block(dn_type stored, void *strip, const void *memory, dn_block block);
 void dn_store_block(dn_type stored, void *memory, const void *strip, dn_block block);
 
+// Words, from one block to another of the same size that it does not overlap.
+void dn_copy_block(void *to, dn_block at, const void *from, dn_block source);
+
 #endif

@@ -1,5 +1,6 @@
 #include "cpu/microkernels/tiles.h"
 
+#include "cpu/microkernels/combine.h"
 #include "cpu/microkernels/finish.h"
 
 #define ROWS DN_TILE_ROWS
@@ -116,14 +117,8 @@ void dn_multiply_bfloat16_tile(const dn_tile *tile) {
         multiply(tile, 2, true);
 }
 
-typedef enum combining { WEIGHTED, SUMMED, LARGEST } combining;
-
-DN_INLINE vfloat combine(combining how, vfloat sum, vfloat x, vfloat weight) {
-    return how == WEIGHTED ? vmadd(x, weight, sum) : how == SUMMED ? sum + x : vmax(sum, x);
-}
-
 DN_INLINE void by_column(const dn_tile *tile, combining how) {
-    vfloat first = vsplat(how == LARGEST ? -INFINITY : 0);
+    vfloat first = nothing_combined(how);
     for (size_t column = 0; column < tile->columns; column += DN_PANEL) {
         ptrdiff_t left = (ptrdiff_t)(tile->columns - column);
         pair sums[ROWS], w = {first, first};

@@ -128,6 +128,9 @@ typedef vfloat combiner(vfloat a, vfloat b);
 DN_INLINE vfloat add_floats(vfloat a, vfloat b) {
     return a + b;
 }
+DN_INLINE vfloat multiply_floats(vfloat a, vfloat b) {
+    return a * b;
+}
 DN_INLINE vfloat add_integers(vfloat a, vfloat b) {
     return (vfloat)((vbits)a + (vbits)b);
 }
@@ -138,7 +141,7 @@ DN_INLINE vfloat min_integers(vfloat a, vfloat b) {
 // Two running totals, so that the latency of one hides the other's.
 DN_INLINE bool reduce(combiner *combine, vfloat identity, float *out, const float *strip, size_t rows,
                       size_t columns) {
-    static const int32_t LANE[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    static const int32_t LANE[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     vint in_tail = (vint)vload(LANE) < (int32_t)(columns % DN_LANES);
     for (size_t row = 0; row < rows; row++, strip += columns) {
         vfloat even = identity, odd = identity;
@@ -160,6 +163,7 @@ bool dn_reduce_vectors(dn_scalar_op op, dn_type type, void *out, const void *str
                        size_t columns) {
     if (dn_compute_type(type) == DN_FLOAT32) {
         if (op == DN_ADD) return reduce(add_floats, vsplat(0), out, strip, rows, columns);
+        if (op == DN_MUL) return reduce(multiply_floats, vsplat(1), out, strip, rows, columns);
         if (op == DN_MAX) return reduce(vmax, vsplat(-INFINITY), out, strip, rows, columns);
         if (op == DN_MIN) return reduce(vmin, vsplat(INFINITY), out, strip, rows, columns);
     } else if (type == DN_INT32) {
