@@ -54,8 +54,9 @@ extern const dn_method dn_integer_method, dn_block_method, dn_transposed_block_m
     dn_weight_gradient_method, dn_winograd_weight_gradient_method;
 extern const dn_method dn_linear_attention_method, dn_expert_method;
 
-extern const dn_method dn_planar_method, dn_wide_gemm_method;
+extern const dn_method dn_planar_method, dn_wide_gemm_method, dn_nibble_method;
 
+bool dn_suits_nibbles(const dn_kernel *kernel);
 bool dn_suits_planar(const dn_kernel *kernel);
 bool dn_is_winograd_window(const dn_window *window);
 bool dn_suits_winograd(const dn_kernel *kernel);

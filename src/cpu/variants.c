@@ -1,5 +1,6 @@
 // The ways in which the CPU can run a kernel.
 #include "cpu/kernels/weights.h"
+#include "cpu/microkernels/byte_dots.h"
 #include "cpu/microkernels/transforms.h"
 #include "cpu/step.h"
 #include "plan/variant.h"
@@ -13,6 +14,17 @@ static bool is_wide(const dn_kernel *kernel, const void *cpu) {
     (void)cpu;
     return dn_is_wide_product(kernel);
 }
+
+#if DN_HAS_BYTE_DOT || DN_HAS_PAIR_DOT
+static bool suits_nibbles(const dn_kernel *kernel, const void *cpu) {
+    return is_in_blocks(kernel, cpu) && dn_suits_nibbles(kernel);
+}
+
+static double nibble_cost(const dn_kernel *kernel, const void *cpu) {
+    (void)kernel, (void)cpu;
+    return 0.5;
+}
+#endif
 
 static bool suits_planar(const dn_kernel *kernel, const void *cpu) {
     return is_real(kernel, cpu) && dn_suits_planar(kernel);
@@ -65,6 +77,9 @@ static const dn_variant VARIANTS[] = {
     {DN_KIND(MATMUL) | DN_KIND(CONV), &dn_integer_method, is_int8},
     {DN_KIND(MATMUL), &dn_block_method, is_in_blocks},
     {DN_KIND(MATMUL), &dn_transposed_block_method, is_in_transposed_blocks},
+#if DN_HAS_BYTE_DOT || DN_HAS_PAIR_DOT
+    {DN_KIND(MATMUL), &dn_nibble_method, suits_nibbles, nibble_cost},
+#endif
     {DN_KIND(ATTENTION), &dn_attention_method},
     {DN_KIND(LINEAR_ATTENTION), &dn_linear_attention_method},
     {DN_KIND(EXPERTS), &dn_expert_method},

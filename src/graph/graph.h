@@ -83,8 +83,9 @@ typedef struct dn_quantization {
         DN_QUANT_INT8,   // inputs: both as 8-bit integers, the first's zero point, and the second's [columns]
         DN_QUANT_BLOCKS, // inputs: the first as usual, then the members of a dn_blocks, dense in any shape
     } format;
-    int32_t bits, block_size; // of blocks
-    int32_t transposed;       // the blocks run along the result's columns, as in a gradient
+    int32_t bits, block_size;      // of blocks
+    int32_t transposed;            // the blocks run along the result's columns, as in a gradient
+    int32_t may_round_activations; // to 8 bits, a few at a time
 } dn_quantization;
 
 struct dn_node {
@@ -161,6 +162,7 @@ struct dn_graph {
     DN_LIST(dn_tensor *) tensors; // retained
     int node_count, loop_count, visit;
     bool in_loop, unrolls_loops;
+    bool is_exact; // no operator may take a shortcut that its model allows
 
     // What the back end has kernels for. The rest is decomposed, as attention is where gradients are taken.
     bool keeps_quants;          // products may have a `quantization`, or be of experts

@@ -109,6 +109,8 @@ dn_value dn_block_matmul(dn_value a, const dn_blocks *b) {
         (!given || (inputs[3] && (given->type == DN_UINT8 || dn_is_float32_or_half(given->type))))) {
         dn_dim_pin(dn_size(a, -1));
         dn_quantization blocks = {DN_QUANT_BLOCKS, b->bits, b->size};
+        blocks.may_round_activations =
+            b->may_round_activations && !a->graph->is_exact && !a->graph->unrolls_loops;
         dn_shape shape = dn_shape_with(a->shape, dn_rank(a) - 1, dn_size(b->quants, 0));
         return dn_add_node(a->graph,
                            &(dn_node){DN_MATMUL, a->type, shape, given ? 4 : 3, inputs, .matmul = {blocks}});

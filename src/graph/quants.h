@@ -23,6 +23,7 @@ typedef struct dn_blocks {
     dn_value scales;      // [columns, blocks]
     dn_value zero_points; // packed as the quants are, or reals as the scales; NULL for the middle value
     int bits, size;
+    bool may_round_activations; // as the model says; a gradient or an exact graph overrules it
 } dn_blocks;
 
 // Whether a block is whole units of so many bits, as kernels read it.

@@ -94,6 +94,7 @@ static void build(dn_session *session, dn_executable *executable, dn_graph *grap
     dn_node_list outputs = {0};
     graph->keeps_quants = target->reads_quants;
     graph->multiplies_wide_types = target->multiplies_wide_types;
+    graph->is_exact = session->precision == DN_PRECISION_EXACT;
     graph->max_head_size = target->max_head_size;
     if (!dn_lower_segment(segment, catalog_of(session), session->environment, graph, &outputs)) return;
     if (segment->request.takes_cache_views && !plain) dn_grow_caches_in_place(executable, target, &outputs);

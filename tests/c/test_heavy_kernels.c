@@ -226,7 +226,8 @@ static void make_large_window(recipe *r, dn_dim *symbol) {
     step s = {DN_CONV, 2, .settings.window.rank = rank};
     dn_window *w = &s.settings.window;
     for (int i = 0; i < rank; i++) {
-        int side = i < rank - 1 ? CHOOSE(3, 11, rank == 2 ? 70 : 5) : CHOOSE(31, 50, 97, rank == 1 ? 1500 : 40);
+        int side =
+            i < rank - 1 ? CHOOSE(3, 11, rank == 2 ? 70 : 5) : CHOOSE(31, 50, 97, rank == 1 ? 1500 : 40);
         w->size[i] = CHOOSE(1, 2, 3, 9, 11, rank == 1 ? 29 : 5), w->stride[i] = CHOOSE(1, 1, 1, 2, 3, 4);
         w->dilation[i] = CHOOSE(1, 1, 1, 2), w->pad[i] = CHOOSE(0, w->size[i] / 2, w->size[i]);
         dn_shape_append(&x, i == rank - 1 ? varying(r, symbol, side) : dn_fixed(side));
@@ -258,15 +259,18 @@ static void make_sub_pixel(recipe *r, dn_dim *symbol) {
 }
 
 static void make_wide_matmul(recipe *r, dn_dim *symbol) {
-    dn_type type = CHOOSE(DN_INT32, DN_INT64, DN_FLOAT64);
+    dn_type type = CHOOSE(DN_INT32, DN_INT64, r->rig->gpu ? DN_INT32 : DN_FLOAT64);
     dn_dim rows = varying(r, symbol, CHOOSE(1, 3, 140)), depth = dn_fixed(CHOOSE(1, 5, 33));
     dn_dim batch = dn_fixed(CHOOSE(1, 2)), columns = dn_fixed(CHOOSE(1, 7, 16, 35, 300));
     if (dn_dim_now(rows) * dn_dim_now(columns) > 10000) return;
     int a = recipe_source(r, DN_INPUT, type, DN_SHAPE(batch, rows, depth));
-    int b = one_in(r, 2) ? recipe_source(r, CHOOSE(DN_INPUT, DN_CONSTANT), type, DN_SHAPE(depth, columns))
-                         : transposed(r, recipe_source(r, DN_INPUT, type, DN_SHAPE(batch, columns, depth)), 1, 2);
+    int b = one_in(r, 2)
+                ? recipe_source(r, CHOOSE(DN_INPUT, DN_CONSTANT), type, DN_SHAPE(depth, columns))
+                : transposed(r, recipe_source(r, DN_INPUT, type, DN_SHAPE(batch, columns, depth)), 1, 2);
     int y = recipe_add(r, STEP(DN_MATMUL, (a, b)));
-    recipe_output(r, one_in(r, 2) ? y : recipe_binary(r, DN_ADD, y, recipe_source(r, DN_INPUT, type, DN_SHAPE(columns))));
+    recipe_output(r, one_in(r, 2)
+                         ? y
+                         : recipe_binary(r, DN_ADD, y, recipe_source(r, DN_INPUT, type, DN_SHAPE(columns))));
 }
 
 // [batch, length, heads, width] seen as [batch, heads, length, width], as exports have it.
@@ -341,7 +345,10 @@ int main(int argument_count, char **arguments) {
                                        cmocka_unit_test(depthwise_convolutions),
                                        cmocka_unit_test(pointwise_and_stem_convolutions),
                                        cmocka_unit_test(winograd_convolutions),
-                                       cmocka_unit_test(pools), cmocka_unit_test(large_windows), cmocka_unit_test(sub_pixel_convolutions), cmocka_unit_test(wide_matmuls),
+                                       cmocka_unit_test(pools),
+                                       cmocka_unit_test(large_windows),
+                                       cmocka_unit_test(sub_pixel_convolutions),
+                                       cmocka_unit_test(wide_matmuls),
                                        cmocka_unit_test(attention)};
     if (argument_count > 1) cmocka_set_test_filter(arguments[1]);
     return cmocka_run_group_tests(tests, NULL, NULL);

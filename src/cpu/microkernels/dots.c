@@ -2,25 +2,12 @@
 
 #include <string.h>
 
+#include "cpu/microkernels/byte_dots.h"
 #include "cpu/microkernels/finish.h"
 
 // Rows are staged as [vectors of words][DN_TILE_ROWS][vector], so that one pointer serves them all. Widened,
 // each vector is two: the even bytes as 16 bits, then the odd ones.
 enum { STAGE = 2 * DN_LANES };
-
-#ifdef __wasm_relaxed_simd__
-#define HAS_BYTE_DOT true
-DN_INLINE vbits vdot_bytes(vbits weights, vbits x, vbits sum) {
-    typedef signed char bytes __attribute__((vector_size(16)));
-    return (vbits)__builtin_wasm_relaxed_dot_i8x16_i7x16_add_s_i32x4((bytes)weights, (bytes)x, (vint)sum);
-}
-#else
-#define HAS_BYTE_DOT false
-DN_INLINE vbits vdot_bytes(vbits weights, vbits x, vbits sum) { // fails the trial below
-    (void)weights, (void)x;
-    return sum;
-}
-#endif
 
 dn_dot dn_best_dot(void) {
     // -128 by 255 or -1, and by 128 or -128. Each kind of saturation spoils one.
@@ -28,20 +15,6 @@ dn_dot dn_best_dot(void) {
     vint sums = (vint)vdot_bytes((vbits){lowest, lowest}, (vbits){full, lowest}, (vbits){0});
     if (sums[0] == 4 * -128 * 255 && sums[1] == 4 * -128 * 128) return DN_DOT_UNSIGNED;
     return sums[0] == 4 * 128 && sums[1] == 4 * 128 * 128 ? DN_DOT_SIGNED : DN_DOT_WIDENED;
-}
-
-typedef int16_t vshorts __attribute__((vector_size(4 * DN_LANES)));
-typedef uint16_t vushorts __attribute__((vector_size(4 * DN_LANES)));
-
-// The sum of the products of each word's two signed halves.
-DN_INLINE vbits vdot_halves(vbits a, vbits b) {
-#if defined(DN_WASM_SIMD)
-    return (vbits)wasm_i32x4_dot_i16x8((v128_t)a, (v128_t)b);
-#elif defined(DN_AVX2)
-    return (vbits)_mm256_madd_epi16((__m256i)a, (__m256i)b);
-#else
-    return (vbits)(((vint)(a << 16) >> 16) * ((vint)(b << 16) >> 16) + ((vint)a >> 16) * ((vint)b >> 16));
-#endif
 }
 
 uint32_t dn_stage_row(const dn_dot_tile *t, size_t r, const uint8_t *bytes, size_t count, uint8_t flip) {
@@ -145,7 +118,7 @@ MULTIPLY(multiply_byte_row, 1, false)
 MULTIPLY(multiply_bytes, DN_TILE_ROWS, false)
 
 void dn_multiply_dot_tile(const dn_dot_tile *t) {
-    if (HAS_BYTE_DOT && t->dot != DN_DOT_WIDENED)
+    if (DN_HAS_BYTE_DOT && t->dot != DN_DOT_WIDENED)
         (t->tile.rows == 1 ? multiply_byte_row : multiply_bytes)(t);
     else
         (t->tile.rows == 1 ? multiply_widened_row : multiply_widened)(t);

@@ -20,16 +20,13 @@ DN_INLINE vfloat vexp_slope(vfloat r) {
     return VPOLYNOMIAL(r, series);
 }
 
-// Adding this leaves the nearest whole number in the low bits.
-#define TO_WHOLE 0x1.8p23F
-
 // The r of e^x = 2^n e^r, where |r| <= ln 2 / 2
 DN_INLINE vfloat vexp_rest(vfloat x, vfloat n) {
     return vmadd(n, VCONSTANT(2.12194440e-4F), vmadd(n, VCONSTANT(-0.693359375F), x));
 }
 
 DN_INLINE vfloat vexp_in_range(vfloat x) {
-    vfloat to_whole = VCONSTANT(TO_WHOLE), shifted = vmadd(x, VCONSTANT(1.44269504F), to_whole);
+    vfloat to_whole = VCONSTANT(DN_TO_WHOLE), shifted = vmadd(x, VCONSTANT(1.44269504F), to_whole);
     vfloat r = vexp_rest(x, shifted - to_whole);
     return (vfloat)((vbits)vmadd(vexp_slope(r), r, VCONSTANT(1)) + ((vbits)shifted << 23));
 }
@@ -44,7 +41,7 @@ DN_INLINE vfloat vexp(vfloat x) {
 // 0.
 DN_INLINE vfloat vexp_below_zero(vfloat x) {
     x = vclamp_below(x, VCONSTANT(-88));
-    vfloat to_biased = VCONSTANT(TO_WHOLE + 127), shifted = vmadd(x, VCONSTANT(1.44269504F), to_biased);
+    vfloat to_biased = VCONSTANT(DN_TO_WHOLE + 127), shifted = vmadd(x, VCONSTANT(1.44269504F), to_biased);
     vfloat r = vexp_rest(x, shifted - to_biased), power = (vfloat)((vbits)shifted << 23);
     return vmadd(vexp_slope(r), r, VCONSTANT(1)) * power;
 }
@@ -83,7 +80,7 @@ DN_INLINE vfloat vlog1p(vfloat x) {
 DN_INLINE vfloat vsin(vfloat x, uint32_t quarter_turns) {
     static const float sine[] = {1.0F / 362880, -1.0F / 5040, 1.0F / 120, -1.0F / 6, 1};
     static const float cosine[] = {1.0F / 40320, -1.0F / 720, 1.0F / 24, -1.0F / 2, 1};
-    vfloat shifted = vmadd(x, vsplat(0.636619772F), vsplat(TO_WHOLE)), n = shifted - TO_WHOLE;
+    vfloat shifted = vmadd(x, vsplat(0.636619772F), vsplat(DN_TO_WHOLE)), n = shifted - DN_TO_WHOLE;
     vfloat r = x - n * 0x1.92p0F - n * 0x1.fb4p-12F - n * 0x1.444p-24F - n * 0x1.68c234p-39F;
     vbits quadrant = (vbits)shifted + quarter_turns;
     vfloat y = vselect((quadrant & 1) == 0, r * VPOLYNOMIAL(r * r, sine), VPOLYNOMIAL(r * r, cosine));

@@ -129,6 +129,26 @@ DN_INLINE vfloat vsplat_stored(const float *x) {
         vsplat_stored(&stored);                                                                              \
     })
 
+// Adding this leaves the nearest whole number in the low bits.
+#define DN_TO_WHOLE 0x1.8p23F
+
+DN_INLINE vint vlane_numbers(void) {
+    static const int32_t NUMBERS[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (vint)vload(NUMBERS);
+}
+
+// Four words from each place, for as many places as a vector has room.
+DN_INLINE vbits vjoin_fours(const void *a, const void *b, const void *c, const void *d) {
+#if DN_LANES == 16
+    __m512i low = _mm512_castsi256_si512(_mm256_loadu2_m128i(b, a));
+    return (vbits)_mm512_inserti64x4(low, _mm256_loadu2_m128i(d, c), 1);
+#elif DN_LANES == 8
+    return (void)c, (void)d, (vbits)_mm256_loadu2_m128i(b, a);
+#else
+    return (void)b, (void)c, (void)d, (vbits)vload(a);
+#endif
+}
+
 DN_INLINE vfloat vselect(vint mask, vfloat yes, vfloat no) {
     return (vfloat)((mask & (vint)yes) | (~mask & (vint)no));
 }

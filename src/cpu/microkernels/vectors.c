@@ -141,8 +141,7 @@ DN_INLINE vfloat min_integers(vfloat a, vfloat b) {
 // Two running totals, so that the latency of one hides the other's.
 DN_INLINE bool reduce(combiner *combine, vfloat identity, float *out, const float *strip, size_t rows,
                       size_t columns) {
-    static const int32_t LANE[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    vint in_tail = (vint)vload(LANE) < (int32_t)(columns % DN_LANES);
+    vint in_tail = vlane_numbers() < (int32_t)(columns % DN_LANES);
     for (size_t row = 0; row < rows; row++, strip += columns) {
         vfloat even = identity, odd = identity;
         size_t i = 0;

@@ -10,6 +10,7 @@ recipe *recipe_create(int seed) {
     assert_non_null(r);
     r->rig = rig_create(seed % 2 ? 3 : 1);
     r->rig->gpu = relay_open(r->rig->heap, seed, &r->rig->error);
+    r->rig->graph.multiplies_wide_types = !r->rig->gpu;
     r->seed = seed;
     r->random = (uint64_t)seed * UINT64_C(0x9e3779b97f4a7c15);
     return r;
