@@ -5,20 +5,28 @@ import { build } from 'esbuild';
 const CHAT_NOTICE = `/*! Dunlin, MIT licence. Includes @huggingface/jinja and xxhash-wasm, MIT licence, and @huggingface/tokenizers, Apache 2.0 licence. */`;
 const SCHEMA_NOTICE = `/*! Dunlin, MIT licence. Includes @cfworker/json-schema, MIT licence, and XGrammar, Apache 2.0 licence. */`;
 
+/** XGrammar asks Node for paths that it never uses, and only prints why it refuses a schema before it aborts. */
+const XGRAMMAR_PLATFORM = `const process = undefined, document = undefined, location = { href: '' };
+  let lastLine = '';
+  const console = {
+    log() {},
+    error(line) {
+      if (line.startsWith('Aborted')) throw new Error(lastLine.replace(/.*?: /, ''));
+      lastLine = line;
+    },
+  };`;
+
 /**
- * XGrammar's package calls itself a module but is a UMD script, which asks Node for paths that it never uses. It is
- * read as CommonJS, and shown no platform.
+ * XGrammar's package is a UMD script with one instance. As the body of a function it gives a new one at each call.
  * @type {import('esbuild').Plugin}
  */
 const XGRAMMAR = {
   name: 'xgrammar',
   setup(build) {
-    const hidden = "const process = undefined, document = undefined, location = { href: '' };";
     const script = readFileSync('node_modules/@mlc-ai/web-xgrammar/lib/index.js', 'utf8');
-    build.onResolve({ filter: /^(@mlc-ai\/web-xgrammar|module|url)$/ }, ({ path }) => ({ path, namespace: 'umd' }));
-    build.onLoad({ filter: /^/, namespace: 'umd' }, ({ path }) => ({
-      contents: path.includes('xgrammar') ? hidden + script : '',
-    }));
+    const factory = `export function newXGrammar(exports = {}, module = {}) { ${XGRAMMAR_PLATFORM} ${script}\nreturn exports; }`;
+    build.onResolve({ filter: /^(xgrammar|module|url)$/ }, ({ path }) => ({ path, namespace: 'umd' }));
+    build.onLoad({ filter: /^/, namespace: 'umd' }, ({ path }) => ({ contents: path === 'xgrammar' ? factory : '' }));
   },
 };
 
@@ -59,6 +67,7 @@ export function bundleChat() {
       entryPoints: ['js/chat/schema.ts'],
       outfile: 'dist/dunlin-schema.mjs',
       banner: { js: SCHEMA_NOTICE },
+      inject: ['xgrammar'],
       plugins: [XGRAMMAR],
     }),
   ]);

@@ -1,6 +1,6 @@
 // `dunlin/chat`: messages in, text out. It stands on the package's public API, and the core knows nothing of it.
 import { Tokenizer } from '@huggingface/tokenizers';
-import { checkKind, checkWhole } from '../base/checks.js';
+import { checkKind, checkWhole, refuseRest } from '../base/checks.js';
 import { failure } from '../base/platform.js';
 import { classOf } from '../base/sources.js';
 import { type GenerateOptions, GenerationContext, generate, InferenceSession } from '../index.js';
@@ -37,7 +37,7 @@ export class Chat {
   report: ReplyReport | undefined;
 
   private readonly context: GenerationContext;
-  private schemas: Promise<SchemaCompiler> | undefined;
+  private schemas: SchemaCompiler | undefined;
 
   private constructor(
     readonly session: InferenceSession,
@@ -70,6 +70,8 @@ export class Chat {
   /** The assistant's next turn, in pieces. Whatever the messages share with the last call's is not computed again. */
   async *reply(messages: readonly Message[], options: ReplyOptions = {}): AsyncGenerator<string, void, undefined> {
     const { stop, schema, templateVariables, ...generating } = options;
+    const { context, stopTokens, logProbs }: GenerateOptions & { logProbs?: unknown } = generating;
+    refuseRest("reply's options object", { context, stopTokens, logProbs });
     const stops = new StopStrings(stop);
     const { ids } = this.tokenizer.encode(this.template.render(messages, templateVariables), {
       add_special_tokens: false, // the template has written them
@@ -90,17 +92,18 @@ export class Chat {
   }
 
   async release(): Promise<void> {
-    const { schemas } = this;
     this.schemas = undefined;
-    (await schemas)?.release();
     await this.context.release();
     await this.session.release();
   }
 
   private async constraintFor(schema: object): Promise<Constraint> {
     const { SchemaCompiler } = await import('./schema.js');
-    this.schemas ??= SchemaCompiler.create(this.tokenizer, this.config.stopTokens);
-    return (await this.schemas).constraint(schema);
+    const compiler = this.schemas ?? (await SchemaCompiler.create(this.tokenizer, this.config.stopTokens));
+    this.schemas = undefined;
+    const constraint = await compiler.constraint(schema);
+    this.schemas = compiler;
+    return constraint;
   }
 
   /** The reply's tokens, without the one that ends it. */

@@ -1,9 +1,12 @@
 // Holds a reply to a JSON Schema. XGrammar is larger than the engine, so this is a module that loads on demand.
 import { Validator } from '@cfworker/json-schema';
 import type { Tokenizer } from '@huggingface/tokenizers';
-import { GrammarCompiler, GrammarMatcher, TokenizerInfo } from '@mlc-ai/web-xgrammar';
+import type * as XGrammar from '@mlc-ai/web-xgrammar';
 import { checkKind } from '../base/checks.js';
 import { failure } from '../base/platform.js';
+
+/** Set by scripts/bundle-chat.mjs. Each instance has a WebAssembly memory of its own, and is freed by being dropped. */
+declare function newXGrammar(): typeof XGrammar;
 
 /**
  * How each kind of vocabulary spells a control character. JSON on one line has none, yet XGrammar lets some into a
@@ -15,23 +18,26 @@ const CONTROLS = { byte_level: /[\u0100-\u011f]/, byte_fallback: /[^ -\u{10ffff}
 const ON_ONE_LINE = [false, -1] as const;
 
 /** XGrammar never allows a token that is empty. */
-function describeVocabulary(tokenizer: Tokenizer, stopTokens: number[]): Promise<TokenizerInfo> {
+function vocabularyOf(tokenizer: Tokenizer): [texts: string[], kind: string] {
   const isByteLevel = tokenizer.token_to_id('Ġ') !== undefined && tokenizer.token_to_id('▁') === undefined;
   const kind = isByteLevel ? 'byte_level' : 'byte_fallback';
   const added = tokenizer.get_added_tokens_decoder();
   const texts: string[] = [];
   for (const [text, id] of tokenizer.get_vocab(true)) texts[id] = added.has(id) || CONTROLS[kind].test(text) ? '' : text;
-  const vocabulary = Array.from(texts, (text) => text ?? '');
-  return TokenizerInfo.createTokenizerInfo(vocabulary, kind, false, vocabulary.length, stopTokens);
+  return [Array.from(texts, (text) => text ?? ''), kind];
 }
 
-/** One for a chat. It keeps the grammars that it has compiled. */
+/** It keeps the grammars that it has compiled. XGrammar aborts on a schema that it refuses, so it is of no use after that. */
 export class SchemaCompiler {
-  private constructor(private readonly compiler: GrammarCompiler) {}
+  private constructor(
+    private readonly library: typeof XGrammar,
+    private readonly compiler: XGrammar.GrammarCompiler,
+  ) {}
 
   static async create(tokenizer: Tokenizer, stopTokens: number[]): Promise<SchemaCompiler> {
-    const vocabulary = await describeVocabulary(tokenizer, stopTokens);
-    return new SchemaCompiler(await GrammarCompiler.createGrammarCompiler(vocabulary).finally(() => vocabulary.dispose()));
+    const [library, [texts, kind]] = [newXGrammar(), vocabularyOf(tokenizer)];
+    const vocabulary = await library.TokenizerInfo.createTokenizerInfo(texts, kind, false, texts.length, stopTokens);
+    return new SchemaCompiler(library, await library.GrammarCompiler.createGrammarCompiler(vocabulary));
   }
 
   async constraint(schema: object): Promise<Constraint> {
@@ -40,19 +46,15 @@ export class SchemaCompiler {
     const grammar = await this.compiler.compileJSONSchema(text, ...ON_ONE_LINE).catch((cause) => {
       throw failure('cannot use the schema', cause);
     });
-    const matcher = await GrammarMatcher.createGrammarMatcher(grammar).finally(() => grammar.dispose());
+    const matcher = await this.library.GrammarMatcher.createGrammarMatcher(grammar).finally(() => grammar.dispose());
     return new Constraint(matcher, new Validator(JSON.parse(text), '2020-12'));
-  }
-
-  release(): void {
-    this.compiler.dispose();
   }
 }
 
 /** One for a reply. */
 export class Constraint {
   constructor(
-    private readonly matcher: GrammarMatcher,
+    private readonly matcher: XGrammar.GrammarMatcher,
     private readonly validator: Validator,
   ) {}
 

@@ -1,6 +1,6 @@
 // Fingerprints of content. XXH64 tells files apart at the speed of a copy; it is no defence against a forger.
 import xxhash from 'xxhash-wasm';
-import { wasmObstacle } from '../wasm/builds.js';
+import { wasmObstacle } from '../wasm/obstacle.js';
 
 let library: ReturnType<typeof xxhash> | undefined;
 

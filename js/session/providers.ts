@@ -7,7 +7,7 @@ import { acquireGpu } from '../gpu/acquire.js';
 import type { AnyGpu } from '../gpu/runner.js';
 import type { Host } from '../host/host.js';
 import { ownThread, plainJavaScript } from '../host/own-thread.js';
-import { wasmObstacle } from '../wasm/builds.js';
+import { wasmObstacle } from '../wasm/obstacle.js';
 import { acquireWebGl } from '../webgl/context.js';
 import { checkAnswer } from './probe.js';
 

@@ -2,6 +2,7 @@
 import { compileAsset, importAsset } from '../base/assets.js';
 import { env } from '../base/env.js';
 import { failure } from '../base/platform.js';
+import { HEADER, wasmObstacle } from './obstacle.js';
 
 /** The core runs as WebAssembly, or as the plain JavaScript that wasm2js makes of its scalar build. */
 export type Language = 'wasm' | 'js';
@@ -10,7 +11,6 @@ export type Build = `${'simd' | 'relaxed'}${'' | '-threads'}` | 'scalar' | 'js';
 /** The JavaScript build's stand-in for a module: a call gives the exports of a new instance. */
 export type PlainModule = (imports: WebAssembly.Imports) => WebAssembly.Exports;
 
-const HEADER = [0, 0x61, 0x73, 0x6d, 1, 0, 0, 0];
 const F32X4_SPLAT_OF_ZERO = [0x43, 0, 0, 0, 0, 0xfd, 0x13];
 const F32X4_RELAXED_MADD = [0xfd, 0x85, 0x02];
 
@@ -19,19 +19,6 @@ function supports(...instructions: number[][]): boolean {
   const body = [0, ...instructions.flat(), 0x0b];
   const returnsVector = [1, 5, 1, 0x60, 0, 1, 0x7b, 3, 2, 1, 0];
   return WebAssembly.validate(Uint8Array.of(...HEADER, ...returnsVector, 10, body.length + 2, 1, body.length, ...body));
-}
-
-let forbidden: boolean | undefined;
-
-/** Why there is no WebAssembly here, if there is none. */
-export function wasmObstacle(): string | undefined {
-  if (typeof WebAssembly !== 'object') return 'WebAssembly is missing or turned off';
-  try {
-    forbidden ??= !new WebAssembly.Module(Uint8Array.from(HEADER));
-  } catch {
-    forbidden = true;
-  }
-  return forbidden ? "the content security policy forbids WebAssembly: it lacks 'wasm-unsafe-eval'" : undefined;
 }
 
 /** Engines without SIMD get one thread. */

@@ -15,17 +15,6 @@ static bool is_wide(const dn_kernel *kernel, const void *cpu) {
     return dn_is_wide_product(kernel);
 }
 
-#if DN_HAS_BYTE_DOT || DN_HAS_PAIR_DOT
-static bool suits_nibbles(const dn_kernel *kernel, const void *cpu) {
-    return is_in_blocks(kernel, cpu) && dn_suits_nibbles(kernel);
-}
-
-static double nibble_cost(const dn_kernel *kernel, const void *cpu) {
-    (void)kernel, (void)cpu;
-    return 0.5;
-}
-#endif
-
 static bool suits_planar(const dn_kernel *kernel, const void *cpu) {
     return is_real(kernel, cpu) && dn_suits_planar(kernel);
 }
@@ -50,6 +39,17 @@ static bool is_in_transposed_blocks(const dn_kernel *kernel, const void *cpu) {
     (void)cpu;
     return kernel->quantization.transposed;
 }
+
+#if DN_HAS_BYTE_DOT || DN_HAS_PAIR_DOT
+static bool suits_nibbles(const dn_kernel *kernel, const void *cpu) {
+    return is_in_blocks(kernel, cpu) && dn_suits_nibbles(kernel);
+}
+
+static double nibble_cost(const dn_kernel *kernel, const void *cpu) {
+    (void)kernel, (void)cpu;
+    return 0.5;
+}
+#endif
 
 static bool suits_winograd(const dn_kernel *kernel, const void *cpu) {
     if (kernel->kind == DN_KERNEL_WEIGHT_GRADIENT) return dn_suits_winograd_weight_gradient(kernel);

@@ -3,8 +3,8 @@ import { readFileSync } from 'node:fs';
 
 const SOURCE = 'tests/generation/tiny-llama-int4-cpu';
 const ASCII = Array.from({ length: 94 }, (_, index) => String.fromCharCode(33 + index));
-/** Byte-level spellings: a space, a line feed, a tab, an escape, and the two bytes of "é". */
-const VOCABULARY = ['<s>', '</s>', ...'ĠĊĉěÃ©', ...ASCII.filter((letter) => !'`~^|$%'.includes(letter))];
+/** Byte-level spellings: a space, a line feed, a tab, a return, and the two bytes of "é". */
+const VOCABULARY = ['<s>', '</s>', ...'ĠĊĉčÃ©', ...ASCII.filter((letter) => !'`~^|$%'.includes(letter))];
 const BYTE_LEVEL = { type: 'ByteLevel', add_prefix_space: false, use_regex: false };
 
 export const TEMPLATE =

@@ -6,6 +6,7 @@ import { readFileSync, symlinkSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { ROOT } from '../../scripts/server.mjs';
 import { brightness, colours, npy } from '../site/models.mjs';
+import { TINY_CHAT } from '../chat/tiny.mjs';
 import { COMMAND, contentsOf, MNIST } from '../support/command.mjs';
 import { folderWith } from '../support/folder.mjs';
 import { model, node } from '../support/onnx.mjs';
@@ -40,6 +41,12 @@ async function runLines(t, code, folder) {
 }
 
 export const COMMANDS = {
+  async 'chat.md: dunlin chat'(t, code) {
+    const files = Object.entries(TINY_CHAT).map(([name, file]) => [`smollm2/${name}`, file]);
+    const [printed] = await runLines(t, code.replace('npx ', ''), folderWith(t, Object.fromEntries(files)));
+    assert.match(printed, /^.{20,}\n$/s);
+  },
+
   async 'README.md: dunlin compile'(t, code) {
     const [compiled] = await runLines(t, code, folderWith(t, MODEL));
     assert.match(compiled, /Wrote site\..* float16 weights/);

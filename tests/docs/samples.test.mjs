@@ -5,6 +5,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { after, test } from 'node:test';
 import { serve } from '../../scripts/server.mjs';
+import { TINY_CHAT } from '../chat/tiny.mjs';
 import { launchChromium, openPage } from '../support/browser.mjs';
 import { faultyFile } from '../support/faulty.mjs';
 import { WEBGPU_CANVAS_ARGS } from '../support/gpu.mjs';
@@ -31,8 +32,9 @@ const SKIPPED = {
 };
 
 const HEADERS = 'api.md: Cross-Origin-Opener-Policy';
+const IMPORTS = { dunlin: '/dist/dunlin.mjs', 'dunlin/chat': '/dist/dunlin-chat.mjs', 'dunlin/media': '/dist/media/media.js' };
 const PAGE = `<!doctype html><title>Dunlin</title><link rel="icon" href="data:,">
-  <script type="importmap">{ "imports": { "dunlin": "/dist/dunlin.mjs", "dunlin/media": "/dist/media/media.js" } }</script>`;
+  <script type="importmap">${JSON.stringify({ imports: IMPORTS })}</script>`;
 const MOUNTS = { '/': '.', '/assets/dunlin/': 'dist', '/site/': 'build/site' };
 
 /** The page is cross-origin isolated by the headers that the manual gives for that. */
@@ -60,6 +62,8 @@ async function runInPage(_, code, name) {
   for (const [path, file] of Object.entries(SCRIPTS[name].files ?? {})) {
     routes[`/${path}`] = faultyFile(typeof file === 'string' ? readFileSync(file) : file).serve;
   }
+  const { chatFolder: folder } = SCRIPTS[name];
+  for (const [path, file] of Object.entries(folder ? TINY_CHAT : {})) routes[`/${folder}/${path}`] = file;
   await page.reload();
   const run = async (args) => (await import('/tests/docs/scripts.mjs')).runScript(...args);
   await page.evaluate(run, [name, /^import /m.test(code)]);

@@ -38,8 +38,21 @@ async function generation(folder) {
 
 const checkShown = ({ shown, tokens }) => expectEqual([shown.length, shown.slice(0, tokens.length)], [64, tokens]);
 
+const QUESTION = [{ role: 'user', content: 'Why do birds migrate?' }];
+
 export const SCRIPTS = {
   ...MEDIA_SCRIPTS,
+  'chat.md: Chat.create': {
+    chatFolder: 'smollm2',
+    given: () => ({ onProgress() {} }),
+    check: ({ chat, messages }) => expectEqual([messages.length, chat.report.completionTokens > 0], [2, true]),
+  },
+
+  'chat.md: const schema': {
+    chatFolder: 'smollm2',
+    given: async () => ({ chat: await (await import('dunlin/chat')).Chat.create('./smollm2/'), messages: QUESTION }),
+    check: ({ bird, migrates }) => expectEqual([typeof bird, typeof migrates], ['string', 'boolean']),
+  },
 
   'api.md: assetPath': {
     async check() {

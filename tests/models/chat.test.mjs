@@ -18,17 +18,18 @@ async function openChat(t) {
   return page;
 }
 
-test('three turns have the tokens of runs from nothing, and compute only what is new', async (t) => {
+test('three turns have the tokens of runs from nothing, and find all of the earlier turns in the context', async (t) => {
   const turns = await (await openChat(t)).evaluate(async (questions) => {
     const [chat, messages, turns] = [await open(), [], []];
     async function turn(chat) {
-      let tokens;
-      chat.session.startProfiling();
-      const processLogits = (_, all) => {
-        tokens = [...all];
+      const [held, start, turn] = [chat.context.tokens, performance.now(), {}];
+      const processLogits = (_, tokens) => {
+        turn.firstMs ??= performance.now() - start;
+        turn.shared ??= tokens.findIndex((token, i) => token !== held[i]);
+        turn.tokens = tokens;
       };
       const content = await answer(chat, messages, { maxTokens: 24, processLogits });
-      return { content, tokens, ...chat.report };
+      return { content, ...turn, ...chat.report };
     }
     for (const content of questions) {
       messages.push({ role: 'user', content });
@@ -42,7 +43,11 @@ test('three turns have the tokens of runs from nothing, and compute only what is
   for (const { kept, fresh } of turns) assert.deepEqual([kept.content, kept.tokens], [fresh.content, fresh.tokens]);
   assert.match(turns[0].kept.content, /Paris/);
   assert.match(turns[1].kept.content, /Rome/);
-  t.diagnostic(turns.map(({ kept }) => kept.content).join(' | '));
+  for (const [i, { kept, fresh }] of turns.entries()) {
+    assert.equal(kept.shared, turns[i - 1]?.kept.tokens.length ?? 0);
+    const times = `${kept.firstMs.toFixed(0)} ms to the first token, and ${fresh.firstMs.toFixed(0)} from nothing`;
+    t.diagnostic(`${kept.content} (${kept.promptTokens - kept.shared} new tokens of ${kept.promptTokens}; ${times})`);
+  }
 });
 
 test('a hundred seeded draws under a schema all parse and validate', async (t) => {

@@ -98,7 +98,7 @@ test('a reply that cannot meet its schema is an error', async (t) => {
   const unique = { type: 'array', items: { const: 1 }, minItems: 2, maxItems: 2, uniqueItems: true };
   await assert.rejects(answer(chat, HELLO, { schema: unique }), /breaks #\/uniqueItems/);
   await assert.rejects(answer(chat, HELLO, { schema: BIRD, maxTokens: 3 }), /before its JSON was complete/);
-  await assert.rejects(answer(chat, HELLO, { schema: { type: 'bird' } }), /cannot use the schema: .*bird/);
+  await assert.rejects(answer(chat, HELLO, { schema: { items: { type: 'bird' } } }), /cannot use the schema: .*bird/);
   await assert.rejects(answer(chat, HELLO, { schema: 'object' }), /schema must be an object/);
   assert.equal(await answer(chat, HELLO, { schema: { const: 'ok' } }), '"ok"');
 });
@@ -168,7 +168,9 @@ test('the command answers each line, remembers the turns, and keeps its download
 });
 
 test("the command shows a model's control characters as text, and fails on a line that is too long", async (t) => {
-  const args = [folderWith(t, TINY_CHAT), '--temperature=9', '--seed=1', '--max-tokens=40'];
+  const description = JSON.parse(TINY_CHAT['tokenizer.json']);
+  description.decoder = { type: 'Replace', pattern: { Regex: '[a-zA-Z]' }, content: '\u001b' };
+  const args = [folderWith(t, { ...TINY_CHAT, 'tokenizer.json': JSON.stringify(description) }), '--max-tokens=20'];
   const { status, stdout, stderr } = await command(`Hi\n/undo\n${'a'.repeat(300)}\n`, args);
   assert.ok(stdout.includes('\\u001b') && !stdout.includes('\u001b'), stdout);
   assert.equal(status, 1);
