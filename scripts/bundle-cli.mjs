@@ -37,7 +37,11 @@ export async function bundleCommand(version) {
       target: 'node20',
       banner: { js: COMMAND_HEAD },
       define: { DUNLIN_VERSION: JSON.stringify(version) },
-      plugins: [leave(ENGINE, '../dunlin.mjs'), leave(MEDIA, '../media/media.js'), leave(/^\.\.\/chat\/index\.js$/, '../dunlin-chat.mjs')],
+      plugins: [
+        leave(ENGINE, '../dunlin.mjs'),
+        leave(MEDIA, '../media/media.js'),
+        leave(/^\.\.\/chat\/index\.js$/, '../dunlin-chat.mjs'),
+      ],
     }),
     build({ ...small, entryPoints: ['js/site/offline.ts', 'js/site/page.css'] }),
     build({

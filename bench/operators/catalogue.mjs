@@ -2,7 +2,19 @@
 // [inputs, attributes, output types]. Its name starts with the operator's. One that gives a graph is several nodes.
 import { node } from '../../tests/support/onnx.mjs';
 import {
-  below, between, bools, boxes, floats, ints, positive, random, reals, scalar, tensor, w, weight,
+  below,
+  between,
+  bools,
+  boxes,
+  floats,
+  ints,
+  positive,
+  random,
+  reals,
+  scalar,
+  tensor,
+  w,
+  weight,
 } from './draw.mjs';
 
 const each = (names, entry) => Object.fromEntries(names.split(' ').map((name) => [name, entry]));
@@ -78,7 +90,9 @@ const pool = (input, size, stride, pad) => (s) => {
   return [[reals(s, ...input)], { kernel_shape, strides, pads: all(pad, 2 * strides.length) }];
 };
 
-const convolve = (input, filters, attributes = {}) => (s) => [[reals(s, ...input), w(...filters)], attributes];
+const convolve =
+  (input, filters, attributes = {}) =>
+  (s) => [[reals(s, ...input), w(...filters)], attributes];
 
 // biome-ignore format: an entry a line
 const WINDOWS = {

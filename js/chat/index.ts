@@ -138,7 +138,11 @@ export class Chat {
     report.finishReason = 'length';
   }
 
-  private async *pieces(tokens: AsyncIterable<number>, stops: StopStrings, report: ReplyReport): AsyncGenerator<string> {
+  private async *pieces(
+    tokens: AsyncIterable<number>,
+    stops: StopStrings,
+    report: ReplyReport,
+  ): AsyncGenerator<string> {
     const detokenizer = new Detokenizer(this.tokenizer);
     for await (const token of tokens) {
       yield stops.push(detokenizer.push(token));

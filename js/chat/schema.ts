@@ -23,7 +23,8 @@ function vocabularyOf(tokenizer: Tokenizer): [texts: string[], kind: string] {
   const kind = isByteLevel ? 'byte_level' : 'byte_fallback';
   const added = tokenizer.get_added_tokens_decoder();
   const texts: string[] = [];
-  for (const [text, id] of tokenizer.get_vocab(true)) texts[id] = added.has(id) || CONTROLS[kind].test(text) ? '' : text;
+  for (const [text, id] of tokenizer.get_vocab(true))
+    texts[id] = added.has(id) || CONTROLS[kind].test(text) ? '' : text;
   return [Array.from(texts, (text) => text ?? ''), kind];
 }
 

@@ -20,7 +20,8 @@ interface ChatFlags {
   json?: boolean;
 }
 
-const HELP = 'Type a message. /undo takes back the last turn, and /clear all of them. Ctrl-C stops a reply; Ctrl-D ends.';
+const HELP =
+  'Type a message. /undo takes back the last turn, and /clear all of them. Ctrl-C stops a reply; Ctrl-D ends.';
 
 function open(model: string, { backend, threads, file }: ChatFlags): Promise<Chat> {
   if (threads) env.wasm.numThreads = threads;
@@ -73,7 +74,10 @@ class Conversation {
     const { signal } = this.replying;
     let content = '';
     try {
-      for await (const piece of this.chat.reply([...this.opening, ...this.turns, question], { ...this.options, signal })) {
+      for await (const piece of this.chat.reply([...this.opening, ...this.turns, question], {
+        ...this.options,
+        signal,
+      })) {
         content += piece;
         if (!this.flags.json) show(piece);
       }

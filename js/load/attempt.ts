@@ -1,6 +1,7 @@
 // One attempt to get a model: its files, as they are compared with those of open models and then loaded.
-import type { LoadOptions, LoadProgress } from '../base/options.js';
+
 import { warn } from '../base/env.js';
+import type { LoadOptions, LoadProgress } from '../base/options.js';
 import { failure, pacer } from '../base/platform.js';
 import { addressesBeside, listedSource, nameOf, type Source } from '../base/sources.js';
 import type { Gpu } from '../gpu/device.js';

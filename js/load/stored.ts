@@ -21,7 +21,10 @@ export class CachedLoad {
   isOffline = false;
   private hasWarned = false;
 
-  constructor(private readonly signal: AbortSignal, private readonly warn: (message: string) => void) {}
+  constructor(
+    private readonly signal: AbortSignal,
+    private readonly warn: (message: string) => void,
+  ) {}
 
   /** Undefined where there is no storage. */
   async open(url: URL): Promise<OpenFile | undefined> {

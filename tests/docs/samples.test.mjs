@@ -32,7 +32,11 @@ const SKIPPED = {
 };
 
 const HEADERS = 'api.md: Cross-Origin-Opener-Policy';
-const IMPORTS = { dunlin: '/dist/dunlin.mjs', 'dunlin/chat': '/dist/dunlin-chat.mjs', 'dunlin/media': '/dist/media/media.js' };
+const IMPORTS = {
+  dunlin: '/dist/dunlin.mjs',
+  'dunlin/chat': '/dist/dunlin-chat.mjs',
+  'dunlin/media': '/dist/media/media.js',
+};
 const PAGE = `<!doctype html><title>Dunlin</title><link rel="icon" href="data:,">
   <script type="importmap">${JSON.stringify({ imports: IMPORTS })}</script>`;
 const MOUNTS = { '/': '.', '/assets/dunlin/': 'dist', '/site/': 'build/site' };

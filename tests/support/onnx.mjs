@@ -54,7 +54,8 @@ function tensor(field, name, { type, dims, data, external }) {
 }
 
 function port(field, [name, [type, shape]]) {
-  if (type === 'sequence') return message(field, text(1, name), message(2, message(4, message(1, message(1, int(1, 1))))));
+  if (type === 'sequence')
+    return message(field, text(1, name), message(2, message(4, message(1, message(1, int(1, 1))))));
   const dim = (size) => message(1, typeof size === 'number' ? int(1, size) : size && text(2, size));
   return message(
     field,
