@@ -25,7 +25,7 @@ export class GenerationContext {
   }
 
   /** The context as a safetensors file. */
-  async save(): Promise<Uint8Array> {
+  async save(): Promise<ReturnType<Uint8Array['slice']>> {
     return new Uint8Array(await this.core().save());
   }
 

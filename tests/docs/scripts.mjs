@@ -136,6 +136,40 @@ export const SCRIPTS = {
     check: checkShown,
   },
 
+  'generating.md: likeliest': {
+    async given() {
+      const [{ prompt }, shown] = [await generation(TINY_GPT2), []];
+      const session = await InferenceSession.create(`${TINY_GPT2}/model.onnx`);
+      return { session, ids: prompt, shown, show: (...values) => shown.push(values) };
+    },
+    check({ shown }) {
+      const isSound = ([token, logProb, [best]]) => token !== 13 && logProb <= best.logProb && best.logProb <= 0;
+      expectEqual(shown.map(isSound), Array(8).fill(true));
+    },
+  },
+
+  'generating.md: later.restore': {
+    async given() {
+      const run = await generation(TINY_GPT2);
+      const session = await InferenceSession.create(`${TINY_GPT2}/model.onnx`);
+      return { ...run, session, turns: [run.prompt, run.tokens.slice(8, 12)] };
+    },
+    check: ({ later, prompt, tokens }) => expectEqual(later.tokens, [...prompt, ...tokens.slice(0, 19)]),
+  },
+
+  'generating.md: pictureEmbeddings': {
+    files: { 'embed_tokens.onnx': 'tests/generation/tiny-vision/embed_tokens.onnx' },
+    async given() {
+      const [folder, shown] = ['tests/generation/tiny-vision', []];
+      const { before: tokensBefore, picture, after: tokensAfter, tokens } = await json(`${folder}/expected.json`);
+      const decoder = await InferenceSession.create(`${folder}/model.onnx`);
+      const pictureEmbeddings = new Tensor('float32', picture.data, picture.dims);
+      const show = (token) => shown.push(token);
+      return { decoder, tokensBefore, pictureEmbeddings, tokensAfter, tokens, shown, show };
+    },
+    check: ({ shown, tokens }) => expectEqual(shown, tokens),
+  },
+
   'generating.md: encoder.run': {
     async given() {
       const run = await generation(TINY_T5);

@@ -54,6 +54,21 @@ test('two generations may share a context, or outlast its release', async (t) =>
   await assert.rejects(follow(other, 0), /the context has been released/);
 });
 
+test('an adapter that comes during a generation, or after a save, has the caches made again', async (t) => {
+  const folder = 'tests/adapters/llama-int4-cpu';
+  const session = await open(t, ort, 'tests/generation/tiny-llama-int4-cpu/model.onnx');
+  const adapt = () => session.setAdapter(`${folder}/adapter_model.safetensors`, `${folder}/adapter_config.json`);
+  const [context, start] = [new GenerationContext(session), [9, 30, 4, 77, 15]];
+  const steps = generate(session, start, { context, logProbs: 0 });
+  const soFar = [...start, (await steps.next()).value.token];
+  const saved = await context.save();
+  await adapt();
+  const next = (options) => take(generate(session, soFar, { ...options, logProbs: 0 }), 1);
+  const [during, expected] = [await take(steps, 1), await next()];
+  await context.restore(saved);
+  assert.deepEqual([during, await next({ context })], [expected, expected]);
+});
+
 test('a context frees what it holds', async (t) => {
   const session = await open(t, ort, GPT2);
   const inUse = async () => (await ort.memoryUsage()).cpuBytes;
