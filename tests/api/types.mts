@@ -1,6 +1,6 @@
 // Only compiled, never run: the names of types that programs take from onnxruntime-web, and Dunlin's own.
 import type * as ort from 'dunlin';
-import { env, generate, InferenceSession, memoryUsage, modelCache, Tensor, Trainer } from 'dunlin';
+import { env, GenerationContext, generate, InferenceSession, memoryUsage, modelCache, Tensor, Trainer } from 'dunlin';
 import { draw, toTensor } from 'dunlin/media';
 
 const provider: InferenceSession.WebGpuExecutionProviderOption = { name: 'webgpu' };
@@ -18,7 +18,7 @@ export const files: ort.CachedFile[] = await modelCache.list();
 const plain = { type: 'bfloat16', dims: [1], data: Uint16Array.of(0x3f80) };
 export const outputs: ort.Tensor[] = Object.values(await session.run({ plain }));
 export const tokens = generate(session, [1], { feeds: { plain } });
-const context = new ort.GenerationContext(session);
+const context = new GenerationContext(session);
 export const scored: AsyncIterable<ort.ScoredToken> = generate(session, [1], { context, logProbs: 2 });
 export const saved = new Blob([await context.save()]);
 const trainer = await Trainer.create('model.onnx', { loss: 'mse' });
