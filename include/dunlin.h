@@ -271,7 +271,7 @@ typedef struct dn_batch {
 typedef struct dn_step_report {
     double loss, gradient_norm; // from before the update and any clipping
     bool skipped;               // the step failed or one of them is not finite, so no weight has changed
-    size_t peak_bytes;          // all that the engine holds before it frees the step's tensors
+    size_t peak_bytes;          // the most that the engine has held during the step
     uint64_t reserved[4];
 } dn_step_report;
 

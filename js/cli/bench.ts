@@ -33,7 +33,7 @@ async function profileOf(session: InferenceSession, feeds: Feeds): Promise<Profi
 }
 
 async function measure(place: string, flags: Flags, progress: Progress) {
-  const [{ session }, load] = await timed(() => openModel(place, progress, flags.backend, flags.threads));
+  const [{ session }, load] = await timed(() => openModel(place, progress, flags));
   const sample = await sampleFor(session, flags);
   progress('warming up', 0);
   const [, first] = await timed(() => sample.run(session));

@@ -12,7 +12,7 @@ import type { Exports, Pointer } from '../wasm/abi.js';
 import { readPorts } from '../wasm/ports.js';
 import { createPlainMemory } from '../wasm/reserving.js';
 import { Runtime } from '../wasm/runtime.js';
-import { readTensor, writeTensor } from '../wasm/tensors.js';
+import { declareTensor, readTensor, writeTensor } from '../wasm/tensors.js';
 
 /** In the order of `dn_weight_format`. */
 export const WEIGHT_FORMATS = ['float32', 'float16', 'int8', 'int4'] as const;
@@ -33,7 +33,9 @@ interface CompilerExports extends Exports {
   dn_fix_shape(compiler: Pointer, input: number, rank: number, dims: Pointer): void;
   dn_trace(compiler: Pointer, inputs: Pointer): void;
   dn_describe_nodes(compiler: Pointer): Pointer;
-  dn_plan_for(compiler: Pointer, session: Pointer, inputs: Pointer): void;
+  dn_plan_for(compiler: Pointer, session: Pointer, inputs: Pointer): Pointer;
+  dn_accepts(compiler: Pointer, inputs: Pointer): number;
+  dn_describe_halos(compiler: Pointer, inputs: Pointer): Pointer;
   dn_arrange(compiler: Pointer, format: number, shardBytes: number): number;
   dn_write_shard(compiler: Pointer, shard: number): Pointer;
   dn_write_graph(compiler: Pointer, shardNames: Pointer): Pointer;
@@ -46,6 +48,12 @@ export interface Node {
   operator: string;
   /** As "float32 [1,10]". None for a node that the sample inputs did not reach. */
   results: string[];
+}
+
+/** The working memory of a run, and its tiles if it has any. `work` is their arithmetic over the whole run's. */
+export interface MemoryUse {
+  peakBytes: number;
+  tiled?: { peakBytes: number; tiles: number; stages: number; work: number };
 }
 
 /** The process ends soon after, so only large things are freed. */
@@ -127,6 +135,8 @@ async function load(core: Core, files: ModelFiles): Promise<[model: Pointer, byt
 export class Compiler {
   private readonly compiler: Pointer;
   private readonly inputNames: string[];
+  private feeds: Feeds = {};
+  private tensors: Pointer[] = [];
   private inputs: Pointer = 0;
 
   private constructor(
@@ -154,12 +164,32 @@ export class Compiler {
     }
   }
 
-  /** Runs the model. What follows is about this run. */
+  /** Goes through a run, as `dn_dry_run` does, so a feed may have no data. What follows is about this run. */
   trace(feeds: Feeds): void {
     const { core } = this;
-    const tensors = this.inputNames.map((name) => (feeds[name] ? writeTensor(core.runtime, feeds[name]) : 0));
-    this.inputs = core.copyIn(Uint32Array.from(tensors));
+    const write = (feed?: Tensor): Pointer => (feed ? (feed.data ? writeTensor : declareTensor)(core.runtime, feed) : 0);
+    this.feeds = feeds;
+    this.tensors = this.inputNames.map((name) => write(feeds[name]));
+    this.inputs = core.copyIn(Uint32Array.from(this.tensors));
     core.checked(core.c.dn_trace(this.compiler, this.inputs));
+  }
+
+  /** Whether the model would take the feeds at other shapes. */
+  accepts(shapes: Readonly<Record<string, readonly number[]>>): boolean {
+    const { core } = this;
+    const tensors = this.inputNames.map((name, index) => {
+      const [feed, dims] = [this.feeds[name], shapes[name]];
+      const isSame = !feed || String(dims) === String(feed.dims);
+      return isSame ? (this.tensors[index] as Pointer) : declareTensor(core.runtime, { type: feed.type, dims } as Tensor);
+    });
+    return !!core.c.dn_accepts(this.compiler, core.copyIn(Uint32Array.from(tensors)));
+  }
+
+  /** For each axis of each input, what a tile needs on either side; or null, where it cannot be cut. */
+  halos(): Record<string, (number | null)[]> {
+    const text = this.core.runtime.string(this.core.c.dn_describe_halos(this.compiler, this.inputs));
+    const parse = (list: string) => (JSON.parse(list) as number[]).map((halo) => (halo < 0 ? null : halo));
+    return Object.fromEntries(toRecords(text).map(([name, list = '']) => [name, parse(list)]));
   }
 
   nodes(): Node[] {
@@ -169,7 +199,7 @@ export class Compiler {
   }
 
   /** The kernels that a back end would run, at the least limits that it can have. `js` has those of `wasm`. */
-  placement(backend: BackendName): Placement[] {
+  plan(backend: BackendName, memoryLimit = 0): { placements: Placement[]; memory: MemoryUse } {
     const { core } = this;
     const { runtime, c } = core;
     const { result, error } = runtime;
@@ -177,13 +207,15 @@ export class Compiler {
     runtime.listener = (text) => {
       placements = toPlacements(text);
     };
-    const session = runtime.take(c.dn_wasm_session_create(this.model, 0, 0, 0, result, error));
+    const session = runtime.take(c.dn_wasm_session_create(this.model, 0, 0, memoryLimit, result, error));
     try {
       const limits = GPU_LIMITS[backend];
       if (limits) runtime.check(c.dn_wasm_use_gpu(session, ...limits, result, error));
-      core.checked(c.dn_plan_for(this.compiler, session, this.inputs));
+      const figures = runtime.string(core.checked(c.dn_plan_for(this.compiler, session, this.inputs)));
+      const [wholeBytes, peakBytes, tiles, stages, percent] = JSON.parse(figures);
       runtime.check(c.dn_wasm_tell_placement(session, error));
-      return placements;
+      const tiled = tiles ? { tiled: { peakBytes, tiles, stages, work: percent / 100 } } : {};
+      return { placements, memory: { peakBytes: wholeBytes, ...tiled } };
     } catch (cause) {
       throw failure(`the model cannot run on ${backend}`, cause);
     } finally {

@@ -1,10 +1,13 @@
 // dunlin inspect
+import type { Tensor } from 'onnxruntime-common';
 import { BACKENDS, type BackendName, isGpu } from '../base/backends.js';
 import { operatorsOf, type Placement } from '../base/profile.js';
 import { printable } from '../base/text.js';
-import { formatBytes, formatShape } from '../site/samples.js';
-import { Compiler, filesAt } from './compiler.js';
-import { type ModelFlags, openModel, portRows, portsOf, sampleFor } from './model.js';
+import type { Input } from '../site/manifest.js';
+import { formatBytes, formatShape, madeUpTensor } from '../site/samples.js';
+import { Compiler, filesAt, type MemoryUse } from './compiler.js';
+import { type ModelFlags, openModel, portRows, portsOf, type Sample, sampleFor } from './model.js';
+import { nearestAccepted } from './sizes.js';
 import { type Progress, report, table, withProgress } from './terminal.js';
 
 type Placements = Partial<Record<BackendName, Placement[]>>;
@@ -20,7 +23,7 @@ export function placementsFor(compiler: Compiler, backends: readonly BackendName
   const placements: Placements = {};
   for (const [index, backend] of backends.entries()) {
     progress(`planning for ${backend}`, index / backends.length);
-    placements[backend] = (backend === 'js' && placements.wasm) || compiler.placement(backend);
+    placements[backend] = (backend === 'js' && placements.wasm) || compiler.plan(backend).placements;
   }
   return placements;
 }
@@ -34,20 +37,46 @@ export function placementRows(placements: Placements): string[][] {
   });
 }
 
-async function examine(place: string, flags: ModelFlags & { backend: BackendName[] }, progress: Progress) {
+type Flags = ModelFlags & { backend: BackendName[]; graph?: boolean };
+
+/** A larger input is only a shape, so that any size can be asked about. */
+const MOST_MADE_UP = 1 << 24;
+
+function makeUp(input: Input): Tensor {
+  const count = input.sample.reduce((product, size) => product * size, 1);
+  return count > MOST_MADE_UP ? ({ type: input.type, dims: input.sample } as Tensor) : madeUpTensor(input);
+}
+
+/** Gives the error, if the inputs do not suit the model. What the file says is still worth showing then. */
+function trace(compiler: Compiler, { feeds, blame }: Sample): Error | undefined {
+  try {
+    return void compiler.trace(feeds);
+  } catch (cause) {
+    return blame(cause);
+  }
+}
+
+function planAll(compiler: Compiler, backends: readonly BackendName[], limit: number | undefined, progress: Progress) {
+  const plans = backends.map((backend, index) => {
+    progress(`planning for ${backend}`, index / backends.length);
+    return { backend, ...compiler.plan(backend, limit) };
+  });
+  return {
+    placement: Object.fromEntries(plans.map(({ backend, placements }) => [backend, placements])),
+    memory: Object.fromEntries(plans.map(({ backend, memory }) => [backend, memory])),
+  };
+}
+
+async function examine(place: string, flags: Flags, progress: Progress) {
   const { path, name, session } = await openModel(place, progress);
-  const sample = await sampleFor(session, flags);
-  progress('running the model', 0);
-  // What the file says is still worth showing when the inputs do not suit it.
-  const failure = await sample.run(session).then(
-    () => undefined,
-    (error: Error) => error,
-  );
+  const sample = await sampleFor(session, flags, {}, makeUp);
   await session.release();
   const compiler = await Compiler.open(filesAt(path));
-  if (!failure) compiler.trace(sample.feeds);
-  const backends = failure ? [] : BACKENDS.filter((backend) => flags.backend.includes(backend));
+  const failure = trace(compiler, sample);
+  progress('trying other sizes', 0);
+  const accepted = nearestAccepted(sample.inputs, (shapes) => compiler.accepts(shapes));
   const nodes = compiler.nodes();
+  const backends = failure ? [] : BACKENDS.filter((backend) => flags.backend.includes(backend));
   return {
     name,
     bytes: compiler.bytes,
@@ -55,14 +84,32 @@ async function examine(place: string, flags: ModelFlags & { backend: BackendName
     outputs: portsOf(session.outputMetadata),
     operators: Object.fromEntries(tally(nodes.map(({ operator }) => operator))),
     nodes,
-    placement: placementsFor(compiler, backends, progress),
+    halo: compiler.halos(),
+    accepted,
+    ...planAll(compiler, backends, flags.memory, progress),
     failure,
   };
 }
 
-export async function inspect(place: string, flags: ModelFlags & { backend: BackendName[]; graph?: boolean }) {
+function memoryRow([backend, { peakBytes, tiled }]: [string, MemoryUse]): string[] {
+  if (!tiled) return [backend, formatBytes(peakBytes)];
+  const count = `${tiled.tiles} tiles${tiled.stages > 1 ? ` of ${tiled.stages} stages` : ''}`;
+  const cost = `${tiled.work.toFixed(2)} times the arithmetic`;
+  return [backend, `${formatBytes(peakBytes)} whole; ${formatBytes(tiled.peakBytes)} in ${count}, for ${cost}`];
+}
+
+const formatShapes = (shapes: Readonly<Record<string, readonly (number | null)[]>>): string =>
+  printable(
+    Object.entries(shapes)
+      .map(([name, shape]) => `${name} ${formatShape(shape.map((size) => size ?? '-'))}`)
+      .join(', '),
+  );
+
+export async function inspect(place: string, flags: Flags) {
   const { failure, ...found } = await withProgress((progress) => examine(place, flags, progress));
-  const { name, bytes, inputs, outputs, operators, nodes, placement } = found;
+  const { name, bytes, inputs, outputs, operators, nodes, placement, memory, halo, accepted } = found;
+  const hasHalo = Object.values(halo).flat().some(Boolean);
+  const neighbours = Object.values(accepted).flatMap((shapes) => (shapes ? formatShapes(shapes) : []));
   const samples = inputs.map((input) => `${input.name} ${formatShape(input.sample)}`).join(', ');
   const kernelTables = Object.entries(placement).map(([backend, kernels]) =>
     table([
@@ -83,6 +130,9 @@ export async function inspect(place: string, flags: ModelFlags & { backend: Back
     table([['operator', 'count'], ...Object.entries(operators)]),
     ...(flags.graph ? [table([['node', 'operator', 'results'], ...nodeRows]), ...kernelTables] : []),
     !failure && `Placement for ${printable(samples) || 'a run'}:\n${table(placementRows(placement))}`,
+    !failure && `Peak working memory:\n${table(Object.entries(memory).map(memoryRow))}`,
+    hasHalo && `Halo on each side of a tile: ${formatShapes(halo)}`,
+    neighbours.length > 0 && `Nearest other sizes that the model accepts: ${neighbours.join('; ')}`,
   ]);
   if (failure) throw failure;
 }

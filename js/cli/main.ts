@@ -86,8 +86,18 @@ const withSamples = (base: Command): Command =>
 const backendList = (): Option =>
   new Option('--backend <list>', 'the back ends').argParser(listOf(backend)).default(BACKENDS, BACKENDS.join());
 
+function bytes(text: string): number {
+  const [, amount, prefix = '', binary] = /^([\d.]+(?:e\d+)?) *(?:([kmg])(i)?)?b?$/i.exec(text.trim()) ?? [];
+  const count = Number(amount) * (binary ? 1024 : 1000) ** ' kmg'.indexOf(prefix.toLowerCase());
+  return count >= 1 && count < 2 ** 50 ? Math.round(count) : expected('a size, such as 256MB or 1.5GB');
+}
+
+const memoryLimit = (): Option =>
+  new Option('--memory <size>', 'the limit on working memory, such as 256MB; a larger run goes in tiles').argParser(bytes);
+
 const runningOn = (base: Command): Command =>
   base
+    .addOption(memoryLimit())
     .addOption(new Option('--backend <name>', 'the back end').choices(['wasm', 'js', 'webgpu']).default('wasm'))
     .option('--threads <count>', 'threads for wasm (default: half of the cores)', whole(1, 64));
 
@@ -135,8 +145,9 @@ withPictures(withSamples(command('compile', 'write a static site that runs a mod
   .option('--sample <picture>', 'the picture that the page opens with')
   .action(compile);
 
-withSamples(command('inspect', "show a model's inputs, outputs, operators and size, and where it would run"))
+withSamples(command('inspect', "show a model's inputs, outputs, operators and size, and where and in what memory it would run"))
   .addOption(backendList())
+  .addOption(memoryLimit())
   .option('--graph', 'list every node and kernel, with its shape')
   .action(inspect);
 

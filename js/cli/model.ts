@@ -16,6 +16,8 @@ export interface ModelFlags {
   dim?: Map<string, number>;
   shape?: Map<string, number[]>;
   threads?: number;
+  /** In bytes. */
+  memory?: number;
   json?: boolean;
 }
 
@@ -29,8 +31,7 @@ export interface OpenModel {
 export async function openModel(
   place: string,
   progress: Progress,
-  backend = 'wasm',
-  threads?: number,
+  { backend = 'wasm', threads, memory }: ModelFlags & { backend?: string | undefined } = {},
 ): Promise<OpenModel> {
   const entry = await stat(place).catch((cause) => Promise.reject(failure(`cannot read ${place}`, plainly(cause))));
   const site = entry.isDirectory() ? readManifest(place) : undefined;
@@ -38,6 +39,7 @@ export async function openModel(
   if (threads) env.wasm.numThreads = threads;
   const session = await InferenceSession.create(path, {
     executionProviders: [backend],
+    memoryLimit: memory ?? Infinity,
     onProgress: ({ loaded, total }) => progress('reading the model', loaded / (total || loaded || 1)),
   });
   return { path, name: site?.name ?? basename(place, extname(place)), session };
@@ -87,6 +89,8 @@ export interface Sample {
   fixed: Map<string, number[]>;
   /** Runs the model on the feeds. */
   run(session: InferenceSession): Promise<Feeds>;
+  /** For an error that the feeds have caused. */
+  blame(cause: unknown): Error;
 }
 
 /** The files given, and made-up values for the other inputs. Axes of one name get one size. */
@@ -94,6 +98,7 @@ export async function sampleFor(
   session: InferenceSession,
   flags: ModelFlags,
   preparation: Preparation = {},
+  makeUp = madeUpTensor,
 ): Promise<Sample> {
   const ports = portsOf(session.inputMetadata);
   const dimNames = ports.flatMap(({ shape }) => shape.filter((size) => size && typeof size === 'string')) as string[];
@@ -124,11 +129,11 @@ export async function sampleFor(
   };
   const inputs = ports.map((port) => ({ ...port, sample: knownShape(port.name) ?? port.shape.map(sizeOf) }));
   const madeUp = inputs.filter(({ name }) => !feeds[name]);
-  for (const input of madeUp) feeds[input.name] = madeUpTensor(input);
+  for (const input of madeUp) feeds[input.name] = makeUp(input);
 
   const list = madeUp.map(({ name, sample }) => `${name} ${formatShape(sample)}`).join(', ');
   const advice = list && ` on made-up inputs (${list}), which --input, --dim and --shape change`;
-  const run = (on: InferenceSession): Promise<Feeds> =>
-    on.run(feeds).catch((cause) => Promise.reject(failure(`the model does not run${advice}`, cause)));
-  return { inputs, feeds, fixed, run };
+  const blame = (cause: unknown): Error => failure(`the model does not run${advice}`, cause);
+  const run = (on: InferenceSession): Promise<Feeds> => on.run(feeds).catch((cause) => Promise.reject(blame(cause)));
+  return { inputs, feeds, fixed, run, blame };
 }

@@ -103,7 +103,7 @@ async function runJobs(runner: Runner, jobs: Job[], progress: Progress) {
 export async function run(place: string, given: string[], flags: Flags): Promise<void> {
   const notes = new Set<string>();
   const { outputs, failures } = await withProgress(async (progress) => {
-    const { session, path } = await openModel(place, progress, flags.backend, flags.threads);
+    const { session, path } = await openModel(place, progress, flags);
     const preparation = preparationFor(flags, await readSegmentation(path));
     const jobs = await jobsFor(given.map((text) => parseEntry(text, session.inputNames)));
     const runner = { session, flags, preparation, note: (text: string) => void notes.add(text) };

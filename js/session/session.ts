@@ -14,10 +14,11 @@ import { classOf, type Source, toSource } from '../base/sources.js';
 import { quoted } from '../base/text.js';
 import type { Fetches, Handler } from '../host/handler.js';
 import { type AdapterConfig, type AdapterFile, loadAdapter } from './adapter.js';
+import { type Blend, runBlended } from './blend.js';
 import { openHandler } from './open.js';
 import type { Choice, PassedOver } from './providers.js';
 
-type Cancellable = Common.RunOptions & { signal?: AbortSignal; onProgress?: (progress: RunProgress) => void };
+type Cancellable = Common.RunOptions & { signal?: AbortSignal; onProgress?: (progress: RunProgress) => unknown; blend?: Blend };
 type Fetched = Common.FetchesType | { readonly [name: string]: Tensor | Writer | null };
 
 export declare namespace InferenceSession {
@@ -96,7 +97,7 @@ export class InferenceSession implements Common {
   async run(feeds: Feeds, second?: Fetched | Cancellable, third?: Cancellable): Promise<Common.ReturnType> {
     const inputs = checkFeeds(feeds);
     const fetches = second === undefined ? undefined : toFetches(second, this.outputNames);
-    const { signal, terminate, onProgress } =
+    const { signal, terminate, onProgress, blend } =
       third ?? (fetches ? undefined : (second as Cancellable | undefined)) ?? {};
     checkSignal('the run', signal);
     checkKind('onProgress', 'a function', !onProgress || typeof onProgress === 'function');
@@ -104,7 +105,8 @@ export class InferenceSession implements Common {
     const run = { session: this };
     running.add(run);
     try {
-      const results = this.handler.run(inputs, fetches, { signal, onProgress, writers: fetches && toWriters(second) });
+      const settings = { signal, onProgress, writers: fetches && toWriters(second) };
+      const results = blend ? runBlended(this.handler, inputs, fetches, blend, settings) : this.handler.run(inputs, fetches, settings);
       return await (signal ? unlessCancelled(results, signal) : results);
     } finally {
       running.delete(run);

@@ -44,11 +44,17 @@ typedef struct dn_decoder {
     bool is_marked; // for dn_restore_weights
 } dn_decoder;
 
+// What a run would take. All but the first are of its tiles, and 0 if it has none.
+typedef struct dn_memory_use {
+    int64_t whole_bytes, peak_bytes, tiles, stages, percent_of_work;
+} dn_memory_use;
+
 typedef struct dn_compiler {
     dn_model *model;
     dn_arena arena;       // its error takes every failure
     dn_finding *findings; // by slot
     dn_set names;         // the slots of the main graph
+    dn_memory_use memory_use;
 
     const char *prefix; // of new names; no name of the model starts with it
     const char *nibble_table;
@@ -67,15 +73,25 @@ void dn_compiler_release(dn_compiler *c);
 // inputs and outputs get its size.
 void dn_fix_shape(dn_compiler *c, int input, int rank, const int64_t *dims);
 
-// Runs the model on the CPU, to find its shapes and constants.
+// Goes through a run, but computes only what a later size or branch depends on. An input that nothing of that
+// kind reads may be from dn_tensor_declare.
+void dn_dry_run(dn_compiler *c, dn_session *session, dn_tensor *const *inputs);
+
+// Finds the model's shapes and constants.
 void dn_trace(dn_compiler *c, dn_tensor *const *inputs);
 
 // A record for each node: its name, its operator, then the type and shape of each result that was reached.
 const char *dn_describe_nodes(dn_compiler *c);
 
-// Makes the plans that a session would need for these inputs. It needs no GPU, since the CPU does the
-// running.
-void dn_plan_for(dn_compiler *c, dn_session *session, dn_tensor *const *inputs);
+// Makes the plans that a session would need for these inputs. It needs no GPU, since the CPU does any
+// running. Gives a dn_memory_use, as a list.
+const char *dn_plan_for(dn_compiler *c, dn_session *session, dn_tensor *const *inputs);
+
+// Whether the inputs' shapes suit the model, as far as any size that depends on data.
+bool dn_accepts(dn_compiler *c, dn_tensor *const *inputs);
+
+// A record for each input: its name, and dn_find_halo's list. There are none if a size depends on data.
+const char *dn_describe_halos(dn_compiler *c, dn_tensor *const *inputs);
 
 // Chooses what is folded, dropped and shrunk, and the shard of each weight. Gives the number of shards.
 // `shard_bytes` is a multiple of 16, and no shard has more than three times that.

@@ -1,4 +1,4 @@
-// What the compiler learns by watching the engine run the model, so that it needs no rules of its own.
+// What the compiler learns by watching the engine lower the model, so that it needs no rules of its own.
 #include <string.h>
 
 #include "compile/compiler.h"
@@ -7,8 +7,6 @@
 
 // A folded value may outgrow what it replaces only up to this size: the file must not grow.
 enum { FREE_BYTES = 256 };
-
-// ---- Shapes and constants
 
 static bool is_fixed_input(const dn_onnx_graph *graph, int slot) {
     for (int i = 0; i < graph->inputs.count; i++) {
@@ -70,19 +68,12 @@ static void watch(void *compiler, const dn_lowering *l, const dn_onnx_node *node
     }
 }
 
-static void run(dn_compiler *c, dn_session *session, dn_tensor *const *inputs) {
-    int count = dn_model_output_count(c->model);
-    dn_tensor **outputs = dn_new(&c->arena, dn_tensor *, count);
-    if (outputs) dn_session_run(session, inputs, outputs, c->arena.error);
-    for (int i = 0; outputs && i < count; i++) dn_tensor_release(outputs[i]);
-}
-
 void dn_trace(dn_compiler *c, dn_tensor *const *inputs) {
     dn_session *session;
     if (dn_session_create(c->model, NULL, &session, c->arena.error)) return;
     c->model->catalog.watch = watch;
     c->model->catalog.watcher = c;
-    run(c, session, inputs);
+    dn_dry_run(c, session, inputs);
     c->model->catalog.watch = NULL;
     dn_session_release(session);
 }
@@ -111,31 +102,4 @@ const char *dn_describe_nodes(dn_compiler *c) {
         dn_print(text, DN_NEXT_RECORD);
     }
     return dn_string(text);
-}
-
-// ---- Planning for another back end
-
-typedef struct pair {
-    dn_session *runner, *planner;
-    dn_error error; // apart, since the runner is in the middle of a plan
-} pair;
-
-// As the runner ends a plan, the environment still holds what that segment took.
-static void plan_alongside(void *user, const dn_kernel *kernel) {
-    pair *p = user;
-    if (kernel || dn_failed(&p->error)) return;
-    dn_tensor **own = p->planner->environment;
-    p->planner->environment = p->runner->environment;
-    p->planner->overridden = p->runner->overridden;
-    dn_find_executable(p->planner, p->runner->running->segment.start, &p->error);
-    p->planner->environment = own;
-}
-
-void dn_plan_for(dn_compiler *c, dn_session *session, dn_tensor *const *inputs) {
-    pair p = {.planner = session};
-    if (dn_session_create(c->model, NULL, &p.runner, c->arena.error)) return;
-    dn_session_observe(p.runner, &(dn_observer){plan_alongside, &p});
-    run(c, p.runner, inputs);
-    dn_session_release(p.runner);
-    if (dn_failed(&p.error)) dn_fail(c->arena.error, p.error.status, "%s", p.error.message);
 }

@@ -48,8 +48,9 @@ static bool has_caches(const dn_executable *executable) {
     return executable->caches.count;
 }
 
-bool dn_needs_tiles(const dn_session *session, dn_executable *executable, dn_graph *graph,
-                    const dn_node_list *outputs) {
+bool dn_needs_tiles(const dn_session *session, dn_executable *executable, const dn_tile_job *job) {
+    dn_graph *graph = job->graph;
+    const dn_node_list *outputs = &job->outputs;
     dn_node_list nodes;
     if (session->streams) return true;
     if (!dn_collect(graph, &graph->arena, outputs->count, outputs->items, &nodes)) return false;
@@ -65,15 +66,15 @@ bool dn_needs_tiles(const dn_session *session, dn_executable *executable, dn_gra
     return !dn_failed(graph->error) && (is_unbindable || footprint.bytes > room_for(session, outputs));
 }
 
-bool dn_tile_executable(const dn_session *session, dn_executable *executable, dn_graph *graph,
-                        const dn_node_list *outputs) {
-    dn_tile_job job = {graph, *outputs, session->backend, dn_cpu_backend(session->cpu), session->streams};
+bool dn_tile_executable(const dn_session *session, dn_executable *executable, const dn_tile_job *job) {
+    dn_graph *graph = job->graph;
+    const dn_node_list *outputs = &job->outputs;
     int64_t most =
         session->memory_limit ? session->memory_limit : DN_MIN(room_for(session, outputs), INT32_MAX);
     if (!session->memory_limit && most > DEFAULT_TILING_BYTES)
-        executable->tiling = dn_tile_graph(&job, DEFAULT_TILING_BYTES, false);
+        executable->tiling = dn_tile_graph(job, DEFAULT_TILING_BYTES, false);
     if (!executable->tiling && !dn_failed(graph->error))
-        executable->tiling = dn_tile_graph(&job, most, session->memory_limit || session->streams);
+        executable->tiling = dn_tile_graph(job, most, session->memory_limit || session->streams);
     executable->ignores_limit = true;
     if (!executable->tiling) return false;
 

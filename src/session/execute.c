@@ -138,10 +138,19 @@ static dn_tensor *assemble(const dn_session *session, const dn_yield *yield, dn_
     return whole;
 }
 
+// The observer hears of its end, as it would have.
+static bool skip_segment(dn_session *session, dn_position *at) {
+    if (session->observer.see) session->observer.see(session->observer.user, NULL);
+    *at = session->running->segment.next;
+    dn_leave_executable(session);
+    return true;
+}
+
 bool dn_run_segment(dn_session *session, dn_position *at, dn_error *error) {
     if (!session->running && !enter(session, *at, error)) return false;
     const dn_executable *executable = session->running;
     const dn_segment *segment = &executable->segment;
+    if (session->skips_last_segment && dn_is_last_segment(session, segment)) return skip_segment(session, at);
     if (executable->tiling && !run_tiles(session, error)) return false;
     for (; session->next_partition < executable->partitioning.partitions.count; session->next_partition++)
         if (!run_partition(session, executable->partitioning.partitions.items[session->next_partition],

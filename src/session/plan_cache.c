@@ -66,10 +66,8 @@ static void report_fallbacks(const dn_session *session, const dn_partitioning *p
 
 static bool allow_shortcuts(const dn_session *session, const dn_segment *segment, dn_graph *graph,
                             const dn_node_list *outputs) {
-    const dn_onnx_graph *whole = session->model->onnx.graph;
-    bool is_last = segment->next.graph == whole && segment->next.node == whole->nodes.count;
     return session->precision == DN_PRECISION_EXACT ||
-           dn_allow_shortcuts(graph, outputs->count, outputs->items, is_last);
+           dn_allow_shortcuts(graph, outputs->count, outputs->items, dn_is_last_segment(session, segment));
 }
 
 static void compile(dn_session *session, dn_executable *executable, dn_graph *graph,
@@ -101,9 +99,11 @@ static void build(dn_session *session, dn_executable *executable, dn_graph *grap
     if (!dn_optimize(graph, outputs.count, outputs.items) ||
         !allow_shortcuts(session, segment, graph, &outputs))
         return;
-    if (plain || dn_needs_tiles(session, executable, graph, &outputs)) {
+    dn_tile_job job = {graph, outputs, session->backend, dn_cpu_backend(session->cpu), session->streams};
+    if (session->surveyor.see) session->surveyor.see(session->surveyor.user, segment, &job);
+    if (plain || dn_needs_tiles(session, executable, &job)) {
         if (segment->older || executable->caches.count) return;
-        dn_tile_executable(session, executable, graph, &outputs);
+        dn_tile_executable(session, executable, &job);
     }
     compile(session, executable, graph, &outputs);
 }

@@ -110,6 +110,7 @@ static dn_status go_on(dn_session *session, dn_tensor **outputs, dn_error *error
     const dn_slots *slots = &session->model->onnx.graph->output_slots;
     for (int i = 0; i < slots->count; i++) {
         bool is_fetched = !session->request.fetches || session->request.fetches[i] != DN_FETCH_NOTHING;
+        is_fetched &= !session->skips_last_segment;
         outputs[i] =
             is_fetched && !dn_failed(error) ? dn_tensor_retain(session->environment[slots->items[i]]) : NULL;
     }
@@ -136,7 +137,7 @@ dn_status dn_session_start(dn_session *session, dn_tensor **inputs, dn_tensor **
     session->overridden = false;
     session->request = request ? *request : (dn_request){0};
     session->progress = (dn_progress){0};
-    find_streams(session, inputs);
+    if (!session->skips_last_segment) find_streams(session, inputs);
     for (int i = 0; i < graph->inputs.count && check_input(session, &ports[i], inputs[i], error); i++)
         session->overridden |= inputs[i] && ports[i].has_default;
     for (int i = 0; i < graph->inputs.count && !dn_failed(error); i++) {

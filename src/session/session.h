@@ -45,12 +45,20 @@ typedef struct dn_progress {
     int64_t done, total;
 } dn_progress;
 
+// Sees each new graph before it is planned. It may fail the graph to end the run.
+typedef struct dn_surveyor {
+    void (*see)(void *user, const dn_segment *segment, const dn_tile_job *job);
+    void *user;
+} dn_surveyor;
+
 struct dn_session {
     dn_model *model;
     dn_heap *heap;
     dn_cpu *cpu;         // the engine's, or an executor's
     dn_backend *backend; // that, or a device, which the session owns
     dn_observer observer;
+    dn_surveyor surveyor;
+    bool skips_last_segment; // its runs plan that, and give no outputs
     dn_fallback_listener on_fallback;
     dn_executable **executables; // by the index of their first node, most recently used first
     dn_precision precision;
@@ -79,6 +87,11 @@ static inline void dn_set_slot(dn_session *session, int slot, dn_tensor *tensor)
     dn_tensor_release(old);
 }
 
+static inline bool dn_is_last_segment(const dn_session *session, const dn_segment *segment) {
+    const dn_onnx_graph *whole = session->model->onnx.graph;
+    return segment->next.graph == whole && segment->next.node == whole->nodes.count;
+}
+
 // Runs the main graph, from its inputs in the environment to its outputs there. After DN_PENDING another call
 // goes on from where it stopped, unless the frames have been dropped.
 bool dn_run_model(dn_session *session, dn_error *error);
@@ -103,12 +116,10 @@ const dn_transfer *dn_session_transfer(const dn_session *session);
 // ---- budget.c
 
 // Whether an optimised graph is too large to run whole. One that has gradients is made to fit instead.
-bool dn_needs_tiles(const dn_session *session, dn_executable *executable, dn_graph *graph,
-                    const dn_node_list *outputs);
+bool dn_needs_tiles(const dn_session *session, dn_executable *executable, const dn_tile_job *job);
 
 // False on a failure, and if no tiles fit where the session has no limit to keep.
-bool dn_tile_executable(const dn_session *session, dn_executable *executable, dn_graph *graph,
-                        const dn_node_list *outputs);
+bool dn_tile_executable(const dn_session *session, dn_executable *executable, const dn_tile_job *job);
 
 // For an executable whose guards hold, which may have been made at smaller sizes.
 bool dn_stays_within_limit(const dn_session *session, dn_executable *executable, dn_error *error);

@@ -223,7 +223,7 @@ bool dn_trainer_fetch_state(dn_trainer *t, dn_error *error) {
 dn_step_report dn_trainer_adopt(dn_trainer *t) {
     dn_tensor **results = dn_step_results(t), **state = results + DN_STEP_RESULTS;
     dn_step_report report = {*(float *)results[DN_LOSS_RESULT]->data, *(float *)results[DN_NORM_RESULT]->data,
-                             .peak_bytes = dn_heap_bytes_in_use(t->arena.heap)};
+                             .peak_bytes = dn_heap_take_peak(t->arena.heap)};
     report.skipped = !isfinite(report.loss) || !isfinite(report.gradient_norm);
     if (report.skipped) return report;
     for (int i = 0; i < dn_state_count(t); i++) {

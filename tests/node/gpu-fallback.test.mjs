@@ -1,4 +1,4 @@
-// A value that is too large for a binding sends only its own kernels to the CPU.
+// A value that is too large for a binding, and is needed whole, sends only its own kernels to the CPU.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { env, InferenceSession } from 'dunlin';
@@ -15,10 +15,11 @@ const FLOAT = ['float32'];
 const [FITS, TOO_LONG] = [20, 300];
 const AXIS = { axis: { type: 'int64', dims: [1], data: BigInt64Array.of(1n) } };
 
-/** From [length, 4] to the same, through the one value of [length, length]. */
+/** From [length, 4] to the same, through values of [length, length]. No tile of their product needs less. */
 const throughSquare = (from, to) => [
   node('Gemm', [from, from], [`${to}_square`], { transB: 1 }),
-  node('MatMul', [`${to}_square`, from], [to]),
+  node('MatMul', [`${to}_square`, `${to}_square`], [`${to}_squared`]),
+  node('MatMul', [`${to}_squared`, from], [to]),
 ];
 const runningSum = (from, to) => node('CumSum', [from, 'axis'], [to]);
 const scan = (from, to, ...nodes) =>
@@ -64,7 +65,7 @@ test('nothing leaves the GPU while it fits', async (t) => {
 });
 
 test('its neighbours stay, and one warning names the node', async (t) => {
-  const { warnings, ...sides } = await run(t, PLAIN, [TOO_LONG, TOO_LONG + 1, 4 * TOO_LONG, TOO_LONG]);
+  const { warnings, ...sides } = await run(t, PLAIN, [TOO_LONG, TOO_LONG + 1, 2 * TOO_LONG, TOO_LONG]);
   assert.deepEqual(sides, { cpu: ['Gemm', 'MatMul'], gpu: ['CumSum'] });
   assert.equal(warnings.length, 1);
   assert.match(warnings[0], /node ".*" \(Gemm\) runs on the CPU: .*bind/);

@@ -225,7 +225,7 @@ export const checks = {
     await session.release();
   },
 
-  async 'leaves to the CPU what is taller than a viewport may be'(ort) {
+  async 'takes in tiles what is taller than a viewport may be'(ort) {
     const description = { inputs: { x: FLOAT }, outputs: { y: FLOAT }, nodes: [node('Neg', ['x'], ['y'])] };
     const dropContext = () => ort.env.webgl.context?.getExtension('WEBGL_lose_context').loseContext();
     const { prototype } = WebGL2RenderingContext;
@@ -236,7 +236,7 @@ export const checks = {
     };
     try {
       expectEqual(await compare(ort, description, { x: noise([8192], 1) }), []);
-      expectEqual(/can bind/.test(await compare(ort, description, { x: noise([8193], 1) })), true);
+      expectEqual(await compare(ort, description, { x: noise([8193], 1) }), []);
     } finally {
       prototype.getParameter = getParameter;
       dropContext();

@@ -108,7 +108,7 @@ export const replayChecks = {
       await expectAsOnCpu(rig, ort, model({ inputs, outputs: { y: FLOATS }, nodes: [joining] }), feeds);
   },
 
-  async 'splits a weight that one binding cannot hold, and leaves a larger input to the CPU'(rig, ort) {
+  async 'splits a weight that one binding cannot hold, and takes a larger input in tiles'(rig, ort) {
     const most = 1 << 14;
     const limits = { maxBufferSize: most, maxStorageBufferBindingSize: most, maxStorageBuffersPerShaderStage: 8 };
     Object.defineProperty(rig.device, 'limits', { value: limits });
@@ -125,7 +125,7 @@ export const replayChecks = {
     const wide = product(40, 4);
     const session = await rig.open(wide.bytes);
     await wide.expectRight(session, 103);
-    expectEqual(session.placement()[0].reason, 'a float32 tensor of shape [103,40] is larger than the GPU can bind');
+    expectEqual([...new Set(session.placement().map(({ device }) => device))], ['gpu']);
     expectEqual(
       [...rig.buffers].every(({ size }) => size <= most),
       true,
