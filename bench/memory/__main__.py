@@ -40,7 +40,9 @@ def main() -> None:
     for name, (make, shape, rank) in NETWORKS.items():
         print(f"exporting {name}", flush=True)
         torch.manual_seed(0)
-        free = dict(zip(range(len(shape) - rank, len(shape)), ("depth", "height", "width")[-rank:], strict=True))
+        free = dict(
+            zip(range(len(shape) - rank, len(shape)), ("depth", "height", "width")[-rank:], strict=True)
+        )
         with torch.no_grad(), replacing(folder / name) as case:
             inputs = [{"input": torch.randn(shape)}]
             Workload(make(), inputs, ["output"], opset=17, free_axes={"input": free}).write(case)

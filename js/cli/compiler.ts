@@ -167,7 +167,8 @@ export class Compiler {
   /** Goes through a run, as `dn_dry_run` does, so a feed may have no data. What follows is about this run. */
   trace(feeds: Feeds): void {
     const { core } = this;
-    const write = (feed?: Tensor): Pointer => (feed ? (feed.data ? writeTensor : declareTensor)(core.runtime, feed) : 0);
+    const write = (feed?: Tensor): Pointer =>
+      feed ? (feed.data ? writeTensor : declareTensor)(core.runtime, feed) : 0;
     this.feeds = feeds;
     this.tensors = this.inputNames.map((name) => write(feeds[name]));
     this.inputs = core.copyIn(Uint32Array.from(this.tensors));
@@ -180,7 +181,9 @@ export class Compiler {
     const tensors = this.inputNames.map((name, index) => {
       const [feed, dims] = [this.feeds[name], shapes[name]];
       const isSame = !feed || String(dims) === String(feed.dims);
-      return isSame ? (this.tensors[index] as Pointer) : declareTensor(core.runtime, { type: feed.type, dims } as Tensor);
+      return isSame
+        ? (this.tensors[index] as Pointer)
+        : declareTensor(core.runtime, { type: feed.type, dims } as Tensor);
     });
     return !!core.c.dn_accepts(this.compiler, core.copyIn(Uint32Array.from(tensors)));
   }

@@ -132,7 +132,8 @@ export async function inspect(place: string, flags: Flags) {
     !failure && `Placement for ${printable(samples) || 'a run'}:\n${table(placementRows(placement))}`,
     !failure && `Peak working memory:\n${table(Object.entries(memory).map(memoryRow))}`,
     hasHalo && `Halo on each side of a tile: ${formatShapes(halo)}`,
-    neighbours.length > 0 && `Nearest other sizes that the model accepts: ${neighbours.join('; ')}`,
+    !failure && neighbours.length > 0 && `Nearest other sizes that the model accepts: ${neighbours.join('; ')}`,
   ]);
+  if (failure && neighbours.length) failure.message += `. It accepts ${neighbours.join(' or ')}`;
   if (failure) throw failure;
 }

@@ -93,7 +93,9 @@ function bytes(text: string): number {
 }
 
 const memoryLimit = (): Option =>
-  new Option('--memory <size>', 'the limit on working memory, such as 256MB; a larger run goes in tiles').argParser(bytes);
+  new Option('--memory <size>', 'the limit on working memory, such as 256MB; a larger run goes in tiles').argParser(
+    bytes,
+  );
 
 const runningOn = (base: Command): Command =>
   base
@@ -145,7 +147,9 @@ withPictures(withSamples(command('compile', 'write a static site that runs a mod
   .option('--sample <picture>', 'the picture that the page opens with')
   .action(compile);
 
-withSamples(command('inspect', "show a model's inputs, outputs, operators and size, and where and in what memory it would run"))
+withSamples(
+  command('inspect', "show a model's inputs, outputs, operators and size, and where and in what memory it would run"),
+)
   .addOption(backendList())
   .addOption(memoryLimit())
   .option('--graph', 'list every node and kernel, with its shape')

@@ -6,8 +6,9 @@ export type Shapes = Record<string, number[]>;
 /** How far it looks from each size. */
 const REACH = 128;
 
+/** An input that declares no shape is taken to have a batch and channels. */
 const isSpatial = ({ shape }: Input, axis: number): boolean =>
-  axis > 0 && typeof shape[axis] !== 'number' && !/batch|channel/i.test(shape[axis] ?? '') && (axis > 1 || !!shape.length);
+  axis > (shape.length ? 0 : 1) && typeof shape[axis] !== 'number' && !/batch|channel/i.test(shape[axis] ?? '');
 
 function resized(inputs: readonly Input[], sizeFor: (size: number) => number): Shapes {
   const shapeOf = (input: Input) => input.sample.map((size, axis) => (isSpatial(input, axis) ? sizeFor(size) : size));

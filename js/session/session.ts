@@ -18,7 +18,11 @@ import { type Blend, runBlended } from './blend.js';
 import { openHandler } from './open.js';
 import type { Choice, PassedOver } from './providers.js';
 
-type Cancellable = Common.RunOptions & { signal?: AbortSignal; onProgress?: (progress: RunProgress) => unknown; blend?: Blend };
+type Cancellable = Common.RunOptions & {
+  signal?: AbortSignal;
+  onProgress?: (progress: RunProgress) => unknown;
+  blend?: Blend;
+};
 type Fetched = Common.FetchesType | { readonly [name: string]: Tensor | Writer | null };
 
 export declare namespace InferenceSession {
@@ -106,7 +110,9 @@ export class InferenceSession implements Common {
     running.add(run);
     try {
       const settings = { signal, onProgress, writers: fetches && toWriters(second) };
-      const results = blend ? runBlended(this.handler, inputs, fetches, blend, settings) : this.handler.run(inputs, fetches, settings);
+      const results = blend
+        ? runBlended(this.handler, inputs, fetches, blend, settings)
+        : this.handler.run(inputs, fetches, settings);
       return await (signal ? unlessCancelled(results, signal) : results);
     } finally {
       running.delete(run);

@@ -25,7 +25,8 @@ static bool serve_transfer(const dn_session *session, const dn_run_options *opti
 
 static void check_readable(const dn_session *session, dn_tensor *const *inputs, const dn_run_options *options,
                            dn_error *error) {
-    for (int i = 0; i < dn_model_input_count(session->model) && !options->read && !session->skips_last_segment; i++)
+    for (int i = 0;
+         i < dn_model_input_count(session->model) && !options->read && !session->skips_last_segment; i++)
         if (inputs[i] && inputs[i]->residency == DN_STREAMED)
             dn_fail(error, DN_INVALID_ARGUMENT, "input \"%s\" has no elements, and the run has no `read`",
                     dn_model_input(session->model, i)->name);

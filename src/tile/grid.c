@@ -77,7 +77,7 @@ bool dn_cut_axis(dn_tiler *t, dn_pass *pass, int axis, int64_t size) {
         pass->grid.first.spans[cut] = (dn_span){axis, false, length, 1, 0, step, step};
         pass->grid.counts[cut] = (int)divide_up(length, step);
         if (dn_count_tiles(&pass->grid) > MAX_TILES) return false;
-        if (step % period == 0 && dn_trace(t, pass)) return true;
+        if (step % period == 0 && dn_trace_tile(t, pass)) return true;
         if (!t->misfits[cut]) return false;
     }
     return false;
@@ -122,7 +122,7 @@ static bool shrink(dn_tiler *t, const dn_pass *pass, option *o) {
 void dn_choose_grid(dn_tiler *t, dn_pass *pass, int64_t room) {
     pass->grid = DN_ONE_TILE;
     pass->fits = false;
-    if (!dn_trace(t, pass)) return;
+    if (!dn_trace_tile(t, pass)) return;
     option o = {pass->grid, t->work, t->volume};
     pass->work = pass->whole_work = t->work;
     for (;;) {
@@ -133,6 +133,6 @@ void dn_choose_grid(dn_tiler *t, dn_pass *pass, int64_t room) {
         while (o.volume > before / DN_MIN(excess, 16) && shrink(t, pass, &o)) continue;
         pass->grid = o.grid;
         pass->work = o.work;
-        if (!dn_trace(t, pass) || o.volume == before) return;
+        if (!dn_trace_tile(t, pass) || o.volume == before) return;
     }
 }

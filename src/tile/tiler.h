@@ -120,7 +120,7 @@ bool dn_is_along_axis(dn_value node, const dn_span *span); // and not along a fa
 // ---- trace.c
 
 // Gives each node its pieces for the pass's grid, and sets `work` and `volume`.
-bool dn_trace(dn_tiler *t, const dn_pass *pass);
+bool dn_trace_tile(dn_tiler *t, const dn_pass *pass);
 
 // The piece that holds a region which the trace has asked for.
 dn_piece *dn_find_piece(const dn_tiler *t, dn_value node, const dn_region *region);

@@ -73,7 +73,7 @@ static void add_writes(const compiler *c, const dn_pass *pass, dn_stage *stage) 
 static void add_stage(const compiler *c, const dn_pass *pass) {
     dn_tiling *tiling = c->tiling;
     dn_stage stage = {pass->grid};
-    if (!dn_trace(c->tiler, pass)) return;
+    if (!dn_trace_tile(c->tiler, pass)) return;
     add_reads(c, pass, &stage);
     add_writes(c, pass, &stage);
     dn_graph graph;
@@ -91,7 +91,7 @@ static void add_stage(const compiler *c, const dn_pass *pass) {
 static double overhead_of(dn_tiler *t) {
     double work = 0;
     for (int i = 0; i < t->passes.count; i++) work += t->passes.items[i].work;
-    dn_trace(t, &(dn_pass){t->job->outputs, .grid = DN_ONE_TILE});
+    dn_trace_tile(t, &(dn_pass){t->job->outputs, .grid = DN_ONE_TILE});
     return work / DN_MAX(t->work, 1);
 }
 

@@ -122,7 +122,7 @@ static bool is_out_of_phase(const dn_tiler *t) {
     return false;
 }
 
-bool dn_trace(dn_tiler *t, const dn_pass *pass) {
+bool dn_trace_tile(dn_tiler *t, const dn_pass *pass) {
     if (!begin(t, pass)) return false;
     for (int i = t->nodes.count - 1; i >= 0; i--) {
         dn_value node = t->nodes.items[i];

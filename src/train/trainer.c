@@ -186,6 +186,7 @@ static void note_remote_state(dn_trainer *t) {
 }
 
 bool dn_trainer_begin(dn_trainer *t, dn_training_task task, const dn_batch *batch, dn_error *error) {
+    dn_heap_take_peak(t->arena.heap);
     note_remote_state(t);
     t->task = task == DN_UPDATE && t->accumulated + 1 < t->options.accumulation ? DN_ACCUMULATE : task;
     if (!check_batch(t, batch, error)) return false;

@@ -27,7 +27,7 @@ async function frontPage(t, line, cwd, variables) {
 }
 
 /** Gives what each line prints. The commands are put on the path in place of npx, which might ask a registry. */
-async function runLines(t, code, folder) {
+export async function runLines(t, code, folder) {
   const bin = folderWith(t, {});
   symlinkSync(COMMAND, join(bin, 'dunlin'));
   const variables = { PATH: [bin, NATIVE, process.env.PATH].join(delimiter) };

@@ -10,6 +10,7 @@ import { launchChromium, openPage } from '../support/browser.mjs';
 import { faultyFile } from '../support/faulty.mjs';
 import { WEBGPU_CANVAS_ARGS } from '../support/gpu.mjs';
 import { COMMANDS } from './commands.mjs';
+import { MEMORY_SAMPLES } from './memory.mjs';
 import { SCRIPTS } from './scripts.mjs';
 
 const IN_A_NEW_COPY = 'tests/slow/checkout.test.mjs runs it in a new copy of the project';
@@ -77,6 +78,7 @@ async function runInPage(_, code, name) {
 const RUNNERS = {
   ...Object.fromEntries(Object.keys(SCRIPTS).map((name) => [name, runInPage])),
   ...COMMANDS,
+  ...MEMORY_SAMPLES,
   [HEADERS]: async () => assert.equal(await (await tab()).page.evaluate('crossOriginIsolated'), true),
 };
 
