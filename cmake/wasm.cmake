@@ -4,9 +4,9 @@ list(FILTER core_sources EXCLUDE REGEX "/src/(session/load_file\\.c|compile/[^/]
 file(GLOB glue_sources CONFIGURE_DEPENDS src/wasm/*.c)
 
 # JavaScript sees the functions that it declares. Those of src/wasm export themselves, and only threads are served.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS js/wasm/abi.ts js/train/abi.ts)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS js/wasm/abi.ts js/host/trainer-abi.ts)
 file(READ js/wasm/abi.ts engine_abi)
-file(READ js/train/abi.ts trainer_abi)
+file(READ js/host/trainer-abi.ts trainer_abi)
 string(REGEX MATCHALL "dn_[a-z0-9_]+\\(" exports "${engine_abi}${trainer_abi}")
 list(FILTER exports EXCLUDE REGEX "^dn_(wasm_|engine_serve)")
 list(TRANSFORM exports REPLACE "(.+)\\(" "LINKER:--export=\\1")

@@ -225,7 +225,33 @@ typedef enum dn_loss {
     DN_LOSS_BCE_WITH_LOGITS,
     DN_LOSS_CROSS_ENTROPY,
     DN_LOSS_DICE,
+    DN_LOSS_SOFTMAX_DICE,
 } dn_loss;
+
+// One of several losses that are added up, or one with settings.
+typedef struct dn_loss_term {
+    dn_loss loss;
+    const char *output; // default the options'
+    int class_axis;     // likewise
+    double weight;      // in the sum; default 1
+
+    // One for each class. With DN_LOSS_BCE_WITH_LOGITS they weight the positives, and one may serve for all.
+    const float *class_weights;
+    int class_count;
+
+    bool has_ignore_index;
+    int ignore_index; // a label that counts as masked; default -100
+    double label_smoothing;
+    bool is_sum; // over the places, in place of their mean
+    uint64_t reserved[4];
+} dn_loss_term;
+
+// How a kind of layer acts in a step. Everywhere else it is as in inference.
+typedef enum dn_layer_mode {
+    DN_AS_EXPORTED,
+    DN_AS_IN_TRAINING,
+    DN_AS_IN_INFERENCE,
+} dn_layer_mode;
 
 typedef enum dn_optimizer {
     DN_OPTIMIZER_ADAM,
@@ -236,9 +262,10 @@ typedef enum dn_optimizer {
 // Asks for 0 in a real option whose default is something else.
 #define DN_ZERO (-1.0)
 
-// A list of names ends with NULL, and in a name * stands for any characters.
+// A list of names ends with NULL. A name is an initializer's or a module path, where * stands for any
+// characters.
 typedef struct dn_trainer_options {
-    dn_loss loss;       // required
+    dn_loss loss;       // required, unless there are `losses`
     const char *output; // what the loss takes; default the first
     int class_axis;     // for cross-entropy; default 1. A negative one counts from the end.
 
@@ -258,15 +285,33 @@ typedef struct dn_trainer_options {
     uint64_t seed; // for LoRA's first values and the random operators
     dn_precision precision;
     uint64_t memory_limit; // as a session's; a step keeps to it by recomputing activations
-    uint64_t reserved[14];
+
+    const dn_loss_term *losses; // in place of `loss`; a term with no loss ends the list
+    const char *const *frozen;  // these do not train, whatever else names them
+    dn_layer_mode batch_norm;   // in training it takes the batch's statistics, and updates its running ones
+    dn_layer_mode dropout;
+    uint64_t reserved[11];
 } dn_trainer_options;
 
 typedef struct dn_batch {
     dn_tensor *const *inputs; // as for dn_session_run
     dn_tensor *target;        // NULL for DN_LOSS_OUTPUT
     dn_tensor *mask;          // weights the places of the loss; may be NULL
-    uint64_t reserved[4];
+
+    // Each may be NULL, or have a tensor or NULL for each output of the model, to take the place of those.
+    dn_tensor *const *targets;
+    dn_tensor *const *masks;
+    uint64_t reserved[2];
 } dn_batch;
+
+// What a trainer makes of an initializer.
+typedef struct dn_initializer_report {
+    const dn_port *port;
+    const char *path; // the name that it has in PyTorch, as far as the file tells
+    const char *reason;
+    bool trains;
+    uint64_t reserved[4];
+} dn_initializer_report;
 
 typedef struct dn_step_report {
     double loss, gradient_norm; // from before the update and any clipping
@@ -283,6 +328,12 @@ void dn_trainer_release(dn_trainer *trainer);
 int dn_trainer_weight_count(const dn_trainer *trainer);
 const dn_port *dn_trainer_weight(const dn_trainer *trainer, int index);
 
+// Every initializer, with the copies of those that an exporter merged. An index out of range gives NULL.
+const dn_initializer_report *dn_trainer_initializer(const dn_trainer *trainer, int index);
+
+// Where the trainer may not follow PyTorch, since the file cannot settle what trains. "" if there is nothing.
+const char *dn_trainer_warning(const dn_trainer *trainer);
+
 // A rate is finite and not negative. Here 0 means 0.
 double dn_trainer_learning_rate(const dn_trainer *trainer);
 dn_status dn_trainer_set_learning_rate(dn_trainer *trainer, double rate, dn_error *error);
@@ -291,11 +342,12 @@ dn_status dn_trainer_set_learning_rate(dn_trainer *trainer, double rate, dn_erro
 dn_status dn_trainer_step(dn_trainer *trainer, const dn_batch *batch, dn_step_report *report,
                           dn_error *error);
 
-// These change no weight. The first gives a new tensor for each weight that trains, in order. The second is
-// dn_session_run with the present weights.
+// These change no weight. The first gives a new tensor for each weight that trains, in order. The other two
+// are in inference form: dn_session_run with the present weights, and the loss of its outputs.
 dn_status dn_trainer_gradients(dn_trainer *trainer, const dn_batch *batch, dn_tensor **gradients,
                                dn_error *error);
 dn_status dn_trainer_run(dn_trainer *trainer, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error);
+dn_status dn_trainer_evaluate(dn_trainer *trainer, const dn_batch *batch, double *loss, dn_error *error);
 
 // Each gives a file as a new uint8 vector: the .onnx file with the present weights, and a checkpoint.
 dn_status dn_trainer_export(dn_trainer *trainer, dn_tensor **file, dn_error *error);
@@ -304,7 +356,9 @@ dn_status dn_trainer_save(dn_trainer *trainer, dn_tensor **file, dn_error *error
 // The same for LoRA's adapter alone, as dn_session_set_adapter takes it.
 dn_status dn_trainer_save_adapter(dn_trainer *trainer, dn_tensor **file, dn_error *error);
 
-// Takes a checkpoint of a trainer with the same model and options. A failure changes nothing.
+// Takes a checkpoint of a trainer with the same model and options. A failure changes nothing. One of the
+// first release brings its own choice of weights, so ask for the weights and the initializers again
+// afterwards.
 dn_status dn_trainer_restore(dn_trainer *trainer, const void *bytes, size_t size, dn_error *error);
 
 #ifdef __GNUC__

@@ -8,6 +8,7 @@ import { compile } from './compile.js';
 import { WEIGHT_FORMATS } from './compiler.js';
 import { inspect } from './inspect.js';
 import { FORMATS } from './outputs.js';
+import { inspectTraining } from './inspect-training.js';
 import { publish } from './publish.js';
 import { run } from './run.js';
 import { serve } from './serve.js';
@@ -97,6 +98,9 @@ const memoryLimit = (): Option =>
     bytes,
   );
 
+const patternList = (flag: string, description: string): Option =>
+  new Option(flag, description).argParser(listOf((text) => text.trim())).implies({ training: true });
+
 const runningOn = (base: Command): Command =>
   base
     .addOption(memoryLimit())
@@ -153,7 +157,10 @@ withSamples(
   .addOption(backendList())
   .addOption(memoryLimit())
   .option('--graph', 'list every node and kernel, with its shape')
-  .action(inspect);
+  .option('--training', 'list every initializer, with whether a trainer would train it, and why')
+  .addOption(patternList('--trainable <list>', 'with --training: the patterns that pick the weights'))
+  .addOption(patternList('--frozen <list>', 'with --training: the patterns that leave weights out'))
+  .action((place, flags) => (flags.training ? inspectTraining : inspect)(place, flags));
 
 withPictures(runningOn(command('run', 'run a model on arrays and pictures')))
   .argument(...MODEL)

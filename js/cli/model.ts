@@ -28,21 +28,28 @@ export interface OpenModel {
 }
 
 /** `place` is an .onnx file, or a compiled site. */
+export async function locateModel(place: string): Promise<Omit<OpenModel, 'session'>> {
+  const entry = await stat(place).catch((cause) => Promise.reject(failure(`cannot read ${place}`, plainly(cause))));
+  const site = entry.isDirectory() ? readManifest(place) : undefined;
+  return {
+    path: resolve(site ? join(place, site.graph.file) : place),
+    name: site?.name ?? basename(place, extname(place)),
+  };
+}
+
 export async function openModel(
   place: string,
   progress: Progress,
   { backend = 'wasm', threads, memory }: ModelFlags & { backend?: string | undefined } = {},
 ): Promise<OpenModel> {
-  const entry = await stat(place).catch((cause) => Promise.reject(failure(`cannot read ${place}`, plainly(cause))));
-  const site = entry.isDirectory() ? readManifest(place) : undefined;
-  const path = resolve(site ? join(place, site.graph.file) : place);
+  const { path, name } = await locateModel(place);
   if (threads) env.wasm.numThreads = threads;
   const session = await InferenceSession.create(path, {
     executionProviders: [backend],
     memoryLimit: memory ?? Infinity,
     onProgress: ({ loaded, total }) => progress('reading the model', loaded / (total || loaded || 1)),
   });
-  return { path, name: site?.name ?? basename(place, extname(place)), session };
+  return { path, name, session };
 }
 
 export const portsOf = (ports: InferenceSession['inputMetadata']): Port[] =>

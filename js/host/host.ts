@@ -4,6 +4,8 @@ import type { Gpu } from '../gpu/device.js';
 import type { AnyGpu } from '../gpu/runner.js';
 import type { Usage } from '../wasm/memories.js';
 import type { Handler } from './handler.js';
+import type { TrainerHandle } from './trainer.js';
+import type { Settings } from './trainer-settings.js';
 
 export interface Model {
   /** Set if its weights went straight to this GPU. */
@@ -12,7 +14,8 @@ export interface Model {
   readonly isLost?: boolean;
   /** `ended` is called when the session has been freed. */
   createSession(gpu: AnyGpu | undefined, options: SessionOptions, ended: () => Promise<void>): Promise<Handler>;
-  /** After its sessions. */
+  createTrainer(gpu: AnyGpu | undefined, settings: Settings, ended: () => Promise<void>): Promise<TrainerHandle>;
+  /** After its sessions and trainers. */
   release(): Promise<void>;
 }
 

@@ -1,19 +1,11 @@
 // The caller's own thread as a host, in WebAssembly or in plain JavaScript.
-import type { Pointer } from '../wasm/abi.js';
 import type { Language } from '../wasm/builds.js';
 import { usage } from '../wasm/memories.js';
-import type { Runtime } from '../wasm/runtime.js';
 import { startEngine } from '../wasm/startup.js';
 import { SessionHandler } from './handler.js';
 import type { Host, Model } from './host.js';
 import { WasmLoader } from './loader.js';
-
-/** One that `ownThread` has loaded. */
-export interface OwnModel extends Model {
-  readonly runtime: Runtime;
-  /** Its `dn_model`. */
-  readonly pointer: Pointer;
-}
+import { TrainerHandler } from './trainer.js';
 
 const onOwnThread = (language: Language): Host => ({
   name: language,
@@ -21,14 +13,13 @@ const onOwnThread = (language: Language): Host => ({
     await startEngine[language]();
     return new WasmLoader(
       language,
-      (runtime, model, release, onlyOn): OwnModel => ({
+      (runtime, model, release, onlyOn): Model => ({
         onlyOn,
         get isLost() {
           return runtime.isLost;
         },
-        runtime,
-        pointer: model,
         createSession: async (gpu, options, ended) => new SessionHandler(runtime, model, gpu, options, ended),
+        createTrainer: async (gpu, settings, ended) => new TrainerHandler(runtime, model, gpu, settings, ended),
         release,
       }),
       streamsTo,

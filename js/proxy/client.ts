@@ -9,6 +9,7 @@ import { callbacks } from './callbacks.js';
 import { Channel, type Message } from './channel.js';
 import { ProxyHandler } from './handler.js';
 import type { Client, Server } from './server.js';
+import { ProxyTrainer } from './trainer.js';
 
 const clientOf = (thread: Thread): Client => ({
   ...callbacks,
@@ -27,6 +28,10 @@ function remoteModel(server: Channel<Server>, id: number): Model {
       const session = await server.call('createSession', id, { freeDimensionOverrides, memoryLimit, precision });
       env.wasm.numThreads = session.threads;
       return new ProxyHandler(server, session, !!enableProfiling, () => release(server, session.id).then(ended));
+    },
+    async createTrainer(_gpu, settings, ended) {
+      const trainer = await server.call('createTrainer', id, settings);
+      return new ProxyTrainer(server, trainer.id, trainer.description, () => release(server, trainer.id).then(ended));
     },
     release: () => release(server, id),
   };

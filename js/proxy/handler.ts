@@ -23,19 +23,22 @@ import type { Server } from './server.js';
 
 let lastRun = 0;
 
-function pack(feeds: InferenceSession.FeedsType): [string, SerialisedTensor][] {
+export function pack(
+  feeds: InferenceSession.FeedsType,
+  describe = (name: string) => `input "${name}"`,
+): [string, SerialisedTensor][] {
   const tensors: [string, SerialisedTensor][] = [];
   for (const name in feeds) {
     try {
       if (feeds[name] !== undefined && !isReader(feeds[name])) tensors.push([name, serialise(feeds[name])]);
     } catch (cause) {
-      throw failure(`input "${name}"`, cause);
+      throw failure(describe(name), cause);
     }
   }
   return tensors;
 }
 
-function unpack(tensor: SerialisedTensor, target: Tensor | null | undefined): Tensor {
+export function unpack(tensor: SerialisedTensor, target: Tensor | null | undefined): Tensor {
   const output = deserialise(tensor);
   return fromStored({ type: typeOf(output), dims: [...output.dims] }, output.data as NumericArray, target);
 }

@@ -9,6 +9,8 @@ import type { Context, Generation, Reply, Sampling } from '../host/generator.js'
 import type { SessionHandler } from '../host/handler.js';
 import type { Loader, Model } from '../host/host.js';
 import { ownThread } from '../host/own-thread.js';
+import type { TrainerHandler, Writer } from '../host/trainer.js';
+import type { Settings as TrainerSettings } from '../host/trainer-settings.js';
 import { serveProxy } from '../wasm/pool.js';
 import { type CallbackNames, type callbacks, remoteCallbacks } from './callbacks.js';
 import { Channel } from './channel.js';
@@ -24,7 +26,7 @@ export type Client = typeof callbacks & {
   fail(reason: string): void;
 };
 
-type Remote = Loader | Model | SessionHandler | Generation | Context;
+type Remote = Loader | Model | SessionHandler | TrainerHandler | Generation | Context;
 
 /** The page numbers its runs from -1 down. */
 const handles = new Map<number, Remote | AbortController>();
@@ -39,9 +41,29 @@ function register(object: Remote): number {
 const loaderAt = (id: number) => handles.get(id) as Loader;
 const contextAt = (id: number) => handles.get(id) as Context;
 const sessionAt = (id: number) => handles.get(id) as SessionHandler;
+const trainerAt = (id: number) => handles.get(id) as TrainerHandler;
+
+type Tensors = [string, SerialisedTensor][];
+
+/** Each has a buffer of its own, which is handed over. */
+const handOver = (tensors: Record<string, Tensor>): Tensors =>
+  Object.entries(tensors).map(([name, { type, dims, data }]) => [
+    name,
+    { type, dims, buffer: (data as Uint8Array<ArrayBuffer>).buffer },
+  ]);
 
 const deserialiseAll = (feeds: [string, SerialisedTensor][]) =>
   Object.fromEntries(feeds.map(([name, tensor]) => [name, deserialise(tensor)]));
+
+async function withExecutor<T extends SessionHandler | TrainerHandler>(handler: T): Promise<T> {
+  try {
+    handler.useExecutor(assignExecutor);
+    return handler;
+  } catch (error) {
+    await handler.dispose();
+    throw error;
+  }
+}
 
 const server = {
   configure(settings: Settings, logLevel: typeof env.logLevel): void {
@@ -68,12 +90,7 @@ const server = {
       options,
       async () => {},
     )) as SessionHandler;
-    try {
-      session.useExecutor(assignExecutor);
-    } catch (error) {
-      await session.dispose();
-      throw error;
-    }
+    await withExecutor(session);
     const { inputMetadata, outputMetadata } = session;
     return {
       id: register(session),
@@ -104,11 +121,7 @@ const server = {
         names && new Map(names.map((name) => [name, null])),
         { ...remote.settings, signal: controller.signal, hear: isProfiled ? hear : undefined },
       );
-      const outputs = Object.entries(results).map(([name, { type, dims, data }]): [string, SerialisedTensor] => [
-        name,
-        { type, dims, buffer: (data as Uint8Array<ArrayBuffer>).buffer },
-      ]);
-      return { outputs, heard };
+      return { outputs: handOver(results), heard };
     } finally {
       handles.delete(run);
     }
@@ -139,6 +152,18 @@ const server = {
   createContext: (session: number) => register(sessionAt(session).createContext()),
   saveContext: (context: number) => contextAt(context).save(),
   restoreContext: (context: number, file: ArrayBuffer) => contextAt(context).restore(file),
+
+  async createTrainer(model: number, settings: TrainerSettings) {
+    const trainer = await (handles.get(model) as Model).createTrainer(undefined, settings, async () => {});
+    return { id: register(await withExecutor(trainer as TrainerHandler)), description: trainer.description };
+  },
+  measure: (trainer: number, task: 'step' | 'evaluate', feeds: Tensors, labels: Tensors) =>
+    trainerAt(trainer)[task](deserialiseAll(feeds), deserialiseAll(labels)),
+  compute: async (trainer: number, task: 'gradients' | 'run', feeds: Tensors, labels: Tensors) =>
+    handOver(await trainerAt(trainer)[task](deserialiseAll(feeds), deserialiseAll(labels))),
+  writeTrainer: async (trainer: number, writer: Writer) => (await trainerAt(trainer).write(writer)).buffer,
+  restore: (trainer: number, checkpoint: ArrayBuffer) => trainerAt(trainer).restore(new Uint8Array(checkpoint)),
+  setLearningRate: (trainer: number, rate: number) => trainerAt(trainer).setLearningRate(rate),
 
   async release(id: number) {
     const object = handles.get(id) as Remote;

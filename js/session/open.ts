@@ -6,10 +6,15 @@ import type { Source } from '../base/sources.js';
 import { pooledBytes } from '../gpu/buffers.js';
 import { webGpuOf } from '../gpu/runner.js';
 import type { Handler } from '../host/handler.js';
+import type { Host } from '../host/host.js';
 import { ownThread } from '../host/own-thread.js';
 import { acquireModel } from '../load/jobs.js';
 import { proxyHost, startedProxy } from '../proxy/client.js';
 import { type Choice, chooseBackend } from './providers.js';
+
+/** @internal Where a model is kept, and its sessions and trainers run. */
+export const hostFor = async ({ name, host }: Choice): Promise<Host> =>
+  env.wasm.proxy && name === 'wasm' ? proxyHost() : host;
 
 /** @internal */
 export async function openHandler(source: Source, options: SessionOptions): Promise<[Handler, Choice]> {
@@ -19,7 +24,7 @@ export async function openHandler(source: Source, options: SessionOptions): Prom
   checkPrecision(options.precision);
   checkMemoryLimit(options.memoryLimit);
   const choice = await chooseBackend(options);
-  const host = env.wasm.proxy && choice.name === 'wasm' ? await proxyHost() : choice.host;
+  const host = await hostFor(choice);
   const shared = await acquireModel(host, source, options, webGpuOf(choice.gpu));
   try {
     return [await shared.model.createSession(choice.gpu, options, () => shared.release()), choice];

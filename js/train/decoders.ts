@@ -2,8 +2,8 @@
 // label.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
 import { checkKind } from '../base/checks.js';
+import type { Labels } from '../base/training.js';
 import { type ElementType, TYPE_BY_NAME } from '../base/types.js';
-import type { Labels } from './options.js';
 
 type Feeds = InferenceSession.FeedsType;
 type Input = InferenceSession.TensorValueMetadata;

@@ -3,8 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-
-enum { NODE_METADATA_FIELD = 9, KEY_FIELD = 1, VALUE_FIELD = 2 };
+#include "onnx/fields.h"
 
 static const char *copy(dn_arena *arena, const void *start, size_t length) {
     const char *text = dn_arena_string(arena, start, length);
@@ -13,21 +12,18 @@ static const char *copy(dn_arena *arena, const void *start, size_t length) {
 
 // Metadata is only advice, so damage in it is no failure.
 const char *dn_metadata(dn_arena *arena, dn_message message, uint32_t field, const char *key) {
-    dn_message fields = {message.at, message.end, &(dn_error){0}};
-    DN_FOR_FIELDS (entry, fields) {
-        bool has_key = false;
-        if (entry.number != field) continue;
-        DN_FOR_FIELDS (f, entry.bytes) {
-            size_t size = dn_message_size(f.bytes);
-            if (f.number == KEY_FIELD) has_key = size == strlen(key) && !memcmp(f.bytes.at, key, size);
-            if (f.number == VALUE_FIELD && has_key) return copy(arena, f.bytes.at, size);
-        }
+    dn_error ignored;
+    message.error = dn_error_begin(&ignored, NULL);
+    DN_FOR_FIELDS (entry, message) {
+        if (entry.number != field || !dn_message_is(dn_field_of(entry.bytes, ENTRY_KEY), key)) continue;
+        dn_message value = dn_field_of(entry.bytes, ENTRY_VALUE);
+        return value.at ? copy(arena, value.at, dn_message_size(value)) : "";
     }
     return "";
 }
 
 const char *dn_node_metadata(dn_arena *arena, const dn_onnx_node *node, const char *key) {
-    return dn_metadata(arena, node->message, NODE_METADATA_FIELD, key);
+    return dn_metadata(arena, node->message, NODE_METADATA, key);
 }
 
 // torch.export lists the modules from the root down, then the call: "['', 'blocks', 'blocks.0', 'linear']".
@@ -80,6 +76,12 @@ const char *dn_join_path(dn_arena *arena, const char *module, const char *leaf) 
     return dn_string(&path);
 }
 
+const char *dn_without_number(dn_arena *arena, const char *name, size_t length) {
+    size_t end = length;
+    while (end && name[end - 1] >= '0' && name[end - 1] <= '9') end--;
+    return end && end < length && name[end - 1] == '_' ? copy(arena, name, end - 1) : "";
+}
+
 bool dn_is_generated_name(const char *name) {
     const char *rest = name + (strncmp(name, "val_", 4) ? strncmp(name, "_v_", 3) ? 0 : 3 : 4);
     const char *digits = rest;
@@ -116,6 +118,23 @@ static bool matches_up_to(const char *pattern, const char *text, char stop) {
 
 bool dn_pattern_matches(const char *pattern, const char *text) {
     return matches_up_to(pattern, text, '\0');
+}
+
+bool dn_matches_any(const char *patterns, const char *text) {
+    char pattern[32];
+    for (size_t length = 0;; patterns++) {
+        assert(length < sizeof pattern);
+        bool ends = *patterns == ' ' || !*patterns;
+        pattern[length] = (char)(ends ? '\0' : *patterns);
+        length = ends ? 0 : length + 1;
+        if (ends && dn_pattern_matches(pattern, text)) return true;
+        if (!*patterns) return false;
+    }
+}
+
+const char *dn_last_part(const char *path) {
+    const char *dot = strrchr(path, '.');
+    return dot ? dot + 1 : path;
 }
 
 bool dn_path_matches(const char *pattern, const char *path, bool at_any_depth) {

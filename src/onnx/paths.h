@@ -19,6 +19,10 @@ const char *dn_parameter_name(const dn_onnx_node *node, int input);
 
 // "module.leaf", or the leaf alone in the root module.
 const char *dn_join_path(dn_arena *arena, const char *module, const char *leaf);
+const char *dn_last_part(const char *path);
+
+// "fc_1", in so many characters, gives "fc". Anything that does not end in such a number gives "".
+const char *dn_without_number(dn_arena *arena, const char *name, size_t length);
 
 // Whether an exporter made this name up.
 bool dn_is_generated_name(const char *name);
@@ -28,6 +32,7 @@ const char *dn_input_path(dn_arena *arena, const dn_onnx_model *model, const dn_
 
 // In a pattern, * stands for any characters.
 bool dn_pattern_matches(const char *pattern, const char *text);
+bool dn_matches_any(const char *patterns, const char *text); // a short list of them, with spaces between
 
 // Whether the pattern matches the path, or a module that holds it: "encoder.layer.5" picks all of that layer.
 // With `at_any_depth` it may also start after any dot, as "query" does in PEFT's target_modules.

@@ -1,5 +1,7 @@
 #include "onnx/protobuf.h"
 
+#include <string.h>
+
 static bool malformed(const dn_message *message) {
     return dn_fail(message->error, DN_INVALID_MODEL, "the model is damaged: a field is not valid protobuf");
 }
@@ -38,4 +40,18 @@ bool dn_next_field(dn_message *message, dn_field *field) {
     }
     field->bytes.end = message->at;
     return true;
+}
+
+dn_message dn_field_of(dn_message message, uint32_t number) {
+    dn_message found = {0};
+    dn_error ignored;
+    message.error = dn_error_begin(&ignored, NULL);
+    DN_FOR_FIELDS (f, message)
+        if (f.number == number) found = (dn_message){f.bytes.at, f.bytes.end};
+    return found;
+}
+
+bool dn_message_is(dn_message bytes, const char *text) {
+    size_t size = dn_message_size(bytes);
+    return size == strlen(text) && (!size || !memcmp(bytes.at, text, size));
 }

@@ -27,6 +27,11 @@ bool dn_next_field(dn_message *message, dn_field *field);
 
 #define DN_FOR_FIELDS(f, message) for (dn_field f; dn_next_field(&(message), &(f));)
 
+// The bytes of the last field with this number, which are empty if there is none. Damage only ends the
+// search.
+dn_message dn_field_of(dn_message message, uint32_t number);
+bool dn_message_is(dn_message bytes, const char *text);
+
 // Takes one number from a field's bytes, which works whether or not a repeated field is packed.
 bool dn_next_number(dn_message *bytes, dn_wire wire, uint64_t *value);
 

@@ -1,53 +1,79 @@
-// The trainer, for JavaScript, which runs its session between the halves of a task. js/train/abi.ts declares
-// the same.
+// The trainer, for JavaScript, which runs its session between the halves of a task. js/host/trainer-abi.ts
+// declares the same.
 #include "train/trainer.h"
 #include "wasm/export.h"
 
-// As js/train/options.ts writes them. The first three are the addresses of lists of names.
+// As js/host/trainer-settings.ts writes them. A list is its address, and the terms follow the settings.
+typedef struct term {
+    double output, class_weights, loss, class_axis, weight, class_count, has_ignore_index, ignore_index,
+        label_smoothing, is_sum;
+} term;
+
 typedef struct settings {
-    double output, trainable, lora_targets, loss, class_axis, optimizer, learning_rate, momentum, beta1,
-        beta2, epsilon, weight_decay, max_gradient_norm, accumulation, lora_rank, lora_alpha, seed, precision,
-        memory_limit;
+    double trainable, frozen, lora_targets, optimizer, learning_rate, momentum, beta1, beta2, epsilon,
+        weight_decay, max_gradient_norm, accumulation, lora_rank, lora_alpha, seed, precision, memory_limit, batch_norm,
+        dropout, term_count;
+    term terms[];
 } settings;
 
-static const char *const *names_at(double address) {
-    return (const char *const *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+static const void *list_at(double address) {
+    return (const void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+static dn_loss_term read_term(const term *t) {
+    const char *const *output = list_at(t->output);
+    return (dn_loss_term){
+        (dn_loss)t->loss,          output ? *output : NULL, (int)t->class_axis,       t->weight,
+        list_at(t->class_weights), (int)t->class_count,     t->has_ignore_index != 0, (int)t->ignore_index,
+        t->label_smoothing,        t->is_sum != 0};
+}
+
+static dn_trainer_options read_settings(const settings *s, const dn_loss_term *terms) {
+    return (dn_trainer_options){.optimizer = (dn_optimizer)s->optimizer,
+                                .learning_rate = s->learning_rate,
+                                .momentum = s->momentum,
+                                .beta1 = s->beta1,
+                                .beta2 = s->beta2,
+                                .epsilon = s->epsilon,
+                                .weight_decay = s->weight_decay,
+                                .max_gradient_norm = s->max_gradient_norm,
+                                .accumulation = (int)s->accumulation,
+                                .trainable = list_at(s->trainable),
+                                .lora_targets = list_at(s->lora_targets),
+                                .lora_rank = (int)s->lora_rank,
+                                .lora_alpha = s->lora_alpha,
+                                .seed = (uint64_t)s->seed,
+                                .precision = (dn_precision)s->precision,
+                                .memory_limit = (uint64_t)s->memory_limit,
+.losses = terms,
+                                .frozen = list_at(s->frozen),
+                                .batch_norm = (dn_layer_mode)s->batch_norm,
+                                .dropout = (dn_layer_mode)s->dropout};
 }
 
 dn_status EXPORT(dn_wasm_trainer_create)(dn_model *model, const settings *s, dn_trainer **trainer,
                                          dn_error *error) {
-    const char *const *output = names_at(s->output);
-    dn_trainer_options options = {(dn_loss)s->loss,
-                                  output ? *output : NULL,
-                                  (int)s->class_axis,
-                                  (dn_optimizer)s->optimizer,
-                                  s->learning_rate,
-                                  s->momentum,
-                                  s->beta1,
-                                  s->beta2,
-                                  s->epsilon,
-                                  s->weight_decay,
-                                  s->max_gradient_norm,
-                                  (int)s->accumulation,
-                                  names_at(s->trainable),
-                                  names_at(s->lora_targets),
-                                  (int)s->lora_rank,
-                                  s->lora_alpha,
-                                  (uint64_t)s->seed,
-                                  (dn_precision)s->precision,
-                                  .memory_limit = (uint64_t)s->memory_limit};
-    return dn_trainer_create(model, &options, trainer, error);
+    dn_arena arena = {model->engine->heap, dn_error_begin(error, NULL)};
+    dn_loss_term *terms = dn_new(&arena, dn_loss_term, (int)s->term_count + 1);
+    for (int i = 0; terms && i < (int)s->term_count; i++) terms[i] = read_term(&s->terms[i]);
+    dn_trainer_options options = read_settings(s, terms);
+    if (terms) dn_trainer_create(model, &options, trainer, error);
+    dn_arena_free(&arena);
+    return error->status;
 }
 
 dn_session *EXPORT(dn_wasm_trainer_session)(const dn_trainer *t) {
     return t->session;
 }
 
-// `tensors` has the inputs, the target and the mask. `slots` takes the session's feeds and results.
+// `tensors` has the inputs, the target, the mask, a target for each output, then a mask for each. `slots`
+// takes the session's feeds and results.
 dn_status EXPORT(dn_wasm_trainer_begin)(dn_trainer *t, dn_training_task task, dn_tensor *const *tensors,
                                         dn_tensor ***slots, dn_error *error) {
     dn_tensor *const *labels = tensors + dn_trained_graph(t)->inputs.count;
-    dn_trainer_begin(t, task, &(dn_batch){tensors, labels[0], labels[1]}, dn_error_begin(error, NULL));
+    dn_batch batch = {tensors, labels[0], labels[1], labels + 2,
+                      labels + 2 + dn_trained_graph(t)->outputs.count};
+    dn_trainer_begin(t, task, &batch, dn_error_begin(error, NULL));
     slots[0] = t->feeds;
     slots[1] = t->results;
     return error->status;
@@ -60,6 +86,10 @@ dn_status EXPORT(dn_wasm_trainer_fetch)(dn_trainer *t, bool state, dn_error *err
 
 dn_tensor *EXPORT(dn_wasm_trainer_gradient)(const dn_trainer *t, int weight) {
     return dn_gradient_result(t, weight);
+}
+
+double EXPORT(dn_wasm_trainer_loss)(const dn_trainer *t) {
+    return dn_result_loss(t);
 }
 
 // Gives the report's four fields, in order.

@@ -166,7 +166,7 @@ export const BEHAVIOUR = {
     await labelled(0, 1, 1, 0);
     const before = await trainer.save();
     await assert.rejects(labelled(0, 1, 2, 0), /index/);
-    await assert.rejects(labelled(0, -100, 1, 0), /the label -100; use the mask/);
+    await assert.rejects(labelled(0, -99, 1, 0), /the label -99; use the mask/);
     assert.deepEqual(await trainer.save(), before);
     assert.equal((await labelled(0, 1, 1, 0)).skipped, false);
   },
