@@ -143,31 +143,38 @@ static dn_declared *argument_for(const call *c, const dn_onnx_node *node, int in
 // A node that the optimiser made has no records, and belongs with the one that reads it.
 static const char *module_of(const dn_revision *r, const dn_onnx_node *node) {
     const dn_onnx_graph *graph = node->graph;
-    for (int i = node->position + 1; i < graph->nodes.count && node->outputs.count && !*dn_function_of(r, node); i++)
+    for (int i = node->position + 1;
+         i < graph->nodes.count && node->outputs.count && !*dn_function_of(r, node); i++)
         for (int k = 0; k < graph->nodes.items[i]->inputs.count; k++)
-            if (graph->nodes.items[i]->inputs.items[k] == node->outputs.items[0]) return module_of(r, graph->nodes.items[i]);
+            if (graph->nodes.items[i]->inputs.items[k] == node->outputs.items[0])
+                return module_of(r, graph->nodes.items[i]);
     return dn_module_path(r->arena, node);
 }
 
 // A parameter that was reshaped before the call is not among its arguments. Then the best guess is the one of
 // the node's module with the same name as the parameter that the initializer was made for.
-static dn_declared *namesake_in_module(const dn_revision *r, const dn_onnx_node *node, const dn_declared *own) {
-    dn_declared *found = find_declared(r, dn_join_path(r->arena, module_of(r, node), dn_last_part(own->path)), false);
+static dn_declared *namesake_in_module(const dn_revision *r, const dn_onnx_node *node,
+                                       const dn_declared *own) {
+    dn_declared *found =
+        find_declared(r, dn_join_path(r->arena, module_of(r, node), dn_last_part(own->path)), false);
     return found && !found->is_mentioned && (found == own || !found->is_stored) ? found : NULL;
 }
 
 bool dn_has_absorbed_norm(const dn_revision *r, const dn_onnx_node *node) {
-    return dn_is_among(node, "Conv ConvTranspose Gemm") && dn_matches_any("*batch_norm*", dn_function_of(r, node));
+    return dn_is_among(node, "Conv ConvTranspose Gemm") &&
+           dn_matches_any("*batch_norm*", dn_function_of(r, node));
 }
 
-dn_declared *dn_declared_input(const dn_revision *r, const dn_onnx_node *node, int input, const dn_evidence *stored) {
+dn_declared *dn_declared_input(const dn_revision *r, const dn_onnx_node *node, int input,
+                               const dn_evidence *stored) {
     call c = call_of(r, node);
     dn_declared *own = stored->declared, *meant = argument_for(&c, node, input);
     if (dn_has_absorbed_norm(r, node)) return own; // the call is the norm's
     if (meant && (meant == own || !meant->is_stored)) return meant;
     if (!own) return NULL;
     if ((meant = namesake_in_module(r, node, own))) return meant;
-    bool is_only_claim = !own->is_mentioned && node == stored->reader;
+    bool is_folded = strcmp(own->path, stored->port.name) != 0;
+    bool is_only_claim = node == stored->reader && (is_folded || !own->is_mentioned);
     return is_only_claim || !stored->is_uniform ? own : NULL;
 }
 

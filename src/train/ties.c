@@ -99,7 +99,8 @@ static void find_repeats(dn_revision *r, dn_evidence *e) {
 
 // A folded initializer has the name of the last call that was folded into it.
 static bool is_rearranged(const dn_evidence *e) {
-    return e->is_added || !strncmp(e->port.name, e->declared->path, strlen(e->declared->path)) || dn_matches_any(DN_PART_NAMES, e->port.name) ||
+    return e->is_added || !strncmp(e->port.name, e->declared->path, strlen(e->declared->path)) ||
+           dn_matches_any(DN_PART_NAMES, e->port.name) ||
            dn_matches_any("val_* *view* reshape* *squeeze* flatten* permute* transpose* t t_* numpy_t* cat* "
                           "stack* clone* "
                           "expand* repeat* _to_copy* to to_* type_as*",

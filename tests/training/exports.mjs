@@ -57,7 +57,9 @@ export async function followExport(t, folder, name, options) {
   for (const [step, expected] of reference.losses.entries()) {
     largest = Math.max(largest, Math.abs((await trainer.step(...batch(step))).loss - expected));
   }
-  t.diagnostic(`${name}: ${count} of ${reference.count} numbers, within ${largest.toExponential(1)} of PyTorch's loss ${trainer.warning}`);
+  t.diagnostic(
+    `${name}: ${count} of ${reference.count} numbers, within ${largest.toExponential(1)} of PyTorch's loss ${trainer.warning}`,
+  );
   assert.match(trainer.warning, warning);
   assert.equal(count === reference.count, !differs.includes('count'));
   assert.equal(largest < 1e-3, !differs.includes('loss'));
@@ -67,6 +69,9 @@ export async function followExport(t, folder, name, options) {
   const error = Math.max(...reference.final.map((value, i) => Math.abs(value - output[i])));
   assert.ok(differs.includes('loss') || error < 5e-3, `in inference form the output is ${error} from PyTorch's`);
   await checkExport(trainer, feeds);
-  const reopened = await openTrainer(t, await trainer.export(), { loss: await lossOption(await trainer.export(), reference), logSeverityLevel: 3 });
+  const reopened = await openTrainer(t, await trainer.export(), {
+    loss: await lossOption(await trainer.export(), reference),
+    logSeverityLevel: 3,
+  });
   assert.equal(countIn(reopened), count, 'its export trains the same weights');
 }
