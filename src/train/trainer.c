@@ -34,7 +34,8 @@ static bool set_up(dn_trainer *t, dn_error *error) {
     if (!dn_choose_weights(t)) return false;
     t->width = 1 + dn_moment_count(&t->options) + (t->options.accumulation > 1);
     dn_model *model = dn_make_training_model(t);
-    dn_session_options options = {.seed = t->options.seed, .precision = t->options.precision, .memory_limit = t->options.memory_limit};
+    dn_session_options options = {
+        .seed = t->options.seed, .precision = t->options.precision, .memory_limit = t->options.memory_limit};
     if (model) dn_session_create(model, &options, &t->session, t->arena.error);
     dn_model_release(model);
     return t->session && make_state(t);

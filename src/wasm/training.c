@@ -11,8 +11,8 @@ typedef struct term {
 
 typedef struct settings {
     double trainable, frozen, lora_targets, optimizer, learning_rate, momentum, beta1, beta2, epsilon,
-        weight_decay, max_gradient_norm, accumulation, lora_rank, lora_alpha, seed, precision, memory_limit, batch_norm,
-        dropout, term_count;
+        weight_decay, max_gradient_norm, accumulation, lora_rank, lora_alpha, seed, precision, memory_limit,
+        batch_norm, dropout, term_count;
     term terms[];
 } settings;
 
@@ -45,7 +45,7 @@ static dn_trainer_options read_settings(const settings *s, const dn_loss_term *t
                                 .seed = (uint64_t)s->seed,
                                 .precision = (dn_precision)s->precision,
                                 .memory_limit = (uint64_t)s->memory_limit,
-.losses = terms,
+                                .losses = terms,
                                 .frozen = list_at(s->frozen),
                                 .batch_norm = (dn_layer_mode)s->batch_norm,
                                 .dropout = (dn_layer_mode)s->dropout};
