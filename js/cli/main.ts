@@ -140,6 +140,7 @@ withPictures(withSamples(command('compile', 'write a static site that runs a mod
   .option('--name <text>', "the page's title (default: the file's name)")
   .option('--no-service-worker', 'leave out the worker that gives threads and offline use')
   .addOption(new Option('--task <kind>', 'what the page does with a picture').choices(['classify', 'segment']))
+  .addOption(memoryLimit())
   .option('--labels <file>', 'class names; with no --task they make the page an image classifier')
   .addOption(
     new Option('--ground <shade>', 'what a classifier of drawings knows them on; others are inverted').choices([

@@ -66,8 +66,7 @@ function convert(raster: Raster, port: Port, preparation: Preparation, note: Not
     dims,
     data: isWhole && !isDirect ? tensor.data.map(Math.round) : tensor.data,
   } as unknown as Tensor;
-  const range =
-    preparation.window === window ? String(window ?? `0,${raster.maxValue}`).replaceAll(',', ' to ') : 'its own range';
+  const range = preparation.window === window ? JSON.stringify(window ?? [0, raster.maxValue]) : 'its own range';
   note(
     `${port.name}: a picture of ${raster.width} x ${raster.height}, scaled from ${range}, is taken as ${port.type} ${formatShape(dims)}.`,
   );

@@ -81,18 +81,27 @@ export async function readSegmentation(path: string): Promise<Segmentation | und
   }
 }
 
+function givenIn(flags: PictureFlags): Preparation {
+  const { channels, window, percentiles, mean, std, multiple, threshold, fit, scale } = flags;
+  const all = { channels, window, percentiles, mean, std, multiple, threshold, fit, scale: scale && 255 * scale };
+  return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
+}
+
+/** For a run on arrays alone, which are fed as they are. */
+export function refusePictureFlags(flags: PictureFlags): void {
+  const [stray] = Object.keys(givenIn(flags));
+  if (stray) throw new Error(`--${stray} is for pictures, and no input is one`);
+}
+
 /** A flag overrides the model. Either way of setting the contrast replaces both. */
 export function preparationFor(flags: PictureFlags, stated: Segmentation | undefined): Preparation {
-  const { channels, window, percentiles, mean, std, multiple, threshold, fit, scale } = flags;
-  const given = { channels, window, percentiles, mean, std, multiple, threshold, fit, scale: scale && 255 * scale };
   const usual = !stated && flags.task === 'segment' && { multiple: USUAL_MULTIPLE };
-  const replaced = (window || percentiles) && { window: undefined, maxValue: undefined, percentiles: undefined };
-  return {
-    ...usual,
-    ...stated,
-    ...replaced,
-    ...Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined)),
+  const replaced = (flags.window || flags.percentiles) && {
+    window: undefined,
+    maxValue: undefined,
+    percentiles: undefined,
   };
+  return { ...usual, ...stated, ...replaced, ...givenIn(flags) };
 }
 
 /** Which of a picture's `count` channels a model takes, where nothing says. */

@@ -7,7 +7,13 @@ import { type Job, jobsFor, openInputs, parseEntry } from './inputs.js';
 import { type ModelFlags, openModel, portsOf } from './model.js';
 import { type Format, type Output, save } from './outputs.js';
 import { join } from './pictures.js';
-import { type PictureFlags, type Preparation, preparationFor, readSegmentation } from './preparation.js';
+import {
+  type PictureFlags,
+  type Preparation,
+  preparationFor,
+  readSegmentation,
+  refusePictureFlags,
+} from './preparation.js';
 import { maskOf } from './segmenter.js';
 import { oneLine, type Progress, report, table, withProgress } from './terminal.js';
 
@@ -58,7 +64,10 @@ async function compute(
   for (let run = 0; run < inputs.runs; run++) {
     progress(run / inputs.runs);
     const { feeds, mapping } = await inputs.read(run);
-    const results = await session.run(feeds, names);
+    if (!mapping) refusePictureFlags(flags);
+    const results = await session.run(feeds, names, {
+      onProgress: ({ done, total }) => progress((run + done / total) / inputs.runs),
+    });
     for (const [i, name] of names.entries())
       parts[i]?.push(isMask ? maskOf(results[name] as Tensor, mapping, preparation) : (results[name] as Tensor));
   }

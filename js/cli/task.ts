@@ -11,6 +11,7 @@ import { readAs, table } from './terminal.js';
 export interface TaskFlags extends PictureFlags, ClassifierFlags {
   labels?: string;
   sample?: string;
+  memory?: number;
 }
 
 export interface Choice {
@@ -21,6 +22,9 @@ export interface Choice {
 /** Adds a file to the site, and gives its name. */
 type Keep = (picture: Uint8Array, extension: string) => string;
 
+/** What a phone can spare, beside the picture and its scores. */
+const USUAL_MEMORY_LIMIT = 256e6;
+
 const SAMPLE_EXTENSIONS = ['.avif', '.bmp', '.gif', '.jpeg', '.jpg', '.png', '.svg', '.tif', '.tiff', '.webp'];
 
 /** The flags that only some pages have a use for, and what asks for such a page. */
@@ -28,7 +32,7 @@ const USES = [
   { flags: ['mean', 'std', 'scale', 'sample'], kinds: ['classify', 'segment'], needs: '--labels or --task segment' },
   { flags: ['softmax', 'ground'], kinds: ['classify'], needs: '--labels, for a classifier' },
   {
-    flags: ['channels', 'window', 'percentiles', 'multiple', 'threshold', 'fit'],
+    flags: ['channels', 'window', 'percentiles', 'multiple', 'threshold', 'fit', 'memory'],
     kinds: ['segment'],
     needs: '--task segment',
   },
@@ -70,8 +74,12 @@ export async function taskFor(
 ): Promise<Task> {
   if (!kind) return {};
   const picture = { sample: await keepSample(flags.sample, keep) };
-  if (kind === 'segment')
-    return { segmenter: { ...(await segmenterFor(flags.labels, preparation, sample, output)), ...picture } };
+  if (kind === 'segment') {
+    const segmenter = await segmenterFor(flags.labels, preparation, sample, output);
+    // A model of a fixed size needs the same for every picture, and may be one that cannot be tiled.
+    const memoryLimit = flags.memory ?? (segmenter.width && segmenter.height ? undefined : USUAL_MEMORY_LIMIT);
+    return { segmenter: { ...segmenter, memoryLimit, ...picture } };
+  }
   if (flags.labels === undefined) throw new Error('--task classify needs --labels');
   return { classifier: { ...(await classifierFor(flags.labels, flags, sample, output)), ...picture } };
 }

@@ -44,6 +44,8 @@ export interface Classifier {
 
 /** How the page turns a picture into the model's input, and its first output into a mask. */
 export interface Segmenter extends Segmentation, Pick<TensorOptions, 'width' | 'height' | 'fit' | 'layout' | 'type'> {
+  /** A picture that needs more working memory goes in tiles. */
+  memoryLimit?: number;
   outputLayout: TensorOptions['layout'];
   classes: readonly string[];
   sample?: string;

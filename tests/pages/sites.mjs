@@ -99,6 +99,19 @@ export const SITES = {
     assert.match(await page.textContent('#backend'), new RegExp(context.device.backend));
   },
 
+  async 'a segmenter finds the same mask in tiles'(context) {
+    const files = { 'm.onnx': withSegmentation(brightness(), STATED) };
+    const page = await openSite(context, files, 'compile m.onnx --memory 40kB');
+    await page.locator('#status').evaluate((line) => {
+      globalThis.said = [];
+      new MutationObserver(() => said.push(line.textContent)).observe(line, { childList: true });
+    });
+    await choose(page, 'well.tif', await encodeTiff(cells()));
+    await finished(page);
+    assert.match(String(await page.evaluate('said')), /\d+ of \d+ tiles/);
+    assert.deepEqual((await savedLabels(page)).indices, maskOf(cells()));
+  },
+
   async 'a segmenter goes through the slices of a stack'(context) {
     const [page, slices] = [await openSegmenter(context), [0, 1, 2].map(cells)];
     await choose(page, 'stack.tif', await encodeTiff(slices));

@@ -44,11 +44,13 @@ export const CHECKS = {
       'free.onnx': identity('float32', ['batch', 'channels', 'length']),
       'bytes.onnx': identity('uint8', [2, 3]),
       'x.npy': npy('<i8', '(2, 3)', BigInt64Array.of(0n, 1n, 2n, 3n, 256n, 5n)),
+      'row.npy': npy('<f4', '(1,)', Float32Array.of(1)),
       'huge.npy': npy('<f8', '(1,)', Float64Array.of(1e39)),
     });
     dunlin.fails(/x\.npy: \[2,3\] could be \[1,2,3\] or \[2,1,3\]/, 'run free.onnx x.npy');
     dunlin.fails(/int64, and the model takes uint8, which cannot hold its 256/, 'run bytes.onnx x.npy');
     dunlin.fails(/cannot hold its 1e\+39/, 'run free.onnx huge.npy');
+    dunlin.fails(/--mean is for pictures, and no input is one/, 'run free.onnx row.npy --mean 1');
     dunlin.fails(/no input "image"; it has "x"/, 'run bytes.onnx image=x.npy');
   },
 
@@ -153,7 +155,7 @@ export const CHECKS = {
       'one.txt': 'nucleus',
     });
     const settings = (line) => dunlin.json(`compile ${line} --out site --backend js`).segmenter;
-    const form = { layout: 'NCHW', outputLayout: 'NCHW', type: 'float32' };
+    const form = { layout: 'NCHW', outputLayout: 'NCHW', type: 'float32', memoryLimit: 256e6 };
     assert.deepEqual(settings('stated.onnx'), { ...stated, ...form });
     assert.deepEqual(settings('stated.onnx --task segment --percentiles 1,99 --threshold 0 --labels one.txt'), {
       ...form,

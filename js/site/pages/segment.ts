@@ -66,7 +66,9 @@ async function showSlice(): Promise<void> {
   say('Finding the mask…');
   await pause();
   const started = performance.now();
-  const labels = await segment(session, segmenter, raster, window);
+  const labels = await segment(session, segmenter, raster, window, ({ done, total }) => {
+    if (done < total) say(`Finding the mask: ${done} of ${total} tiles…`);
+  });
   part('time').textContent = formatTime(performance.now() - started);
   showMask(labels);
   setLabels(labels);
@@ -166,5 +168,5 @@ start(
     const { sample } = segmenter;
     await enqueue(async () => (sample ? show(sample) : opening.then(() => say('Open a picture, or use the camera.'))));
   },
-  { preferredOutputLocation: 'gpu-buffer' },
+  { preferredOutputLocation: 'gpu-buffer', memoryLimit: segmenter.memoryLimit },
 );
