@@ -9,7 +9,9 @@ $(PEERS): bench/peers/package-lock.json
 	@PYTHONPATH=.cache/builders .cache/python-torch/bin/python -m bench.gpu.workloads $(@D)
 	@touch $@
 
-# Only the chosen workloads are made, since the largest takes 16 GB of memory.
+test-models: .cache/gpu-workloads/qwen3.5-layers/.made .cache/gpu-workloads/mixture-layers/.made
+
+# Only the chosen workloads are made, since the largest takes over 20 GB of memory.
 bench-gpu: build browser vulkan $(PEERS) ## time Dunlin on WebGPU beside its peers; needs a real GPU; ARGS=--help lists the options
 	@targets=$$(node bench/gpu/run.mjs --prerequisites $(filter-out --help,$(ARGS))) && $(if $(filter --help,$(ARGS)),true,$(MAKE) -s $$targets)
 	@node bench/gpu/run.mjs $(ARGS)

@@ -69,7 +69,9 @@ try {
     const { name, group, kind } = workload;
     const [row, start] = [{ name, group, kind, engines: {} }, performance.now()];
     try {
-      row.engines = await compare(withFiles(workload), ENGINES_BY_KIND[kind].filter(isWanted), options);
+      const made = withFiles(workload);
+      const canRun = ({ needs }) => !needs || made.files.includes(needs);
+      row.engines = await compare(made, ENGINES_BY_KIND[kind].filter(isWanted).filter(canRun), options);
     } catch (error) {
       row.failure = error.message;
     }

@@ -22,7 +22,7 @@ function firstState(ort, { type, shape }) {
 }
 
 /** Text has the same positions in time, height and width. */
-function textPositions(ort, start, end) {
+export function textPositions(ort, start, end) {
   const positions = Array.from({ length: end - start }, (_, i) => start + i);
   return new ort.Tensor('int64', [...positions, ...positions, ...positions], [3, 1, end - start]);
 }

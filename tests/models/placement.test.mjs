@@ -7,7 +7,10 @@ import * as dunlin from 'dunlin';
 import { create, globals } from 'webgpu';
 import { readTensors, useLeastDevice } from '../conformance/case.mjs';
 import { findCases } from '../conformance/suite.mjs';
+import { expectOwnKernels } from '../generation/family-checks.mjs';
+import { textPositions } from '../generation/llamas.mjs';
 import { devicesOf } from '../gpu/checks/rig.mjs';
+import { model, node } from '../support/onnx.mjs';
 
 const dawn = create(['backend=null']);
 dunlin.env.wasm.numThreads = 1;
@@ -29,3 +32,78 @@ for (const { name, folder, dataSets } of findCases('.cache/workloads')) {
     await session.release();
   });
 }
+
+function zeros(type, dims) {
+  const List = { float16: Uint16Array, float32: Float32Array, uint8: Uint8Array }[type];
+  return new dunlin.Tensor(type, new List(dims.reduce((a, b) => a * b)), dims);
+}
+
+async function expectWhollyOnGpu(source, feedsOf, lengths) {
+  await useLeastDevice(dunlin, dawn);
+  const session = await dunlin.InferenceSession.create(source, { executionProviders: ['webgpu'] });
+  for (const length of lengths)
+    await assert.rejects(session.run(feedsOf(session, ...length)), /dropped some of its commands/);
+  expectOwnKernels(session);
+  await session.release();
+}
+
+function decoderFeeds(session, headSize, past, tokens) {
+  const longs = (count) => new dunlin.Tensor('int64', new BigInt64Array(count).fill(1n), [1, count]);
+  const sizes = { batch_size: 1, past_sequence_length: past, kv_cache_dim: headSize };
+  const given = {
+    input_ids: longs(tokens),
+    attention_mask: longs(past + tokens),
+    position_ids: textPositions(dunlin, past, past + tokens),
+  };
+  const feedOf = ({ name, type, shape }) => [
+    name,
+    given[name] ??
+      zeros(
+        type,
+        shape.map((size) => sizes[size] ?? size),
+      ),
+  ];
+  return Object.fromEntries(session.inputMetadata.map(feedOf));
+}
+
+for (const [name, headSize] of Object.entries({ 'qwen3.5-layers': 256, 'mixture-layers': 64 })) {
+  test(`${name} stays on the GPU for a prompt of 512, one of 4,096, and the token after that`, () =>
+    expectWhollyOnGpu(
+      `.cache/gpu-workloads/${name}/model.onnx`,
+      (session, past, tokens) => decoderFeeds(session, headSize, past, tokens),
+      [
+        [0, 512],
+        [0, 4096],
+        [4096, 1],
+      ],
+    ));
+}
+
+test("so do gpt-oss-20b's experts, which are larger than a binding", () => {
+  const [experts, width] = [32, 2880];
+  const projection = (name, columns) => ({
+    [name]: zeros('uint8', [experts, columns, width / 2]),
+    [`${name} scales`]: zeros('float16', [experts, columns, width / 32]),
+    [`${name} bias`]: zeros('float16', [experts, columns]),
+  });
+  const weights = { ...projection('up', 2 * width), ...projection('down', width) };
+  const attributes = {
+    k: 4,
+    block_size: 32,
+    activation_type: 'swiglu',
+    swiglu_fusion: 1,
+    normalize_routing_weights: 1,
+  };
+  const file = model({
+    domains: ['com.microsoft'],
+    inputs: { x: ['float16', ['tokens', width]], logits: ['float16', ['tokens', experts]] },
+    outputs: { y: ['float16'] },
+    weights,
+    nodes: [node('com.microsoft.QMoE', ['x', 'logits', ...Object.keys(weights)], ['y'], attributes)],
+  });
+  const feedsOf = (_, tokens) => ({
+    x: zeros('float16', [tokens, width]),
+    logits: zeros('float16', [tokens, experts]),
+  });
+  return expectWhollyOnGpu(file, feedsOf, [[1024], [1]]);
+});

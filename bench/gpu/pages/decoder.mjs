@@ -1,28 +1,42 @@
 // A language model from onnxruntime-genai's builder, in a loop written by hand or through Dunlin's `generate`.
 import { argmax, relativeL2 } from '../../../tests/conformance/sample.mjs';
+import { textPositions } from '../../../tests/generation/llamas.mjs';
 import { check, DECODED_TOKENS } from '../../timing.mjs';
 import { countCpuKernels, createSession, keptOnGpu, loadEngine } from './common.mjs';
 import { countDispatches } from './meters.mjs';
 import { fetchJson, readAnswers, timePrompts, warmUp } from './prompts.mjs';
 
-const cacheNames = (config, prefix) =>
-  Array.from({ length: config.num_hidden_layers }, (_, i) => [`${prefix}.${i}.key`, `${prefix}.${i}.value`]).flat();
+// The caches and the recurrent states, as the builder names them.
+const pastsOf = (session) => session.inputMetadata.filter(({ name }) => name.startsWith('past'));
+const presentOf = ({ name }) => name.replace(/^past[^.]*/, 'present');
+
+/** Those of every layer, since a session ignores the names that it lacks. */
+const possiblePresents = (config) =>
+  Array.from({ length: config.num_hidden_layers }, (_, i) =>
+    ['key', 'value', 'conv', 'recurrent'].map((kind) => `present.${i}.${kind}`),
+  ).flat();
+
+function firstState(ort, config, { shape }) {
+  const sizes = { batch_size: 1, past_sequence_length: 0, kv_cache_dim: config.head_size };
+  const dims = shape.map((size) => sizes[size] ?? size);
+  return new ort.Tensor('float16', new Uint16Array(dims.reduce((a, b) => a * b)), dims);
+}
 
 /** Yields tokens without end. The caches stay on the GPU, and `choose` is given each step's logits on the CPU. */
 async function* byHand({ ort, session, config }, prompt, choose = argmax) {
-  const [pasts, presents] = [cacheNames(config, 'past_key_values'), cacheNames(config, 'present')];
-  const empty = () =>
-    new ort.Tensor('float16', new Uint16Array(0), [1, config.num_key_value_heads, 0, config.head_size]);
-  let caches = pasts.map(empty);
+  const pasts = pastsOf(session);
+  const hasPositions = session.inputNames.includes('position_ids');
+  let caches = pasts.map((port) => firstState(ort, config, port));
   try {
     for (let [ids, length] = [prompt, prompt.length]; ; length++) {
       const outputs = await session.run({
         input_ids: new ort.Tensor('int64', ids, [1, ids.length]),
         attention_mask: new ort.Tensor('int64', new BigInt64Array(length).fill(1n), [1, length]),
-        ...Object.fromEntries(pasts.map((name, i) => [name, caches[i]])),
+        ...(hasPositions && { position_ids: textPositions(ort, length - ids.length, length) }),
+        ...Object.fromEntries(pasts.map(({ name }, i) => [name, caches[i]])),
       });
       for (const cache of caches) cache.dispose();
-      caches = presents.map((name) => outputs[name]);
+      caches = pasts.map((port) => outputs[presentOf(port)]);
       const { buffer, byteOffset, length: count } = outputs.logits.data;
       ids = [choose(new Float16Array(buffer, byteOffset, count))];
       yield ids[0];
@@ -66,7 +80,7 @@ export async function open({ engine, workload }, files) {
   const ort = await loadEngine(engine);
   const config = (await fetchJson(`${workload.folder}/genai_config.json`)).model.decoder;
   const answers = await readAnswers(workload);
-  const session = await createSession(ort, files, engine.usesGenerate ? {} : keptOnGpu(cacheNames(config, 'present')));
+  const session = await createSession(ort, files, engine.usesGenerate ? {} : keptOnGpu(possiblePresents(config)));
   const model = { ort, session, config };
   const loop = (prompt) => (engine.usesGenerate ? ort.generate(session, prompt) : byHand(model, prompt));
   const complete = (prompt) => take(loop(prompt));

@@ -3,6 +3,7 @@
 import argparse
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -12,7 +13,7 @@ from tests.cases.layout import replacing
 from tests.generation.families import Sizes
 
 from . import large
-from .decoders import SMOLLM2_1_7B, SMOLLM2_135M, Decoder
+from .decoders import MIXTURE_2B, QWEN3_5_0_8B, SMOLLM2_1_7B, SMOLLM2_135M, Decoder
 
 WORKLOADS: dict[str, Callable[[], Workload | Decoder]] = {
     "whisper-encoder": large.whisper_encoder,
@@ -20,9 +21,18 @@ WORKLOADS: dict[str, Callable[[], Workload | Decoder]] = {
     "vae-decoder": large.vae_decoder,
     "unet3d-96": lambda: large.unet_3d(96),
     "unet3d-16": lambda: large.unet_3d(16),
-    "llama-135m": lambda: Decoder(SMOLLM2_135M),
-    "llama-1.7b": lambda: Decoder(SMOLLM2_1_7B),
-    "llama-tiny": lambda: Decoder(Sizes(hidden=256), prompt_lengths=(8, 40)),
+    "llama-135m": lambda: Decoder("llama", SMOLLM2_135M),
+    "llama-1.7b": lambda: Decoder("llama", SMOLLM2_1_7B),
+    "qwen3.5-0.8b": lambda: Decoder("qwen3.5", QWEN3_5_0_8B),
+    "mixture-2b": lambda: Decoder("gpt-oss", MIXTURE_2B),
+    "llama-tiny": lambda: Decoder("llama", Sizes(hidden=256), prompt_lengths=(8, 40)),
+    "qwen3.5-tiny": lambda: Decoder("qwen3.5", Sizes(vocabulary=500), prompt_lengths=(12,)),
+    "mixture-tiny": lambda: Decoder("gpt-oss", Sizes(vocabulary=500), prompt_lengths=(12,)),
+    # Each kind of layer once, for the test of where their kernels run.
+    "qwen3.5-layers": lambda: Decoder(
+        "qwen3.5", replace(QWEN3_5_0_8B, layers=2, period=2), prompt_lengths=()
+    ),
+    "mixture-layers": lambda: Decoder("gpt-oss", replace(MIXTURE_2B, layers=2), prompt_lengths=()),
 }
 
 

@@ -93,11 +93,22 @@ static dn_value keys_in_heads(dn_op *op, dn_value keys, dn_dim size) {
                         DN_SHAPE(dn_divide_exactly(op, dn_size(keys, 2), "a query's size", size), size));
 }
 
+// The builder scales the queries by a Mul, which costs a dispatch there. In the result it joins the next
+// norm.
+static dn_value without_factor(dn_value x, double *factor) {
+    bool is_scaled =
+        dn_is_map(x, DN_MUL) && dn_is_float(x->type) && dn_under_views(x->inputs[1])->kind == DN_SCALAR;
+    *factor = is_scaled ? dn_under_views(x->inputs[1])->scalar.number.real : 1;
+    return is_scaled ? x->inputs[0] : x;
+}
+
 static void linear_attention(dn_op *op) {
     enum { QUERY, KEY, VALUE, PAST, DECAY, BETA };
     const dn_value *in = op->in;
     update_rule rule = update_rule_of(op, in[DECAY], in[BETA]);
-    dn_value q = in_heads(op, in[QUERY], "q_num_heads"), v = in_heads(op, in[VALUE], "kv_num_heads");
+    double factor;
+    dn_value q = in_heads(op, without_factor(in[QUERY], &factor), "q_num_heads"),
+             v = in_heads(op, in[VALUE], "kv_num_heads");
     dn_value inputs[DN_LINEAR_INPUTS] = {q, keys_in_heads(op, in[KEY], dn_size(q, 3)), v};
     dn_expect_shape(op, "past_state", in[PAST],
                     DN_SHAPE(dn_size(v, 0), dn_size(v, 2), dn_size(q, 3), dn_size(v, 3)));
@@ -106,7 +117,7 @@ static void linear_attention(dn_op *op) {
     if (rule.is_gated) inputs[DN_LINEAR_DECAYS] = in_heads(op, dn_exp(dn_widen(in[DECAY])), "kv_num_heads");
     if (rule.is_delta && dn_expect_rank(op, "beta", in[BETA], 3, 3))
         inputs[DN_LINEAR_RATES] = dn_unsqueeze(in[BETA], dn_axis_bit(3));
-    dn_give(op, dn_flatten(attend(op, inputs), 2, 4));
+    dn_give(op, dn_flatten(dn_times(attend(op, inputs), factor), 2, 4));
     op->out[1] = dn_cast(dn_move_axis(inputs[DN_LINEAR_STATE], 1, 2), (in[PAST] ? in[PAST] : q)->type);
 }
 
