@@ -60,7 +60,7 @@ TOKENS = 33  # one from the prompt, and bench/timing.mjs's DECODED_TOKENS
 
 
 def fill_blocks(matrices: np.ndarray, random: np.random.Generator, is_mxfp4: bool) -> None:
-    """With values that 4-bit blocks along the last axis hold exactly, so that every engine runs the same network.
+    """With values that 4-bit blocks along the last axis hold exactly, so every engine runs the same network.
 
     The quantisers give -8 to a block's largest magnitude, and scales of 8 bits keep the products in float16.
     Experts reach the builder as MXFP4, which has fewer integers, and only powers of two for scales.
