@@ -1,3 +1,3 @@
 import { DECODERS, testDecoder } from '../generation/family-checks.mjs';
 
-for (const name of DECODERS) testDecoder(name, 'webgpu');
+for (const name of DECODERS) testDecoder(name, 'webgpu', 1);

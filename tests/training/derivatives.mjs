@@ -8,6 +8,7 @@ import { countOf, shares } from './samples.mjs';
 
 const STEP = 1e-6;
 const PROBES = 12;
+const domains = ['com.microsoft'];
 
 const ints = (values, dims = [values.length]) => ({ type: 'int64', dims, data: BigInt64Array.from(values, BigInt) });
 
@@ -62,6 +63,8 @@ export const DERIVATIVES = {
   'MaxPool, tiling': one('MaxPool', [[2, 3, 5, 6]], { kernel_shape: [2, 2], strides: [2, 2] }),
   'MaxPool, overlapping': one('MaxPool', [[1, 3, 6, 5]], { kernel_shape: [3, 3], strides: [2, 2], pads: [1, 1, 1, 1] }),
   AveragePool: one('AveragePool', [[1, 3, 6, 5]], { kernel_shape: [3, 2], strides: [2, 1], pads: [1, 0, 1, 1] }),
+  LinearAttention: one('com.microsoft.LinearAttention', [[1, 3, 2], [1, 3, 2], [1, 3, 6], [1, 2, 2, 3], [1, 3, 2], [1, 3, 2]], { q_num_heads: 1, kv_num_heads: 2 }),
+  MoE: one('com.microsoft.MoE', [[3, 4], [3, 5], [5, 6, 4], [5, 6], [5, 4, 3]], { k: 2, activation_type: 'swiglu', swiglu_fusion: 1, normalize_routing_weights: 1 }),
 };
 
 export async function checkDerivatives(t, { operands, nodes }, provider) {
@@ -78,7 +81,7 @@ export async function checkDerivatives(t, { operands, nodes }, provider) {
   }
   const inputs = Object.fromEntries(Object.keys(exact).map((name) => [name, ['float64']]));
   const session = await dunlin.InferenceSession.create(
-    model({ inputs, outputs: { y: ['float64'] }, weights: constants, nodes: nodes(names) }),
+    model({ domains, inputs, outputs: { y: ['float64'] }, weights: constants, nodes: nodes(names) }),
   );
   t.after(() => session.release());
 
@@ -95,7 +98,7 @@ export async function checkDerivatives(t, { operands, nodes }, provider) {
   };
   const trainer = await openTrainer(
     t,
-    model({ outputs: { y: ['float32'] }, weights: { ...constants, ...weights }, nodes: nodes(names) }),
+    model({ domains, outputs: { y: ['float32'] }, weights: { ...constants, ...weights }, nodes: nodes(names) }),
     { loss: 'output', trainable: Object.keys(weights), executionProviders: [provider] },
   );
   const gradients = await trainer.gradients({}, { mask });
