@@ -48,8 +48,10 @@ native: ## libdunlin and dunlin-run, in build/native/
 	@$(call configure,native,-DDUNLIN_SIMD=$(SIMD))
 	@$(call compile,native)
 
-docs: native ## bring the list in docs/operators.md up to date
-	build/native/list-operators < docs/operators.md > build/operators.md
+docs: native node_modules/.package-lock.json .cache/python/.made ## bring the list in docs/operators.md up to date
+	$(PYTHON) tools/peer_operators.py > build/peer-operators.txt
+	mv build/peer-operators.txt tools/
+	build/native/list-operators tools/peer-operators.txt < docs/operators.md > build/operators.md
 	mv build/operators.md docs/operators.md
 
 demo-site: build

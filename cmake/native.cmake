@@ -103,7 +103,7 @@ if(DUNLIN_TESTS)
   enable_testing()
   add_subdirectory(tests/conformance)
   add_test(NAME docs_list_every_operator WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}/docs"
-           COMMAND sh -c "\"$0\" < operators.md | diff operators.md - || { echo 'Run make docs.'; exit 1; }"
+           COMMAND sh -c "\"$0\" ../tools/peer-operators.txt < operators.md | diff operators.md - || { echo 'Run make docs.'; exit 1; }"
                    $<TARGET_FILE:list-operators>)
   add_executable(example-digits examples/c/digits.c)
   target_link_libraries(example-digits PRIVATE dunlin-core)

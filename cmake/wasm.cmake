@@ -1,6 +1,6 @@
 # The WebAssembly builds. A module with one vector, relaxed or atomic instruction fails to load where those are
 # missing, so each combination is a binary of its own, and js/wasm/builds.ts picks one.
-list(FILTER core_sources EXCLUDE REGEX "/src/(session/load_file\\.c|compile/[^/]*)$")
+list(FILTER core_sources EXCLUDE REGEX "/src/(session/load_file\\.c|compile/[^/]*|ops/text/[^/]*)$")
 file(GLOB glue_sources CONFIGURE_DEPENDS src/wasm/*.c)
 
 # JavaScript sees the functions that it declares. Those of src/wasm export themselves, and only threads are served.

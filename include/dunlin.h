@@ -10,8 +10,9 @@
 // - A pointer argument may be NULL only where a comment says so. No call keeps a caller's string, array or
 //   struct after it returns.
 // - In an options struct zero means the default, and a NULL struct means all the defaults.
-// - Later versions may add functions and enum values, add members to the end of dn_port, and make new members
-//   out of `reserved`. That must be zero, as it is with `{0}` or designated initialisers.
+// - Later versions may add functions and enum values, add members to the end of dn_port and dn_call,
+//   and make new members out of `reserved`. That must be zero, as it is with `{0}` or designated
+//   initialisers.
 // - Objects keep alive what they were made from, so they may be released in any order. Releasing NULL does
 //   nothing.
 // - One thread at a time may use an engine and everything made from it, tensors included. Engines share
@@ -74,7 +75,7 @@ void dn_engine_release(dn_engine *engine);
 
 // ---- Tensors
 
-// The numbers are ONNX's.
+// The numbers are ONNX's, but for the last three, which are values of ONNX that are not tensors there.
 typedef enum dn_type {
     DN_UNDEFINED = 0,
     DN_FLOAT32 = 1,
@@ -84,6 +85,7 @@ typedef enum dn_type {
     DN_INT16 = 5,
     DN_INT32 = 6,
     DN_INT64 = 7,
+    DN_STRING = 8,
     DN_BOOL = 9,
     DN_FLOAT16 = 10,
     DN_FLOAT64 = 11,
@@ -100,6 +102,11 @@ typedef enum dn_type {
     DN_FLOAT8E8M0 = 24,
     DN_UINT2 = 25,
     DN_INT2 = 26,
+    DN_FLOAT6E2M3 = 27,
+    DN_FLOAT6E3M2 = 28,
+    DN_SEQUENCE = 125, // a vector whose elements are tensors, as `dn_tensor *`
+    DN_MAPPING = 126,  // likewise two: keys [n], and values [n]; or values [count, n] for a sequence of maps
+    DN_NOTHING = 127,  // an output that is an optional with no value
 } dn_type;
 
 // "float32", "int64", ...; "undefined" for a number that is not listed above.
@@ -111,6 +118,9 @@ typedef struct dn_tensor dn_tensor;
 
 // Copies `data`, or with NULL leaves the elements for the caller to write through dn_tensor_data. `rank` is
 // from 0 to DN_MAX_RANK, and with 0 `dims` may be NULL. A size may be 0.
+//
+// For strings, `data` is an array of `const char *` in UTF-8, or NULL for empty ones. A sequence or a mapping
+// needs its `data`, and shares those tensors.
 dn_status dn_tensor_create(dn_engine *engine, dn_type type, int rank, const int64_t *dims, const void *data,
                            dn_tensor **tensor, dn_error *error);
 void dn_tensor_release(dn_tensor *tensor);
@@ -120,12 +130,38 @@ void dn_tensor_release(dn_tensor *tensor);
 dn_status dn_tensor_declare(dn_engine *engine, dn_type type, int rank, const int64_t *dims,
                             dn_tensor **tensor, dn_error *error);
 
-// The sizes and the data last as long as the tensor. The data may be written between calls.
+// The sizes and the data last as long as the tensor. Numbers may be written between calls.
 dn_type dn_tensor_type(const dn_tensor *tensor);
 int dn_tensor_rank(const dn_tensor *tensor);
 const int64_t *dn_tensor_dims(const dn_tensor *tensor);
 size_t dn_tensor_bytes(const dn_tensor *tensor);
 void *dn_tensor_data(const dn_tensor *tensor);
+
+// The only way to read strings. NULL for another type, or past the last element.
+const char *dn_tensor_string(const dn_tensor *tensor, size_t index);
+
+// ---- Operators of your own
+
+// One run of one node. It lasts for the call, as its inputs do, which must not be written or released.
+typedef struct dn_call {
+    const char *operator_name, *node_name;
+    int opset; // of the operator's domain
+    int input_count, output_count;
+    dn_tensor *const *inputs; // NULL where the node leaves one out
+    dn_tensor **outputs;      // to set, each to a new tensor; the engine releases them, even after a failure
+} dn_call;
+
+// It is called on the thread that runs the session, and may use the engine but not that session. To fail, it
+// writes the error's message and returns a status other than DN_OK.
+typedef dn_status dn_operator_function(void *user, const dn_call *call, dn_error *error);
+
+// Supplies an operator that Dunlin lacks, to the models that are loaded from now on. The name has its domain
+// in front, unless that is the default: "com.example.Twice".
+dn_status dn_engine_add_operator(dn_engine *engine, const char *name, dn_operator_function *function,
+                                 void *user, dn_error *error);
+
+// The node's attribute as a new tensor, of rank 0 for a number or a string and 1 for a list; NULL if absent.
+dn_status dn_call_attribute(const dn_call *call, const char *name, dn_tensor **value, dn_error *error);
 
 // ---- Models
 
@@ -139,6 +175,9 @@ typedef struct dn_port {
     const int64_t *dims;          // -1 where the size is free
     const char *const *dim_names; // "" where the size has no name
     bool has_default;             // an input with an initializer, which a run may leave out
+    bool is_optional;             // a run may leave such an input out too, and it then has no value
+    dn_type item_type;            // of a sequence's tensors, or of a mapping's values
+    dn_type key_type;             // of a mapping's keys
 } dn_port;
 
 // Both refuse a model with unsupported operators, and list them all. dn_model_load_file also reads external

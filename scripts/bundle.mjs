@@ -169,6 +169,7 @@ await Promise.all([
     open: '(()=>{',
     close: 'globalThis.dunlin=globalThis.ort=api})();',
   }),
+  script('dunlin-operators.js', { entryPoints: ['js/operators/index.ts'], format: 'esm', banner: {} }),
   script('dunlin-worker.js', { entryPoints: ['js/wasm/worker.ts'], format: 'iife', banner: {} }),
   scriptWithAddress('dunlin-proxy.js', 'undefined', {
     entryPoints: ['js/proxy/server.ts'],

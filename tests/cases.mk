@@ -1,5 +1,5 @@
 # The suites of cases that Python writes into .cache/cases, and the targets that run them.
-SUITES ?= onnx storage faults graphs differential contrib
+SUITES ?= onnx storage values classical faults graphs differential contrib
 FILTER ?=
 
 CASES := .cache/cases
@@ -17,7 +17,8 @@ suites = $(patsubst %,$(CASES)/%/.made,$1)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -c $< $(addprefix -r ,$(filter-out $<,$^))
 	@touch $@
 
-$(call suites,onnx storage): tests/cases/backend.py
+$(call suites,onnx storage values): tests/cases/backend.py
+$(call suites,classical): $(wildcard tests/cases/classical/*.py)
 $(call suites,faults graphs large): $(addprefix tests/cases/,graph.py checked.py)
 $(call suites,faults): $(wildcard tests/cases/faults/*.py) tests/cases/numpy_ops.py
 $(call suites,graphs): $(wildcard tests/cases/graphs/*.py)

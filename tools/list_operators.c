@@ -1,5 +1,5 @@
 // Rewrites docs/operators.md from the operator table: copies standard input down to the marker, and prints
-// the list in place of the rest.
+// the list in place of the rest. The argument is a file of the operators that onnxruntime-web registers.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -41,7 +41,17 @@ static void print_row(const dn_operator *row) {
     printf(" |\n");
 }
 
-int main(void) {
+static bool print_lacking(const char *path) {
+    FILE *file = fopen(path, "r");
+    if (!file) return false;
+    printf("\n## In onnxruntime-web, but not here\n\n");
+    char name[256];
+    while (fscanf(file, "%255s", name) == 1)
+        if (!dn_find_operator(name)) printf("- %s\n", name);
+    return !fclose(file);
+}
+
+int main(int argc, char **argv) {
     char line[1024] = "";
     while (strcmp(line, MARKER) != 0) {
         if (!fgets(line, sizeof line, stdin)) {
@@ -49,6 +59,11 @@ int main(void) {
             return EXIT_FAILURE;
         }
         fputs(line, stdout);
+    }
+
+    if (argc != 2 || !print_lacking(argv[1])) {
+        fprintf(stderr, "list-operators: it needs the path of tools/peer-operators.txt\n");
+        return EXIT_FAILURE;
     }
 
     int count = 0;

@@ -246,8 +246,8 @@ const GRAPHS = {
     ),
   'Loop, over a list': (s) => {
     const body = {
-      inputs: { i: ['int64', []], on: ['bool', []], list: ['sequence'] },
-      outputs: { again: ['bool', []], longer: ['sequence'] },
+      inputs: { i: ['int64', []], on: ['bool', []], list: [{ sequence: 'float32' }] },
+      outputs: { again: ['bool', []], longer: [{ sequence: 'float32' }] },
       nodes: [
         node('Identity', ['on'], ['again']),
         node('SequenceAt', ['rows', 'i'], ['row']),

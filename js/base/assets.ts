@@ -12,6 +12,7 @@ const BESIDE_SCRIPT = {
   'dunlin-relaxed-threads.wasm': () => new URL('./dunlin-relaxed-threads.wasm', import.meta.url),
   'dunlin-scalar.wasm': () => new URL('./dunlin-scalar.wasm', import.meta.url),
   'dunlin-plain.js': () => new URL('./dunlin-plain.js', import.meta.url),
+  'dunlin-operators.js': () => new URL('./dunlin-operators.js?no-inline', import.meta.url),
   'dunlin-worker.js': () => new URL('./dunlin-worker.js?no-inline', import.meta.url),
   'dunlin-proxy.js': () => new URL('./dunlin-proxy.js?no-inline', import.meta.url),
 };

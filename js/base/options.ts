@@ -22,12 +22,16 @@ export interface LoadOptions {
   precision?: 'auto' | 'exact';
   /** Bytes of working memory. A run that would take more goes in tiles, and a trainer recomputes activations. */
   memoryLimit?: number;
+  /** Functions for the operators that Dunlin lacks, by names such as 'com.example.Twice'. */
+  operators?: Operators;
 }
 
 export type SessionOptions = Omit<InferenceSession.SessionOptions, 'externalData'> & LoadOptions;
 
 /** An input may be a plain object, as it must be for the types that `Tensor` does not know. */
-export type Feed = Tensor | { readonly type: string; readonly dims: readonly number[]; readonly data: ArrayBufferView };
+export type Feed =
+  | Tensor
+  | { readonly type: string; readonly dims: readonly number[]; readonly data: ArrayBufferView | readonly string[] };
 
 /** In tiles. A run that has none counts as one. */
 export interface RunProgress {
@@ -54,4 +58,23 @@ export interface Writer {
   write(region: Region, data: Tensor['data']): unknown;
 }
 
-export type Feeds = { readonly [name: string]: Feed | Reader };
+/** A sequence is an array, and an optional with no value is null. */
+export type Feeds = {
+  readonly [name: string]:
+    | Feed
+    | Reader
+    | readonly Feed[]
+    | ReadonlyMap<string | number | bigint, string | number | bigint>
+    | null;
+};
+
+export type Attributes = { readonly [name: string]: number | string | number[] | string[] | Tensor | undefined };
+
+/** Computes one node. An input that the node leaves out is undefined. */
+export type Operator = (
+  inputs: Tensor[],
+  attributes: Attributes,
+  node: { name: string; opset: number; outputCount: number },
+) => Feed | readonly Feed[] | Promise<Feed | readonly Feed[]>;
+
+export type Operators = { readonly [name: string]: Operator };

@@ -10,8 +10,8 @@ const NODES_SHOWN = 3;
 export interface Kernel {
   device: 'cpu' | 'gpu';
   /**
-   * "matmul", "conv", "pool", "attention", "linear attention", "experts", "correlate", "map", "row", "scan", "sort" or
-   * "scatter".
+   * "matmul", "conv", "pool", "attention", "linear attention", "experts", "correlate", "map", "row", "scan", "sort",
+   * "scatter" or "host".
    */
   kind: string;
   /** The sizes that it works over, as "[1,128,384]". */

@@ -41,7 +41,12 @@ const TYPES: readonly ElementType[] = [
   { name: 'float8e8m0', code: 24, array: Uint8Array, storedAs: 'uint8' },
   { name: 'uint2', code: 25, array: Uint8Array, storedAs: 'uint8' },
   { name: 'int2', code: 26, array: Int8Array, storedAs: 'int8' },
+  { name: 'float6e2m3', code: 27, array: Uint8Array, storedAs: 'uint8' },
+  { name: 'float6e3m2', code: 28, array: Uint8Array, storedAs: 'uint8' },
 ];
+
+/** The `dn_type`s that are not numbers. */
+export const [STRING, SEQUENCE, MAPPING, NOTHING] = [8, 125, 126, 127];
 
 export const TYPE_BY_NAME: ReadonlyMap<string, ElementType> = new Map(TYPES.map((type) => [type.name, type]));
 export const TYPE_BY_CODE: ReadonlyMap<number, ElementType> = new Map(TYPES.map((type) => [type.code, type]));

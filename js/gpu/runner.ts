@@ -4,7 +4,7 @@ import { warn } from '../base/env.js';
 import { nextTask } from '../base/platform.js';
 import { PAUSED, PENDING, type Pointer, type Status } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
-import { type BeforeEach, type Serve, SLICE_MS } from '../wasm/slices.js';
+import { type AnswerCall, type BeforeEach, type Serve, SLICE_MS } from '../wasm/slices.js';
 import type { Read } from './buffers.js';
 import type { CommandPlayer } from './commands.js';
 import type { Gpu } from './device.js';
@@ -35,6 +35,7 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
   abstract readonly player: CommandPlayer;
   /** The session's own, if it has one. */
   logLevel: number | undefined;
+  answerCall: AnswerCall | undefined;
   protected readonly core: Pointer;
   private readonly warned = new Set<string | undefined>();
 
@@ -139,6 +140,7 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
       if (status === PENDING) {
         await this.player.play();
         await this.player.weights?.restoreWanted();
+        await this.answerCall?.();
       } else if (performance.now() > sliceEnd) {
         await nextTask();
         sliceEnd = performance.now() + SLICE_MS;

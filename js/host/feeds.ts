@@ -7,7 +7,8 @@ import { type GpuRunner, isOnGpu } from '../gpu/runner.js';
 import type { Pointer } from '../wasm/abi.js';
 import { checkFixedAxes, type Port } from '../wasm/ports.js';
 import type { Runtime } from '../wasm/runtime.js';
-import { declareTensor, writeTensor } from '../wasm/tensors.js';
+import { declareTensor } from '../wasm/tensors.js';
+import { writeValue } from '../wasm/values.js';
 import { isReader } from './tiles.js';
 
 export class Feeder {
@@ -61,13 +62,15 @@ export class Feeder {
 
   private write(slots: Pointer, index: number, feed: Tensor, runner: GpuRunner | undefined, what: string): void {
     try {
+      const port = this.inputs[index];
       const tensor =
         runner && isOnGpu(feed)
           ? runner.borrow(feed)
-          : (isReader(feed) ? declareTensor : writeTensor)(this.runtime, feed);
+          : isReader(feed)
+            ? declareTensor(this.runtime, feed)
+            : writeValue(this.runtime, feed, port);
       this.runtime.heap.words[(slots >>> 2) + index] = tensor;
-      const port = this.inputs[index];
-      if (port) checkFixedAxes(port, feed);
+      if (port && feed?.dims) checkFixedAxes(port, feed);
     } catch (cause) {
       throw failure(what, cause);
     }

@@ -11,10 +11,11 @@ import type { Build } from '../wasm/builds.js';
 import { type Port, readPorts } from '../wasm/ports.js';
 import { writeRequest } from '../wasm/request.js';
 import type { Runtime } from '../wasm/runtime.js';
-import { type BeforeEach, type Executor, type Hear, runSlices, type Slice } from '../wasm/slices.js';
-import { readTensor } from '../wasm/tensors.js';
+import { type AnswerCall, type BeforeEach, type Executor, type Hear, runSlices, type Slice } from '../wasm/slices.js';
+import { holdsNumbers, readValue } from '../wasm/values.js';
 import { type Adapter, setAdapter } from './adapter.js';
 import { attachGpu } from './attach.js';
+import { answerCalls, checkSupplied } from './calls.js';
 import { Feeder } from './feeds.js';
 import {
   type Context,
@@ -81,6 +82,7 @@ export class SessionHandler {
   private readonly runner: GpuRunner | undefined;
   /** Each frees a generator or a context. */
   private readonly owned = new Set<() => void>();
+  private readonly answerCall: AnswerCall;
   private executor: Executor | undefined;
   /** Settles when the last run that was asked for has ended. Undefined after that. */
   private queue: Promise<void> | undefined;
@@ -98,10 +100,12 @@ export class SessionHandler {
       precision,
       memoryLimit,
       logSeverityLevel,
+      operators,
     }: SessionOptions,
     private readonly ended: () => Promise<void>,
   ) {
     const { c } = runtime;
+    checkSupplied(runtime, model, operators);
     this.inputs = readPorts(runtime, (index) => c.dn_model_input(model, index), freeDimensionOverrides);
     this.outputs = readPorts(runtime, (index) => c.dn_model_output(model, index), freeDimensionOverrides);
     this.feeder = new Feeder(runtime, this.inputs, this.outputs.length);
@@ -120,10 +124,11 @@ export class SessionHandler {
         runtime.error,
       ),
     );
+    this.answerCall = answerCalls(runtime, this.session, operators);
     try {
       this.runner = gpu && attachGpu(runtime, this.session, gpu, preferredOutputLocation);
       this.runner?.shareWeights(model);
-      if (this.runner) this.runner.logLevel = logSeverityLevel;
+      if (this.runner) Object.assign(this.runner, { logLevel: logSeverityLevel, answerCall: this.answerCall });
     } catch (error) {
       c.dn_session_release(this.session);
       throw error;
@@ -202,7 +207,7 @@ export class SessionHandler {
   async timeGpu(feeds: InferenceSession.FeedsType): Promise<number> {
     if (!this.runner?.canTime) throw new Error(NO_CLOCK);
     const laps: Lap[] = [];
-    for (const output of Object.values(await this.run(feeds, undefined, { laps }))) output.dispose();
+    for (const output of Object.values(await this.run(feeds, undefined, { laps }))) output?.dispose?.();
     return laps.reduce((sum, { start, end }) => sum + Number(end - start) / 1e6, 0);
   }
 
@@ -267,12 +272,13 @@ export class SessionHandler {
   }
 
   private beforeEach(session: Pointer, observed: boolean, { signal, hear }: RunSettings): BeforeEach {
-    return (isInLoop) => {
+    const prepare = (isInLoop: boolean): void => {
       signal?.throwIfAborted();
       if (!this.session && (isInLoop || this.executor)) throw new Error(RELEASED_IN_RUN);
       this.runtime.listener = hear ?? this.profiler?.hear;
       this.runtime.c.dn_wasm_observe(session, observed);
     };
+    return Object.assign(prepare, { answerCall: this.answerCall });
   }
 
   /** The work starts at once if there is none before it. */
@@ -308,7 +314,7 @@ export class SessionHandler {
     return Object.fromEntries(
       this.wanted(call.outputs, fetches).map(({ name, tensor, target }) => [
         name,
-        about(name, () => readTensor(runtime, tensor, target)),
+        about(name, () => readValue(runtime, tensor, target)),
       ]),
     );
   }
@@ -347,7 +353,11 @@ export class SessionHandler {
       if (computing) await computing;
       const outputs = this.wanted(call.outputs, fetches).map((wanted) => ({
         name: wanted.name,
-        ...about(wanted.name, () => runner.prepare(wanted)),
+        ...about(wanted.name, () =>
+          holdsNumbers(this.runtime, wanted.tensor)
+            ? runner.prepare(wanted)
+            : { finish: () => readValue(this.runtime, wanted.tensor, wanted.target) },
+        ),
       }));
       await runner.playLast(outputs);
       settings.signal?.throwIfAborted();

@@ -31,7 +31,7 @@ export interface Loader {
 
 export interface Host {
   readonly name: string;
-  /** With a `gpu`, a very large model's weights go straight there. */
-  startLoader(gpu?: Gpu): Promise<Loader>;
+  /** With a `gpu`, a very large model's weights go straight there. Unknown operators can be left for a session to refuse. */
+  startLoader(gpu?: Gpu, takesAnyOperator?: boolean): Promise<Loader>;
   usage(): Promise<Usage>;
 }

@@ -51,9 +51,10 @@ class CoreLoader {
   }
 
   /** The next file's path, or else a `dn_model`. */
-  endFile(): string | Pointer {
+  endFile(takesAnyOperator: boolean): string | Pointer {
     const { runtime } = this.lease;
     const { c, result, error } = runtime;
+    if (takesAnyOperator) c.dn_loader_take_any_operator(this.loader);
     const nextFile = runtime.take(c.dn_loader_end_file(this.loader, result, result + 4, error));
     return nextFile ? runtime.string(nextFile) : runtime.word(result + 4);
   }
@@ -81,6 +82,7 @@ export class WasmLoader<Model> {
     private readonly language: Language,
     private readonly wrap: (runtime: Runtime, model: Pointer, release: () => Promise<void>, onlyOn?: Gpu) => Model,
     private readonly gpu?: Gpu,
+    private readonly takesAnyOperator = false,
   ) {}
 
   async expect(bytes: number): Promise<void> {
@@ -98,7 +100,7 @@ export class WasmLoader<Model> {
   async endFile(): Promise<string | Model> {
     const core = await this.loaderFor(0);
     await core.store?.keepUp(true);
-    const next = core.endFile();
+    const next = core.endFile(this.takesAnyOperator);
     this.journal?.push(END_OF_FILE);
     if (typeof next === 'string') return next;
     const lease = core.lease.retain();
@@ -134,7 +136,7 @@ export class WasmLoader<Model> {
     const core = new CoreLoader(await leaseOwnMemory(this.language, bytes));
     this.core = core;
     for (const step of journal) {
-      if (step === END_OF_FILE) core.endFile();
+      if (step === END_OF_FILE) core.endFile(this.takesAnyOperator);
       else core.write(step);
     }
     return core;

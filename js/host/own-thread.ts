@@ -9,7 +9,7 @@ import { TrainerHandler } from './trainer.js';
 
 const onOwnThread = (language: Language): Host => ({
   name: language,
-  async startLoader(streamsTo) {
+  async startLoader(streamsTo, takesAnyOperator) {
     await startEngine[language]();
     return new WasmLoader(
       language,
@@ -23,6 +23,7 @@ const onOwnThread = (language: Language): Host => ({
         release,
       }),
       streamsTo,
+      takesAnyOperator,
     );
   },
   usage: async () => usage(),

@@ -70,7 +70,7 @@ export class LoadAttempt {
   async load(host: Host): Promise<[Model, Fingerprint[]]> {
     // The engine starts while the server is asked for the file.
     const opening = this.open('');
-    const starting = host.startLoader(this.gpu);
+    const starting = host.startLoader(this.gpu, !!this.options.operators);
     await Promise.allSettled([opening, starting]);
     const loader = await starting;
     try {

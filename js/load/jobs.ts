@@ -79,7 +79,14 @@ export async function acquireModel(host: Host, source: Source, options: LoadOpti
   const external = listExternal(options.externalData);
   const sources = [source, ...external.map(({ data }) => toSource(data))];
   const addresses = sources.map(addressOf);
-  const request = [host.name, gpu && serialOf(gpu), !!options.cache, addresses, external.map(({ path }) => path)];
+  const request = [
+    host.name,
+    gpu && serialOf(gpu),
+    !!options.cache,
+    !!options.operators,
+    addresses,
+    external.map(({ path }) => path),
+  ];
   const key = addresses.every(Boolean) ? JSON.stringify(request) : undefined;
 
   const running = key && jobs.get(key);

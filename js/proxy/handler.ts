@@ -1,8 +1,7 @@
 // The page's end of a session that is in the proxy's worker.
-import type { InferenceSession, Tensor } from 'onnxruntime-common';
+import type { InferenceSession } from 'onnxruntime-common';
 import { failure } from '../base/platform.js';
 import { Profiler } from '../base/profile.js';
-import type { NumericArray } from '../base/types.js';
 import type { Adapter } from '../host/adapter.js';
 import type { Context, Generation, GenerationTensors, Reply, Sampling } from '../host/generator.js';
 import {
@@ -15,10 +14,9 @@ import {
   type RunSettings,
 } from '../host/handler.js';
 import { isReader } from '../host/tiles.js';
-import { fromStored, typeOf } from '../wasm/tensors.js';
 import { withCallbacks } from './callbacks.js';
 import type { Channel } from './channel.js';
-import { deserialise, type SerialisedTensor, serialise } from './serialised.js';
+import { type SerialisedTensor, serialise, toOutput } from './serialised.js';
 import type { Server } from './server.js';
 
 let lastRun = 0;
@@ -36,11 +34,6 @@ export function pack(
     }
   }
   return tensors;
-}
-
-export function unpack(tensor: SerialisedTensor, target: Tensor | null | undefined): Tensor {
-  const output = deserialise(tensor);
-  return fromStored({ type: typeOf(output), dims: [...output.dims] }, output.data as NumericArray, target);
 }
 
 export class ProxyHandler implements Handler {
@@ -76,7 +69,7 @@ export class ProxyHandler implements Handler {
     if (this.isReleased) throw new Error(RELEASED_IN_RUN);
     for (const [label, time] of heard) profiler?.hear(label, time - performance.timeOrigin);
     return Object.fromEntries(
-      outputs.map(([name, tensor]) => [name, about(name, () => unpack(tensor, fetches?.get(name)))]),
+      outputs.map(([name, tensor]) => [name, about(name, () => toOutput(tensor, fetches?.get(name)))]),
     );
   }
 
@@ -90,7 +83,10 @@ export class ProxyHandler implements Handler {
     const id = await this.live().call('generate', this.session.id, ...packed, sampling, await context?.id);
     // The logits are copied, since the caller may have kept them.
     const next = async ({ logits, embeddings }: Reply) =>
-      this.live().call('nextEvent', id, { logits: logits?.slice(0), embeddings: embeddings?.map(serialise) });
+      this.live().call('nextEvent', id, {
+        logits: logits?.slice(0),
+        embeddings: embeddings?.map((tensor) => serialise(tensor)),
+      });
     return { next, release: () => this.forget(id) };
   }
 

@@ -15,7 +15,7 @@ import { serveProxy } from '../wasm/pool.js';
 import { type CallbackNames, type callbacks, remoteCallbacks } from './callbacks.js';
 import { Channel } from './channel.js';
 import { assignExecutor } from './executors.js';
-import { deserialise, type SerialisedTensor } from './serialised.js';
+import { deserialise, type SerialisedTensor, serialise } from './serialised.js';
 
 export type Settings = Pick<typeof env.wasm, 'numThreads' | 'simd' | 'initTimeout'>;
 
@@ -47,10 +47,7 @@ type Tensors = [string, SerialisedTensor][];
 
 /** Each has a buffer of its own, which is handed over. */
 const handOver = (tensors: Record<string, Tensor>): Tensors =>
-  Object.entries(tensors).map(([name, { type, dims, data }]) => [
-    name,
-    { type, dims, buffer: (data as Uint8Array<ArrayBuffer>).buffer },
-  ]);
+  Object.entries(tensors).map(([name, value]) => [name, serialise(value, true)]);
 
 const deserialiseAll = (feeds: [string, SerialisedTensor][]) =>
   Object.fromEntries(feeds.map(([name, tensor]) => [name, deserialise(tensor)]));

@@ -3,7 +3,8 @@ import type { InferenceSession, Tensor } from 'onnxruntime-common';
 import type { StepReport } from '../base/training.js';
 import type { LabelTensors, TrainerDescription, TrainerHandle, Writer } from '../host/trainer.js';
 import type { Channel } from './channel.js';
-import { pack, unpack } from './handler.js';
+import { pack } from './handler.js';
+import { toOutput } from './serialised.js';
 import type { Server } from './server.js';
 
 type Feeds = InferenceSession.FeedsType;
@@ -49,6 +50,6 @@ export class ProxyTrainer implements TrainerHandle {
 
   private async compute(task: 'gradients' | 'run', feeds: Feeds, labels: LabelTensors) {
     const tensors = await this.server.call('compute', this.id, task, pack(feeds), packLabels(labels));
-    return Object.fromEntries(tensors.map(([name, tensor]) => [name, unpack(tensor, undefined)]));
+    return Object.fromEntries(tensors.map(([name, tensor]) => [name, toOutput(tensor)]));
   }
 }

@@ -1,5 +1,5 @@
 // From a source to a session's handler, and what is known of all sessions together.
-import { checkMemoryLimit, checkPrecision, checkWhole } from '../base/checks.js';
+import { checkKind, checkMemoryLimit, checkPrecision, checkWhole } from '../base/checks.js';
 import { env } from '../base/env.js';
 import type { SessionOptions } from '../base/options.js';
 import type { Source } from '../base/sources.js';
@@ -23,7 +23,12 @@ export async function openHandler(source: Source, options: SessionOptions): Prom
   }
   checkPrecision(options.precision);
   checkMemoryLimit(options.memoryLimit);
+  const operators = Object.entries(options.operators ?? {});
+  for (const [name, operator] of operators)
+    checkKind(`operators: "${name}"`, 'a function', typeof operator === 'function');
   const choice = await chooseBackend(options);
+  if (env.wasm.proxy && choice.name === 'wasm' && operators.length)
+    throw new Error('operators cannot be used with env.wasm.proxy, since a function cannot be sent to a worker');
   const host = await hostFor(choice);
   const shared = await acquireModel(host, source, options, webGpuOf(choice.gpu));
   try {

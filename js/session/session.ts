@@ -5,6 +5,7 @@ import { cancellation, checkKind, checkSignal } from '../base/checks.js';
 import type {
   Feeds,
   SessionOptions as Options,
+  Operator as OwnOperator,
   LoadProgress as Progress,
   RunProgress,
   Writer,
@@ -28,6 +29,7 @@ type Fetched = Common.FetchesType | { readonly [name: string]: Tensor | Writer |
 export declare namespace InferenceSession {
   type SessionOptions = Options;
   type LoadProgress = Progress;
+  type Operator = OwnOperator;
   type RunOptions = Cancellable;
   type ExecutionProviderConfig = Common.ExecutionProviderConfig;
   type ExecutionProviderName = Common.ExecutionProviderName;

@@ -5,7 +5,7 @@ export type Pointer = number;
 /** A `dn_status`: 0 for success. */
 export type Status = number;
 
-/** `DN_PENDING`: the run waits for its GPU commands to be played. */
+/** `DN_PENDING`: the run waits for its GPU commands to be played, or for the answer to a call. */
 export const PENDING = 7;
 /** `DN_PAUSED`: the run is between two tiles or two steps of a Loop, or waits for a part of a stream. */
 export const PAUSED = 8;
@@ -14,7 +14,16 @@ export const MAX_RANK = 10;
 export const ERROR = { message: 4, size: 2048 } as const;
 export const REQUEST = { fetches: 0, takesCacheViews: 4, donatesInputs: 5, size: 8 } as const;
 export const TRANSFER = { part: 0, whole: 4, start: 8 } as const;
-export const PORT = { name: 0, type: 4, rank: 8, dims: 12, dimNames: 16, hasDefault: 20 } as const;
+export const PORT = {
+  name: 0,
+  type: 4,
+  rank: 8,
+  dims: 12,
+  dimNames: 16,
+  hasDefault: 20,
+  itemType: 24,
+  keyType: 28,
+} as const;
 
 export interface Exports {
   _initialize(): void;
@@ -47,11 +56,13 @@ export interface Exports {
   dn_tensor_rank(tensor: Pointer): number;
   dn_tensor_dims(tensor: Pointer): Pointer;
   dn_tensor_data(tensor: Pointer): Pointer;
+  dn_tensor_string(tensor: Pointer, index: number): Pointer;
 
   dn_loader_create(engine: Pointer, loader: Pointer, error: Pointer): Status;
   dn_loader_write(loader: Pointer, bytes: Pointer, size: number, error: Pointer): Status;
   dn_loader_end_file(loader: Pointer, nextFile: Pointer, model: Pointer, error: Pointer): Status;
   dn_loader_release(loader: Pointer): void;
+  dn_loader_take_any_operator(loader: Pointer): void;
 
   dn_model_input(model: Pointer, index: number): Pointer;
   dn_model_output(model: Pointer, index: number): Pointer;
@@ -87,6 +98,11 @@ export interface Exports {
   dn_wasm_transfer(session: Pointer): Pointer;
   dn_wasm_port(streamed: Pointer): number;
   dn_wasm_progress(session: Pointer, total: boolean): number;
+
+  // src/wasm/calls.c
+  dn_wasm_call(session: Pointer): Pointer;
+  dn_wasm_call_attributes(session: Pointer): Pointer;
+  dn_wasm_supplied_operator(model: Pointer, index: number): Pointer;
 
   // src/wasm/weight_store.c
   dn_wasm_stream_to_store(loader: Pointer, id: number): void;
@@ -145,10 +161,14 @@ export interface ThreadedExports extends Exports {
   dn_wasm_excuse(executors: Pointer, worker: number, excused: boolean): void;
 }
 
+/** A text may start with U+FEFF, and keeps it. */
+let decoder: TextDecoder | undefined;
+
 export function stringAt(memory: Uint8Array, address: Pointer): string {
   const text = memory.subarray(address >>> 0);
+  decoder ??= new TextDecoder('utf-8', { ignoreBOM: true });
   // A copy, because TextDecoder refuses shared memory.
-  return new TextDecoder().decode(text.slice(0, text.indexOf(0)));
+  return decoder.decode(text.slice(0, text.indexOf(0)));
 }
 
 /** The fields of a `dn_gpu_limits`. */

@@ -1,7 +1,7 @@
 // A model's inputs and outputs, as the file declares them.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
 import { quoted } from '../base/text.js';
-import { TYPE_BY_CODE } from '../base/types.js';
+import { MAPPING, SEQUENCE, STRING, TYPE_BY_CODE } from '../base/types.js';
 import { PORT, type Pointer } from './abi.js';
 import type { Runtime } from './runtime.js';
 
@@ -12,9 +12,14 @@ export interface Port {
   readonly metadata: InferenceSession.TensorValueMetadata;
   /** An input with an initializer. */
   readonly optional: boolean;
+  /** The `dn_type`s of a map's keys and values. */
+  readonly keyType: number;
+  readonly itemType: number;
   /** The axes whose size `freeDimensionOverrides` has fixed. */
   readonly fixed: readonly { axis: number; name: string; size: number }[];
 }
+
+const OTHER_TYPES: Record<number, string> = { [STRING]: 'string', [SEQUENCE]: 'sequence', [MAPPING]: 'map' };
 
 function readPort(runtime: Runtime, port: Pointer, overrides: Overrides): Port {
   const field = (offset: number): number => runtime.word(port + offset);
@@ -28,9 +33,11 @@ function readPort(runtime: Runtime, port: Pointer, overrides: Overrides): Port {
     return size;
   });
   const name = runtime.string(field(PORT.name));
-  const type = (TYPE_BY_CODE.get(field(PORT.type))?.name ?? 'undefined') as Tensor.Type;
+  const code = field(PORT.type);
+  const type = (TYPE_BY_CODE.get(code)?.name ?? OTHER_TYPES[code] ?? 'undefined') as Tensor.Type;
+  const metadata = { name, isTensor: (code < SEQUENCE) as true, type, shape };
   const optional = (field(PORT.hasDefault) & 0xff) !== 0;
-  return { name, metadata: { name, isTensor: true, type, shape }, optional, fixed };
+  return { name, metadata, optional, keyType: field(PORT.keyType), itemType: field(PORT.itemType), fixed };
 }
 
 /** `portAt` gives each `dn_port`, and null after the last. */

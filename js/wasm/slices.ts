@@ -1,6 +1,6 @@
 // A Loop may never end, and tiles may be many, so a run goes in slices. Between them its thread does other work, and may hear of a cancel.
 import { nextTask } from '../base/platform.js';
-import { type Exports, PAUSED, type Pointer, type Status } from './abi.js';
+import { type Exports, PAUSED, PENDING, type Pointer, type Status } from './abi.js';
 import type { Runtime } from './runtime.js';
 
 export const SLICE_MS = 16;
@@ -9,7 +9,7 @@ export const SLICE_MS = 16;
 export type Slice =
   { session: Pointer; inputs: Pointer; outputs: Pointer; request: Pointer } | { generator: Pointer; event: Pointer };
 
-/** Gives PAUSED if there is more to do. */
+/** Gives PAUSED if there is more to do, or PENDING if that needs the answer to a call. */
 export function runSlice(c: Exports, slice: Slice, error: Pointer): Status {
   if ('generator' in slice) return c.dn_wasm_generator_next(slice.generator, slice.event, error);
   const { session, inputs, outputs, request } = slice;
@@ -33,8 +33,14 @@ export interface Executor {
   leave(): void;
 }
 
+/** Gives undefined if the session waits on no call. */
+export type AnswerCall = () => Promise<void> | undefined;
+
 /** Precedes each call into the core, since other sessions run in between. It may throw to end the run. */
-export type BeforeEach = (isInLoop: boolean) => void;
+export interface BeforeEach {
+  (isInLoop: boolean): void;
+  answerCall?: AnswerCall;
+}
 
 /** Follows each pause. The run goes on when the result has settled. */
 export type Serve = () => Promise<void> | undefined;
@@ -47,15 +53,17 @@ export async function runSlices(
   beforeEach: BeforeEach,
   serve?: Serve,
 ) {
-  for (let slice = first; ; slice = { ...first, inputs: 0 }) {
-    beforeEach(slice !== first);
+  for (let slice = first, isInLoop = false; ; slice = { ...first, inputs: 0 }) {
+    beforeEach(isInLoop);
     if (executor) {
       if (await executor.run(slice, runtime.listener)) return;
     } else {
       const status = runSlice(runtime.c, slice, runtime.error);
-      if (status !== PAUSED) return runtime.check(status);
+      if (status !== PAUSED && status !== PENDING) return runtime.check(status);
     }
-    await serve?.();
-    if (!executor) await nextTask();
+    const answering = beforeEach.answerCall?.();
+    isInLoop = !answering;
+    await (answering ?? serve?.());
+    if (isInLoop && !executor) await nextTask();
   }
 }

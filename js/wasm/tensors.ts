@@ -61,13 +61,18 @@ function copy(from: NumericArray, to: NumericArray): void {
   (to as Uint8Array).set(from as Uint8Array);
 }
 
+/** As `dn_tensor_create`. */
+export function createTensor(runtime: Runtime, type: number, dims: readonly number[], data: Pointer = 0): Pointer {
+  const { c, engine, shape, result, error } = runtime;
+  runtime.writeDims(dims);
+  return runtime.take(c.dn_tensor_create(engine, type, dims.length, shape, data, result, error));
+}
+
 /** Returns a `dn_tensor` for the caller to release. */
 export function writeTensor(runtime: Runtime, feed: Tensor): Pointer {
-  const { c, engine, shape, result, error } = runtime;
   const type = typeOf(feed);
   const data = checkedData(feed, type);
-  runtime.writeDims(feed.dims);
-  const tensor = runtime.take(c.dn_tensor_create(engine, type.code, feed.dims.length, shape, 0, result, error));
+  const tensor = createTensor(runtime, type.code, feed.dims);
   fillTensor(runtime, tensor, feed, data);
   return tensor;
 }
@@ -106,7 +111,7 @@ export function formOf(runtime: Runtime, tensor: Pointer): Form {
   return { type: TYPE_BY_CODE.get(c.dn_tensor_type(tensor)) as ElementType, dims, count: elementCount(dims) };
 }
 
-export function checkTarget({ type, dims }: Omit<Form, 'count'>, target: Tensor): void {
+export function checkTarget({ type, dims }: { type: { name: string }; dims: readonly number[] }, target: Tensor): void {
   if (target.type === type.name && String(target.dims) === String(dims)) return;
   throw new Error(`the result is ${type.name} [${dims}], but the tensor given is ${target.type} [${target.dims}]`);
 }

@@ -1,7 +1,7 @@
 // The script of a pool worker: it lends its thread to the engines that it has been attached to.
 import { announceStart, parentPort } from '../base/parent.js';
 import { promptCollection } from '../base/platform.js';
-import { ERROR, imports, PAUSED, type Pointer, stringAt, type ThreadedExports } from './abi.js';
+import { ERROR, imports, PAUSED, PENDING, type Pointer, stringAt, type ThreadedExports } from './abi.js';
 import type { Attachment } from './runtime.js';
 import { runSlice, type Slice } from './slices.js';
 
@@ -55,7 +55,7 @@ function runOnExecutor({ id, executors }: ExecutorWork, slice: Slice, error: Poi
   c.dn_wasm_lock(executors);
   const status = runSlice(c, slice, error);
   c.dn_wasm_unlock(executors);
-  if (!status || status === PAUSED) return { hasEnded: !status, told };
+  if (!status || status === PAUSED || status === PENDING) return { hasEnded: !status, told };
   return { failure: stringAt(new Uint8Array(memory.buffer), error + ERROR.message), told };
 }
 

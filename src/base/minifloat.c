@@ -17,6 +17,8 @@ dn_minifloat_format dn_minifloat_format_of(dn_type type) {
     case DN_FLOAT8E5M2: return (format){2, 15, 0x80, 0x7b, 0x7c, 0x7e};
     case DN_FLOAT8E5M2FNUZ: return (format){2, 16, 0x80, 0x7f, ABSENT, 0x80};
     case DN_FLOAT8E8M0: return (format){0, 127, ABSENT, 0xfe, ABSENT, 0xff};
+    case DN_FLOAT6E2M3: return (format){3, 1, 0x20, 0x1f, ABSENT, ABSENT};
+    case DN_FLOAT6E3M2: return (format){2, 3, 0x20, 0x1f, ABSENT, ABSENT};
     default: return (format){1, 1, 0x8, 0x7, ABSENT, ABSENT};
     }
 }

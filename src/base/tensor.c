@@ -32,7 +32,7 @@ dn_tensor *dn_tensor_new(dn_heap *heap, dn_type type, int rank, const int64_t *d
     dn_tensor *tensor = dn_tensor_new_shell(heap, type, rank, dims, error);
     if (!tensor) return NULL;
     int64_t bytes = (int64_t)dn_tensor_bytes(tensor);
-    tensor->data = type == DN_SEQUENCE ? dn_alloc_zeroed(heap, bytes, error) : dn_alloc(heap, bytes, error);
+    tensor->data = dn_has_items(type) ? dn_alloc_zeroed(heap, bytes, error) : dn_alloc(heap, bytes, error);
     if (tensor->data) return tensor;
     dn_free(tensor);
     return NULL;
@@ -72,7 +72,8 @@ dn_tensor *dn_tensor_new_cache_view(struct dn_cache_view view, int64_t length, d
 void dn_tensor_release(dn_tensor *tensor) {
     if (!tensor || --tensor->references) return;
     dn_tensor_release(tensor->cache.buffer);
-    if (tensor->type == DN_SEQUENCE)
+    dn_strings_release(tensor->strings);
+    if (dn_has_items(tensor->type))
         for (size_t i = 0; i < tensor->count; i++) dn_tensor_release(dn_sequence_items(tensor)[i]);
     while (tensor->replicas) {
         dn_replica *replica = tensor->replicas;
@@ -82,6 +83,10 @@ void dn_tensor_release(dn_tensor *tensor) {
     }
     dn_free(tensor->data);
     dn_free(tensor);
+}
+
+void dn_set_string(dn_tensor *tensor, size_t index, dn_strings *strings, const char *text, dn_error *error) {
+    ((int32_t *)tensor->data)[index] = dn_string_number(dn_intern(strings, text, strlen(text), error));
 }
 
 // ---- Residency
@@ -118,7 +123,8 @@ bool dn_tensor_require_on_host(dn_tensor *tensor, dn_error *error) {
     tensor = dn_tensor_storage(tensor);
     if (tensor->data) return true;
     if (tensor->residency == DN_STREAMED)
-        return dn_fail(error, DN_UNSUPPORTED, "a size or a branch depends on a tensor that is streamed");
+        return dn_fail(error, DN_UNSUPPORTED,
+                       "a size, a branch or a step on the host depends on a tensor that is streamed");
     assert(tensor->residency == DN_ON_DEVICE || tensor->residency == DN_REQUESTED);
     tensor->residency = DN_REQUESTED;
     return dn_fail(error, DN_PENDING, "a tensor is on the GPU");
@@ -172,6 +178,10 @@ const int64_t *dn_tensor_dims(const dn_tensor *tensor) {
 }
 size_t dn_tensor_bytes(const dn_tensor *tensor) {
     return tensor->count * dn_type_size(tensor->type);
+}
+const char *dn_tensor_string(const dn_tensor *tensor, size_t index) {
+    bool has_it = tensor->strings && index < tensor->count;
+    return has_it ? dn_string_at(tensor->strings, ((const int32_t *)tensor->data)[index]) : NULL;
 }
 void *dn_tensor_data(const dn_tensor *tensor) {
     return tensor->data;

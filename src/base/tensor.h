@@ -2,7 +2,7 @@
 #ifndef DN_BASE_TENSOR_H
 #define DN_BASE_TENSOR_H
 
-#include "base/heap.h"
+#include "base/strings.h"
 #include "base/types.h"
 
 // A tensor's elements in a back end's own arrangement: weights packed for a kernel, or a buffer on a GPU. It
@@ -42,6 +42,8 @@ struct dn_tensor {
     int port;             // of the model: input i, or for ~i, output i
     dn_replica *replicas; // a list
 
+    dn_strings *strings; // what its numbers stand for. NULL within a run, where that is the run's table.
+
     // A KV cache view is the start of a longer buffer along one axis, and has no elements of its own.
     struct dn_cache_view {
         dn_tensor *buffer; // NULL for any other tensor; dn_dim_capacity gives its length
@@ -50,7 +52,7 @@ struct dn_tensor {
     } cache;
 };
 
-// The elements are not set, but for a sequence's, which start NULL and are released with it.
+// The elements are not set, but for a sequence's or a mapping's, which start NULL and are released with it.
 dn_tensor *dn_tensor_new(dn_heap *heap, dn_type type, int rank, const int64_t *dims, dn_error *error);
 
 // The same with no data: the caller supplies a heap block of dn_tensor_bytes, or another residency.
@@ -58,6 +60,9 @@ dn_tensor *dn_tensor_new_shell(dn_heap *heap, dn_type type, int rank, const int6
 
 dn_tensor *dn_tensor_new_streamed(dn_heap *heap, dn_type type, int rank, const int64_t *dims,
                                   dn_error *error);
+
+// The most items in a sequence that is fed, or that SplitToSequence makes.
+#define DN_MAX_ITEMS (1 << 16)
 
 // One integer or bool, of rank 0 or 1.
 dn_tensor *dn_new_single(dn_heap *heap, dn_type type, int rank, int64_t value, dn_error *error);
@@ -78,6 +83,9 @@ static inline dn_tensor *dn_tensor_retain(dn_tensor *tensor) {
 static inline dn_tensor **dn_sequence_items(const dn_tensor *sequence) {
     return (dn_tensor **)sequence->data;
 }
+
+// Sets an element of a tensor of strings to its number in a table, which is NULL after a failure.
+void dn_set_string(dn_tensor *tensor, size_t index, dn_strings *strings, const char *text, dn_error *error);
 
 // A weight's `data` may be read only between these two. Pinning restores it if it is packed, and if it is on
 // a device, fails as dn_tensor_require_on_host does.

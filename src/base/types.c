@@ -10,7 +10,7 @@ enum { UNSIGNED, SIGNED, FLOAT };
 static const struct {
     const char *name;
     uint8_t bits, family;
-} TYPES[32] = {
+} TYPES[DN_NOTHING + 1] = {
     [DN_FLOAT32] = {"float32", 32, FLOAT},
     [DN_FLOAT64] = {"float64", 64, FLOAT},
     [DN_FLOAT16] = {"float16", 16, FLOAT},
@@ -20,6 +20,8 @@ static const struct {
     [DN_FLOAT8E5M2] = {"float8e5m2", 8, FLOAT},
     [DN_FLOAT8E5M2FNUZ] = {"float8e5m2fnuz", 8, FLOAT},
     [DN_FLOAT8E8M0] = {"float8e8m0", 8, FLOAT},
+    [DN_FLOAT6E2M3] = {"float6e2m3", 6, FLOAT},
+    [DN_FLOAT6E3M2] = {"float6e3m2", 6, FLOAT},
     [DN_FLOAT4E2M1] = {"float4e2m1", 4, FLOAT},
     [DN_INT64] = {"int64", 64, SIGNED},
     [DN_INT32] = {"int32", 32, SIGNED},
@@ -34,14 +36,17 @@ static const struct {
     [DN_UINT4] = {"uint4", 4, UNSIGNED},
     [DN_UINT2] = {"uint2", 2, UNSIGNED},
     [DN_BOOL] = {"bool", 8, UNSIGNED},
-    [DN_SEQUENCE] = {NULL, 8 * sizeof(void *), UNSIGNED},
+    [DN_STRING] = {"string", 32, SIGNED}, // see strings.h
+    [DN_SEQUENCE] = {"sequence", 8 * sizeof(void *), UNSIGNED},
+    [DN_MAPPING] = {"map", 8 * sizeof(void *), UNSIGNED},
+    [DN_NOTHING] = {"nothing", 0, UNSIGNED},
 };
 
 bool dn_type_is_known(int64_t type) {
-    return type >= 0 && type < DN_COUNT(TYPES) && TYPES[type].name;
+    return type >= 0 && type < DN_OTHER_VALUE && type != DN_STRING && TYPES[type].name;
 }
 const char *dn_type_name(dn_type type) {
-    return dn_type_is_known(type) ? TYPES[type].name : "undefined";
+    return (unsigned)type <= DN_NOTHING && TYPES[type].name ? TYPES[type].name : "undefined";
 }
 size_t dn_type_size(dn_type type) {
     return (TYPES[type].bits + 7U) / 8;
@@ -92,7 +97,7 @@ dn_number dn_read_element(dn_type type, const void *elements, size_t index) {
     case 4: bits = ((const uint32_t *)elements)[index]; break;
     default: bits = ((const int64_t *)elements)[index];
     }
-    if (type == DN_FLOAT4E2M1) bits &= 0xf;
+    if (dn_is_float(type)) bits &= (1 << TYPES[type].bits) - 1;
     if (dn_is_float(type)) return (dn_number){.real = dn_minifloat_decode(type, (uint32_t)bits)};
     return (dn_number){.integer = dn_wrap_integer(type, bits)};
 }

@@ -4,14 +4,23 @@
 
 #include "dunlin.h"
 
-// Values that are not tensors. They exist only inside a graph.
-#define DN_SEQUENCE ((dn_type)30) // of shape [count]; the elements are tensors
-#define DN_NOTHING ((dn_type)31)  // an optional with no value
+// What a port has if it is a sparse tensor, a nested sequence or anything else that is not supported.
+#define DN_OTHER_VALUE ((dn_type)124)
 
-// False for strings, complex numbers and unknown numbers, which are all unsupported.
+// The items of a DN_MAPPING.
+enum { DN_MAPPING_KEYS, DN_MAPPING_VALUES };
+
+// True for bool and the supported numbers alone.
 bool dn_type_is_known(int64_t type);
+static inline bool dn_is_element_type(int64_t type) {
+    return type == DN_STRING || dn_type_is_known(type);
+}
+static inline bool dn_has_items(dn_type type) {
+    return type == DN_SEQUENCE || type == DN_MAPPING;
+}
+
 size_t dn_type_size(dn_type type); // in memory
-int dn_type_bits(dn_type type);    // in a file, where 4-bit and 2-bit types are packed
+int dn_type_bits(dn_type type);    // in a file, where the types narrower than a byte are packed
 bool dn_is_float(dn_type type);
 bool dn_is_signed(dn_type type);
 static inline bool dn_is_integer(dn_type type) {

@@ -142,13 +142,41 @@ static void put_port(dn_writer *w, uint32_t number, const dn_port *port) {
     dn_enclose(w, number, start);
 }
 
+static bool has_name(dn_message port, const char *name) {
+    DN_FOR_FIELDS (f, port)
+        if (f.number == PORT_NAME)
+            return dn_message_size(f.bytes) == strlen(name) && !memcmp(f.bytes.at, name, strlen(name));
+    return false;
+}
+
+// A port that is not a plain tensor has no sizes to fix, and stays as the file has it.
+static void put_any_port(dn_writer *w, uint32_t number, const dn_port *port, dn_message graph) {
+    if (!dn_has_items(port->type) && !port->is_optional) {
+        put_port(w, number, port);
+        return;
+    }
+    DN_FOR_FIELDS (f, graph) {
+        if (f.number != number || !has_name(f.bytes, port->name)) continue;
+        dn_put_field(w, f);
+        return;
+    }
+}
+
+static bool holds_strings(dn_message tensor) {
+    DN_FOR_FIELDS (f, tensor)
+        if (f.number == TENSOR_TYPE) return f.value == DN_STRING;
+    return false;
+}
+
 static void put_graph(dn_writer *w, const graph_file *file, dn_message original) {
     const dn_compiler *c = file->c;
     const dn_onnx_graph *graph = c->model->onnx.graph;
     int64_t start = w->size;
     for (int i = 0; i < c->joins.count; i++) put_join(w, c, &c->joins.items[i]);
     for (int i = 0; i < c->decoders.count; i++) put_decoder(w, &c->decoders.items[i]);
-    DN_FOR_FIELDS (f, original) {
+    dn_message fields = original;
+    DN_FOR_FIELDS (f, fields) {
+        if (f.number == GRAPH_INITIALIZER && holds_strings(f.bytes)) dn_put_field(w, f);
         if (f.number == GRAPH_NODE && dn_keeps_node(c, f.bytes)) copy_node(w, f.bytes);
         if (f.number == GRAPH_NAME || f.number == GRAPH_SPARSE_INITIALIZER)
             copy_field(w, DN_GRAPH_MESSAGE, f);
@@ -156,8 +184,9 @@ static void put_graph(dn_writer *w, const graph_file *file, dn_message original)
     for (int i = 0; i < c->stored.count; i++) put_initializer(w, &c->stored.items[i], file->shard_names);
     for (int i = 0; i < graph->inputs.count; i++)
         if (!c->findings[graph->input_slots.items[i]].is_encoded)
-            put_port(w, GRAPH_INPUT, &graph->inputs.items[i]);
-    for (int i = 0; i < graph->outputs.count; i++) put_port(w, GRAPH_OUTPUT, &graph->outputs.items[i]);
+            put_any_port(w, GRAPH_INPUT, &graph->inputs.items[i], original);
+    for (int i = 0; i < graph->outputs.count; i++)
+        put_any_port(w, GRAPH_OUTPUT, &graph->outputs.items[i], original);
     dn_enclose(w, MODEL_GRAPH, start);
 }
 

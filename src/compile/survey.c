@@ -27,7 +27,7 @@ static void measure_whole(void *user, const dn_segment *segment, const dn_tile_j
 // As the runner ends a plan, the environment still holds what that segment took.
 static void plan_alongside(void *user, const dn_kernel *kernel) {
     pair *p = user;
-    if (kernel || dn_failed(&p->error)) return;
+    if (kernel || !p->runner->running || dn_failed(&p->error)) return;
     dn_tensor **own = p->planner->environment;
     p->planner->environment = p->runner->environment;
     p->planner->overridden = p->runner->overridden;

@@ -62,7 +62,8 @@ static void watch(void *compiler, const dn_lowering *l, const dn_onnx_node *node
         if (!value || value->kind == DN_ITEMS || c->findings[slot].type) continue;
         c->findings[slot].type = value->type;
         c->findings[slot].shape = dn_shape_text(&value->shape);
-        if (node->graph == c->model->onnx.graph && value->origin == DN_FROM_CONSTANTS &&
+        if (node->graph == c->model->onnx.graph && value->type != DN_STRING &&
+            value->origin == DN_FROM_CONSTANTS &&
             ((entry->constant_depth && !entry->overridable) || holds_for_all_runs(l)))
             note_constant(c, &c->findings[slot], node, value);
     }

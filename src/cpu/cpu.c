@@ -340,6 +340,11 @@ void dn_cpu_serve(dn_cpu *cpu, int worker) {
 dn_threads *dn_cpu_threads(dn_cpu *cpu) {
     return cpu->threads;
 }
+void dn_cpu_run_tasks(dn_cpu *cpu, size_t count, dn_task *task, const void *context) {
+    if (cpu->surround) cpu->surround(cpu->surround_user, true);
+    dn_threads_run(cpu->threads, count, task, context);
+    if (cpu->surround) cpu->surround(cpu->surround_user, false);
+}
 void dn_cpu_surround(dn_cpu *cpu, dn_surround *call, void *user) {
     cpu->surround = call;
     cpu->surround_user = user;

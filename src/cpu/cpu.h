@@ -13,6 +13,9 @@ dn_backend *dn_cpu_backend(dn_cpu *cpu);
 void dn_cpu_serve(dn_cpu *cpu, int worker); // see dn_threads_serve
 dn_threads *dn_cpu_threads(dn_cpu *cpu);
 
+// dn_threads_run, for tasks that are no part of a plan.
+void dn_cpu_run_tasks(dn_cpu *cpu, size_t count, dn_task *task, const void *context);
+
 // `surround` is called before and after each stretch in which a run touches nothing that sessions share.
 typedef void dn_surround(void *user, bool starting);
 void dn_cpu_surround(dn_cpu *cpu, dn_surround *surround, void *user);

@@ -159,8 +159,21 @@ dn_value dn_find_node(const dn_graph *graph, const dn_node *draft) {
     return dn_set_find(&graph->nodes, hash_node(draft), same_node, draft);
 }
 
+// Strings are held as numbers, which may be moved, chosen and tested for equality, and nothing more.
+static bool computes_on_strings(const dn_node *node) {
+    bool has_strings = node->type == DN_STRING || (node->input_count && node->inputs[0]->type == DN_STRING);
+    switch (has_strings ? node->kind : DN_POISON) {
+    case DN_MAP: return node->map.op != DN_EQUAL && node->map.op != DN_SELECT;
+    case DN_SCATTER: return node->scatter.op != DN_REPLACE;
+    default:
+        return has_strings && (node->kind == DN_REDUCE || node->kind == DN_SCAN ||
+                               (node->kind >= DN_SORT && node->kind < DN_LOOP));
+    }
+}
+
 dn_value dn_add_node(dn_graph *graph, const dn_node *draft) {
     dn_node node = *draft;
+    if (computes_on_strings(&node)) dn_fail(graph->error, DN_UNSUPPORTED, "it is not supported for strings");
     if (dn_failed(graph->error) || !dn_settle_shape(graph, &node.shape)) return &graph->poison;
     if (dn_shape_is_empty(&node.shape) && node.kind != DN_ITEMS)
         node = (dn_node){.kind = DN_EMPTY, .type = node.type, .shape = node.shape};

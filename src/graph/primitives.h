@@ -15,7 +15,8 @@ dn_value dn_scalar(dn_graph *g, dn_type type, dn_number number);
 dn_value dn_from_dims(dn_graph *g, dn_shape shape, const dn_dim *elements); // int64, of a fixed shape
 dn_value dn_iota(dn_graph *g, dn_dim count);                                // int32 [count]
 
-// With DN_SEQUENCE, a sequence whose `inputs` are the items. With DN_NOTHING, a missing optional.
+// With DN_SEQUENCE, a sequence whose `inputs` are the items; DN_MAPPING likewise. With DN_NOTHING, a missing
+// optional.
 dn_value dn_items(dn_graph *g, dn_type type, int count, const dn_value *items);
 
 // ---- Views, which cost nothing unless a reshape meets strides that it cannot keep

@@ -4,17 +4,17 @@
 
 void dn_onnx_model_free(dn_onnx_model *model) {
     for (int i = 0; i < model->tensors.count; i++) dn_tensor_release(model->tensors.items[i]);
+    dn_strings_release(model->strings);
     dn_free(model->outline.data);
     dn_arena_free(&model->arena);
 }
 
 const char *dn_onnx_type_name(int64_t type) {
-    if (dn_type_is_known(type)) return dn_type_name((dn_type)type);
+    if (dn_is_element_type(type)) return dn_type_name((dn_type)type);
     switch (type) {
-    case 8: return "string";
     case 14: return "complex64";
     case 15: return "complex128";
-    case DN_SEQUENCE: return "a sequence, map, optional or sparse tensor";
+    case DN_OTHER_VALUE: return "a sparse tensor, an opaque value or a nested container";
     default: return "unknown";
     }
 }

@@ -18,10 +18,11 @@ typedef struct dn_attribute {
     const char *name;
     DN_LIST(int64_t) ints;
     DN_LIST(float) floats;
-    dn_names strings;
+    dn_names strings;  // interned in the model's table
     dn_tensor *tensor; // a sparse one is made dense
     dn_onnx_graph *graph;
     const char *reference; // in a function, the caller's attribute that it stands for
+    bool is_list;
 } dn_attribute;
 typedef DN_LIST(dn_attribute) dn_attributes;
 
@@ -40,6 +41,8 @@ typedef struct dn_onnx_node {
     int position; // in that graph
     int index;    // in the model
 
+    const void *prepared; // by its operator, as the model loads
+
     dn_message message; // in the outline, with no error; empty for a node that the file does not have
 } dn_onnx_node;
 
@@ -48,8 +51,8 @@ typedef struct dn_initializer {
     dn_tensor *tensor;
 } dn_initializer;
 
-// A port's type is DN_SEQUENCE for anything but a tensor, and DN_UNDEFINED where it is not declared. An
-// unsupported element type is kept as the file numbers it.
+// A port's type is DN_UNDEFINED where it is not declared. An unsupported element type is kept as the file
+// numbers it.
 typedef DN_LIST(dn_port) dn_ports;
 
 struct dn_onnx_graph {
@@ -108,6 +111,7 @@ typedef struct dn_onnx_model {
     DN_LIST(dn_function) functions;
     DN_LIST(dn_external) externals;
     DN_LIST(dn_tensor *) tensors; // all of them, retained
+    dn_strings *strings;          // of its attributes and tensors
 
     // For writing it back: the file without its large tensors (see stream.h), and where each tensor was.
     dn_bytes outline;
@@ -117,6 +121,9 @@ typedef struct dn_onnx_model {
     DN_LIST(dn_slot) slots;
     DN_LIST(dn_onnx_node *) nodes; // of every graph
 } dn_onnx_model;
+
+// The number, in every model's table, of what ai.onnx.ml's encoders give by default: "_Unused".
+#define DN_UNUSED_LABEL 1
 
 // Before linking: makes one initializer of the parts of a Concat whose name starts with this mark.
 #define DN_JOIN_MARK "dunlin.join/"

@@ -8,6 +8,12 @@ const char *dn_parse_string(dn_parser *p, dn_message bytes) {
     return string ? string : "";
 }
 
+const char *dn_parse_text(dn_parser *p, dn_message bytes) {
+    if (memchr(bytes.at, 0, dn_message_size(bytes)))
+        dn_fail(p->arena->error, DN_UNSUPPORTED, "a string holds U+0000, which is not supported");
+    return dn_intern(p->model->strings, bytes.at, dn_message_size(bytes), p->arena->error);
+}
+
 static void parse_name(dn_parser *p, dn_message bytes, dn_names *names) {
     (void)dn_push(p->arena, names, dn_parse_string(p, bytes));
 }
@@ -44,14 +50,40 @@ static void parse_shape(dn_parser *p, dn_message message, dn_port *port) {
     port->dim_names = names.items;
 }
 
-static void parse_type(dn_parser *p, dn_message message, dn_port *port) {
+// The fields of a TypeProto. Between the last two lie opaque values and sparse tensors.
+enum { TENSOR = 1, SEQUENCE = 4, MAP = 5, DENOTATION = 6, OPTIONAL = 9 };
+
+static dn_type element_type(dn_field field) {
+    return (dn_type)DN_MIN(field.value, DN_OTHER_VALUE - 1);
+}
+
+static void parse_tensor_type(dn_parser *p, dn_message message, dn_port *port) {
+    DN_FOR_FIELDS (f, message) {
+        if (f.number == 1) *(port->type ? &port->item_type : &port->type) = element_type(f);
+        if (f.number == 2 && !dn_has_items(port->type)) parse_shape(p, f.bytes, port);
+    }
+}
+
+// An optional may hold a sequence, and that a map; so the recursion is shallow.
+static bool may_nest(uint32_t outer, uint32_t inner) {
+    return inner == MAP        ? outer != MAP
+           : inner == SEQUENCE ? !outer || outer == OPTIONAL
+                               : inner == OPTIONAL && !outer;
+}
+
+static void parse_type(dn_parser *p, dn_message message, uint32_t outer, dn_port *port) {
     DN_FOR_FIELDS (kind, message) {
-        if (kind.number == 4 || kind.number == 5 || kind.number == 8 || kind.number == 9)
-            port->type = DN_SEQUENCE;
-        if (kind.number != 1) continue;
+        if (kind.number == TENSOR) parse_tensor_type(p, kind.bytes, port);
+        if (kind.number < SEQUENCE || kind.number > OPTIONAL || kind.number == DENOTATION) continue;
+        if (!may_nest(outer, kind.number)) {
+            port->type = DN_OTHER_VALUE;
+            return;
+        }
+        port->is_optional |= kind.number == OPTIONAL;
+        if (kind.number != OPTIONAL) port->type = kind.number == MAP ? DN_MAPPING : DN_SEQUENCE;
         DN_FOR_FIELDS (f, kind.bytes) {
-            if (f.number == 1) port->type = (dn_type)DN_MIN(f.value, DN_SEQUENCE - 1);
-            if (f.number == 2) parse_shape(p, f.bytes, port);
+            if (kind.number == MAP && f.number == 1) port->key_type = element_type(f);
+            if (f.number == (kind.number == MAP ? 2 : 1)) parse_type(p, f.bytes, kind.number, port);
         }
     }
 }
@@ -60,7 +92,7 @@ static void parse_port(dn_parser *p, dn_message message, dn_ports *ports) {
     dn_port port = {.name = "", .rank = -1};
     DN_FOR_FIELDS (f, message) {
         if (f.number == 1) port.name = dn_parse_string(p, f.bytes);
-        if (f.number == 2) parse_type(p, f.bytes, &port);
+        if (f.number == 2) parse_type(p, f.bytes, 0, &port);
     }
     (void)dn_push(p->arena, ports, port);
 }
@@ -79,6 +111,7 @@ static void parse_attribute(dn_parser *p, dn_message message, dn_attributes *att
     dn_attribute a = {.name = ""};
     uint64_t n;
     DN_FOR_FIELDS (f, message) {
+        a.is_list |= f.number >= 7 && f.number <= 9;
         switch (f.number) {
         case 1: a.name = dn_parse_string(p, f.bytes); break;
         case 2:
@@ -90,7 +123,7 @@ static void parse_attribute(dn_parser *p, dn_message message, dn_attributes *att
             while (dn_next_number(&f.bytes, DN_VARINT, &n)) (void)dn_push(p->arena, &a.ints, (int64_t)n);
             break;
         case 4:
-        case 9: parse_name(p, f.bytes, &a.strings); break;
+        case 9: (void)dn_push(p->arena, &a.strings, dn_parse_text(p, f.bytes)); break;
         case 5: a.tensor = dn_parse_tensor(p, f.bytes).tensor; break;
         case 6: a.graph = parse_graph(p, f.bytes); break;
         case 21: a.reference = f.bytes.at < f.bytes.end ? dn_parse_string(p, f.bytes) : NULL; break;
@@ -160,6 +193,8 @@ static void parse_function(dn_parser *p, dn_message message) {
 bool dn_onnx_parse(dn_onnx_model *model, const dn_stream *stream) {
     dn_error *error = model->arena.error;
     dn_parser p = {model, &model->arena, stream};
+    model->strings = dn_strings_new(model->arena.heap, NULL, error);
+    dn_intern(model->strings, "_Unused", sizeof "_Unused" - 1, error);
     dn_message message = {stream->outline.data, stream->outline.data + stream->outline.size, error};
     DN_FOR_FIELDS (f, message) {
         if (f.number == 1) model->ir_version = (int64_t)f.value;

@@ -19,6 +19,9 @@ bool dn_onnx_parse(dn_onnx_model *model, const dn_stream *stream);
 // "" after a failure.
 const char *dn_parse_string(dn_parser *p, dn_message bytes);
 
+// The same, interned in the model's table. NULL after a failure.
+const char *dn_parse_text(dn_parser *p, dn_message bytes);
+
 // The model keeps the tensor. It is NULL after a failure.
 dn_initializer dn_parse_tensor(dn_parser *p, dn_message message);
 dn_initializer dn_parse_sparse_tensor(dn_parser *p, dn_message message);

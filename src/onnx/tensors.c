@@ -4,7 +4,7 @@
 #include "onnx/parse.h"
 
 enum { DIMS = 1, TYPE = 2, NAME = 8, RAW_DATA = 9, EXTERNAL_DATA = 13, LOCATION = 14 };
-enum { FLOAT_DATA = 4, INT32_DATA = 5, INT64_DATA = 7, DOUBLE_DATA = 10, UINT64_DATA = 11 };
+enum { FLOAT_DATA = 4, INT32_DATA = 5, STRING_DATA = 6, INT64_DATA = 7, DOUBLE_DATA = 10, UINT64_DATA = 11 };
 
 typedef struct header {
     const char *name;
@@ -20,16 +20,19 @@ typedef struct header {
 
 size_t dn_packed_bytes(const dn_tensor *tensor) {
     int bits = dn_type_bits(tensor->type);
-    return bits < 8 ? dn_divide_up(tensor->count, (size_t)(8 / bits)) : dn_tensor_bytes(tensor);
+    return bits < 8 ? (size_t)(((uint64_t)tensor->count * (unsigned)bits + 7) / 8) : dn_tensor_bytes(tensor);
 }
 
 void dn_unpack_elements(dn_tensor *tensor) {
     uint8_t *bytes = tensor->data;
     size_t bits = (size_t)dn_type_bits(tensor->type);
     if (bits >= 8 && tensor->type != DN_BOOL) return;
-    for (size_t i = tensor->count, per_byte = 8 / bits; i--;)
-        bytes[i] = (uint8_t)dn_wrap_integer(dn_is_float(tensor->type) ? DN_UINT4 : tensor->type,
-                                            bytes[i / per_byte] >> i % per_byte * bits);
+    for (size_t i = tensor->count; i--;) {
+        const uint8_t *first = bytes + i / 8 * bits + i % 8 * bits / 8;
+        size_t shift = i % 8 * bits % 8;
+        int code = (first[0] | (shift + bits > 8 ? first[1] << 8 : 0)) >> shift & ((1 << bits) - 1);
+        bytes[i] = (uint8_t)(dn_is_float(tensor->type) ? code : dn_wrap_integer(tensor->type, code));
+    }
 }
 
 static void parse_dims(dn_message bytes, int *rank, int64_t *dims) {
@@ -106,6 +109,9 @@ static bool fill(dn_parser *p, dn_tensor *tensor, const header *h, dn_message me
     dn_payload *payload = h->payload && h->payload->data ? h->payload : NULL;
     size_t raw_size = h->raw.at ? dn_message_size(h->raw) : 0;
     size_t given = payload ? payload->size : raw_size ? raw_size : read_list(message, tensor->type, NULL);
+    // A list has an entry for each element of 6 bits, where it packs the narrower ones.
+    if (!payload && !raw_size && dn_type_bits(tensor->type) == 6 && given == tensor->count)
+        return allocate_data(p, tensor) && read_list(message, tensor->type, tensor->data);
     if (!check_size(p, tensor, (int64_t)given)) return false;
     if (payload && payload->is_on_device) {
         // One that is left behind fails the load.
@@ -128,6 +134,21 @@ static bool fill(dn_parser *p, dn_tensor *tensor, const header *h, dn_message me
     return true;
 }
 
+// The strings are counted first, so that a short file cannot ask for a huge tensor.
+static void fill_strings(dn_parser *p, dn_tensor *tensor, dn_message message) {
+    size_t count = 0;
+    dn_message counted = message;
+    DN_FOR_FIELDS (f, counted) count += f.number == STRING_DATA;
+    if (count != tensor->count)
+        dn_fail(p->arena->error, DN_INVALID_MODEL, "it takes %zu strings, but the file has %zu",
+                tensor->count, count);
+    if (count != tensor->count || !allocate_data(p, tensor)) return;
+    tensor->strings = dn_strings_retain(p->model->strings);
+    int32_t *next = tensor->data;
+    DN_FOR_FIELDS (f, message)
+        if (f.number == STRING_DATA) *next++ = dn_string_number(dn_parse_text(p, f.bytes));
+}
+
 static dn_tensor *new_shell(dn_parser *p, dn_type type, int rank, const int64_t *dims) {
     dn_error *error = p->arena->error;
     dn_tensor *tensor =
@@ -146,10 +167,14 @@ static dn_initializer named(dn_parser *p, const char *name, dn_tensor *tensor) {
 
 dn_initializer dn_parse_tensor(dn_parser *p, dn_message message) {
     header h = parse_header(p, message);
-    if (!dn_type_is_known((int64_t)h.type))
+    if (!dn_is_element_type((int64_t)h.type))
         dn_fail(p->arena->error, DN_UNSUPPORTED, "its type, %s, is not supported",
                 dn_onnx_type_name((int64_t)h.type));
     dn_tensor *tensor = new_shell(p, (dn_type)h.type, h.rank, h.dims);
+    if (tensor && h.type == DN_STRING) { // It has no place, and so is written back as the file has it.
+        fill_strings(p, tensor, message);
+        return named(p, h.name, tensor);
+    }
     if (tensor) (void)dn_push(p->arena, &p->model->places, (dn_tensor_place){message.at, dn_all_of(tensor)});
     if (tensor && h.is_external) {
         if (h.length) check_size(p, tensor, h.length);
@@ -194,6 +219,8 @@ dn_initializer dn_parse_sparse_tensor(dn_parser *p, dn_message message) {
         dn_fail(error, DN_INVALID_MODEL, "a sparse tensor needs values and indices");
     else if (!values.tensor->data || !indices.tensor->data)
         dn_fail(error, DN_UNSUPPORTED, "a sparse tensor in external data is not supported");
+    else if (values.tensor->type == DN_STRING)
+        dn_fail(error, DN_UNSUPPORTED, "a sparse tensor of strings is not supported");
     else
         dense = new_shell(p, values.tensor->type, rank, dims);
     if (dense && allocate_data(p, dense) && !spread(dense, values.tensor, indices.tensor))

@@ -27,15 +27,20 @@ void dn_put_head(dn_writer *w, uint32_t number, dn_wire wire, size_t size) {
 
 static void pack_elements(uint8_t *to, dn_tensor_part part) {
     const uint8_t *elements = part.tensor->data;
-    size_t bits = (size_t)dn_type_bits(part.tensor->type), per_byte = 8 / bits;
+    size_t bits = (size_t)dn_type_bits(part.tensor->type);
     if (bits >= 8) {
         memcpy(to, elements + part.start, part.bytes);
         return;
     }
-    memset(to, 0, part.bytes);
-    size_t first = part.start * per_byte, count = DN_MIN(part.bytes * per_byte, part.tensor->count - first);
-    for (size_t i = 0; i < count; i++)
-        to[i / per_byte] |= (uint8_t)((elements[first + i] & ((1U << bits) - 1)) << i % per_byte * bits);
+    // The elements make one stream of bits, lowest first, so one of 6 bits may lie across two bytes.
+    for (size_t i = 0; i < part.bytes; i++) {
+        uint64_t first_bit = 8 * (uint64_t)(part.start + i);
+        size_t at = (size_t)(first_bit / bits), skipped = (size_t)(first_bit % bits);
+        unsigned stream = 0;
+        for (size_t shift = 0; shift < 8 + skipped && at < part.tensor->count; shift += bits)
+            stream |= (elements[at++] & ((1U << bits) - 1)) << shift;
+        to[i] = (uint8_t)(stream >> skipped);
+    }
 }
 
 void dn_put_elements(dn_writer *w, dn_tensor_part original) {

@@ -58,7 +58,7 @@ static dn_value add_feed(dn_lowering *l, int slot, int item) {
         feed.type = tensor->type;
         feed.cache_axis = cache_axis_of(tensor);
         feed.shape = dn_shape_of_sizes(tensor->rank, tensor->dims);
-        dn_axes varying = tensor->type == DN_SEQUENCE ? 0 : varying_axes(segment, &feed, tensor);
+        dn_axes varying = dn_has_items(tensor->type) ? 0 : varying_axes(segment, &feed, tensor);
         for (int i = 0; i < tensor->rank; i++) // a 0 stays fixed, for varying_axes to find
             if (dn_has_axis(varying, i) && tensor->dims[i])
                 feed.shape.dims[i] = symbol_for(l, tensor->dims[i]);
@@ -66,11 +66,11 @@ static dn_value add_feed(dn_lowering *l, int slot, int item) {
     if (!dn_push(&segment->arena, &segment->feeds, feed)) return &l->g->poison;
     if (!tensor) return NULL;
     if (tensor->type == DN_NOTHING) return dn_items(l->g, DN_NOTHING, 0, NULL);
-    if (tensor->type != DN_SEQUENCE) return input_for(l->g, segment->feeds.count - 1, &feed);
+    if (!dn_has_items(tensor->type)) return input_for(l->g, segment->feeds.count - 1, &feed);
 
     dn_value *items = dn_new(&l->g->arena, dn_value, (int64_t)tensor->count);
     for (int i = 0; items && i < (int)tensor->count; i++) items[i] = add_feed(l, slot, i);
-    return dn_items(l->g, DN_SEQUENCE, (int)tensor->count, items);
+    return dn_items(l->g, tensor->type, (int)tensor->count, items);
 }
 
 dn_value dn_feed_value(dn_lowering *l, int slot) {

@@ -66,7 +66,8 @@ static void find_last_uses(dn_lowering *l) {
 void dn_pause(dn_lowering *l, enum dn_pause reason) {
     if (dn_failed(l->g->error)) return;
     l->pause = reason;
-    dn_fail(l->g->error, DN_UNSUPPORTED, "a loop, or a size that depends on data, is not supported here");
+    dn_fail(l->g->error, DN_UNSUPPORTED,
+            "a loop, a step on the host, or a size that depends on data is not supported here");
 }
 
 static void lower_node(dn_lowering *l, const dn_onnx_node *node);
@@ -159,11 +160,15 @@ static void yield(dn_lowering *l, int slot, dn_value value, dn_node_list *output
     bool is_final = slot < model->slots.count && slot_at(l, slot)->graph == model->graph &&
                     last_use_of(l, slot) == INT32_MAX;
     bool is_tensor = value->kind != DN_ITEMS;
-    if (is_final && !is_tensor)
+    bool is_handed_out = is_final && !dn_type_is_known(value->type);
+    if (is_handed_out && fetch_of(l, slot) == DN_FETCH_STREAM)
         dn_fail(l->g->error, DN_UNSUPPORTED,
-                "output \"%s\" is a sequence or an optional, which is not supported", slot_at(l, slot)->name);
+                "output \"%s\" is not a tensor of numbers, so it cannot be written in parts",
+                slot_at(l, slot)->name);
+    segment->needs_dense_outputs |= segment->step.node || is_handed_out;
     bool is_last_segment = segment->next.node == segment->start.graph->nodes.count;
-    if (is_final && is_last_segment && fetch_of(l, slot) == DN_FETCH_LAST_ROW) value = last_row(value);
+    if (is_final && is_last_segment && fetch_of(l, slot) == DN_FETCH_LAST_ROW && is_tensor)
+        value = last_row(value);
     dn_yield y = {slot, value->type};
     for (int i = 0; i < (is_tensor ? 1 : value->input_count) && !dn_failed(l->g->error); i++) {
         dn_value part = is_tensor ? value : value->inputs[i];

@@ -50,6 +50,20 @@ const dn_attribute *dn_attr(const dn_op *op, const char *name) {
     return dn_find_attribute(&op->node->attributes, name);
 }
 
+dn_op dn_with_attributes(dn_op *op, const dn_renaming *names) {
+    dn_op inner = *op;
+    dn_onnx_node *node = dn_arena_copy(&op->g->arena, op->node, 1, sizeof *node);
+    if (!node) return inner;
+    node->attributes = (dn_attributes){0};
+    for (; names->from; names++) {
+        const dn_attribute *a = dn_attr(op, names->from);
+        if (a && dn_push(&op->g->arena, &node->attributes, *a))
+            node->attributes.items[node->attributes.count - 1].name = names->to;
+    }
+    inner.node = node;
+    return inner;
+}
+
 // Writers may leave out a value that is zero or empty, so an attribute with none is that.
 int64_t dn_attr_int(const dn_op *op, const char *name, int64_t fallback) {
     const dn_attribute *a = dn_attr(op, name);

@@ -26,9 +26,10 @@ typedef struct dn_op {
 #define DN_ANY (-1) // for `max_inputs`: any number, none of them left out
 
 enum dn_operator_flags {
-    DN_TAKES_ITEMS = 1,  // inputs may be sequences or missing optionals
-    DN_RANDOM = 2,       // equal inputs do not give equal outputs
-    DN_SKIPS_INPUTS = 4, // with DN_ANY, inputs may be left out after all
+    DN_TAKES_ITEMS = 1,   // inputs may be sequences, maps or missing optionals
+    DN_RANDOM = 2,        // equal inputs do not give equal outputs
+    DN_SKIPS_INPUTS = 4,  // with DN_ANY, inputs may be left out after all
+    DN_STEPS_ON_HOST = 8, // see host_step.h
 };
 
 typedef struct dn_operator {
@@ -43,6 +44,9 @@ typedef struct dn_operator {
     // It has the node alone, with no values. Its result is ignored, so the reader of an attribute can serve
     // as one. May be NULL.
     int (*check)(dn_op *op);
+
+    // Builds the node's `prepared` in the model's arena, once, from its attributes alone. May be NULL.
+    const void *(*prepare)(dn_op *op, dn_arena *arena);
 } dn_operator;
 
 // Each file defines one family, as DN_FAMILY(name) = {rows..., {0}}; and families.h lists it.
@@ -138,6 +142,13 @@ dn_value dn_random_key(dn_op *op);
 
 // The first output of another operator, given these inputs and this node's attributes.
 dn_value dn_delegate(dn_op *op, const char *name, int count, const dn_value *inputs);
+
+// For dn_delegate: the same, with only some of the node's attributes, under new names. The list ends with
+// {0}.
+typedef struct dn_renaming {
+    const char *from, *to;
+} dn_renaming;
+dn_op dn_with_attributes(dn_op *op, const dn_renaming *names);
 
 // Lowers a subgraph in place, with one argument for each of its inputs and room for each of its outputs.
 void dn_inline_graph(dn_op *op, const dn_onnx_graph *graph, const dn_value *arguments, dn_value *results);

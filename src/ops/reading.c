@@ -35,10 +35,23 @@ dn_value dn_checkpoint(dn_op *op, dn_value x) {
     return dn_op_failed(op) ? &op->g->poison : x;
 }
 
+// The step's slot is one of the node's checkpoints. It gets the arguments, and has the results by the time
+// that the node is lowered again.
+const dn_value *dn_compute_on_host(dn_op *op, dn_host_work work, int count, const dn_value *arguments) {
+    dn_lowering *l = op->lowering;
+    if (dn_op_failed(op)) return NULL;
+    dn_value given = dn_items(op->g, DN_SEQUENCE, count, arguments), results = earlier_result(op, given);
+    if (results == given) wait_for(op, given);
+    if (l->pause && l->checkpoint == given)
+        l->segment->step = (dn_step_order){op->node, op->g->source, work,
+                                           l->catalog->model->slots.count + l->checkpoint_count - 1};
+    return dn_op_failed(op) ? NULL : results->inputs;
+}
+
 // For reals, the dimensions hold the bits of doubles.
 static dn_dim_list read_elements(dn_op *op, dn_value x) {
     if (!x || !dn_expect(op, x->kind != DN_ITEMS, "a sequence stands where a tensor must") ||
-        dn_op_failed(op))
+        !dn_expect(op, x->type != DN_STRING, "a string stands where a number must") || dn_op_failed(op))
         return (dn_dim_list){0};
     if (x->origin == DN_FROM_DATA) x = earlier_result(op, x);
     const dn_dim *elements = dn_known_dims(x);

@@ -7,6 +7,7 @@
 #ifndef DN_OPS_SEGMENT_H
 #define DN_OPS_SEGMENT_H
 
+#include "ops/host_step.h"
 #include "ops/table.h"
 
 // The extra slots, counted from the model's last: a node's checkpoints, and the key for random operators.
@@ -57,6 +58,14 @@ typedef struct dn_yield {
     DN_LIST(int) parts;
 } dn_yield;
 
+// A host step that follows a segment, on the arguments that this leaves in a slot.
+typedef struct dn_step_order {
+    const dn_onnx_node *node; // NULL if there is none
+    const dn_source *source;
+    dn_host_work work;
+    int slot;
+} dn_step_order;
+
 typedef struct dn_segment {
     dn_arena arena;
     dn_dims dims;
@@ -65,6 +74,8 @@ typedef struct dn_segment {
     dn_request request;
     DN_LIST(dn_feed) feeds;
     DN_LIST(dn_yield) yields;
+    dn_step_order step;
+    bool needs_dense_outputs; // the host reads some of them itself, so none may be a KV cache view
     dn_slots finished;        // slots that nothing reads afterwards
     struct dn_segment *older; // others that start at the same node
 } dn_segment;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ops/families/families.h"
+#include "ops/host_step.h"
 
 // A longer chain of constant nodes is computed at run time, which bounds the recursion in lowering it.
 enum { MAX_CONSTANT_DEPTH = 32 };
@@ -22,6 +23,7 @@ const dn_operator *dn_operator_at(int index) {
 typedef struct usage {
     char name[160];
     const dn_operator *row;
+    const char *supplied_name;
 } usage;
 
 static bool has_name(const void *member, const void *key) {
@@ -42,22 +44,43 @@ static void refuse(dn_error *error, const char *name) {
         dn_fail(error, DN_UNSUPPORTED, "the model uses operators that are not supported: %s", name);
 }
 
-static bool find_rows(dn_catalog *catalog, dn_arena *scratch) {
+#ifdef __wasm__
+#define WAY_TO_SUPPLY "The session option `operators`"
+#else
+#define WAY_TO_SUPPLY "dn_engine_add_operator"
+#endif
+
+static bool check_supplied(const dn_names *names, dn_supplier supplier, dn_error *error) {
+    for (int i = 0; i < names->count; i++)
+        if (!supplier.supplies(supplier.user, names->items[i])) refuse(error, names->items[i]);
+    if (dn_failed(error)) dn_error_append(error, ". " WAY_TO_SUPPLY " can supply them");
+    return !dn_failed(error);
+}
+
+static void find_row(dn_catalog *catalog, dn_arena *arena, usage *wanted) {
+    wanted->row = dn_find_operator(wanted->name);
+    if (wanted->row) return;
+    wanted->row = &dn_supplied_operator;
+    wanted->supplied_name = dn_arena_string(arena, wanted->name, strlen(wanted->name));
+    (void)dn_push(arena, &catalog->supplied, wanted->supplied_name);
+}
+
+static bool find_rows(dn_catalog *catalog, dn_arena *arena, dn_arena *scratch) {
     dn_set usages = {0};
     for (int i = 0; i < catalog->model->nodes.count; i++) {
-        const dn_onnx_node *node = catalog->model->nodes.items[i];
-        usage wanted;
+        dn_onnx_node *node = catalog->model->nodes.items[i];
+        usage wanted = {0};
         dn_format(wanted.name, sizeof wanted.name, "%s%s%s", node->domain, *node->domain ? "." : "",
                   node->operator_name);
         uint32_t hash = dn_hash(0, wanted.name, strlen(wanted.name));
         usage *known = dn_set_find(&usages, hash, has_name, wanted.name);
         if (!known) {
-            wanted.row = dn_find_operator(wanted.name);
+            find_row(catalog, arena, &wanted);
             known = dn_arena_copy(scratch, &wanted, 1, sizeof wanted);
             if (!known || !dn_set_add(scratch, &usages, hash, known)) return false;
-            if (!known->row) refuse(scratch->error, known->name);
         }
         catalog->nodes[i] = (dn_catalog_entry){known->row, {node->name, node->operator_name}};
+        node->prepared = known->supplied_name;
     }
     return !dn_failed(scratch->error);
 }
@@ -76,9 +99,10 @@ static bool check_opsets(const dn_onnx_model *model) {
 static bool check_ports(const dn_ports *ports, const char *what, dn_error *error) {
     for (int i = 0; i < ports->count; i++) {
         const dn_port *port = &ports->items[i];
-        if (port->type != DN_UNDEFINED && !dn_type_is_known(port->type))
+        dn_type type = dn_has_items(port->type) ? port->item_type : port->type;
+        if (type != DN_UNDEFINED && !dn_is_element_type(type))
             return dn_fail(error, DN_UNSUPPORTED, "%s \"%s\": its type, %s, is not supported", what,
-                           port->name, dn_onnx_type_name(port->type));
+                           port->name, dn_onnx_type_name(type));
         if (port->rank > DN_MAX_RANK)
             return dn_fail(error, DN_UNSUPPORTED, "%s \"%s\" has %d axes, and at most %d are supported", what,
                            port->name, port->rank, DN_MAX_RANK);
@@ -86,13 +110,21 @@ static bool check_ports(const dn_ports *ports, const char *what, dn_error *error
     return true;
 }
 
+// No string is a constant in this sense, since a Cast from one would need a host step.
+static bool makes_strings(const dn_attribute *a) {
+    if (!strcmp(a->name, "to")) return a->ints.count && a->ints.items[0] == DN_STRING;
+    return (a->tensor && a->tensor->type == DN_STRING) || !strncmp(a->name, "value_string", 12);
+}
+
 static void find_constants(dn_catalog *catalog, const dn_onnx_graph *graph) {
     for (int i = 0; i < graph->nodes.count; i++) {
         const dn_onnx_node *node = graph->nodes.items[i];
         dn_catalog_entry *entry = &catalog->nodes[node->index];
-        int depth = entry->row->flags & DN_RANDOM || entry->side_paths ? MAX_CONSTANT_DEPTH : 0;
+        int depth =
+            entry->row->flags & (DN_RANDOM | DN_STEPS_ON_HOST) || entry->side_paths ? MAX_CONSTANT_DEPTH : 0;
         catalog->is_random |= (entry->row->flags & DN_RANDOM) != 0;
         for (int k = 0; k < node->attributes.count; k++) {
+            if (makes_strings(&node->attributes.items[k])) depth = MAX_CONSTANT_DEPTH;
             if (!node->attributes.items[k].graph) continue;
             find_constants(catalog, node->attributes.items[k].graph);
             depth = MAX_CONSTANT_DEPTH;
@@ -104,7 +136,7 @@ static void find_constants(dn_catalog *catalog, const dn_onnx_graph *graph) {
             entry->overridable |= input ? input->overridable : catalog->is_default[node->inputs.items[k]];
             if (input && input->constant_depth)
                 depth = DN_MAX(depth, input->constant_depth);
-            else if (!slot->initializer)
+            else if (!slot->initializer || slot->initializer->type == DN_STRING)
                 depth = MAX_CONSTANT_DEPTH;
         }
         entry->constant_depth = depth < MAX_CONSTANT_DEPTH ? (uint8_t)(depth + 1) : 0;
@@ -159,14 +191,29 @@ static bool check_nodes(const dn_catalog *catalog, const dn_onnx_graph *graph, b
     return true;
 }
 
-bool dn_catalog_make(dn_catalog *catalog, dn_onnx_model *model) {
+void dn_prepare_nodes(const dn_catalog *catalog, dn_onnx_model *model, dn_error *error) {
+    model->arena.error = error;
+    for (int i = 0; i < model->nodes.count && !dn_failed(error); i++) {
+        dn_onnx_node *node = model->nodes.items[i];
+        const dn_operator *row = catalog->nodes[i].row;
+        if (!row->prepare) continue;
+        dn_graph blank = {.arena = {model->arena.heap, error}, .error = error};
+        node->prepared = row->prepare(&(dn_op){&blank, node, dn_opset_of(node), row->variant}, &model->arena);
+        if (dn_failed(error)) dn_blame_node(error, node);
+        dn_arena_free(&blank.arena);
+    }
+    model->arena.error = NULL;
+}
+
+bool dn_catalog_make(dn_catalog *catalog, dn_onnx_model *model, dn_supplier supplier) {
     dn_error *error = model->arena.error;
     dn_graph blank = {.arena = {.heap = model->arena.heap, .error = error}, .error = error};
     bool *is_read = dn_new(&blank.arena, bool, model->slots.count);
     const dn_onnx_graph *graph = model->graph;
     *catalog = (dn_catalog){model, dn_new(&model->arena, dn_catalog_entry, model->nodes.count),
                             dn_new(&model->arena, bool, model->slots.count)};
-    bool supported = !dn_failed(error) && find_rows(catalog, &blank.arena) && check_opsets(model) &&
+    bool supported = !dn_failed(error) && find_rows(catalog, &model->arena, &blank.arena) &&
+                     check_supplied(&catalog->supplied, supplier, error) && check_opsets(model) &&
                      check_ports(&graph->inputs, "input", error) &&
                      check_ports(&graph->outputs, "output", error);
     if (supported) dn_catalog_find_constants(catalog);

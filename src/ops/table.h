@@ -4,7 +4,7 @@
 
 #include "ops/op.h"
 
-#define DN_NEWEST_OPSET 27
+#define DN_NEWEST_OPSET 28
 
 // NULL past the last.
 const dn_operator *dn_operator_at(int index);
@@ -35,6 +35,7 @@ typedef struct dn_catalog {
     const dn_onnx_model *model;
     dn_catalog_entry *nodes; // by index
     bool *is_default;        // by slot
+    dn_names supplied;       // the operators that are not in the table, each once
     bool is_random;
     bool unrolls_loops; // as gradients need
 
@@ -43,8 +44,17 @@ typedef struct dn_catalog {
     void *watcher;
 } dn_catalog;
 
+// Says whether the user has a function for an operator that is not in the table.
+typedef struct dn_supplier {
+    bool (*supplies)(const void *user, const char *name);
+    const void *user;
+} dn_supplier;
+
 // Refuses a model with anything unsupported, and names all of it. It allocates in the model's arena.
-bool dn_catalog_make(dn_catalog *catalog, dn_onnx_model *model);
+bool dn_catalog_make(dn_catalog *catalog, dn_onnx_model *model, dn_supplier supplier);
+
+// Once the model has its external data, calls each row's `prepare`.
+void dn_prepare_nodes(const dn_catalog *catalog, dn_onnx_model *model, dn_error *error);
 
 // The part of that which follows from the rows.
 void dn_catalog_find_constants(dn_catalog *catalog);

@@ -15,6 +15,7 @@ void dn_describe_kernel(dn_text *text, const dn_kernel *kernel) {
         [DN_KERNEL_SCATTER] = "scatter",
         [DN_KERNEL_WEIGHT_GRADIENT] = "correlate",
         [DN_KERNEL_REPEAT] = "repeat",
+        [DN_KERNEL_HOST] = "host",
     };
     dn_print(text, "%s" DN_NEXT_FIELD "%s", KINDS[kernel->kind], dn_shape_text(&kernel->space).text);
     dn_describe_sources(text, kernel);

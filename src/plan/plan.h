@@ -94,6 +94,7 @@ typedef enum dn_kernel_kind {
     DN_KERNEL_WEIGHT_GRADIENT,
 
     DN_KERNEL_REPEAT, // runs the next `body_length` kernels `steps` times. Loops do not nest.
+    DN_KERNEL_HOST,   // in no plan: it stands for a host step in a profile or a placement
 } dn_kernel_kind;
 
 // The result of an instruction that is stored besides the last. It has one for each element of the space.

@@ -31,6 +31,7 @@ dn_status dn_engine_create(const dn_engine_options *given, dn_engine **result, d
 
 void dn_engine_release(dn_engine *engine) {
     if (!engine || --engine->references) return;
+    dn_release_operators(engine);
     dn_cpu_release(engine->cpu);
     dn_heap_release(engine->heap);
     dn_free(engine);
@@ -53,11 +54,52 @@ dn_status dn_tensor_declare(dn_engine *engine, dn_type type, int rank, const int
     return error->status;
 }
 
+static void set_strings(dn_tensor *tensor, const char *const *texts, dn_error *error) {
+    tensor->strings = dn_strings_new(tensor->heap, NULL, error);
+    for (size_t i = 0; i < tensor->count; i++)
+        dn_set_string(tensor, i, tensor->strings, texts ? texts[i] : "", error);
+}
+
+static bool is_mapping(const dn_tensor *tensor) {
+    if (tensor->count != 2) return false;
+    const dn_tensor *keys = dn_sequence_items(tensor)[DN_MAPPING_KEYS],
+                    *values = dn_sequence_items(tensor)[DN_MAPPING_VALUES];
+    return keys->rank == 1 && (values->rank == 1 || values->rank == 2) &&
+           values->dims[values->rank - 1] == keys->dims[0];
+}
+
+static bool set_items(dn_tensor *tensor, dn_tensor *const *items, dn_error *error) {
+    if (tensor->rank != 1 || tensor->count > DN_MAX_ITEMS)
+        return dn_fail(error, DN_INVALID_ARGUMENT, "a sequence has one axis, of at most %d items",
+                       DN_MAX_ITEMS);
+    for (size_t i = 0; i < tensor->count; i++) {
+        if (!items || !items[i] || items[i]->heap != tensor->heap || !items[i]->data ||
+            !dn_is_element_type(items[i]->type))
+            return dn_fail(error, DN_INVALID_ARGUMENT, "item %zu is not a tensor of this engine", i);
+        dn_sequence_items(tensor)[i] = dn_tensor_retain(items[i]);
+    }
+    return tensor->type != DN_MAPPING || is_mapping(tensor) ||
+           dn_fail(error, DN_INVALID_ARGUMENT, "a mapping is a vector of keys, and as many values");
+}
+
+static void set_elements(dn_tensor *tensor, const void *data, dn_error *error) {
+    if (tensor->type == DN_STRING)
+        set_strings(tensor, (const char *const *)data, error);
+    else if (dn_has_items(tensor->type))
+        set_items(tensor, (dn_tensor *const *)data, error);
+    else if (data)
+        memcpy(tensor->data, data, dn_tensor_bytes(tensor));
+}
+
 dn_status dn_tensor_create(dn_engine *engine, dn_type type, int rank, const int64_t *dims, const void *data,
                            dn_tensor **tensor, dn_error *error) {
     dn_error spare;
     error = dn_error_begin(error, &spare);
-    *tensor = check_type(type, error) ? dn_tensor_new(engine->heap, type, rank, dims, error) : NULL;
-    if (*tensor && data) memcpy((*tensor)->data, data, dn_tensor_bytes(*tensor));
+    bool is_valid = type == DN_STRING || dn_has_items(type) || check_type(type, error);
+    *tensor = is_valid ? dn_tensor_new(engine->heap, type, rank, dims, error) : NULL;
+    if (*tensor) set_elements(*tensor, data, error);
+    if (!dn_failed(error)) return DN_OK;
+    dn_tensor_release(*tensor);
+    *tensor = NULL;
     return error->status;
 }

@@ -9,6 +9,7 @@ struct dn_engine {
     int references;
     dn_heap *heap;
     dn_cpu *cpu;
+    struct dn_supplied *operators; // a list, newest first
 };
 
 struct dn_model {
@@ -23,6 +24,11 @@ static inline dn_engine *dn_engine_retain(dn_engine *engine) {
     engine->references++;
     return engine;
 }
+
+// For those that dn_engine_add_operator has supplied.
+bool dn_has_operator(const dn_engine *engine, const char *name);
+void dn_call_operator(const dn_engine *engine, const dn_call *call, dn_error *error);
+void dn_release_operators(dn_engine *engine);
 
 // Computes, once, each constant node of the main graph whose name starts with the mark.
 #define DN_RESTORE_MARK "dunlin.restore/"

@@ -130,7 +130,7 @@ static dn_tensor *take_part(const dn_executable *executable, int part) {
 }
 
 static dn_tensor *assemble(const dn_session *session, const dn_yield *yield, dn_error *error) {
-    if (yield->type != DN_SEQUENCE && yield->type != DN_NOTHING)
+    if (!dn_has_items(yield->type) && yield->type != DN_NOTHING)
         return take_part(session->running, yield->parts.items[0]);
     dn_tensor *whole = dn_tensor_new(session->heap, yield->type, 1, &(int64_t){yield->parts.count}, error);
     for (int i = 0; whole && i < yield->parts.count; i++)
@@ -164,5 +164,6 @@ bool dn_run_segment(dn_session *session, dn_position *at, dn_error *error) {
                     assemble(session, &segment->yields.items[i], error));
     dn_leave_executable(session);
     *at = segment->next;
+    session->step.order = segment->step;
     return !dn_failed(error);
 }

@@ -92,7 +92,7 @@ static void end_step(dn_session *s, dn_error *error) {
     }
     for (int i = 1 + carried; i < body->outputs.count; i++) {
         dn_tensor *emitted = output_of(s, body, i);
-        if (!dn_type_is_known(emitted->type))
+        if (!dn_is_element_type(emitted->type))
             dn_fail(error, DN_INVALID_MODEL, "node \"%s\" (Loop): a scan output is not a tensor",
                     frame->owner->name);
         if (dn_failed(error) ||
@@ -141,7 +141,9 @@ static bool can_decide(dn_session *s, dn_error *error) {
     if (at->node < at->graph->nodes.count) {
         for (int i = 0; i < DN_COUNT(needed) && at->phase == DN_AT_SUBGRAPH; i++)
             needed[i] = input_of(s, at->graph->nodes.items[at->node], i);
-    } else if (frame->owner && is_loop(frame->owner) && input_of(s, frame->owner, 1)) {
+    } else if (!frame->owner) {
+        return dn_hand_out_outputs(s, error);
+    } else if (is_loop(frame->owner) && input_of(s, frame->owner, 1)) {
         needed[0] = output_of(s, at->graph, 0);
     }
     for (int i = 0; i < DN_COUNT(needed); i++)
@@ -153,7 +155,9 @@ bool dn_run_model(dn_session *s, dn_error *error) {
     if (!s->depth) s->frames[s->depth++] = (dn_frame){{s->model->onnx.graph}};
     while (s->depth && can_decide(s, error)) {
         dn_position *at = &top(s)->at;
-        if (at->node == at->graph->nodes.count)
+        if (s->step.order.node)
+            dn_take_host_step(s, error);
+        else if (at->node == at->graph->nodes.count)
             end_graph(s, error);
         else if (at->phase == DN_AT_SUBGRAPH)
             enter_subgraph(s, error);

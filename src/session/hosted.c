@@ -14,7 +14,7 @@ static void download_requested(dn_backend *device, dn_tensor *const *tensors, si
     for (size_t i = 0; i < count && !dn_failed(error); i++) {
         dn_tensor *tensor = dn_tensor_storage(tensors[i]);
         if (!tensor || dn_tensor_handle(tensor) || tensor->residency == DN_STREAMED) continue;
-        if (tensor->type == DN_SEQUENCE)
+        if (dn_has_items(tensor->type))
             download_requested(device, dn_sequence_items(tensor), tensor->count, error);
         if (tensor->residency == DN_REQUESTED || dn_tensor_bytes(tensor) <= SMALL_BYTES)
             dn_download(device, tensor, error);
@@ -61,6 +61,7 @@ void dn_describe_placement(const dn_session *session, dn_text *text) {
             describe_partitions(session, &e->partitioning, text);
             for (int k = 0; e->tiling && k < e->tiling->stages.count; k++)
                 describe_partitions(session, &e->tiling->stages.items[k].partitioning, text);
+            if (e->segment.step.node) dn_describe_host_step(session, &e->segment.step, text);
         }
     }
 }

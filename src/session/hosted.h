@@ -10,6 +10,9 @@
 // From here on the large weights go straight to the weight store, so the model suits only that GPU.
 void dn_loader_use_weight_store(dn_loader *loader, dn_weight_store store);
 
+// For a host whose sessions bring their own operators, and which checks the catalog's list against those.
+void dn_loader_take_any_operator(dn_loader *loader);
+
 // Hears of each new plan that runs on the CPU in the device's place. `source` may be NULL.
 typedef void (*dn_fallback_listener)(const dn_source *source, const char *reason);
 
@@ -17,7 +20,8 @@ typedef void (*dn_fallback_listener)(const dn_source *source, const char *reason
 void dn_session_use_device(dn_session *session, dn_backend *device, dn_fallback_listener on_fallback);
 
 // dn_session_run, but that it may stop with DN_PENDING and leave `outputs` alone. The host must then play the
-// GPU's commands and resume. After any other status it must play them too.
+// GPU's commands, answer the session's call if it has one, and resume. After any other status it must play
+// them too.
 //
 // Any input may be a KV cache view. The request may be NULL, and must last until the run ends. Donated inputs
 // become NULL, as are outputs that were not fetched.

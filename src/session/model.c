@@ -7,6 +7,7 @@
 struct dn_loader {
     dn_model *model;
     enum { IN_MODEL, IN_EXTERNAL_DATA, OVER } state;
+    bool takes_any_operator;
     dn_stream stream;
     dn_external_reader external;
     uint64_t position, next_sample; // in the present file
@@ -36,6 +37,15 @@ void dn_loader_release(dn_loader *loader) {
 
 void dn_loader_use_weight_store(dn_loader *loader, dn_weight_store store) {
     loader->stream.store = loader->external.store = store;
+}
+
+void dn_loader_take_any_operator(dn_loader *loader) {
+    loader->takes_any_operator = true;
+}
+
+static bool supplies(const void *user, const char *name) {
+    const dn_loader *loader = user;
+    return loader->takes_any_operator || dn_has_operator(loader->model->engine, name);
 }
 
 static dn_status conclude(dn_loader *loader, dn_error *error) {
@@ -82,7 +92,7 @@ static void end_model_file(dn_loader *loader, dn_error *error) {
     loader->stream.outline = (dn_bytes){0};
     dn_stream_free(&loader->stream);
     if (parsed && dn_onnx_join_parts(onnx) && dn_onnx_link(onnx) &&
-        dn_catalog_make(&loader->model->catalog, onnx))
+        dn_catalog_make(&loader->model->catalog, onnx, (dn_supplier){supplies, loader}))
         dn_external_begin(&loader->external, onnx, error);
     onnx->arena.error = NULL;
 }
@@ -100,6 +110,7 @@ dn_status dn_loader_end_file(dn_loader *loader, const char **next_file, dn_model
     *next_file = dn_external_next_file(&loader->external);
     loader->state = *next_file ? IN_EXTERNAL_DATA : OVER;
     if (*next_file) return DN_OK;
+    dn_prepare_nodes(&loader->model->catalog, &loader->model->onnx, error);
     if (!loader->external.store.append) dn_restore_weights(loader->model, error);
     if (dn_failed(error)) return error->status;
     *model = loader->model;

@@ -95,7 +95,8 @@ static void build(dn_session *session, dn_executable *executable, dn_graph *grap
     graph->is_exact = session->precision == DN_PRECISION_EXACT;
     graph->max_head_size = target->max_head_size;
     if (!dn_lower_segment(segment, catalog_of(session), session->environment, graph, &outputs)) return;
-    if (segment->request.takes_cache_views && !plain) dn_grow_caches_in_place(executable, target, &outputs);
+    if (segment->request.takes_cache_views && !segment->needs_dense_outputs && !plain)
+        dn_grow_caches_in_place(executable, target, &outputs);
     if (!dn_optimize(graph, outputs.count, outputs.items) ||
         !allow_shortcuts(session, segment, graph, &outputs))
         return;

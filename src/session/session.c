@@ -57,14 +57,14 @@ static bool has_declared_shape(const dn_port *port, const dn_tensor *tensor) {
 static bool check_input(const dn_session *session, const dn_port *port, const dn_tensor *tensor,
                         dn_error *error) {
     if (!tensor)
-        return port->has_default ||
+        return port->has_default || port->is_optional ||
                dn_fail(error, DN_INVALID_ARGUMENT, "input \"%s\" is missing", port->name);
     if (tensor->heap != session->heap)
         return dn_fail(error, DN_INVALID_ARGUMENT, "input \"%s\" belongs to another engine", port->name);
     if (port->type != DN_UNDEFINED && tensor->type != port->type)
         return dn_fail(error, DN_INVALID_ARGUMENT, "input \"%s\" is %s, but the model takes %s", port->name,
                        dn_type_name(tensor->type), dn_type_name(port->type));
-    if (has_declared_shape(port, tensor)) return true;
+    if (has_declared_shape(port, tensor)) return dn_check_items(port, tensor, error);
 
     dn_fail(error, DN_INVALID_ARGUMENT, "input \"%s\" has shape %s, but the model takes [", port->name,
             dn_dims_text(tensor->rank, tensor->dims).text);
@@ -79,8 +79,12 @@ static bool check_input(const dn_session *session, const dn_port *port, const dn
 }
 
 // What goes in an input's slot: the caller's tensor as a rule.
-static dn_tensor *take_input(dn_session *session, int slot, dn_tensor **given, dn_error *error) {
+static dn_tensor *take_input(dn_session *session, const dn_port *port, int slot, dn_tensor **given,
+                             dn_error *error) {
     dn_tensor *tensor = *given;
+    if (tensor && !dn_type_is_known(tensor->type)) return dn_take_in(session, tensor, error);
+    if (!tensor && !port->has_default)
+        return dn_tensor_new(session->heap, DN_NOTHING, 1, &(int64_t){0}, error);
     if (tensor && session->request.donates_inputs && tensor->data) *given = NULL;
     if (tensor) return *given ? dn_tensor_retain(tensor) : tensor;
     if (!session->overridden) return NULL;
@@ -98,6 +102,9 @@ static dn_tensor *take_input(dn_session *session, int slot, dn_tensor **given, d
 void dn_session_abandon(dn_session *session) {
     dn_leave_executable(session);
     dn_drop_frames(session);
+    dn_drop_host_step(session);
+    dn_strings_release(session->strings);
+    session->strings = NULL;
     for (int i = 0; i < session->slot_count; i++)
         if (session->environment[i]) dn_set_slot(session, i, NULL);
 }
@@ -142,7 +149,7 @@ dn_status dn_session_start(dn_session *session, dn_tensor **inputs, dn_tensor **
         session->overridden |= inputs[i] && ports[i].has_default;
     for (int i = 0; i < graph->inputs.count && !dn_failed(error); i++) {
         int slot = graph->input_slots.items[i];
-        dn_set_slot(session, slot, take_input(session, slot, &inputs[i], error));
+        dn_set_slot(session, slot, take_input(session, &ports[i], slot, &inputs[i], error));
     }
     return go_on(session, outputs, error);
 }

@@ -51,6 +51,13 @@ typedef struct dn_surveyor {
     void *user;
 } dn_surveyor;
 
+// A host step, from the end of the segment that orders it until it has its results.
+typedef struct dn_open_step {
+    dn_step_order order;
+    dn_tensor *results; // a sequence; NULL until the step has begun
+    dn_call call;
+} dn_open_step;
+
 struct dn_session {
     dn_model *model;
     dn_heap *heap;
@@ -66,6 +73,7 @@ struct dn_session {
     uint64_t random_state;
     int64_t lowering_count;
     dn_adaptation adaptation;
+    bool host_answers; // a step with no function stops with DN_PENDING, and the host sets its call's outputs
 
     // During a run.
     dn_tensor **environment;
@@ -78,6 +86,8 @@ struct dn_session {
     int depth;
     dn_executable *running; // one whose next partition waits for the device
     int next_partition;
+    dn_open_step step;
+    dn_strings *strings; // made when first needed
 };
 
 // Puts a tensor, or NULL, in a slot. It takes over the reference.
@@ -123,6 +133,26 @@ bool dn_tile_executable(const dn_session *session, dn_executable *executable, co
 
 // For an executable whose guards hold, which may have been made at smaller sizes.
 bool dn_stays_within_limit(const dn_session *session, dn_executable *executable, dn_error *error);
+
+// ---- edges.c
+
+// A new reference to a value from outside, or to a copy whose strings have the run's numbers.
+dn_tensor *dn_take_in(dn_session *session, dn_tensor *given, dn_error *error);
+
+// Lets the host read all of one of the run's values, or of each output that is not a tensor of numbers. Both
+// may stop with DN_PENDING.
+bool dn_hand_out(dn_session *session, dn_tensor *value, dn_error *error);
+bool dn_hand_out_outputs(dn_session *session, dn_error *error);
+
+// For an input of the port's own type: whether the items of a sequence or a mapping have theirs.
+bool dn_check_items(const dn_port *port, const dn_tensor *given, dn_error *error);
+
+// ---- host_steps.c
+
+// Takes the open step. After DN_PENDING another call goes on with it.
+void dn_take_host_step(dn_session *session, dn_error *error);
+void dn_drop_host_step(dn_session *session);
+void dn_describe_host_step(const dn_session *session, const dn_step_order *order, dn_text *text);
 
 // ---- kv_cache.c
 

@@ -163,6 +163,7 @@ static bool derive(dn_trainer *t, dn_model *model) {
     dn_onnx_model *m = &model->onnx;
     dn_arena *arena = &m->arena;
     m->graph = original->graph;
+    m->strings = dn_strings_retain(original->strings);
     m->slots = original->slots;
     m->nodes = original->nodes;
     if (!dn_copy_main_graph(arena, m)) return false;

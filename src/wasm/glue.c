@@ -1,14 +1,15 @@
 // What JavaScript needs beside the public API: calls that take their options as arguments, and a guarantee
 // for the structs that it reads and writes.
 #include "ops/segment.h"
-#include "session/engine.h"
+#include "session/session.h"
 #include "wasm/export.h"
 
 // js/wasm/abi.ts has the same numbers.
 _Static_assert(offsetof(dn_error, message) == 4 && sizeof(dn_error) == 2048 && DN_MAX_RANK == 10, "dn_error");
 _Static_assert(offsetof(dn_port, name) == 0 && offsetof(dn_port, type) == 4 && offsetof(dn_port, rank) == 8 &&
                    offsetof(dn_port, dims) == 12 && offsetof(dn_port, dim_names) == 16 &&
-                   offsetof(dn_port, has_default) == 20,
+                   offsetof(dn_port, has_default) == 20 && offsetof(dn_port, item_type) == 24 &&
+                   offsetof(dn_port, key_type) == 28,
                "dn_port");
 _Static_assert(offsetof(dn_request, takes_cache_views) == 4 && offsetof(dn_request, donates_inputs) == 5 &&
                    sizeof(dn_request) == 8,
@@ -28,10 +29,10 @@ size_t EXPORT(dn_wasm_take_peak)(const dn_engine *engine) {
 
 dn_status EXPORT(dn_wasm_session_create)(dn_model *model, uint32_t seed, dn_precision precision,
                                          double memory_limit, dn_session **session, dn_error *error) {
-    return dn_session_create(
-        model,
-        &(dn_session_options){.seed = seed, .precision = precision, .memory_limit = (uint64_t)memory_limit},
-        session, error);
+    dn_session_options options = {
+        .seed = seed, .precision = precision, .memory_limit = (uint64_t)memory_limit};
+    if (dn_session_create(model, &options, session, error) == DN_OK) (*session)->host_answers = true;
+    return error->status;
 }
 
 #ifdef __wasm_atomics__

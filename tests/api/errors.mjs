@@ -47,7 +47,7 @@ const BAD_FEEDS = {
   'data of the wrong class': [{ x: { ...x, data: new Int32Array(3) } }, /"x"/, /Float32Array, not Int32Array/],
   'negative sizes': [{ x: { ...x, dims: [-1, -3] } }, /"x"/, /-1,-3/],
   'too high a rank': [{ x: { ...x, dims: [...Array(11).fill(1), 3] } }, /"x"/, /rank 12/],
-  'a string tensor': [{ x: { type: 'string', dims: [1], data: ['a'] } }, /"x"/, /"string"/],
+  'a string tensor': [{ x: { type: 'string', dims: [1], data: ['a'] } }, /"x"/, /is string/],
   'an input that is no tensor': [{ x: [1, 2, 3] }, /"x"/, /expected a tensor/],
   'feeds that are a tensor': [x, /feeds/],
 };

@@ -6,9 +6,10 @@ import { fetchingChecks } from './fetching.mjs';
 import { loadingChecks } from './loading.mjs';
 import { operatorChecks } from './operators.mjs';
 import { runningChecks } from './running.mjs';
+import { valueChecks } from './values.mjs';
 
 /** The checks that hold on every back end, and the package as it would be with that one for its default. */
-export const backendChecks = { ...runningChecks, ...fetchingChecks, ...errorChecks, ...operatorChecks };
+export const backendChecks = { ...runningChecks, ...fetchingChecks, ...errorChecks, ...operatorChecks, ...valueChecks };
 export const withDefault = (ort, provider) => ({
   ...ort,
   InferenceSession: {

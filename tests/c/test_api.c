@@ -81,7 +81,7 @@ TEST(bad_tensors_are_refused) {
         const char *sizes;
         dn_status status;
         const char *words;
-    } cases[] = {{8, "1", DN_INVALID_ARGUMENT, "8 is not a supported"},
+    } cases[] = {{14, "1", DN_INVALID_ARGUMENT, "14 is not a supported"},
                  {30, "1", DN_INVALID_ARGUMENT, "30 is not a supported"},
                  {DN_FLOAT32, "2,-1", DN_INVALID_ARGUMENT, "[2,-1] has a negative size"},
                  {DN_FLOAT32, "1,1,1,1,1,1,1,1,1,1,1", DN_UNSUPPORTED, "rank 11"},

@@ -10,6 +10,11 @@ from .layout import replacing
 SUITES = {
     "onnx": ("backend", "write_plain"),
     "storage": ("backend", "write_storage"),
+    "values": ("backend", "write_values"),
+    "classical": ("classical", "write"),
+    "pipelines": ("pipelines", "write"),
+    "tiny-pipelines": ("pipelines", "write_tiny"),
+    "optimised": ("optimised", "write"),
     "faults": ("faults", "write"),
     "graphs": ("graphs", "write"),
     "large": ("large", "write"),

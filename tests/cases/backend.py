@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from .layout import Array, DataSet, write_case
+from .layout import DataSet, write_case
 
 SOURCE = Path(onnx.__file__).parent / "backend/test/data"
 FOLDERS = ("node", "simple", "pytorch-converted", "pytorch-operator")
@@ -18,6 +19,7 @@ PLAIN_TYPES = {
     *(TensorProto.INT8, TensorProto.INT16, TensorProto.INT32, TensorProto.INT64),
     *(TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64),
 }
+OTHER_VALUES = {TensorProto.UNDEFINED, TensorProto.STRING}
 
 
 def all_cases() -> Iterator[tuple[Path, onnx.ModelProto, set[int]]]:
@@ -29,14 +31,21 @@ def all_cases() -> Iterator[tuple[Path, onnx.ModelProto, set[int]]]:
             yield case, model, {port.type.tensor_type.elem_type for port in ports}
 
 
+def read_value(file: Path, declared: onnx.TypeProto) -> Any:
+    if declared.HasField("sequence_type"):
+        return numpy_helper.to_list(onnx.SequenceProto.FromString(file.read_bytes()))
+    if declared.HasField("optional_type"):
+        return numpy_helper.to_optional(onnx.OptionalProto.FromString(file.read_bytes()))
+    return numpy_helper.to_array(onnx.load_tensor(file))
+
+
 def data_sets(case: Path, graph: onnx.GraphProto) -> Iterator[DataSet]:
-    def read(folder: Path, role: str, names: list[str]) -> dict[str, Array]:
-        files = (folder / f"{role}_{index}.pb" for index in range(len(names)))
-        return dict(zip(names, (numpy_helper.to_array(onnx.load_tensor(f)) for f in files), strict=True))
+    def read(folder: Path, role: str, ports: list[onnx.ValueInfoProto]) -> dict[str, Any]:
+        return {port.name: read_value(folder / f"{role}_{i}.pb", port.type) for i, port in enumerate(ports)}
 
     weights = {tensor.name for tensor in graph.initializer}
-    inputs = [port.name for port in graph.input if port.name not in weights]
-    outputs = [port.name for port in graph.output]
+    inputs = [port for port in graph.input if port.name not in weights]
+    outputs = list(graph.output)
     for folder in sorted(case.glob("test_data_set_*")):
         yield read(folder, "input", inputs), read(folder, "output", outputs)
 
@@ -48,6 +57,13 @@ def write_plain(folder: Path) -> None:
         raise RuntimeError(f"onnx {onnx.__version__} has {len(cases)} plain cases, not {PLAIN_CASES}")
     for case, model in cases:
         write_case(folder / case.name, model, data_sets(case, model.graph))
+
+
+def write_values(folder: Path) -> None:
+    """The cases with strings, sequences and optionals."""
+    for case, model, types in all_cases():
+        if types & OTHER_VALUES:
+            write_case(folder / case.name, model, data_sets(case, model.graph))
 
 
 def with_plain_ports(graph: onnx.GraphProto, data_set: DataSet) -> DataSet:
@@ -68,8 +84,8 @@ def with_plain_ports(graph: onnx.GraphProto, data_set: DataSet) -> DataSet:
 
 
 def write_storage(folder: Path) -> None:
-    """The cases with bfloat16, float8, 4-bit and 2-bit tensors, which JavaScript cannot pass directly."""
+    """The cases with bfloat16, float8, 4-bit and 2-bit tensors, whose outputs are compared as reals."""
     for case, model, types in all_cases():
-        if not types <= PLAIN_TYPES and not types & {TensorProto.UNDEFINED, TensorProto.STRING}:
+        if not types <= PLAIN_TYPES and not types & OTHER_VALUES:
             (data_set,) = data_sets(case, model.graph)
             write_case(folder / case.name, model, [with_plain_ports(model.graph, data_set)])

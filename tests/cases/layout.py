@@ -3,6 +3,9 @@
 <case>/model.onnx
 <case>/test_data_set_N/input_K.pb, output_K.pb    TensorProtos that bear their port's name and raw data
 <case>/tolerance.txt                              "elementwise RTOL ATOL" or "l2 LIMIT"
+
+A value that is not a tensor is a TensorProto too, with Dunlin's number for its type and its items in
+field 100. Here a sequence is a list, a map is a dict, and an optional with no value is None.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,7 +21,7 @@ from numpy.typing import NDArray
 import onnx
 
 Array = NDArray[Any]
-Tensors = Mapping[str, Array]
+Tensors = Mapping[str, Any]
 DataSet = tuple[Tensors, Tensors]  # inputs, expected outputs
 
 STRICT = "elementwise 1e-3 1e-5"
@@ -36,6 +39,35 @@ def default_tolerance(model: onnx.ModelProto) -> str:
     return STRICT
 
 
+SEQUENCE, MAPPING, NOTHING = 125, 126, 127
+ITEM_TAG = bytes([0xA2, 0x06])
+
+
+def varint(value: int) -> bytes:
+    return bytes([value & 127 | 128]) + varint(value >> 7) if value > 127 else bytes([value])
+
+
+def container(kind: int, items: list[Any], name: str) -> bytes:
+    head = onnx.TensorProto(name=name, data_type=kind, dims=[len(items)]).SerializeToString()
+    return head + b"".join(ITEM_TAG + varint(len(item)) + item for item in map(serialised, items))
+
+
+def serialised(value: Any, name: str = "") -> bytes:
+    if value is None:
+        return container(NOTHING, [], name)
+    if isinstance(value, dict):
+        return container(MAPPING, [np.array(list(value)), np.array(list(value.values()))], name)
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        rows = np.array([[row[key] for key in value[0]] for row in value], np.float32)
+        return container(MAPPING, [np.array(list(value[0])), rows], name)
+    if isinstance(value, list) and all(isinstance(item, np.ndarray) for item in value):
+        return container(SEQUENCE, value, name)
+    array = np.asarray(value)
+    return onnx.numpy_helper.from_array(
+        array.astype(object) if array.dtype.kind == "U" else array, name
+    ).SerializeToString()
+
+
 def write_data(case: Path, data_sets: Iterable[DataSet], tolerance: str) -> None:
     (case / "tolerance.txt").write_text(tolerance + "\n")
     for number, data_set in enumerate(data_sets):
@@ -43,8 +75,7 @@ def write_data(case: Path, data_sets: Iterable[DataSet], tolerance: str) -> None
         folder.mkdir()
         for role, tensors in zip(("input", "output"), data_set, strict=True):
             for index, (name, array) in enumerate(tensors.items()):
-                tensor = onnx.numpy_helper.from_array(np.asarray(array), name)
-                (folder / f"{role}_{index}.pb").write_bytes(tensor.SerializeToString())
+                (folder / f"{role}_{index}.pb").write_bytes(serialised(array, name))
 
 
 def write_case(

@@ -66,7 +66,7 @@ static bool read_samples(run *r, int set, const char *role, port_getter *port_at
         int index = 0;
         while (port_at(r->model, index) && strcmp(port_at(r->model, index)->name, next.name) != 0) index++;
         if (!port_at(r->model, index) || index >= MAX_PORTS || samples[index].file) {
-            free(next.file);
+            sample_free(&next);
             return fail(r, BROKEN, "the model has no %s for \"%s\"", role, next.name);
         }
         samples[index] = next;
@@ -108,9 +108,7 @@ static bool run_data_set(run *r, int set) {
     for (int i = 0; ok && i < MAX_PORTS; i++) {
         const sample *s = &given[i];
         if (!s->file) continue;
-        dn_status status =
-            dn_tensor_create(r->engine, s->type, s->rank, s->dims, s->data, &inputs[i], &error);
-        ok = succeeded(r, status, &error);
+        ok = succeeded(r, sample_tensor(r->engine, s, &inputs[i], &error), &error);
     }
     if (ok && r->must_compile) ok = compile(r, inputs);
     ok = ok && succeeded(r, dn_session_run(r->session, inputs, outputs, &error), &error);
@@ -122,8 +120,8 @@ static bool run_data_set(run *r, int set) {
             fail(r, BROKEN, "input \"%s\" was overwritten", given[i].name);
         dn_tensor_release(inputs[i]);
         dn_tensor_release(outputs[i]);
-        free(given[i].file);
-        free(expected[i].file);
+        sample_free(&given[i]);
+        sample_free(&expected[i]);
     }
     return r->result.kind == MATCHED;
 }

@@ -1,5 +1,5 @@
 // Runs one case through the public package. Runs in browsers and in Node, on any execution provider.
-import { parseSample, shapeMismatch, valueMismatch } from './sample.mjs';
+import { parseSample, partsOf, shapeMismatch, toValue, valueMismatch } from './sample.mjs';
 
 export async function fetchBytes(path) {
   const response = await fetch(`/${path}`);
@@ -15,7 +15,7 @@ export async function useLeastDevice(ort, gpu) {
 /** Tensors by name. */
 export async function readTensors(ort, paths, read) {
   const samples = (await Promise.all(paths.map((path) => read(path)))).map(parseSample);
-  return Object.fromEntries(samples.map((s) => [s.name, new ort.Tensor(s.type, s.data, s.dims)]));
+  return Object.fromEntries(samples.map((s) => [s.name, toValue(ort, s)]));
 }
 
 function firstMismatch(outputs, expected, tolerance) {
@@ -26,7 +26,11 @@ function firstMismatch(outputs, expected, tolerance) {
     ['values differ', valueMismatch],
   ]) {
     for (const name of Object.keys(expected)) {
-      const why = mismatch(outputs[name], expected[name], tolerance);
+      const parts = partsOf(outputs[name]);
+      const why = partsOf(expected[name]).reduce(
+        (found, part, i) => found ?? mismatch(parts[i], part, tolerance),
+        undefined,
+      );
       if (why) return { kind, message: `output "${name}" ${why}` };
     }
   }
@@ -39,7 +43,7 @@ function firstMismatch(outputs, expected, tolerance) {
  * to the inputs that they replace in the next data set. `keep` names an output whose values, from
  * each data set, a matching result returns as `kept`.
  * The result's `kind` is "matched", "threw", "values differ" (types and shapes are right) or "broken". On
- * a GPU a match has `onCpu`, the reasons for which kernels ran on the CPU.
+ * a GPU a match has `onCpu`, the reasons for which kernels ran on the CPU. A host step is no such kernel.
  */
 export async function runCase(ort, testCase, { provider, read = fetchBytes, feedback = {}, keep }) {
   let stage = 'loading';
@@ -65,6 +69,7 @@ export async function runCase(ort, testCase, { provider, read = fetchBytes, feed
     }
     const onCpu = session
       .placement()
+      .filter(({ kind }) => kind !== 'host')
       .flatMap(({ device, reason }) => (provider.startsWith('web') && device === 'cpu' ? [reason] : []));
     return { kind: 'matched', kept, onCpu: [...new Set(onCpu)] };
   } catch (error) {

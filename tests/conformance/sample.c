@@ -9,6 +9,7 @@
 // ---- Reading. This shares nothing with the engine's reader, so that one fault cannot hide in both.
 
 enum { DIMS_TAG = 1 << 3, TYPE_TAG = 2 << 3, NAME_TAG = 8 << 3 | 2, RAW_DATA_TAG = 9 << 3 | 2 };
+enum { STRING_TAG = 6 << 3 | 2, ITEM_TAG = 100 << 3 | 2 };
 
 static uint64_t varint(const uint8_t **at, const uint8_t *end) {
     uint64_t value = 0;
@@ -18,6 +19,17 @@ static uint64_t varint(const uint8_t **at, const uint8_t *end) {
         if (byte < 128) break;
     }
     return value;
+}
+
+static bool has_items(dn_type type) {
+    return type == DN_STRING || type >= DN_SEQUENCE;
+}
+
+static sample *add_item(sample *s) {
+    sample *items = realloc(s->items, (s->item_count + 1) * sizeof *items);
+    if (!items) abort();
+    s->items = items;
+    return memset(&items[s->item_count++], 0, sizeof *items);
 }
 
 static bool parse(const uint8_t *at, const uint8_t *end, sample *result) {
@@ -36,11 +48,16 @@ static bool parse(const uint8_t *at, const uint8_t *end, sample *result) {
             result->data = at;
             result->bytes = value;
             at += value;
+        } else if (tag == STRING_TAG && fits) {
+            *add_item(result) = (sample){.data = at, .bytes = value};
+            at += value;
+        } else if (tag == ITEM_TAG && fits && parse(at, at + value, add_item(result))) {
+            at += value;
         } else {
             return false;
         }
     }
-    return result->data != NULL;
+    return result->data || has_items(result->type);
 }
 
 bool sample_read(const char *path, sample *result) {
@@ -58,7 +75,40 @@ bool sample_read(const char *path, sample *result) {
     return ok;
 }
 
+void sample_free(sample *s) {
+    for (size_t i = 0; i < s->item_count; i++) sample_free(&s->items[i]);
+    free(s->items);
+    free(s->file);
+}
+
+dn_status sample_tensor(dn_engine *engine, const sample *s, dn_tensor **tensor, dn_error *error) {
+    if (s->type == DN_NOTHING) return DN_OK;
+    if (!has_items(s->type))
+        return dn_tensor_create(engine, s->type, s->rank, s->dims, s->data, tensor, error);
+    void **items = (void **)calloc(s->item_count + 1, sizeof *items);
+    if (!items) abort();
+    for (size_t i = 0; i < s->item_count; i++) {
+        if (s->type != DN_STRING)
+            sample_tensor(engine, &s->items[i], (dn_tensor **)&items[i], error);
+        else if ((items[i] = calloc(s->items[i].bytes + 1, 1)))
+            memcpy(items[i], s->items[i].data, s->items[i].bytes);
+    }
+    dn_status status =
+        dn_tensor_create(engine, s->type, s->rank, s->dims, (const void *)items, tensor, error);
+    for (size_t i = 0; i < s->item_count; i++)
+        if (s->type == DN_STRING)
+            free(items[i]);
+        else
+            dn_tensor_release(items[i]);
+    free((void *)items);
+    return status;
+}
+
 // ---- Comparing
+
+static dn_tensor *item_of(const dn_tensor *tensor, size_t index) {
+    return ((dn_tensor **)dn_tensor_data(tensor))[index];
+}
 
 static void describe(char *text, size_t capacity, dn_type type, int rank, const int64_t *dims) {
     size_t length = (size_t)snprintf(text, capacity, "%s [", dn_type_name(type));
@@ -74,7 +124,10 @@ bool sample_shape_matches(const sample *expected, const dn_tensor *actual, char 
     describe(wanted, sizeof wanted, expected->type, expected->rank, expected->dims);
     describe(got, sizeof got, dn_tensor_type(actual), dn_tensor_rank(actual), dn_tensor_dims(actual));
     snprintf(why, capacity, "is %s, expected %s", got, wanted);
-    return strcmp(wanted, got) == 0 && dn_tensor_bytes(actual) == expected->bytes;
+    if (strcmp(wanted, got) != 0) return false;
+    for (size_t i = 0; expected->type != DN_STRING && i < expected->item_count; i++)
+        if (!sample_shape_matches(&expected->items[i], item_of(actual, i), why, capacity)) return false;
+    return has_items(expected->type) || dn_tensor_bytes(actual) == expected->bytes;
 }
 
 static double from_half(uint16_t bits) {
@@ -116,9 +169,23 @@ static bool near(double got, double wanted, tolerance limit) {
     return limit.l2 || fabs(got - wanted) <= limit.absolute + limit.relative * fabs(wanted);
 }
 
+static bool item_matches(const sample *expected, dn_tensor *actual, size_t index, tolerance limit, char *why,
+                         size_t capacity) {
+    const sample *item = &expected->items[index];
+    if (expected->type != DN_STRING)
+        return sample_values_match(item, item_of(actual, index), limit, why, capacity);
+    const char *got = dn_tensor_string(actual, index);
+    snprintf(why, capacity, "differs: [%zu] is \"%s\", expected \"%.*s\"", index, got, (int)item->bytes,
+             item->data);
+    return strlen(got) == item->bytes && !memcmp(got, item->data, item->bytes);
+}
+
 bool sample_values_match(const sample *expected, dn_tensor *actual, tolerance limit, char *why,
                          size_t capacity) {
     dn_type type = expected->type;
+    for (size_t i = 0; i < expected->item_count; i++)
+        if (!item_matches(expected, actual, i, limit, why, capacity)) return false;
+    if (has_items(type)) return true;
     bool is_float = type == DN_FLOAT16 || type == DN_FLOAT32 || type == DN_FLOAT64;
     size_t count = 1;
     for (int axis = 0; axis < expected->rank; axis++) count *= (size_t)expected->dims[axis];

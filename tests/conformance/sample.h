@@ -12,10 +12,16 @@ typedef struct sample {
     const uint8_t *data; // inside `file`, so not aligned
     size_t bytes;
     uint8_t *file;
+    struct sample *items; // of a sequence or a mapping; or the strings, as `data` and `bytes`
+    size_t item_count;
 } sample;
 
-// Reads a TensorProto that keeps its elements in raw_data. After success, `file` is the caller's to free.
+// Reads a TensorProto as tests/cases/layout.py writes it.
 bool sample_read(const char *path, sample *result);
+void sample_free(sample *s);
+
+// An optional with no value gives NULL.
+dn_status sample_tensor(dn_engine *engine, const sample *s, dn_tensor **tensor, dn_error *error);
 
 typedef struct tolerance {
     bool l2; // `relative` bounds the whole tensor's error, not each element's

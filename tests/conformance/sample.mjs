@@ -9,15 +9,20 @@ const TYPES = {
   5: ['int16', Int16Array],
   6: ['int32', Int32Array],
   7: ['int64', BigInt64Array],
+  8: ['string'],
   9: ['bool', Uint8Array],
   10: ['float16', Uint16Array],
   11: ['float64', Float64Array],
   12: ['uint32', Uint32Array],
   13: ['uint64', BigUint64Array],
+  125: ['sequence'],
+  126: ['map'],
+  127: ['nothing'],
 };
 const [DIMS_TAG, TYPE_TAG, NAME_TAG, RAW_DATA_TAG] = [1 << 3, 2 << 3, (8 << 3) | 2, (9 << 3) | 2];
+const [STRING_TAG, ITEM_TAG] = [(6 << 3) | 2, (100 << 3) | 2];
 
-/** Reads a TensorProto that keeps its elements in raw_data, as `{ name, type, dims, data }`. */
+/** Reads a TensorProto as tests/cases/layout.py writes it, as `{ name, type, dims, data }`. */
 export function parseSample(bytes) {
   let at = 0;
   const varint = () => {
@@ -28,7 +33,7 @@ export function parseSample(bytes) {
     at += length;
     return new Uint8Array(bytes.subarray(at - length, at)).buffer;
   };
-  const sample = { dims: [] };
+  const sample = { dims: [], data: [] };
   let Elements;
   while (at < bytes.length) {
     const [tag, value] = [varint(), varint()];
@@ -36,9 +41,31 @@ export function parseSample(bytes) {
     else if (tag === TYPE_TAG) [sample.type, Elements] = TYPES[value];
     else if (tag === NAME_TAG) sample.name = new TextDecoder().decode(take(value));
     else if (tag === RAW_DATA_TAG) sample.data = new Elements(take(value));
+    else if (tag === STRING_TAG) sample.data.push(new TextDecoder('utf-8', { ignoreBOM: true }).decode(take(value)));
+    else if (tag === ITEM_TAG) sample.data.push(parseSample(new Uint8Array(take(value))));
     else throw new Error(`unexpected tag ${tag} in a TensorProto`);
   }
   return sample;
+}
+
+/** A sample in the form that the package takes and gives. */
+export function toValue(ort, { type, dims, data }) {
+  if (type === 'nothing') return null;
+  if (type === 'sequence') return data.map((item) => toValue(ort, item));
+  if (type !== 'map') return new ort.Tensor(type, data, dims);
+  const [keys, values] = data;
+  const toMap = (row) => new Map(Array.from(keys.data, (key, i) => [key, values.data[row * keys.data.length + i]]));
+  return values.dims.length === 1 ? toMap(0) : Array.from({ length: values.dims[0] }, (_, row) => toMap(row));
+}
+
+/** The tensors in any value, after one that tells its form, so that two values can be compared part by part. */
+export function partsOf(value) {
+  const form = (type, length) => ({ type, dims: [length], data: [] });
+  if (value === null) return [form('nothing', 0)];
+  if (Array.isArray(value)) return [form('sequence', value.length), ...value.flatMap(partsOf)];
+  if (!(value instanceof Map)) return [value];
+  const column = (type, data) => ({ type, dims: [value.size], data: [...data] });
+  return [column('keys', value.keys()), column('floats of a map', value.values())];
 }
 
 function fromHalf(bits) {

@@ -11,7 +11,7 @@ import { openWebKit } from '../support/webkit.mjs';
 import { runCase, useLeastDevice } from './case.mjs';
 
 /** The suites that `make test` runs. */
-export const SUITES = ['onnx', 'storage', 'faults', 'graphs', 'differential', 'contrib'];
+export const SUITES = ['onnx', 'storage', 'values', 'classical', 'faults', 'graphs', 'differential', 'contrib'];
 
 const byNumber = new Intl.Collator('en', { numeric: true }).compare;
 const list = (folder, pattern) =>

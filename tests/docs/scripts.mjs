@@ -41,6 +41,16 @@ const checkShown = ({ shown, tokens }) => expectEqual([shown.length, shown.slice
 const QUESTION = [{ role: 'user', content: 'Why do birds migrate?' }];
 
 export const SCRIPTS = {
+  'classical.md: output_probability': {
+    files: { 'notes.onnx': 'tests/classical/tiny-pipelines/tf-idf/model.onnx' },
+    check: ({ label, confidence }) => expectEqual([label, confidence > 0.5], ['dunlin', true]),
+  },
+
+  'classical.md: com.example.Leak': {
+    files: { 'custom.onnx': applying('x', { y: 'com.example.Leak' }) },
+    check: async ({ session }) => expectClose((await session.run({ x: floats([2], [3, -10]) })).y.data, [3, -1]),
+  },
+
   ...MEDIA_SCRIPTS,
   'chat.md: Chat.create': {
     chatFolder: 'smollm2',

@@ -1,7 +1,7 @@
 FUZZERS ?= reader run checkpoint
 FUZZ_SECONDS ?= 900
 SEEDS := .cache/fuzz/seeds
-SEED_SUITES := onnx storage faults graphs differential contrib
+SEED_SUITES := onnx storage values classical faults graphs differential contrib
 
 JAZZER := tests/fuzz/npy/node_modules
 FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=30 -print_final_stats=1

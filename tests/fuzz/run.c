@@ -59,6 +59,14 @@ static void release_all(dn_tensor **tensors) {
     for (int i = 0; i < MAX_PORTS; i++) dn_tensor_release(tensors[i]);
 }
 
+static dn_tensor *repeat_strings(const dn_tensor *sample, int rank, const int64_t *dims) {
+    dn_tensor *input = dn_tensor_new(sample->heap, DN_STRING, rank, dims, &(dn_error){DN_OK});
+    if (input) input->strings = dn_strings_retain(sample->strings);
+    for (size_t i = 0; input && i < input->count; i++)
+        ((int32_t *)input->data)[i] = sample->count ? ((const int32_t *)sample->data)[i % sample->count] : 0;
+    return input;
+}
+
 // The port's default, or else zeros, with each size `from` made `to`. NULL if there can be no such tensor.
 static dn_tensor *make_input(const dn_model *model, int index, int64_t from, int64_t to) {
     const dn_port *port = dn_model_input(model, index);
@@ -69,6 +77,7 @@ static dn_tensor *make_input(const dn_model *model, int index, int64_t from, int
         dims[i] = sample ? sample->dims[i] : port->dims[i] < 0 ? 2 : port->dims[i];
         if (dims[i] == from) dims[i] = to;
     }
+    if (sample && sample->type == DN_STRING) return repeat_strings(sample, rank, dims);
     dn_tensor *input;
     if (dn_tensor_create(model->engine, sample ? sample->type : port->type, rank, dims, NULL, &input, NULL))
         return NULL;
@@ -88,8 +97,12 @@ static void assert_alike(const dn_tensor *a, const dn_tensor *b) {
     assert_int_equal(a->type, b->type);
     assert_int_equal(a->rank, b->rank);
     assert_memory_equal(a->dims, b->dims, (size_t)a->rank * sizeof(int64_t));
+    for (size_t i = 0; dn_has_items(a->type) && i < a->count; i++)
+        assert_alike(dn_sequence_items(a)[i], dn_sequence_items(b)[i]);
+    for (size_t i = 0; a->type == DN_STRING && i < a->count; i++)
+        assert_string_equal(dn_tensor_string(a, i), dn_tensor_string(b, i));
     if (!dn_is_float(a->type)) {
-        assert_memory_equal(a->data, b->data, dn_tensor_bytes(a));
+        if (dn_type_is_known(a->type)) assert_memory_equal(a->data, b->data, dn_tensor_bytes(a));
         return;
     }
     double error = 0, scale = 1;

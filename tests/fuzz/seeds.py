@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnx
 
-from ..cases.layout import replacing
+from ..cases.layout import SEQUENCE, replacing
 
 MOST_BYTES = 6000
 
@@ -16,11 +16,12 @@ def seed_of(case: Path, number: int) -> onnx.ModelProto:
     weights = {weight.name for weight in graph.initializer}
     for file in sorted(case.glob("test_data_set_0/input_*.pb")):
         tensor = onnx.load_tensor(file)
-        if tensor.name not in weights:
+        if tensor.name not in weights and tensor.data_type < SEQUENCE:
             graph.initializer.append(tensor)
     if number % 8:  # most are left free to change their types and sizes
         for port in [*graph.input, *graph.output]:
-            port.ClearField("type")
+            if port.type.HasField("tensor_type"):
+                port.ClearField("type")
     graph.ClearField("value_info")
     model.ir_version = max(model.ir_version, 4)
     return onnx.compose.add_prefix(model, f"{number:x}.", rename_functions=False)

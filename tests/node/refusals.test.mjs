@@ -4,7 +4,7 @@ import { test } from 'node:test';
 import { InferenceSession, Tensor } from 'dunlin';
 import { model, node } from '../support/onnx.mjs';
 
-const STRING = 8;
+const [STRING, COMPLEX] = [8, 14];
 const [inputs, outputs] = [{ x: ['float32', [1]] }, { y: ['float32'] }];
 const open = (nodes, more) =>
   InferenceSession.create(model({ domains: ['com.microsoft'], inputs, outputs, nodes, ...more }));
@@ -13,7 +13,7 @@ const open = (nodes, more) =>
 const ATTRIBUTES = [
   ['AveragePool', 'auto_pad', 'SAME'],
   ['BitShift', 'direction', 'UP'],
-  ['Cast', 'to', STRING],
+  ['Cast', 'to', COMPLEX],
   ['Conv', 'kernel_shape', [1, 1, 1, 1]],
   ['DepthToSpace', 'mode', 'RDC'],
   ['EyeLike', 'dtype', STRING],
@@ -27,7 +27,7 @@ const ATTRIBUTES = [
   ['RoiAlign', 'mode', 'min'],
   ['ScatterND', 'reduction', 'mean'],
   ['SoftmaxCrossEntropyLoss', 'reduction', 'max'],
-  ['ai.onnx.ml.TreeEnsemble', 'post_transform', 4],
+  ['ai.onnx.ml.TreeEnsemble', 'post_transform', 5],
   ['com.microsoft.Attention', 'do_rotary', 1],
   ['com.microsoft.CausalConvWithState', 'ndim', 2],
   ['com.microsoft.CausalConvWithState', 'state_window', 2],
@@ -88,7 +88,8 @@ test('a branch is refused only when it is taken, and an unused constant never', 
   const branch = (only) => ({ outputs: { z: ['float32'] }, nodes: [only] });
   const session = await open(
     [
-      node('Constant', [], ['unused'], { value_string: 'text' }),
+      node('Constant', [], ['unused'], { value_int: 1 }),
+      node('EyeLike', ['unused'], ['unread'], { dtype: STRING }),
       node('If', ['flag'], ['y'], {
         then_branch: branch(unsupported('x', 'z')),
         else_branch: branch(node('Neg', ['x'], ['z'])),

@@ -48,33 +48,43 @@ function message(field, ...parts) {
 /** A tensor has `data`, or else `external: { location, offset, length }`. */
 function tensor(field, name, { type, dims, data, external }) {
   const entry = ([key, value]) => message(13, text(1, key), text(2, String(value)));
-  const content = external ? [Object.entries(external).map(entry), int(14, 1)] : message(9, bytesOf(data));
+  const content = external
+    ? [Object.entries(external).map(entry), int(14, 1)]
+    : type === 'string'
+      ? data.map((each) => text(6, each))
+      : message(9, bytesOf(data));
   const shape = dims.map((size) => int(1, size));
   return message(field, shape, int(2, typeCode(type)), text(8, name), content);
 }
 
-function port(field, [name, [type, shape]]) {
-  if (type === 'sequence')
-    return message(field, text(1, name), message(2, message(4, message(1, message(1, int(1, 1))))));
+/** A type is a name, or `{ sequence: type }`, `{ optional: type }` or `{ map: [keys, values] }`. */
+function typeProto(type, shape) {
+  if (type.sequence) return message(4, message(1, typeProto(type.sequence)));
+  if (type.optional) return message(9, message(1, typeProto(type.optional)));
+  if (type.map) return message(5, int(1, typeCode(type.map[0])), message(2, typeProto(type.map[1])));
   const dim = (size) => message(1, typeof size === 'number' ? int(1, size) : size && text(2, size));
-  return message(
-    field,
-    text(1, name),
-    message(2, message(1, int(1, typeCode(type)), shape && message(2, shape.map(dim)))),
-  );
+  return message(1, int(1, typeCode(type)), shape && message(2, shape.map(dim)));
 }
+
+const port = (field, [name, [type, shape]]) => message(field, text(1, name), message(2, typeProto(type, shape)));
 
 function attribute([name, value]) {
   const typed = (type, content) => message(5, text(1, name), content, int(20, type));
   const ints = () => value.map((item) => int(8, item));
   if (typeof value === 'number') return typed(2, int(3, value));
   if (typeof value === 'string') return typed(3, text(4, value));
+  if (typeof value[0] === 'string')
+    return typed(
+      8,
+      value.map((item) => text(9, item)),
+    );
+  if (value.floats) return typed(6, message(7, bytesOf(Float32Array.from(value.floats))));
   if (Array.isArray(value)) return typed(7, ints());
   if ('nodes' in value) return typed(5, graph(6, value));
   return 'float' in value ? typed(1, float(2, value.float)) : typed(4, tensor(5, '', value));
 }
 
-/** An attribute is an integer, a string, a list of integers, `{ float }`, a tensor or a graph. `op` may be "domain.Op". */
+/** An attribute is an integer, a string, a list of either, `{ float }`, `{ floats }`, a tensor or a graph. `op` may be "domain.Op". */
 export function node(op, inputs, outputs, attributes = {}) {
   const dot = op.lastIndexOf('.');
   const names = [inputs.map((name) => text(1, name)), outputs.map((name) => text(2, name))];

@@ -128,6 +128,7 @@ void dn_load_block(dn_type stored, void *strip, const void *memory, dn_block blo
     float *floats = strip;
     switch (stored) {
     case DN_FLOAT32:
+    case DN_STRING:
     case DN_INT32: dn_copy_block(strip, dense(block), memory, block); break;
     case DN_FLOAT64:
     case DN_INT64:
@@ -154,6 +155,7 @@ void dn_store_block(dn_type stored, void *memory, const void *strip, dn_block bl
     ptrdiff_t size = (ptrdiff_t)dn_type_size(stored);
     switch (stored) {
     case DN_FLOAT32:
+    case DN_STRING:
     case DN_INT32: dn_copy_block(memory, block, strip, dense(block)); break;
     case DN_FLOAT64:
     case DN_INT64:

@@ -123,6 +123,11 @@ static void gelu(dn_op *op) {
     dn_give(op, dn_gelu(input(op), approximates(op)));
 }
 
+static void swiglu(dn_op *op) {
+    dn_expect_shape(op, "B", op->in[1], op->in[0]->shape);
+    dn_give(op, dn_mul(dn_swish(input(op), dn_attr_real(op, "alpha", 1)), dn_widen(op->in[1])));
+}
+
 static void shrink(dn_op *op) {
     dn_value x = input(op);
     double threshold = dn_attr_real(op, "lambd", 0.5), bias = dn_attr_real(op, "bias", 0);
@@ -144,6 +149,7 @@ DN_FAMILY(activation) = {
     {"Shrink", 9, 1, 1, shrink},
     {"Softplus", 1, 1, 1, softplus},
     {"Softsign", 1, 1, 1, softsign},
+    {"SwiGLU", 28, 2, 2, swiglu},
     {"Swish", 24, 1, 1, swish},
     {"ThresholdedRelu", 1, 1, 1, thresholded_relu},
     {0},

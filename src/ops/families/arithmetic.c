@@ -53,9 +53,16 @@ static void sign(dn_op *op) {
     op->out[0] = dn_where(dn_less(zero, x), dn_like(x, 1), not_positive);
 }
 
+// A real zero has the divisor's sign too.
+static dn_value floored_remainder(dn_value a, dn_value b) {
+    dn_value rest = dn_modulo(a, b), zero = dn_like(a, 0);
+    if (!dn_is_float(a->type)) return rest;
+    return dn_where(dn_equal(rest, zero), dn_where(dn_less(b, zero), dn_like(a, -0.0), zero), rest);
+}
+
 static void mod(dn_op *op) {
     dn_value a = op->in[0], b = op->in[1];
-    op->out[0] = dn_attr_int(op, "fmod", 0) ? dn_binary(DN_REM, a, b) : dn_modulo(a, b);
+    op->out[0] = dn_attr_int(op, "fmod", 0) ? dn_binary(DN_REM, a, b) : floored_remainder(a, b);
 }
 
 static void power(dn_op *op) {
@@ -87,7 +94,12 @@ static int shifts_down(dn_op *op) {
 static void bit_shift(dn_op *op) {
     dn_expect(op, dn_attr(op, "direction"), "the attribute \"direction\" is missing");
     dn_scalar_op shift = shifts_down(op) ? DN_SHIFT_DOWN : DN_SHIFT_UP;
-    op->out[0] = dn_binary(shift, op->in[0], op->in[1]);
+    dn_value x = op->in[0], zero = dn_like(x, 0);
+    // A negative number shifts down as its complement does, which fills it with ones.
+    bool has_sign = shift == DN_SHIFT_DOWN && dn_is_signed(x->type);
+    dn_value fill = has_sign ? dn_where(dn_less(x, zero), dn_like(x, -1), zero) : NULL;
+    dn_value y = dn_binary(shift, fill ? dn_binary(DN_XOR, x, fill) : x, op->in[1]);
+    op->out[0] = fill ? dn_binary(DN_XOR, y, fill) : y;
 }
 
 static void is_inf(dn_op *op) {

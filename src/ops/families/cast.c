@@ -1,5 +1,6 @@
 // Changing the element type.
 #include "ops/operands.h"
+#include "ops/text/operators.h"
 
 // float8e8m0 is a float32's exponent alone, so rounding is a carry out of the float32's mantissa.
 static dn_value to_power_of_two(dn_op *op, dn_value x, bool saturate) {
@@ -20,8 +21,22 @@ static dn_value to_power_of_two(dn_op *op, dn_value x, bool saturate) {
     return dn_bitcast(dn_cast(exponent, DN_UINT8), DN_FLOAT8E8M0);
 }
 
+// The one in which the host writes or reads a type's numbers as text.
+static dn_type textual_type(dn_type type) {
+    if (type == DN_STRING || dn_type_bits(type) == 64) return type;
+    return dn_is_float(type) || type == DN_BOOL ? DN_FLOAT32 : DN_INT64;
+}
+
+static dn_value convert_text(dn_op *op, dn_value x, dn_type type) {
+    dn_value arguments[] = {dn_cast(x, textual_type(x->type)), dn_integer(op->g, textual_type(type), 0)};
+    const dn_value *y =
+        dn_compute_on_host(op, (dn_host_work){DN_NATIVELY(dn_cast_strings), 1, "Cast"}, 2, arguments);
+    return y ? *y : &op->g->poison;
+}
+
 static dn_value convert(dn_op *op, dn_value x, dn_type type) {
     bool saturate = dn_attr_int(op, "saturate", 1);
+    if ((x->type == DN_STRING) != (type == DN_STRING)) x = convert_text(op, x, type);
     if (x->type == type) return x;
     if (type == DN_FLOAT8E8M0) return to_power_of_two(op, x, saturate);
     if (saturate && dn_is_float(type) && dn_type_bits(type) == 8) return dn_saturate(dn_as_real(x), type);
@@ -31,6 +46,7 @@ static dn_value convert(dn_op *op, dn_value x, dn_type type) {
 // Before opset 6 the type is given by name.
 static dn_type target_type(dn_op *op) {
     const dn_attribute *to = dn_attr(op, "to");
+    if (dn_attr_int(op, "to", 0) == DN_STRING) return DN_STRING;
     if (!to || !to->strings.count) return dn_attr_type(op, "to", DN_UNDEFINED);
     static const uint8_t TYPES[] = {DN_FLOAT32, DN_FLOAT64, DN_FLOAT16, DN_BOOL,   DN_INT8,   DN_INT16,
                                     DN_INT32,   DN_INT64,   DN_UINT8,   DN_UINT16, DN_UINT32, DN_UINT64};

@@ -1,7 +1,7 @@
 // Values made from attributes and shapes.
 #include <math.h>
 
-#include "ops/operands.h"
+#include "ops/families/classical.h"
 
 static dn_value constant_value(dn_op *op) {
     dn_graph *g = op->g;
@@ -14,6 +14,10 @@ static dn_value constant_value(dn_op *op) {
     if ((a = dn_attr(op, "value_ints"))) return dn_array(g, DN_INT64, a->ints.count, a->ints.items);
     if (dn_attr(op, "value_float")) return dn_real(g, DN_FLOAT32, dn_attr_real(op, "value_float", 0));
     if (dn_attr(op, "value_int")) return dn_integer(g, DN_INT64, dn_attr_int(op, "value_int", 0));
+    if ((a = dn_attr(op, "value_string")))
+        return dn_integer(g, DN_STRING, a->strings.count ? dn_string_number(a->strings.items[0]) : 0);
+    dn_elements strings = dn_attr_elements(op, "value_strings");
+    if (dn_attr(op, "value_strings")) return dn_array(g, DN_STRING, strings.count, strings.at);
     return dn_reject(g, "no attribute holds the value");
 }
 
@@ -101,13 +105,8 @@ static void identity(dn_op *op) {
     op->out[0] = op->in[0];
 }
 
-static int check_constant(dn_op *op) {
-    const char *name = dn_attr(op, "value_string") ? "value_string" : "value_strings";
-    return dn_support(op, !dn_attr(op, name), "it has %s, and strings are not supported", name);
-}
-
 DN_FAMILY(constant) = {
-    {"Constant", 1, 0, 0, constant, .check = check_constant},
+    {"Constant", 1, 0, 0, constant},
     {"ConstantOfShape", 9, 1, 1, constant_of_shape},
     {"EyeLike", 9, 1, 1, eye_like, .check = dn_check_type_attributes},
     {"Identity", 1, 1, 1, identity, .flags = DN_TAKES_ITEMS},

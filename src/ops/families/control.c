@@ -53,7 +53,7 @@ static dn_value stack_steps(dn_op *op, dn_value steps, const dn_port *declared) 
     if (steps->input_count) return dn_stack(steps->input_count, steps->inputs, 0);
     dn_shape shape = DN_SHAPE(dn_fixed(0));
     for (int i = 0; i < declared->rank; i++) dn_shape_append(&shape, dn_fixed(DN_MAX(declared->dims[i], 0)));
-    return dn_expand(dn_integer(op->g, dn_type_is_known(declared->type) ? declared->type : DN_FLOAT32, 0),
+    return dn_expand(dn_integer(op->g, dn_is_element_type(declared->type) ? declared->type : DN_FLOAT32, 0),
                      shape);
 }
 

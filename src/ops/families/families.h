@@ -13,14 +13,18 @@
     X(constant)                                                                                              \
     X(control)                                                                                               \
     X(convolution)                                                                                           \
+    X(diffusion)                                                                                             \
     X(einsum)                                                                                                \
+    X(encoders)                                                                                              \
     X(experts)                                                                                               \
     X(features)                                                                                              \
     X(fused)                                                                                                 \
     X(fused_attention)                                                                                       \
     X(group_query)                                                                                           \
     X(indexing)                                                                                              \
+    X(legacy)                                                                                                \
     X(linear_attention)                                                                                      \
+    X(linear_models)                                                                                         \
     X(loss)                                                                                                  \
     X(matrix)                                                                                                \
     X(normalization)                                                                                         \
@@ -38,6 +42,7 @@
     X(sequence)                                                                                              \
     X(signal)                                                                                                \
     X(slicing)                                                                                               \
+    X(text)                                                                                                  \
     X(trees)                                                                                                 \
     X(warp)
 

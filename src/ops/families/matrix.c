@@ -1,4 +1,4 @@
-// Products and determinants of matrices.
+// Products, determinants and inverses of matrices.
 #include "ops/families/quantization.h"
 #include "ops/operands.h"
 
@@ -39,24 +39,39 @@ static void gemm(dn_op *op) {
     op->out[0] = c && beta != 0 ? dn_add(y, dn_expand(scaled(c, beta), y->shape)) : y;
 }
 
-// One step of Gaussian elimination with partial pivoting. The states are the matrices [batch, n, n] and the
-// products of their pivots [batch, 1, 1]; the item is the column to clear.
-static void eliminate_column(void *graph, dn_value *states, const dn_value *items, dn_value *emitted) {
+// One step of Gaussian elimination with partial pivoting. The states are the matrices [batch, n, width] and
+// the products of their pivots [batch, 1, 1]; the item is the column to clear. For an inverse it is cleared
+// above the pivot too.
+static void eliminate_column(void *context, dn_value *states, const dn_value *items, dn_value *emitted) {
     (void)emitted;
+    const dn_op *op = context;
     dn_value a = states[0], zero = dn_like(a, 0), k = dn_extend_rank(items[0], 3);
-    dn_value row = dn_coordinate(graph, a->shape, 1);
+    dn_value row = dn_coordinate(op->g, a->shape, 1);
     dn_value candidates = dn_where(dn_less(row, k), dn_like(a, -1), dn_abs(dn_gather(a, k, 2, DN_CLAMPED)));
     dn_value best = dn_arg_extreme(DN_MAX, candidates, 1, false);
     a = dn_gather(a, dn_where(dn_equal(row, k), best, dn_where(dn_equal(row, best), k, row)), 1, DN_CLAMPED);
 
     dn_value column = dn_gather(a, k, 2, DN_CLAMPED), pivot = dn_gather(column, k, 1, DN_CLAMPED);
-    dn_value done = dn_or(dn_less_equal(row, k), dn_equal(pivot, zero));
+    dn_value done = dn_or(dn_binary(op->variant ? DN_EQUAL : DN_LESS_EQUAL, row, k), dn_equal(pivot, zero));
     states[0] =
         dn_sub(a, dn_mul(dn_where(done, zero, dn_div(column, pivot)), dn_gather(a, k, 1, DN_CLAMPED)));
     states[1] = dn_mul(states[1], dn_where(dn_equal(best, k), pivot, dn_neg(pivot)));
 }
 
-static void determinant(dn_op *op) {
+static dn_value beside_identity(dn_value a) {
+    dn_value identity = dn_equal(dn_coordinate(a->graph, a->shape, 1), dn_coordinate(a->graph, a->shape, 2));
+    return dn_join(a, dn_expand(dn_cast(identity, a->type), a->shape), 2);
+}
+
+// From [diagonal | the inverse, with each row times its element of that diagonal].
+static dn_value inverse_in(dn_value eliminated, dn_dim n) {
+    dn_value diagonal =
+        dn_gather(eliminated, dn_coordinate(eliminated->graph, eliminated->shape, 1), 2, DN_CLAMPED);
+    return dn_div(dn_narrow(eliminated, 2, n, n), diagonal);
+}
+
+// The variant tells whether it gives the inverse, and not the determinant.
+static void eliminate(dn_op *op) {
     dn_value x = dn_widen(op->in[0]);
     dn_dim n = dn_size(x, -1);
     if (!dn_expect_rank(op, "the input", x, 2, DN_MAX_RANK) ||
@@ -67,6 +82,7 @@ static void determinant(dn_op *op) {
     dn_dim count = dn_shape_count(&batch);
     dn_value states[] = {dn_reshape(x, DN_SHAPE(count, n, n)),
                          dn_expand(dn_like(x, 1), DN_SHAPE(count, dn_fixed(1), dn_fixed(1)))};
+    if (op->variant) states[0] = beside_identity(states[0]);
     dn_value columns = dn_iota(op->g, n);
     if (!dn_shape_is_empty(&x->shape))
         dn_repeat(op->g, &(dn_loop){.steps = n,
@@ -75,13 +91,14 @@ static void determinant(dn_op *op) {
                                     .sequence_count = 1,
                                     .sequences = &columns,
                                     .body = eliminate_column,
-                                    .context = op->g});
-    dn_give(op, dn_reshape(states[1], batch));
+                                    .context = op});
+    dn_give(op, op->variant ? dn_reshape(inverse_in(states[0], n), x->shape) : dn_reshape(states[1], batch));
 }
 
 DN_FAMILY(matrix) = {
-    {"Det", 11, 1, 1, determinant},
+    {"Det", 11, 1, 1, eliminate},
     {"Gemm", 1, 2, 3, gemm},
     {"MatMul", 1, 2, 2, matmul},
+    {"com.microsoft.Inverse", 1, 1, 1, eliminate, true},
     {0},
 };

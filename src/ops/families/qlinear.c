@@ -1,6 +1,7 @@
 // onnxruntime's quantised forms of plain operators: dequantise, apply the operator, and quantise. Each
 // operand is three inputs (quants, scale, zero point), and the result has two.
 #include "graph/quants.h"
+#include "ops/families/heads.h"
 #include "ops/families/quantization.h"
 #include "ops/families/window.h"
 #include "ops/operands.h"
@@ -53,7 +54,46 @@ static void concat(dn_op *op) {
     give(op, dn_delegate(op, "Concat", count, parts), 0, op->in[2]);
 }
 
+static void where(dn_op *op) {
+    give(op, dn_where(op->in[0], operand_at(op, 1), operand_at(op, 4)), 7, op->in[1]);
+}
+
+// ---- Products
+
+static void matmul_integer16(dn_op *op) {
+    dn_type type = op->in[0]->type == DN_UINT16 && op->in[1]->type == DN_UINT16 ? DN_UINT32 : DN_INT32;
+    op->out[0] = dn_matrix_product(op, dn_cast(op->in[0], type), dn_cast(op->in[1], type));
+}
+
+// The projection is in integers, and the attention after it in reals.
+static void attention(dn_op *op) {
+    enum { INPUT, WEIGHTS, BIAS, INPUT_SCALE, WEIGHT_SCALE, MASK, INPUT_ZERO, WEIGHT_ZERO, PAST };
+    const dn_value *in = op->in;
+    dn_expect_rank(op, "the input", in[INPUT], 3, 3);
+    dn_value all = dn_biased(dn_scaled_product(op, (dn_quantity){in[INPUT], in[INPUT_SCALE], in[INPUT_ZERO]},
+                                               (dn_quantity){in[WEIGHTS], in[WEIGHT_SCALE], in[WEIGHT_ZERO]}),
+                             in[BIAS]);
+    dn_dim width = dn_divide_exactly(op, dn_size(all, 2), "3", dn_fixed(3));
+    dn_value arguments[8] = {[4] = in[MASK]}, present[2]; // MultiHeadAttention's, whose last two are the past
+    for (int i = 0; i < 3; i++) arguments[i] = dn_narrow(all, 2, dn_dim_times(width, i), width);
+    for (int i = 0; i < 2; i++) {
+        present[i] = dn_split_heads(op, arguments[1 + i], "num_heads");
+        if (!in[PAST]) continue;
+        arguments[6 + i] = dn_cast(dn_pick(in[PAST], 0, dn_fixed(i)), all->type);
+        present[i] = dn_join(arguments[6 + i], present[i], 2);
+    }
+    op->out[0] = dn_cast(dn_delegate(op, "com.microsoft.MultiHeadAttention", 8, arguments), in[BIAS]->type);
+    op->out[1] = dn_cast(dn_stack(2, present, 0), in[BIAS]->type);
+}
+
+static int check_attention(dn_op *op) {
+    dn_refuse_flag(op, "do_rotary");
+    return dn_refuse_flag(op, "past_present_share_buffer");
+}
+
 DN_FAMILY(qlinear) = {
+    {"com.microsoft.MatMulInteger16", 1, 2, 2, matmul_integer16},
+    {"com.microsoft.QAttention", 1, 5, 9, attention, .check = check_attention},
     {"com.microsoft.QLinearAdd", 1, 2, 8, binary},
     {"com.microsoft.QLinearAveragePool", 1, 2, 5, unary, .check = dn_check_window},
     {"com.microsoft.QLinearConcat", 1, 5, DN_ANY, concat},
@@ -62,5 +102,6 @@ DN_FAMILY(qlinear) = {
     {"com.microsoft.QLinearMul", 1, 2, 8, binary},
     {"com.microsoft.QLinearSigmoid", 1, 2, 5, unary},
     {"com.microsoft.QLinearSoftmax", 1, 2, 5, softmax},
+    {"com.microsoft.QLinearWhere", 1, 9, 9, where},
     {0},
 };

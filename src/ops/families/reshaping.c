@@ -133,7 +133,8 @@ static void space_to_depth(dn_op *op) {
     dn_dim b = block_size(op), n = dn_size(x, 0), c = dn_size(x, 1);
     dn_dim h = dn_divide_exactly(op, dn_size(x, 2), "blocksize", b);
     dn_dim w = dn_divide_exactly(op, dn_size(x, 3), "blocksize", b);
-    x = dn_permute(dn_reshape(x, DN_SHAPE(n, c, h, b, w, b)), (int[]){0, 3, 5, 1, 2, 4});
+    static const int ORDERS[][6] = {{0, 3, 5, 1, 2, 4}, {0, 1, 3, 5, 2, 4}};
+    x = dn_permute(dn_reshape(x, DN_SHAPE(n, c, h, b, w, b)), ORDERS[has_channels_first(op)]);
     op->out[0] = dn_flatten(x, 1, 4);
 }
 
@@ -142,7 +143,7 @@ DN_FAMILY(reshaping) = {
     {"Expand", 8, 2, 2, expand},
     {"Flatten", 1, 1, 1, flatten},
     {"Reshape", 1, 1, 2, reshape},
-    {"SpaceToDepth", 1, 1, 1, space_to_depth},
+    {"SpaceToDepth", 1, 1, 1, space_to_depth, .check = has_channels_first},
     {"Squeeze", 1, 1, 2, squeeze},
     {"Tile", 1, 2, 3, tile},
     {"Transpose", 1, 1, 1, transpose},

@@ -96,6 +96,7 @@ static dn_value starts_a_run(dn_value rows, dn_value order) {
     return dn_or(dn_cast(differences, DN_BOOL), dn_equal(position, dn_like(position, 0)));
 }
 
+// The variant is onnxruntime's older form, which never sorts and has no output of first positions.
 static void unique(dn_op *op) {
     int axis;
     dn_value x = input_along_axis(op, &axis), slices = dn_move_axis(x, axis, 0);
@@ -109,7 +110,7 @@ static void unique(dn_op *op) {
     dn_value lengths = dn_sub(dn_narrow(ends, 0, dn_fixed(1), count), starts);
     dn_value firsts = take_rows(order, starts);
     dn_value runs = place(dn_plus(dn_scan(DN_ADD, dn_cast(fresh, DN_INT32), 0), -1), order, size);
-    if (!dn_attr_int(op, "sorted", 1)) {
+    if (op->variant || !dn_attr_int(op, "sorted", 1)) {
         dn_value arrival = dn_argsort(firsts, 0, false);
         firsts = take_rows(firsts, arrival);
         lengths = take_rows(lengths, arrival);
@@ -117,8 +118,8 @@ static void unique(dn_op *op) {
     }
     op->out[0] = dn_take(x, firsts, axis, DN_CLAMPED);
     op->out[1] = dn_cast(firsts, DN_INT64);
-    op->out[2] = dn_cast(runs, DN_INT64);
-    op->out[3] = dn_cast(lengths, DN_INT64);
+    op->out[2 - op->variant] = dn_cast(runs, DN_INT64);
+    op->out[3 - op->variant] = dn_cast(lengths, DN_INT64);
 }
 
 // ---- NonMaxSuppression. Values are [batch, classes, candidates], with the best candidates first.
@@ -212,7 +213,11 @@ static void non_max_suppression(dn_op *op) {
 }
 
 DN_FAMILY(selection) = {
-    {"Compress", 9, 2, 2, compress}, {"NonMaxSuppression", 10, 2, 5, non_max_suppression},
-    {"NonZero", 9, 1, 1, non_zero},  {"TopK", 1, 1, 2, top_k},
-    {"Unique", 11, 1, 1, unique},    {0},
+    {"Compress", 9, 2, 2, compress},
+    {"NonMaxSuppression", 10, 2, 5, non_max_suppression},
+    {"NonZero", 9, 1, 1, non_zero},
+    {"TopK", 1, 1, 2, top_k},
+    {"Unique", 11, 1, 1, unique},
+    {"com.microsoft.Unique", 1, 1, 1, unique, true},
+    {0},
 };

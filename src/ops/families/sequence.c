@@ -2,8 +2,6 @@
 // with a value is that value.
 #include "ops/op.h"
 
-enum { MAX_ITEMS = 1 << 16 };
-
 static bool is_sequence(dn_op *op, dn_value x) {
     return dn_expect(op, x->type == DN_SEQUENCE, "its input is not a sequence");
 }
@@ -75,7 +73,7 @@ static void lower_split(dn_op *op) {
     // not.
     bool squeezes = !listed && !dn_attr_int(op, "keepdims", 1) && dn_dim_equal(step, dn_fixed(1));
     int64_t count = listed ? sizes.count : dn_dim_pin(dn_dim_div_up(size, step));
-    if (!dn_support(op, count <= MAX_ITEMS, "a sequence may have at most %d items", MAX_ITEMS)) return;
+    if (!dn_support(op, count <= DN_MAX_ITEMS, "a sequence may have at most %d items", DN_MAX_ITEMS)) return;
 
     dn_value *items = dn_op_new(op, dn_value, count);
     for (int i = 0; i < count && !dn_op_failed(op); i++) {

@@ -2,6 +2,7 @@
 import { errorChecks } from '../../api/errors.mjs';
 import { operatorChecks } from '../../api/operators.mjs';
 import { runningChecks } from '../../api/running.mjs';
+import { suppliedChecks, valueChecks } from '../../api/values.mjs';
 import { driverChecks } from './drivers.mjs';
 import { failureChecks } from './failures.mjs';
 import { feedChecks } from './feeds.mjs';
@@ -13,7 +14,13 @@ import { openRig } from './rig.mjs';
 import { tensorChecks } from './tensors.mjs';
 
 /** The checks that hold on wasm, given a package whose sessions are the rig's. */
-const commonChecks = Object.entries({ ...runningChecks, ...errorChecks, ...operatorChecks }).map(([name, check]) => {
+const commonChecks = Object.entries({
+  ...runningChecks,
+  ...errorChecks,
+  ...operatorChecks,
+  ...valueChecks,
+  ...suppliedChecks,
+}).map(([name, check]) => {
   const withRig = (rig, ort) => {
     const create = (...given) =>
       typeof (given[1] ?? {}) === 'object' ? rig.open(...given) : ort.InferenceSession.create(...given);

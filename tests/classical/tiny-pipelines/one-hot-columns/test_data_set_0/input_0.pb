@@ -1,0 +1,2 @@
+(2south2south2north2north2île2north2île2île2île2north2île2south2île2north2île2île2south2south2south2north2île2île2south2north2île2south2north2south2north2north2north2north2north2north2north2île2south2south2île2
+unheard ofBcoast

@@ -1,0 +1,15 @@
+(2knot2knot2dunlin2dunlin2
+bécasseau2dunlin2
+bécasseau2
+bécasseau2
+bécasseau2dunlin2knot2knot2
+bécasseau2dunlin2
+bécasseau2
+bécasseau2knot2knot2knot2dunlin2
+bécasseau2
+bécasseau2knot2dunlin2
+bécasseau2knot2dunlin2knot2
+bécasseau2dunlin2dunlin2dunlin2dunlin2dunlin2dunlin2
+bécasseau2knot2knot2
+bécasseau2
+bécasseauBoutput_label

@@ -1,0 +1,2 @@
+2
+unheard ofBcoast

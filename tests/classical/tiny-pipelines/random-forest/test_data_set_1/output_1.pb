@@ -1,0 +1,2 @@
+~Boutput_probability¢2
+bÃ©casseau2dunlin2knot¢J†îí>S¤>å|[>

@@ -1,0 +1,1 @@
+2.bird, moss, 42, chick, and, flock, flock, and.Bx
