@@ -4,7 +4,7 @@
 
 #include "ops/op.h"
 
-#define DN_NEWEST_OPSET 28
+#define DN_NEWEST_OPSET 29
 
 // NULL past the last.
 const dn_operator *dn_operator_at(int index);

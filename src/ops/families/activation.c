@@ -123,9 +123,12 @@ static void gelu(dn_op *op) {
     dn_give(op, dn_gelu(input(op), approximates(op)));
 }
 
-static void swiglu(dn_op *op) {
+// The variant tells whether the gate is a Gelu, and not a Swish.
+static void gated_unit(dn_op *op) {
     dn_expect_shape(op, "B", op->in[1], op->in[0]->shape);
-    dn_give(op, dn_mul(dn_swish(input(op), dn_attr_real(op, "alpha", 1)), dn_widen(op->in[1])));
+    dn_value gate = op->variant ? dn_gelu(input(op), approximates(op))
+                                : dn_swish(input(op), dn_attr_real(op, "alpha", 1));
+    dn_give(op, dn_mul(gate, dn_widen(op->in[1])));
 }
 
 static void shrink(dn_op *op) {
@@ -138,6 +141,7 @@ static void shrink(dn_op *op) {
 DN_FAMILY(activation) = {
     {"Celu", 12, 1, 1, celu},
     {"Elu", 1, 1, 1, elu},
+    {"GeGLU", 29, 2, 2, gated_unit, true, .check = approximates},
     {"Gelu", 20, 1, 1, gelu, .check = approximates},
     {"HardSigmoid", 1, 1, 1, hard_sigmoid},
     {"HardSwish", 14, 1, 1, hard_swish},
@@ -149,7 +153,7 @@ DN_FAMILY(activation) = {
     {"Shrink", 9, 1, 1, shrink},
     {"Softplus", 1, 1, 1, softplus},
     {"Softsign", 1, 1, 1, softsign},
-    {"SwiGLU", 28, 2, 2, swiglu},
+    {"SwiGLU", 28, 2, 2, gated_unit},
     {"Swish", 24, 1, 1, swish},
     {"ThresholdedRelu", 1, 1, 1, thresholded_relu},
     {0},

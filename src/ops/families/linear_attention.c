@@ -123,6 +123,8 @@ static void linear_attention(dn_op *op) {
 
 static int check_linear_attention(dn_op *op) {
     dn_refuse_flag(op, "state_window");
+    dn_refuse_flag(op, "v_num_heads");
+    dn_refuse_output(op, 2, "states");
     return read_update_rule(op);
 }
 

@@ -19,8 +19,9 @@ static void matmul(dn_op *op) {
 
 static dn_value gemm_factor(dn_op *op, const char *name, dn_value x, const char *transposed) {
     if (op->opset < 7 && dn_rank(x) > 2) x = dn_flatten(x, 1, dn_rank(x)); // as early exporters meant
-    dn_expect_rank(op, name, x, 2, 2);
-    return dn_attr_int(op, transposed, 0) ? dn_transpose(x) : x;
+    bool takes_any_rank = op->opset >= 29 && *name == 'A';
+    if (!takes_any_rank) dn_expect_rank(op, name, x, 2, 2);
+    return dn_attr_int(op, transposed, 0) && dn_rank(x) > 1 ? dn_transpose(x) : x;
 }
 
 // A factor such as 0.5 must not be cut to an integer.
@@ -34,7 +35,7 @@ static void gemm(dn_op *op) {
                      ? quantized_product(op, dn_attr_int(op, "transB", 0))
                      : NULL,
              c = op->in[2];
-    y = scaled(y ? y : dn_matmul(a, b), dn_attr_real(op, "alpha", 1));
+    y = scaled(y ? y : dn_matrix_product(op, a, b), dn_attr_real(op, "alpha", 1));
     double beta = dn_attr_real(op, "beta", 1);
     op->out[0] = c && beta != 0 ? dn_add(y, dn_expand(scaled(c, beta), y->shape)) : y;
 }

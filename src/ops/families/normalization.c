@@ -117,9 +117,10 @@ static void mean_variance_normalization(dn_op *op) {
     dn_value x = dn_widen(op->in[0]);
     dn_ints axes = dn_attr(op, "axes") ? dn_attr_ints(op, "axes")
                                        : (dn_ints){dn_attr_int(op, "across_channels", 0) ? 4 : 3, USUAL};
-    moments m = moments_of(x, dn_axis_set(op, axes, dn_rank(x)));
+    moments m =
+        moments_of(x, axes.count ? dn_axis_set(op, axes, dn_rank(x)) : dn_axes_between(0, dn_rank(x)));
     dn_give(op, dn_attr_int(op, "normalize_variance", 1)
-                    ? dn_div(m.centered, dn_plus(dn_sqrt(m.variance), 1e-9))
+                    ? dn_div(m.centered, dn_plus(dn_sqrt(m.variance), dn_attr_real(op, "epsilon", 1e-9)))
                     : m.centered);
 }
 

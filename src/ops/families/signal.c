@@ -173,7 +173,8 @@ enum { HANN, HAMMING, BLACKMAN };
 
 static void cosine_window(dn_op *op) {
     static const double TERMS[][3] = {{0.5, -0.5}, {25.0 / 46, -21.0 / 46}, {0.42, -0.5, 0.08}};
-    const double *terms = TERMS[op->variant];
+    const double stated[3] = {dn_attr_real(op, "alpha", 0.54), -dn_attr_real(op, "beta", 0.46)};
+    const double *terms = op->variant == HAMMING && op->opset >= 29 ? stated : TERMS[op->variant];
     dn_dim size = dn_read_dim(op, op->in[0]), period = dn_dim_plus(size, -!dn_attr_int(op, "periodic", 1));
     dn_value turns =
         dn_div(dn_cast(dn_iota(op->g, size), DN_FLOAT64), dn_from_dim(op->g, DN_FLOAT64, period));
