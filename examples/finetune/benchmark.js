@@ -1,70 +1,87 @@
-// Times training steps at one size, and compares the forward pass with onnxruntime-web's.
-import { Trainer } from 'dunlin';
-import { inputLayout, layoutOf, toInput, toLabels } from './layout.js';
+// The table of a training step's times. It has a worker of its own, so the page's trainer is not counted in its memory.
+import { asError, byId, element, explain, formatBytes, formatCount, formatTime, report } from '../page.js';
+import { startWorker } from '../workers.js';
+import { project } from './project.js';
+import { pause } from './training.js';
 
-const WARM_UPS = 2;
-const TIMED = 8;
+const MOST_SIZE = 2048;
 
-/**
- * @param {Uint8Array} model
- * @param {Record<string, import('dunlin').Tensor>} feeds
- */
-async function peerOutput(model, feeds) {
-  const ort = await import('onnxruntime-web');
-  const session = await ort.InferenceSession.create(model);
-  try {
-    const [[name, { data, dims }]] = Object.entries(feeds);
-    const outputs = await session.run({ [name]: new ort.Tensor(/** @type {Float32Array} */ (data), dims) });
-    return /** @type {Float32Array} */ (outputs[session.outputNames[0]].data);
-  } finally {
-    await session.release();
-  }
+/** @typedef {typeof import('./worker/benchmark.js').functions} Functions */
+/** @typedef {Awaited<ReturnType<Functions['measure']>> | { asked: number, error: string }} Result */
+
+const [status, button, sizes] = [byId('benchmark-status'), byId('benchmark'), byId('sizes', HTMLInputElement)];
+/** @type {AbortController | undefined} */
+let running;
+
+function readSizes() {
+  const words = sizes.value.split(/[\s,;]+/).filter(Boolean);
+  const isSound =
+    words.length && words.every((word) => /^\d+$/.test(word) && Number(word) > 0 && Number(word) <= MOST_SIZE);
+  if (!isSound)
+    throw new Error(`The sizes must be whole numbers from 1 to ${formatCount(MOST_SIZE)}, such as 300, 556.`);
+  return words.map(Number);
 }
 
-/**
- * @param {Float32Array} logits
- * @param {Float32Array} expected
- */
-function compare(logits, expected) {
-  return {
-    logits: logits.length,
-    largestDifference: logits.reduce((most, logit, i) => Math.max(most, Math.abs(logit - expected[i])), 0),
-    differingSigns: logits.filter((logit, i) => logit > 0 !== expected[i] > 0).length,
-  };
-}
-
-/**
- * @param {Uint8Array} model
- * @param {import('dunlin').Trainer.Options} options
- * @param {ImageBitmap} picture
- * @param {number} size
- */
-export async function measure(model, options, picture, size) {
-  const trainer = await Trainer.create(model, options);
-  try {
-    const input = inputLayout(trainer, size);
-    if (input.height !== size || input.width !== size) throw new Error(`the model takes only [${input.dims}]`);
-    const feeds = { [trainer.inputNames[0]]: toInput(picture, input, input) };
-    const logits = (await trainer.run(feeds))[trainer.outputNames[0]];
-    const output = layoutOf(logits.dims);
-    const stripes = new Uint8Array(output.height * output.width).map(
-      (_, pixel) => (pixel >> 3) % (output.channels + 1),
+/** @param {Result} result */
+function rowOf(result) {
+  if ('error' in result) {
+    return element(
+      'tr',
+      {},
+      element('td', {}, String(result.asked)),
+      element('td', { colSpan: 5, className: 'status error' }, result.error),
     );
-    const labels = toLabels(stripes, output);
-
-    const times = [];
-    let peakBytes = 0;
-    for (let step = 0; step < WARM_UPS + TIMED; step++) {
-      await new Promise((resume) => setTimeout(resume));
-      const start = performance.now();
-      ({ peakBytes } = await trainer.step(feeds, labels));
-      if (step >= WARM_UPS) times.push(performance.now() - start);
-    }
-    times.sort((a, b) => a - b);
-    const medianMs = (times[TIMED / 2 - 1] + times[TIMED / 2]) / 2;
-    const agreement = compare(/** @type {Float32Array} */ (logits.data), await peerOutput(model, feeds));
-    return { size, backend: trainer.backend, medianMs, leastMs: times[0], peakBytes, ...agreement };
-  } finally {
-    await trainer.release();
   }
+  const { asked, size, medianMs, leastMs, peakBytes, largestDifference, differingSigns } = result;
+  const figures = [
+    formatTime(medianMs),
+    formatTime(leastMs),
+    formatBytes(peakBytes),
+    largestDifference.toExponential(1),
+    differingSigns,
+  ];
+  const texts = [size === asked ? size : `${size} (for ${asked})`, ...figures];
+  return element('tr', {}, ...texts.map((text) => element('td', {}, String(text))));
 }
+
+/** @param {AbortSignal} signal */
+async function measureAll(signal) {
+  byId('results').hidden = true;
+  const [wanted, { file, backend }, results] = [readSizes(), project.model, /** @type {Result[]} */ ([])];
+  pause();
+  /** @type {import('comlink').Remote<Functions>} */
+  const worker = await startWorker(new URL('worker/benchmark.js', import.meta.url), signal);
+  for (const asked of wanted) {
+    report(status, `Timing size ${asked}…`);
+    results.push(
+      await worker.measure(file, backend, asked).catch((error) => ({ asked, error: explain(asError(error)) })),
+    );
+    byId('rows').replaceChildren(...results.map(rowOf));
+    byId('json').textContent = JSON.stringify({ model: file.name, results }, null, 2);
+    byId('results').hidden = false;
+  }
+  report(status, `Done, on ${backend}. The last two columns compare the logits with onnxruntime-web's.`);
+}
+
+function stop() {
+  running?.abort();
+  running = undefined;
+  button.textContent = 'Run';
+}
+
+/** @param {string} [wanted] sizes, in place of those in the field */
+export function runBenchmark(wanted = sizes.value) {
+  sizes.value = wanted;
+  byId('benchmark-panel', HTMLDetailsElement).open = true;
+  running = new AbortController();
+  button.textContent = 'Stop';
+  measureAll(running.signal)
+    .catch((error) => report(status, error))
+    .then(stop);
+}
+
+button.onclick = () => {
+  if (!running) return runBenchmark();
+  stop();
+  report(status, 'Stopped.');
+};

@@ -1,137 +1,140 @@
-// The picture, with the strokes and the prediction over it.
-import { byId, element } from '../page.js';
-import { BACKGROUND, drawPicture, UNLABELLED } from './layout.js';
+// The picture at its own resolution, with the mask and the labels over it.
+import { byId, report } from '../page.js';
+import { chooseTool, chosenTool, colourOf } from './classes.js';
+import { editLabels, retrace } from './edits.js';
+import { engine, labelsOf, onChange, project } from './project.js';
+import { paintLine } from './strokes.js';
+import { Viewport } from './viewport.js';
 
-/** As a share of the picture's side. */
-const BRUSH_RADIUS = 0.012;
-const COLOURS = [
-  [230, 40, 120],
-  [0, 150, 255],
-  [255, 200, 0],
-  [0, 190, 110],
-  [150, 80, 255],
-  [255, 110, 0],
-];
+const MASK_OPACITY = { inside: 70, edge: 230 };
+const ZOOM_STEP = 1.5;
 
-/** @param {number} label */
-const colourOf = (label) => (label === BACKGROUND ? [40, 40, 40] : COLOURS[(label - 1) % COLOURS.length]);
+const [pictureLayer, maskLayer, labelLayer] = ['image', 'mask', 'labels'].map((id) => byId(id, HTMLCanvasElement));
+const [stage, ring] = [byId('stage'), byId('ring')];
+const [brushSize, showsMask] = [byId('brush-size', HTMLInputElement), byId('show-mask', HTMLInputElement)];
 
-/** @typedef {{ label: number, points: number[][] }} Stroke Its points are shares of the picture's side. */
+/** A pixel for each byte, as a canvas holds it. @type {(rgbaOf: (value: number) => number[]) => Uint32Array} */
+const palette = (rgbaOf) =>
+  new Uint32Array(
+    Uint8Array.from(Array.from({ length: 256 }, (_, value) => (value ? rgbaOf(value) : [0, 0, 0, 0])).flat()).buffer,
+  );
+const LABEL_PIXELS = palette((label) => [...colourOf(label - 1), 255]);
+const [INSIDE_PIXELS, EDGE_PIXELS] = [MASK_OPACITY.inside, MASK_OPACITY.edge].map((opacity) =>
+  palette((index) => [...colourOf(index), opacity]),
+);
 
 /**
- * @param {HTMLCanvasElement} canvas
- * @param {(pixel: number) => [label: number, opacity: number]} shade
+ * @param {HTMLCanvasElement} layer
+ * @param {(pixel: number) => number} pixelAt
+ * @param {import('./strokes.js').Box} [box]
  */
-function fill(canvas, shade) {
-  const image = new ImageData(canvas.width, canvas.height);
-  for (let pixel = 0; pixel < image.width * image.height; pixel++) {
-    const [label, opacity] = shade(pixel);
-    if (label === UNLABELLED) continue;
-    image.data.set(colourOf(label), 4 * pixel);
-    image.data[4 * pixel + 3] = 255 * opacity;
+function fill(layer, pixelAt, box = { x: 0, y: 0, width: layer.width, height: layer.height }) {
+  if (!box.width || !box.height) return;
+  const [image, stride] = [new ImageData(box.width, box.height), layer.width];
+  const pixels = new Uint32Array(image.data.buffer);
+  for (let y = 0, at = 0; y < box.height; y++) {
+    for (let x = 0; x < box.width; x++) pixels[at++] = pixelAt((box.y + y) * stride + box.x + x);
   }
-  canvas.getContext('2d')?.putImageData(image, 0, 0);
+  layer.getContext('2d')?.putImageData(image, box.x, box.y);
 }
 
-export class Easel {
-  /** One for each pixel of the model's output. */
-  labels = new Uint8Array();
-  /** @type {Stroke[]} */
-  #strokes = [];
-  #brush = 1;
-  #canvas = byId('labels', HTMLCanvasElement);
-  #prediction = byId('prediction', HTMLCanvasElement);
+/** @type {(labels: Uint8Array, box?: import('./strokes.js').Box) => void} */
+const drawLabels = (labels, box) => fill(labelLayer, (pixel) => LABEL_PIXELS[labels[pixel]], box);
 
-  constructor() {
-    const canvas = this.#canvas;
-    canvas.onpointerdown = (event) => {
-      canvas.setPointerCapture(event.pointerId);
-      this.#strokes.push({ label: this.#brush, points: [] });
-      this.#extend(event);
-    };
-    canvas.onpointermove = (event) => canvas.hasPointerCapture(event.pointerId) && this.#extend(event);
-    byId('clear').onclick = () => this.setStrokes([]);
-    const show = byId('show-prediction', HTMLInputElement);
-    show.onchange = () => Object.assign(this.#prediction, { hidden: !show.checked });
-  }
-
-  /** @param {ImageBitmap} picture */
-  setPicture(picture) {
-    drawPicture(byId('image', HTMLCanvasElement), picture);
-  }
-
-  /** @param {Stroke[]} strokes */
-  setStrokes(strokes) {
-    this.#strokes = strokes;
-    this.labels.fill(UNLABELLED);
-    for (const stroke of strokes) for (const index of stroke.points.keys()) this.#paint(stroke, index);
-    this.#showLabels();
-  }
-
-  /** @param {import('./layout.js').Layout} output */
-  setLayout({ channels, width, height }) {
-    for (const canvas of [this.#canvas, this.#prediction]) Object.assign(canvas, { width, height });
-    this.labels = new Uint8Array(width * height);
-    this.setStrokes(this.#strokes);
-
-    const classes = Array.from({ length: Math.min(channels, BACKGROUND - 1) }, (_, index) => index + 1);
-    this.#brush = 1;
-    byId('brushes').replaceChildren(...[...classes, BACKGROUND, UNLABELLED].map((label) => this.#offer(label)));
-  }
-
-  /**
-   * Each pixel takes the colour of its likeliest class.
-   * @param {Float32Array} logits
-   */
-  showPrediction(logits) {
-    const pixels = this.labels.length;
-    fill(this.#prediction, (pixel) => {
-      let best = pixel;
-      for (let at = pixel; at < logits.length; at += pixels) if (logits[at] > logits[best]) best = at;
-      return [1 + Math.floor(best / pixels), 0.4 / (1 + Math.exp(-logits[best]))];
-    });
-  }
-
-  /** @param {number} label */
-  #offer(label) {
-    const name = { [BACKGROUND]: 'No class', [UNLABELLED]: 'Eraser' }[label] ?? `Class ${label}`;
-    const onchange = () => {
-      this.#brush = label;
-    };
-    const caption = element('span', {}, name);
-    if (label !== UNLABELLED) caption.style.borderColor = `rgb(${colourOf(label)})`;
-    const radio = element('input', { type: 'radio', name: 'brush', checked: label === this.#brush, onchange });
-    return element('label', {}, radio, ' ', caption);
-  }
-
-  /** @param {PointerEvent} event */
-  #extend({ offsetX, offsetY }) {
-    const stroke = this.#strokes.at(-1);
-    if (!stroke || !this.labels.length) return;
-    stroke.points.push([offsetX / this.#canvas.clientWidth, offsetY / this.#canvas.clientHeight]);
-    this.#paint(stroke, stroke.points.length - 1);
-    this.#showLabels();
-  }
-
-  /**
-   * Labels the pixels near the line that ends at one of a stroke's points. A canvas would blend its edges.
-   * @param {Stroke} stroke
-   * @param {number} index
-   */
-  #paint({ label, points }, index) {
-    const { width, height } = this.#canvas;
-    const [[x, y], [fromX, fromY]] = [points[index], points[index - 1] ?? points[0]];
-    const [alongX, alongY] = [x - fromX, y - fromY];
-    const radius = Math.max(BRUSH_RADIUS * (label === UNLABELLED ? 3 : 1), 0.75 / width);
-    for (const pixel of this.labels.keys()) {
-      const offX = ((pixel % width) + 0.5) / width - fromX;
-      const offY = (Math.floor(pixel / width) + 0.5) / height - fromY;
-      const share = Math.min(Math.max((offX * alongX + offY * alongY) / (alongX ** 2 + alongY ** 2) || 0, 0), 1);
-      if ((offX - share * alongX) ** 2 + (offY - share * alongY) ** 2 < radius ** 2) this.labels[pixel] = label;
-    }
-  }
-
-  #showLabels() {
-    fill(this.#canvas, (pixel) => [this.labels[pixel] ?? UNLABELLED, 1]);
-  }
+/** Regions are tinted, and outlined. @param {Uint8Array} [mask] */
+export function drawMask(mask) {
+  const { width, height } = maskLayer;
+  if (!mask) return maskLayer.getContext('2d')?.clearRect(0, 0, width, height);
+  /** @type {(pixel: number, step: number) => boolean} */
+  const differs = (pixel, step) => (mask[pixel + step] ?? mask[pixel]) !== mask[pixel];
+  /** @param {number} pixel */
+  const isEdge = (pixel) => differs(pixel, 1) || differs(pixel, -1) || differs(pixel, width) || differs(pixel, -width);
+  fill(maskLayer, (pixel) => mask[pixel] && (isEdge(pixel) ? EDGE_PIXELS : INSIDE_PIXELS)[mask[pixel]]);
 }
+
+let [isRendering, isOutdated] = [false, false];
+
+/** A slider asks faster than a large picture is drawn, so only the latest request is served. */
+async function drawPicture() {
+  isOutdated = true;
+  if (isRendering) return;
+  for (isRendering = true; isOutdated; ) {
+    isOutdated = false;
+    const picture = project.shown;
+    const image = await engine.render(picture.id, picture.slice).catch((error) => report(byId('image-status'), error));
+    if (picture === project.shown)
+      pictureLayer
+        .getContext('2d')
+        ?.putImageData(image ?? new ImageData(picture.facts.width, picture.facts.height), 0, 0);
+  }
+  isRendering = false;
+}
+
+/** @type {{ labels: Uint8Array, last: import('./viewport.js').Point } | undefined} The stroke under way, on a copy of the labels. */
+let stroke;
+
+function dropStroke() {
+  stroke = undefined;
+  drawLabels(labelsOf(project.shown));
+}
+
+const viewport = new Viewport(stage, byId('sheet'), {
+  isPainting: () => chosenTool() !== 'move',
+  extend(point) {
+    stroke ??= { labels: labelsOf(project.shown).slice(), last: point };
+    const brush = { label: Number(chosenTool()), radius: brushSize.valueAsNumber / 2 / viewport.zoom };
+    drawLabels(stroke.labels, paintLine(stroke.labels, project.shown.facts, [stroke.last, point], brush));
+    stroke.last = point;
+  },
+  finish() {
+    if (stroke) editLabels(project.shown, [[project.shown.slice, stroke.labels]]);
+    stroke = undefined;
+  },
+  cancel: dropStroke,
+});
+
+function showPicture() {
+  const { width, height } = project.shown.facts;
+  const isResized = width !== pictureLayer.width || height !== pictureLayer.height;
+  if (isResized) for (const layer of [pictureLayer, maskLayer, labelLayer]) Object.assign(layer, { width, height });
+  viewport.setSize(project.shown.facts);
+  dropStroke();
+  drawPicture();
+}
+
+function showBrush() {
+  stage.classList.toggle('moving', chosenTool() === 'move');
+  ring.style.width = `${brushSize.value}px`;
+}
+
+/** @param {KeyboardEvent} event */
+function shortcutOf({ key, ctrlKey, metaKey, shiftKey, altKey }) {
+  const letter = key.toLowerCase();
+  if (altKey) return undefined;
+  if (ctrlKey || metaKey) return { z: () => retrace(shiftKey ? 'redo' : 'undo'), y: () => retrace('redo') }[letter];
+  if (/^\d$/.test(key)) return () => chooseTool(String(Number(key) + 1));
+  return { e: () => chooseTool('0'), h: () => chooseTool('move'), m: () => showsMask.click() }[letter];
+}
+
+document.onkeydown = (event) => {
+  const isTyping =
+    event.target instanceof HTMLElement && event.target.matches('select, input:not([type]), [type=number]');
+  const action = isTyping ? undefined : shortcutOf(event);
+  if (action) event.preventDefault();
+  action?.();
+};
+stage.addEventListener('pointermove', (event) => {
+  const [x, y] = viewport.pointOf(event);
+  Object.assign(ring.style, { left: `${x}px`, top: `${y}px` });
+});
+// Otherwise a field would keep the keys.
+stage.addEventListener('pointerdown', () => stage.focus({ preventScroll: true }));
+stage.addEventListener('zoom', () => report(byId('fit'), `${Math.round(100 * viewport.zoom)}%`));
+byId('zoom-in').onclick = () => viewport.zoomBy(ZOOM_STEP);
+byId('zoom-out').onclick = () => viewport.zoomBy(1 / ZOOM_STEP);
+byId('fit').onclick = () => viewport.fit();
+byId('tools').onchange = brushSize.oninput = showBrush;
+showsMask.onchange = () => Object.assign(maskLayer, { hidden: !showsMask.checked });
+onChange(['shown'], showPicture);
+onChange(['view'], drawPicture);
+onChange(['labels'], dropStroke);
