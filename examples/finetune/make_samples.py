@@ -14,6 +14,9 @@ from skimage.data import immunohistochemistry
 from torch import Tensor, nn
 
 FOLDER = Path(__file__).parent
+STEEPNESS = 5
+# Adam moves every weight at one pace, so this makes the shortcut learn ten times as fast.
+SHORTCUT_GAIN = 10
 
 
 def block(inputs: int, outputs: int) -> nn.Module:
@@ -23,21 +26,41 @@ def block(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(layers[0], nn.ReLU(), layers[1], nn.ReLU())
 
 
-class UNet(nn.Module):
-    """Small enough to train on a phone. With no norms, a pixel's answer depends only on its neighbours."""
+def thresholds() -> nn.Module:
+    """Sixteen soft thresholds on a pixel: eight across the range of brightness, and eight on its colour."""
+    layer = nn.Conv2d(3, 16, 1)
+    colours = torch.randn(8, 3)
+    directions = torch.cat([torch.full((8, 3), 1 / 3), (colours - colours.mean(1, keepdim=True)) / 2])
+    levels = torch.cat([torch.linspace(-0.8, 0.6, 8), torch.zeros(8)])
+    layer.weight.data = STEEPNESS * directions[..., None, None]
+    layer.bias.data = -STEEPNESS * levels
+    return nn.Sequential(layer, nn.Tanh())
 
-    def __init__(self, inputs: int = 3, classes: int = 4) -> None:
+
+class UNet(nn.Module):
+    """Small enough to train on a phone, and with no norms, so that it can be run in tiles.
+
+    A plain U-Net needs hundreds of steps to find a dim object, and blurs the edges that no stroke has marked.
+    This one starts from thresholds, which also reach the output directly: so it learns brightness and colour
+    first, and shapes where those are not enough.
+    """
+
+    def __init__(self, classes: int = 4) -> None:
         super().__init__()
-        self.down = nn.ModuleList([block(inputs, 8), block(8, 16)])
+        self.thresholds = thresholds()
+        self.down = nn.ModuleList([block(16, 8), block(8, 16)])
         self.bottom = block(16, 32)
         self.enlarge = nn.ModuleList(nn.ConvTranspose2d(2 * c, c, 2, stride=2) for c in (16, 8))
         self.up = nn.ModuleList(block(2 * c, c) for c in (16, 8))
         self.head = nn.Conv2d(8, classes, 1)
+        self.shortcut = nn.Conv2d(16, classes, 1, bias=False)
         # Untrained, it calls everything background.
         nn.init.normal_(self.head.weight, std=0.02)
-        self.head.bias.data = torch.eye(classes)[0] / 2
+        nn.init.zeros_(self.shortcut.weight)
+        self.head.bias.data = torch.eye(classes)[0]
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, picture: Tensor) -> Tensor:
+        x = features = self.thresholds(picture)
         skips = []
         for down in self.down:
             skips.append(down(x))
@@ -45,7 +68,7 @@ class UNet(nn.Module):
         x = self.bottom(x)
         for enlarge, up in zip(self.enlarge, self.up, strict=True):
             x = up(torch.cat([skips.pop(), enlarge(x)], 1))
-        return self.head(x)
+        return self.head(x) + SHORTCUT_GAIN * self.shortcut(features)
 
 
 def main() -> None:

@@ -83,7 +83,7 @@ export async function paint(page, tool, path) {
 export async function labelCells(page) {
   await paint(page, 'Class 1', [10, 16, 22, 16]);
   await paint(page, 'Class 1', [48, 42, 48, 54]);
-  await paint(page, 'Background', [28, 16, 36, 16, 32, 32, 16, 28, 16, 36, 3, 3]);
+  await paint(page, 'Background', [28, 16, 36, 16, 32, 32, 16, 28, 3, 30, 3, 3]);
 }
 
 export const stepsOf = async (page) => Number((await page.textContent('#steps')).replaceAll(',', ''));

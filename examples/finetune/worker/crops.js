@@ -52,13 +52,15 @@ export function cut(planes, { width, height }, box) {
  * @param {number} symmetry
  */
 function turn(planes, side, symmetry) {
-  const turned = planes.map((_, at) => {
-    const [column, row] = [at % side, Math.floor(at / side) % side];
-    const x = symmetry & 1 ? side - 1 - column : column;
-    const y = symmetry & 2 ? side - 1 - row : row;
-    return planes[at - (row * side + column) + (symmetry & 4 ? x * side + y : y * side + x)];
-  });
-  return /** @type {Samples} */ (turned);
+  const turned = /** @type {Samples} */ (planes.slice());
+  const [across, down] = symmetry & 4 ? [side, 1] : [1, side];
+  for (let start = 0, at = 0; start < planes.length; start += side * side) {
+    for (let y = 0; y < side; y++) {
+      const row = start + down * (symmetry & 2 ? side - 1 - y : y);
+      for (let x = 0; x < side; x++) turned[at++] = planes[row + across * (symmetry & 1 ? side - 1 - x : x)];
+    }
+  }
+  return turned;
 }
 
 /** Where a crop starts, so that it holds the pixel and stays inside the picture if it can. */
@@ -99,6 +101,13 @@ const poolsByClass = (planes, classCount) =>
     planes.map((plane) => ({ plane, pixels: plane.pixelsByLabel[index + 1] })).filter(({ pixels }) => pixels?.length),
   ).filter((pools) => pools.length);
 
+/** @type {<Samples extends Float32Array | Uint8Array>(parts: Samples[]) => Samples} */
+function joined(parts) {
+  const whole = Reflect.construct(parts[0].constructor, [parts.length * parts[0].length]);
+  for (const [index, part] of parts.entries()) whole.set(part, index * part.length);
+  return whole;
+}
+
 /**
  * A label is its class plus 1. Unlabelled pixels, and labels that the model has no class for, are masked out.
  * @param {import('./model.js').Model} model
@@ -106,24 +115,14 @@ const poolsByClass = (planes, classCount) =>
  * @param {number} side
  */
 function toTargets({ geometry, isSigmoid, classCount }, crops, side) {
-  const labels = crops.flatMap((crop) => Array.from(crop, (label) => (label <= classCount ? label : 0)));
+  const labels = joined(crops);
   const oneChannel = dimsOf(geometry, crops.length, 1, side, side);
   const dims = isSigmoid ? oneChannel : oneChannel.toSpliced(1, 1);
-  const mask = new dunlin.Tensor(Float32Array.from(labels, Math.sign), dims);
-  if (!isSigmoid)
-    return {
-      mask,
-      target: new dunlin.Tensor(
-        Int32Array.from(labels, (label) => Math.max(0, label - 1)),
-        dims,
-      ),
-    };
-  const channels = Array.from({ length: geometry.outputs }, (_, channel) => channel + 2);
-  const ones = crops.flatMap((crop) => channels.flatMap((own) => Array.from(crop, (label) => Number(label === own))));
-  return {
-    mask,
-    target: new dunlin.Tensor('float32', ones, dimsOf(geometry, crops.length, channels.length, side, side)),
-  };
+  const mask = new dunlin.Tensor(new Float32Array(labels).map((label) => Number(label > 0 && label <= classCount)), dims);
+  if (!isSigmoid) return { mask, target: new dunlin.Tensor(new Int32Array(labels).map((label) => label - 1), dims) };
+  const ownLabels = Array.from({ length: geometry.outputs }, (_, channel) => channel + 2);
+  const planes = crops.flatMap((crop) => ownLabels.map((own) => new Float32Array(crop).map((label) => Number(label === own))));
+  return { mask, target: new dunlin.Tensor(joined(planes), dimsOf(geometry, crops.length, geometry.outputs, side, side)) };
 }
 
 /**
@@ -140,8 +139,7 @@ export async function drawBatch(model, planes, latest) {
   const drawPool = () => (latest?.pixels.length && Math.random() < LATEST_SHARE ? latest : anyOf(anyOf(classes)));
   const pools = Array.from({ length: geometry.takesBatches ? BATCH : 1 }, drawPool);
   const crops = await Promise.all(pools.map((pool) => cropAround(pool, model, size)));
-  const inputs = new Float32Array(crops.length * crops[0].input.length);
-  for (const [index, { input }] of crops.entries()) inputs.set(input, index * input.length);
+  const inputs = joined(crops.map(({ input }) => input));
   const input = new dunlin.Tensor(inputs, dimsOf(geometry, crops.length, geometry.inputs, size, size));
   return {
     input,
