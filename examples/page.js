@@ -78,6 +78,23 @@ export function onDrop(use) {
   };
 }
 
+/**
+ * For a slow task that shows the present state. Calls that come while it runs make it run once more, and no oftener.
+ * @param {() => Promise<void>} task
+ */
+export function coalesced(task) {
+  let [isRunning, isWanted] = [false, false];
+  return async () => {
+    isWanted = true;
+    while (isWanted && !isRunning) {
+      [isRunning, isWanted] = [true, false];
+      await task().finally(() => {
+        isRunning = false;
+      });
+    }
+  };
+}
+
 /** @param {number} bytes */
 export const formatBytes = (bytes) =>
   bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(bytes < 1e7 ? 1 : 0)} MB`;

@@ -1,19 +1,12 @@
 // The classes: a brush for each, their names, and the share of the mask that each has.
+import { CLASS_COLOURS } from 'dunlin/media';
 import { byId, element } from '../page.js';
 import { className, nameClass, onChange, project } from './project.js';
 
 const BACKGROUND = [190, 200, 210];
-const COLOURS = [
-  [255, 60, 140],
-  [0, 170, 255],
-  [255, 205, 0],
-  [0, 210, 120],
-  [170, 110, 255],
-  [255, 120, 20],
-];
 
-/** @param {number} index from 0, the background */
-export const colourOf = (index) => (index ? COLOURS[(index - 1) % COLOURS.length] : BACKGROUND);
+/** As on a compiled site. @param {number} index from 0, the background */
+export const colourOf = (index) => (index ? CLASS_COLOURS[index] : BACKGROUND);
 
 const tools = byId('tools', HTMLFormElement);
 const toolButtons = () => /** @type {RadioNodeList} */ (tools.elements.namedItem('tool'));

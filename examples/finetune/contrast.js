@@ -1,5 +1,5 @@
 // The choice of channels, and for each a histogram with the ends of its contrast window.
-import { byId, element, report } from '../page.js';
+import { byId, coalesced, element, report } from '../page.js';
 import { engine, onChange, project, setView } from './project.js';
 import { autoView, sourcesOf } from './views.js';
 
@@ -101,10 +101,8 @@ function sourceBox(picture, source) {
   return element('label', { className: 'chip' }, box, nameOf(source, picture));
 }
 
-let latest = 0;
-
-async function showContrast() {
-  const [picture, request] = [project.shown, ++latest];
+const showContrast = coalesced(async () => {
+  const picture = project.shown;
   if (!picture) return;
   const sources = sourcesOf(picture, project.model);
   byId('sources').replaceChildren(...(sources.length > 1 ? sources.map((source) => sourceBox(picture, source)) : []));
@@ -112,8 +110,8 @@ async function showContrast() {
   const rows = await Promise.all(picture.view.sources.map((source, place) => windowRow(picture, source, place))).catch(
     () => [],
   );
-  if (request === latest) byId('windows').replaceChildren(...rows);
-}
+  byId('windows').replaceChildren(...rows);
+});
 
 byId('auto').onclick = () => {
   const picture = project.shown;

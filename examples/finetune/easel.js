@@ -1,5 +1,5 @@
 // The picture at its own resolution, with the mask and the labels over it.
-import { byId, report } from '../page.js';
+import { byId, coalesced, report } from '../page.js';
 import { chooseTool, chosenTool, colourOf } from './classes.js';
 import { editLabels, retrace } from './edits.js';
 import { engine, labelsOf, onChange, project } from './project.js';
@@ -52,23 +52,14 @@ export function drawMask(mask) {
   fill(maskLayer, (pixel) => mask[pixel] && (isEdge(pixel) ? EDGE_PIXELS : INSIDE_PIXELS)[mask[pixel]]);
 }
 
-let [isRendering, isOutdated] = [false, false];
-
-/** A slider asks faster than a large picture is drawn, so only the latest request is served. */
-async function drawPicture() {
-  isOutdated = true;
-  if (isRendering) return;
-  for (isRendering = true; isOutdated; ) {
-    isOutdated = false;
-    const picture = project.shown;
-    const image = await engine.render(picture.id, picture.slice).catch((error) => report(byId('image-status'), error));
-    if (picture === project.shown)
-      pictureLayer
-        .getContext('2d')
-        ?.putImageData(image ?? new ImageData(picture.facts.width, picture.facts.height), 0, 0);
-  }
-  isRendering = false;
-}
+const drawPicture = coalesced(async () => {
+  const picture = project.shown;
+  const image = await engine.render(picture.id, picture.slice).catch((error) => {
+    report(byId('image-status'), error);
+    return new ImageData(picture.facts.width, picture.facts.height);
+  });
+  if (picture === project.shown) pictureLayer.getContext('2d')?.putImageData(image, 0, 0);
+});
 
 /** @type {{ labels: Uint8Array, last: import('./viewport.js').Point } | undefined} The stroke under way, on a copy of the labels. */
 let stroke;

@@ -153,7 +153,7 @@ export async function removePicture(picture) {
 }
 
 /**
- * Opens the pictures that were kept. One that no longer opens is left out, and is not forgotten until it is removed.
+ * Opens the pictures that were kept. One that no longer opens is left out.
  * @param {Map<IDBValidKey, any>} kept
  * @param {(error: Error) => void} onFailure
  */
@@ -188,5 +188,6 @@ export async function openModel(choice) {
     const isOutdated = (isNewFile && segmentation) || !suits(picture.view, project.model);
     if (isOutdated) setView(picture, await defaultView(engine, picture, project.model));
   }
+  if (project.shown) keepOutline();
   announce('model');
 }

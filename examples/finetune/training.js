@@ -9,6 +9,8 @@ import { keep } from './storage.js';
 
 /** Between predictions, training gets this many times as long as the last one took. */
 const TRAINING_SHARE = 3;
+/** Train cancels a prediction that is under way, and the next comes after this. */
+const HEAD_START_MS = 3000;
 const KEEP_EVERY_MS = 5000;
 
 /** @typedef {{ saved: import('./worker/unlearning.js').Round, losses: number[] }} KeptTraining */
@@ -76,10 +78,12 @@ async function refreshMask() {
   const start = performance.now();
   Object.assign(mask, { isStale: false, isPredicting: true });
   const masks = await predict([project.shown.slice]).finally(() => Object.assign(mask, { isPredicting: false }));
-  if (!masks || mask.isStale) return;
+  if (mask.isStale) return;
+  mask.dueAt = performance.now() + (masks ? TRAINING_SHARE * (performance.now() - start) : HEAD_START_MS);
+  mask.isStale = !masks;
+  if (!masks) return;
   drawMask(masks[0]);
   showAreas(masks[0]);
-  mask.dueAt = performance.now() + TRAINING_SHARE * (performance.now() - start);
 }
 
 function nextTask() {
@@ -131,6 +135,7 @@ function outdateMask() {
 button.onclick = () => {
   if (isTraining) return pause();
   setTraining(true);
+  if (mask.isPredicting) engine.cancelPrediction();
   report(status, `Training on ${project.model.backend}. You can go on painting.`);
   work();
 };

@@ -27,7 +27,7 @@ import { expectError, expectNoError, file, press } from './visitor.mjs';
 /** Neither is a multiple of the U-Net's stride. */
 const [WIDTH, HEIGHT] = [99, 70];
 const TRUTH = Array.from({ length: WIDTH * HEIGHT }, (_, i) => isInCell(i % WIDTH, Math.floor(i / WIDTH)));
-const STEPS = 30;
+const STEPS = 20;
 
 async function withCells(visitor, query) {
   const page = await openLab(visitor, query);
@@ -48,7 +48,7 @@ export const FINETUNE = {
     await page.getByLabel('Name of class 1').fill('<b>Nuclei');
     await trainTo(page, STEPS);
     const [mask] = await planesOf(await saved(page, 'Save the mask'));
-    assert.ok(overlap(mask, TRUTH) > 0.8, `the overlap is ${overlap(mask, TRUTH)}`);
+    assert.ok(overlap(mask, TRUTH) > 0.9, `the overlap is ${overlap(mask, TRUTH)}`);
     assert.deepEqual(await coverOf(page, 'mask'), Array.from(mask, Math.sign));
 
     const [model, shown] = [await saved(page, 'Save the model'), await layerOf(page, 'mask')];
@@ -76,7 +76,7 @@ export const FINETUNE = {
     const mistakes = async () =>
       (await planesOf(await saved(page, 'Save the mask')))[0].filter((value) => value === 2).length;
     await paint(page, 'Class 2', [72, 10, 92, 20]);
-    await trainTo(page, before + 2 * STEPS);
+    await trainTo(page, before + STEPS);
     assert.ok((await mistakes()) > 300);
 
     await page.fill('#brush-size', '40');
@@ -126,8 +126,8 @@ export const FINETUNE = {
     await page.getByText('Settings').click();
     await page.selectOption('#activation', 'sigmoid');
     await page.getByRole('radio', { name: 'Class 3' }).waitFor();
-    await page.fill('#rate', '0.02');
-    await trainTo(page, 3 * STEPS);
+    await page.fill('#rate', '0.01');
+    await trainTo(page, 2 * STEPS);
     const [mask] = await planesOf(await saved(page, 'Save the mask'));
     assert.ok(overlap(mask, TRUTH) > 0.6, `the overlap is ${overlap(mask, TRUTH)}`);
   },

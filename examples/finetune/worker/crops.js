@@ -118,11 +118,26 @@ function toTargets({ geometry, isSigmoid, classCount }, crops, side) {
   const labels = joined(crops);
   const oneChannel = dimsOf(geometry, crops.length, 1, side, side);
   const dims = isSigmoid ? oneChannel : oneChannel.toSpliced(1, 1);
-  const mask = new dunlin.Tensor(new Float32Array(labels).map((label) => Number(label > 0 && label <= classCount)), dims);
-  if (!isSigmoid) return { mask, target: new dunlin.Tensor(new Int32Array(labels).map((label) => label - 1), dims) };
+  const mask = new dunlin.Tensor(
+    new Float32Array(labels).map((label) => Number(label > 0 && label <= classCount)),
+    dims,
+  );
+  if (!isSigmoid)
+    return {
+      mask,
+      target: new dunlin.Tensor(
+        new Int32Array(labels).map((label) => label - 1),
+        dims,
+      ),
+    };
   const ownLabels = Array.from({ length: geometry.outputs }, (_, channel) => channel + 2);
-  const planes = crops.flatMap((crop) => ownLabels.map((own) => new Float32Array(crop).map((label) => Number(label === own))));
-  return { mask, target: new dunlin.Tensor(joined(planes), dimsOf(geometry, crops.length, geometry.outputs, side, side)) };
+  const planes = crops.flatMap((crop) =>
+    ownLabels.map((own) => new Float32Array(crop).map((label) => Number(label === own))),
+  );
+  return {
+    mask,
+    target: new dunlin.Tensor(joined(planes), dimsOf(geometry, crops.length, geometry.outputs, side, side)),
+  };
 }
 
 /**

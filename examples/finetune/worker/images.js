@@ -63,7 +63,7 @@ export class Image {
   view = { sources: [], windows: [], isAuto: false };
   /** @type {Map<number, Plane>} by slice */
   planes = new Map();
-  /** @type {Map<number, import('dunlin/media').Raster>} The labelled slices, and the one last read. */
+  /** @type {Map<number, Promise<import('dunlin/media').Raster>>} The labelled slices, and the one last read. */
   #rasters = new Map();
   #file;
 
@@ -84,7 +84,7 @@ export class Image {
       bits: 8 * channels[0].BYTES_PER_ELEMENT,
     };
     this.#file = file;
-    this.#rasters.set(file.slices >> 1, middle);
+    this.#rasters.set(file.slices >> 1, Promise.resolve(middle));
   }
 
   /** @type {(id: string, blob: Blob) => Promise<Image>} */
@@ -98,10 +98,10 @@ export class Image {
   }
 
   /** @param {number} slice */
-  async read(slice) {
+  read(slice) {
     const kept = this.#rasters.get(slice);
     if (kept) return kept;
-    const raster = await this.#file.read(slice);
+    const raster = this.#file.read(slice);
     for (const other of this.#rasters.keys()) if (!this.planes.has(other)) this.#rasters.delete(other);
     this.#rasters.set(slice, raster);
     return raster;
