@@ -78,6 +78,25 @@ export function onDrop(use) {
   };
 }
 
+/** @typedef {{ file: File, externalData: { path: string, data: File }[] }} ModelFiles */
+
+/**
+ * The one model among some files. The others may hold its external data.
+ * @param {File[]} files
+ * @returns {ModelFiles}
+ */
+export function findModel(files) {
+  const models = files.length === 1 ? files : files.filter(isModel);
+  const names = (models.length ? models : files).map(({ name }) => name).join(', ');
+  if (!models.length) throw new Error(`None of these is an .onnx file: ${names}.`);
+  if (models.length > 1) throw new Error(`Choose one model at a time. These are all models: ${names}.`);
+  const others = files.filter((file) => file !== models[0]);
+  return { file: models[0], externalData: others.map((data) => ({ path: data.name, data })) };
+}
+
+/** @param {File} file */
+export const isModel = ({ name }) => /\.onnx$/i.test(name);
+
 /**
  * For a slow task that shows the present state. Calls that come while it runs make it run once more, and no oftener.
  * @param {() => Promise<void>} task

@@ -1,5 +1,16 @@
 // Loads the model that the visitor drops, times it on each back end, and charts where the time goes.
-import { asError, byId, element, explain, formatBytes, formatTime, onChoice, onDrop, report } from '../page.js';
+import {
+  asError,
+  byId,
+  element,
+  explain,
+  findModel,
+  formatBytes,
+  formatTime,
+  onChoice,
+  onDrop,
+  report,
+} from '../page.js';
 import { startWorker } from '../workers.js';
 import { chart } from './chart.js';
 import { guessSize, parseShape } from './shapes.js';
@@ -13,7 +24,7 @@ const QUICK_RUN_MS = 20;
 const form = byId('model', HTMLFormElement);
 const [status, fileStatus, shapeStatus] = [byId('status'), byId('file-status'), byId('shape-status')];
 
-/** @type {{ files: import('./timing.js').Files, inputs: Ports }} */
+/** @type {{ files: import('../page.js').ModelFiles, inputs: Ports }} */
 let model;
 /** @type {number[][]} The shapes that every row of the table of times is for. */
 let timedShapes = [];
@@ -141,18 +152,6 @@ async function timeAll(timer, shapes, asked) {
   report(status, best < Infinity ? 'Done.' : new Error('The model did not run with these shapes.'));
 }
 
-/** @param {File[]} files */
-function findModel(files) {
-  const models = files.length === 1 ? files : files.filter(({ name }) => /\.onnx$/i.test(name));
-  if (models.length === 1) return { file: models[0], others: files.filter((file) => file !== models[0]) };
-  const names = (models.length ? models : files).map(({ name }) => name).join(', ');
-  throw new Error(
-    models.length
-      ? `Choose one model at a time. These are all models: ${names}.`
-      : `None of these is an .onnx file: ${names}.`,
-  );
-}
-
 /** @param {Ports[number]} input */
 function inputRow({ name, type, shape }) {
   const value = shape.map(guessSize).join(', ');
@@ -167,7 +166,10 @@ function load(chosen) {
     const files = findModel(await chosen);
     const { inputs, outputs, unused } = await timer.describe(files);
     model = { files, inputs };
-    const used = [files.file, ...files.others.filter(({ name }) => !unused.includes(name))];
+    const used = [
+      files.file,
+      ...files.externalData.map(({ data }) => data).filter(({ name }) => !unused.includes(name)),
+    ];
     byId('model-name').textContent =
       `${files.file.name} (${formatBytes(used.reduce((sum, { size }) => sum + size, 0))})`;
     report(fileStatus, unused.length ? `The model does not use ${unused.join(', ')}.` : '');

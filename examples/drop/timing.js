@@ -7,7 +7,7 @@ const { InferenceSession, listBackends, Tensor } = await importPath('dist/dunlin
 const TIMING_MS = 500;
 const MAX_RUNS = 100;
 
-/** @typedef {{ file: File, others: File[] }} Files A model, and the files that may hold its external data. */
+/** @typedef {import('../page.js').ModelFiles} Files */
 /** @typedef {import('dunlin').InferenceSession} Session */
 
 /**
@@ -29,8 +29,7 @@ function madeUpTensor(type, dims) {
  * @param {import('dunlin').InferenceSession.SessionOptions} options
  * @param {(session: Session) => Promise<T>} use
  */
-async function withSession({ file, others }, options, use) {
-  const externalData = others.map((data) => ({ path: data.name, data }));
+async function withSession({ file, externalData }, options, use) {
   const session = await InferenceSession.create(file, { externalData, ...options });
   return use(session).finally(() => session.release());
 }
@@ -80,7 +79,7 @@ export const functions = {
       async (session) => ({
         inputs: session.inputMetadata,
         outputs: session.outputMetadata,
-        unused: files.others.map(({ name }) => name).filter((name) => !read.has(name)),
+        unused: files.externalData.map(({ path }) => path).filter((name) => !read.has(name)),
       }),
     );
   },

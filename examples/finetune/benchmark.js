@@ -47,14 +47,16 @@ function rowOf(result) {
 /** @param {AbortSignal} signal */
 async function measureAll(signal) {
   byId('results').hidden = true;
-  const [wanted, { file, backend }, results] = [readSizes(), project.model, /** @type {Result[]} */ ([])];
+  const [wanted, { file, externalData, backend }, results] = [readSizes(), project.model, /** @type {Result[]} */ ([])];
   pause();
   /** @type {import('comlink').Remote<Functions>} */
   const worker = await startWorker(new URL('worker/benchmark.js', import.meta.url), signal);
   for (const asked of wanted) {
     report(status, `Timing size ${asked}…`);
     results.push(
-      await worker.measure(file, backend, asked).catch((error) => ({ asked, error: explain(asError(error)) })),
+      await worker
+        .measure({ file, externalData }, backend, asked)
+        .catch((error) => ({ asked, error: explain(asError(error)) })),
     );
     byId('rows').replaceChildren(...results.map(rowOf));
     byId('json').textContent = JSON.stringify({ model: file.name, results }, null, 2);

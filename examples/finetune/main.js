@@ -1,6 +1,6 @@
 // Starts the page from the work that was kept, and lets the visitor choose the model. The address may give ?model=URL,
 // &backend=wasm or webgpu, and &sizes=300,556, which starts the benchmark.
-import { byId, onChoice, onDrop, plural, report } from '../page.js';
+import { byId, findModel, isModel, onChoice, onDrop, plural, report } from '../page.js';
 import { runBenchmark } from './benchmark.js';
 import './contrast.js';
 import './files.js';
@@ -31,9 +31,10 @@ function showModel() {
 }
 
 /** @param {ModelChoice} choice */
-async function useModel({ file, settings, url }) {
-  await openModel({ file, settings, url });
-  await keep({ model: { file, settings, url }, training: undefined });
+async function useModel({ file, externalData, settings, url }) {
+  const model = { file, externalData, settings, url };
+  await openModel(model);
+  await keep({ model, training: undefined });
 }
 
 /** @param {Partial<ModelChoice>} changes */
@@ -53,7 +54,8 @@ function changeModel(changes) {
 }
 
 /** @param {string} url */
-const useModelAt = async (url) => useModel({ file: await download(url), settings: USUAL_SETTINGS, url });
+const useModelAt = async (url) =>
+  useModel({ file: await download(url), externalData: [], settings: USUAL_SETTINGS, url });
 
 /**
  * The address's model, or else the one that was kept, with its training, or else the built-in one.
@@ -86,16 +88,17 @@ async function start() {
   if (query.has('sizes') && !modelStatus.matches('.error')) runBenchmark(query.get('sizes') ?? '');
 }
 
-/** @param {File} file */
-const chooseModel = (file) => changeModel({ file, settings: USUAL_SETTINGS, url: undefined });
+/** @param {File[]} files a model, and any external data */
+function chooseModel(files) {
+  try {
+    changeModel({ ...findModel(files), settings: USUAL_SETTINGS, url: undefined });
+  } catch (error) {
+    report(modelStatus, error);
+  }
+}
 
-onChoice(byId('model-file', HTMLInputElement), ([file]) => chooseModel(file));
-onDrop((files) => {
-  const models = files.filter(({ name }) => /\.onnx$/i.test(name));
-  if (models.length > 1) report(modelStatus, new Error('Drop one model at a time.'));
-  else if (models.length) chooseModel(models[0]);
-  if (models.length < files.length) openImages(files.filter((file) => !models.includes(file)));
-});
+onChoice(byId('model-file', HTMLInputElement), chooseModel);
+onDrop((files) => (files.some(isModel) ? chooseModel(files) : openImages(files)));
 byId('reset').onclick = () => changeModel({});
 activation.onchange = range.onchange = () =>
   changeModel({

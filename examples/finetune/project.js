@@ -17,7 +17,7 @@ import { defaultView, suits } from './views.js';
  * @property {Map<number, Uint8Array>} labels by slice: 0 where there is none, and otherwise the class plus 1
  * @property {boolean} isSample until the visitor paints on it
  *
- * @typedef {{ file: File, settings: import('./worker/model.js').Settings, url?: string }} ModelChoice
+ * @typedef {import('../page.js').ModelFiles & { settings: import('./worker/model.js').Settings, url?: string }} ModelChoice
  * @typedef {ModelChoice & Awaited<ReturnType<Engine['openModel']>>} Model
  * @typedef {'shown' | 'view' | 'labels' | 'model' | 'classes'} Change
  */
@@ -180,7 +180,7 @@ export async function openModel(choice) {
   const isNewFile = choice.file !== project.model?.file;
   project.model = {
     ...choice,
-    ...(await engine.openModel(choice.file, choice.settings, backend).catch(refuse(choice.file))),
+    ...(await engine.openModel(choice, choice.settings, backend).catch(refuse(choice.file))),
   };
   const { segmentation } = project.model;
   if (isNewFile && Array.isArray(segmentation?.classes)) project.classNames = segmentation.classes.map(String);

@@ -6,6 +6,9 @@
 /** @typedef {import('./worker/images.js').Source} Source */
 /** @typedef {import('./worker/images.js').Window} Window */
 
+/** @type {Record<string, Source[]>} */
+const NAMED_SOURCES = { grey: ['grey'], gray: ['grey'], rgb: [0, 1, 2], bgr: [2, 1, 0] };
+
 /** @type {(view: Pick<View, 'sources'>, model: Model) => boolean} */
 export const suits = ({ sources }, { inputs }) => sources.length <= inputs && (sources[0] !== 'grey' || inputs === 1);
 
@@ -29,10 +32,7 @@ function askedView(place, model) {
   const { channels, window, maxValue = place.facts.maxValue, percentiles } = model.segmentation ?? {};
   if (!channels) return undefined;
   /** @type {readonly Source[]} */
-  const listed =
-    typeof channels === 'string'
-      ? { grey: /** @type {const} */ (['grey']), rgb: [0, 1, 2], bgr: [2, 1, 0] }[channels]
-      : channels;
+  const listed = typeof channels === 'string' ? NAMED_SOURCES[channels] : channels;
   const sources = [...new Set(listed)];
   if (!sources.length || !sources.every((source) => sourcesOf(place, model).includes(source))) return undefined;
   const pairs = /** @type {Window[]} */ (Array.isArray(window?.[0]) ? window : listed.map(() => window));

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { MNIST } from '../support/command.mjs';
+import { bytesOf, model, node } from '../support/onnx.mjs';
 import {
   cells,
   chooseImage,
@@ -36,9 +37,9 @@ async function withCells(visitor, query) {
   return page;
 }
 
-async function chooseModel(page, model) {
-  await page.setInputFiles('#model-file', model);
-  await page.getByText(`${model.name} is ready`).waitFor();
+async function chooseModel(page, ...files) {
+  await page.setInputFiles('#model-file', files);
+  await page.getByText(`${files[0].name} is ready`).waitFor();
   await isReady(page);
 }
 
@@ -51,13 +52,13 @@ export const FINETUNE = {
     assert.ok(overlap(mask, TRUTH) > 0.9, `the overlap is ${overlap(mask, TRUTH)}`);
     assert.deepEqual(await coverOf(page, 'mask'), Array.from(mask, Math.sign));
 
-    const [model, shown] = [await saved(page, 'Save the model'), await layerOf(page, 'mask')];
-    assert.equal(await page.textContent('#command'), `npx dunlin compile ${model.name} --task segment --out site`);
+    const [tuned, shown] = [await saved(page, 'Save the model'), await layerOf(page, 'mask')];
+    assert.equal(await page.textContent('#command'), `npx dunlin compile ${tuned.name} --task segment --out site`);
     await page.getByLabel('Name of class 1').fill('Other');
-    await chooseModel(page, model);
+    await chooseModel(page, tuned);
     assert.equal(await layerOf(page, 'mask'), shown);
     assert.equal(await page.getByRole('radio', { name: '<b>Nuclei' }).count(), 1);
-    assert.deepEqual((await saved(page, 'Save the model')).buffer, model.buffer);
+    assert.deepEqual((await saved(page, 'Save the model')).buffer, tuned.buffer);
   },
 
   async 'fine-tune: what an erased stroke taught is unlearnt'(visitor) {
@@ -130,6 +131,22 @@ export const FINETUNE = {
     await trainTo(page, 2 * STEPS);
     const [mask] = await planesOf(await saved(page, 'Save the mask'));
     assert.ok(overlap(mask, TRUTH) > 0.6, `the overlap is ${overlap(mask, TRUTH)}`);
+  },
+
+  async 'fine-tune: a model of one logit, with external data, is saved as one file'(visitor) {
+    const brightness = model({
+      inputs: { x: ['float32', [1, 1, 'height', 'width']] },
+      outputs: { y: ['float32', [1, 1, 'height', 'width']] },
+      weights: { w: { type: 'float32', dims: [1, 1, 1, 1], external: { location: 'w.data', offset: 0, length: 4 } } },
+      nodes: [node('Conv', ['x', 'w'], ['y'])],
+    });
+    const page = await withCells(visitor);
+    await page.setInputFiles('#model-file', file('bright.onnx', brightness));
+    await expectError(page, /"w\.data", which was not chosen with it/, '#model-file');
+    await chooseModel(page, file('bright.onnx', brightness), file('w.data', bytesOf(Float32Array.of(1))));
+    await trainTo(page, 2);
+    await chooseModel(page, await saved(page, 'Save the model'));
+    assert.deepEqual(await coverOf(page, 'mask'), TRUTH.map(Number));
   },
 
   async 'fine-tune: a bad file is explained beside its control, until a good one comes'(visitor) {

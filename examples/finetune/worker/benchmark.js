@@ -58,16 +58,17 @@ async function timeSteps(trainer, feeds, labels) {
 export const functions = {
   /**
    * Measures at the nearest size that the model takes.
-   * @param {File} file
+   * @param {import('../../page.js').ModelFiles} files
    * @param {string} backend
    * @param {number} asked
    */
-  async measure(file, backend, asked) {
-    const { bytes, geometry } = await readModel(file);
+  async measure(files, backend, asked) {
+    const { bytes, geometry } = await readModel(files);
     const size = fittingSize(geometry, asked, Math.round);
     const optimizer = /** @type {const} */ ({ name: 'adam', learningRate: 1e-4 });
     const trainer = await dunlin.Trainer.create(bytes, {
       executionProviders: [backend],
+      externalData: files.externalData,
       loss: 'bce-with-logits',
       optimizer,
     });
@@ -76,8 +77,9 @@ export const functions = {
       const logits = (await trainer.run(feeds))[trainer.outputNames[0]];
       const target = tensorOf(logits.dims, (index) => (index >> 3) % 2);
       const mask = tensorOf(logits.dims.slice(-2), (index) => Math.sign((index >> 3) % 4));
+      const untrained = await trainer.export();
       const times = await timeSteps(trainer, feeds, { target, mask });
-      const agreement = compare(/** @type {Float32Array} */ (logits.data), await peerOutput(bytes, feeds));
+      const agreement = compare(/** @type {Float32Array} */ (logits.data), await peerOutput(untrained, feeds));
       return { asked, size, backend, ...times, ...agreement };
     } finally {
       await trainer.release();

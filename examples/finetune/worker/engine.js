@@ -28,12 +28,12 @@ function imageOf(id) {
 export const functions = {
   /**
    * The model that is open stays so if this one is no good.
-   * @param {File} file
+   * @param {import('../../page.js').ModelFiles} files
    * @param {import('./model.js').Settings} settings
    * @param {string | null} backend
    */
-  async openModel(file, settings, backend) {
-    const opened = await Model.open(file, settings, backend ?? (await bestBackend()));
+  async openModel(files, settings, backend) {
+    const opened = await Model.open(files, settings, backend ?? (await bestBackend()));
     await model?.trainer.release();
     model = opened.model;
     rounds = new Rounds(model.trainer);

@@ -111,10 +111,10 @@ export async function withSession(model, options, use) {
   }
 }
 
-/** The model, with a free height and width, and its geometry. @param {File} file */
-export async function readModel(file) {
-  const { isFixed } = await withSession(file, {}, formOf);
+/** The model, with a free height and width, and its geometry. @param {import('../../page.js').ModelFiles} files */
+export async function readModel({ file, externalData }) {
+  const { isFixed } = await withSession(file, { externalData }, formOf);
   const original = new Uint8Array(await file.arrayBuffer());
   const bytes = isFixed ? freeSizes(original) : original;
-  return { bytes, geometry: await withSession(bytes, {}, probe) };
+  return { bytes, geometry: await withSession(bytes, { externalData }, probe) };
 }

@@ -58,12 +58,12 @@ export class Model {
   }
 
   /**
-   * @param {File} file
+   * @param {import('../../page.js').ModelFiles} files
    * @param {Settings} settings
    * @param {string} backend
    */
-  static async open(file, { activation, range }, backend) {
-    const { bytes, geometry } = await readModel(file);
+  static async open(files, { activation, range }, backend) {
+    const { bytes, geometry } = await readModel(files);
     if (geometry.outputs >= MOST_CLASSES)
       throw new Error(`it has ${geometry.outputs} classes, and this page takes ${MOST_CLASSES - 1}`);
     if (range === 'imagenet' && geometry.inputs !== 3)
@@ -74,7 +74,12 @@ export class Model {
     );
     const isSigmoid = activation === 'sigmoid' || geometry.outputs === 1;
     const loss = isSigmoid ? 'bce-with-logits' : 'cross-entropy';
-    const trainer = await dunlin.Trainer.create(bytes, { executionProviders: [backend], loss, maxGradientNorm: 1 });
+    const trainer = await dunlin.Trainer.create(bytes, {
+      executionProviders: [backend],
+      externalData: files.externalData,
+      loss,
+      maxGradientNorm: 1,
+    });
     return { model: new Model(trainer, geometry, isSigmoid, { scale, mean, std }), segmentation };
   }
 
@@ -151,9 +156,11 @@ export class Model {
       const [[input], [output], masks] = [session.inputNames, session.outputNames, /** @type {Uint8Array[]} */ ([])];
       for (const slice of slices) {
         const raster = await image.read(slice);
-        const results = await session.run({ [input]: this.#inputFor(raster, image.view) }, [output], { signal });
+        const results = await session.run({ [input]: this.#inputFor(raster, image.view) }, [output], {
+          signal,
+          onProgress: ({ done, total }) => onProgress((masks.length + done / total) / slices.length),
+        });
         masks.push(this.#classesOf(results[output], raster));
-        onProgress(masks.length / slices.length);
       }
       return masks;
     });
