@@ -3,7 +3,8 @@ import { CLASS_COLOURS } from 'dunlin/media';
 import { byId, element } from '../page.js';
 import { className, nameClass, onChange, project } from './project.js';
 
-const BACKGROUND = [190, 200, 210];
+/** It must show on a dark field and on a bright one. */
+const BACKGROUND = [140, 120, 220];
 
 /** As on a compiled site. @param {number} index from 0, the background */
 export const colourOf = (index) => (index ? CLASS_COLOURS[index] : BACKGROUND);

@@ -48,7 +48,11 @@ export function drawMask(mask) {
   /** @type {(pixel: number, step: number) => boolean} */
   const differs = (pixel, step) => (mask[pixel + step] ?? mask[pixel]) !== mask[pixel];
   /** @param {number} pixel */
-  const isEdge = (pixel) => differs(pixel, 1) || differs(pixel, -1) || differs(pixel, width) || differs(pixel, -width);
+  const isEdge = (pixel) =>
+    differs(pixel, width) ||
+    differs(pixel, -width) ||
+    differs(pixel, (pixel + 1) % width && 1) ||
+    differs(pixel, pixel % width && -1);
   fill(maskLayer, (pixel) => mask[pixel] && (isEdge(pixel) ? EDGE_PIXELS : INSIDE_PIXELS)[mask[pixel]]);
 }
 
