@@ -22,7 +22,7 @@ $(ADAPTERS)/smollm2/.made: tests/adapters/smollm2.py $(PEFT_SOURCES) .cache/chat
 	@$(PEFT_PYTHON) -m tests.adapters.smollm2 .cache/chat/smollm2 $(@D)
 	@touch $@
 
-test-node test-slow: $(ADAPTERS)/quantised/.made
+test-node: $(ADAPTERS)/quantised/.made
 test-models: $(ADAPTERS)/families/.made $(ADAPTERS)/smollm2/.made
 
 tiny-adapters: build $(PEFT_SOURCES)

@@ -54,6 +54,7 @@ function stackOf(storage) {
   });
 }
 
+/** Gives the norm of the gradient. */
 export async function checkMemory(t, storage, provider) {
   const [file, x0] = [stackOf(storage), filled('float32', Float32Array, [8, WIDTH], Number)];
   const kind = provider === 'wasm' ? 'cpuBytes' : 'gpuBytes';
@@ -64,4 +65,5 @@ export async function checkMemory(t, storage, provider) {
   const extra = (await dunlin.memoryUsage())[kind] - before - file.length;
   t.diagnostic(`${extra} bytes beside the file's ${file.length}; expanded, the weights take ${EXPANDED_BYTES}`);
   assert.ok(gradientNorm > 0 && extra < EXPANDED_BYTES / 2);
+  return gradientNorm;
 }

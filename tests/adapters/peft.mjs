@@ -19,8 +19,9 @@ export const longs = (rows) => new dunlin.Tensor('int64', rows.flat(), [rows.len
 /** A float16 model rounds its logits and its tables. */
 const toleranceOf = ({ model }) => (model.includes('fp16') ? 4e-3 : 1e-4);
 
+/** Otherwise a session rounds the activations of a 4-bit layer to 8 bits, and PEFT does not. */
 export async function open(t, Class, model, options) {
-  const opened = await Class.create(model, options);
+  const opened = await Class.create(model, { precision: 'exact', ...options });
   t.after(() => opened.release());
   return opened;
 }

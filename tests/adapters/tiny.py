@@ -51,6 +51,8 @@ def base_network(family: str, model: str) -> Network:
     if family == "qwen3.5":  # its text model alone
         whole, network = network, transformers.Qwen3_5ForCausalLM(network.config.text_config).eval()
         network.model, network.lm_head = whole.model.language_model, whole.lm_head
+    if family == "gemma3":  # the builder rounds this
+        network.model.embed_tokens.embed_scale = network.model.embed_tokens.embed_scale.round(decimals=2)
     if "fp16" in model:
         for weight in network.parameters():
             weight.data = weight.data.half().float()

@@ -5,6 +5,7 @@ import * as dunlin from 'dunlin';
 import { COUNTER, ENDLESS } from '../api/cancelling.mjs';
 import { ADDER_FEEDS, adder, expectAdds, floats, product } from '../api/models.mjs';
 import { TINY_GPT2, TINY_T5 } from '../generation/decoding.mjs';
+import { ADAPTER_SCRIPTS } from './adapters.mjs';
 import { expectClose, expectEqual } from '../support/expect.mjs';
 import { model, node } from '../support/onnx.mjs';
 import { MEDIA_SCRIPTS } from './media.mjs';
@@ -51,6 +52,7 @@ export const SCRIPTS = {
     check: async ({ session }) => expectClose((await session.run({ x: floats([2], [3, -10]) })).y.data, [3, -1]),
   },
 
+  ...ADAPTER_SCRIPTS,
   ...MEDIA_SCRIPTS,
   'chat.md: Chat.create': {
     chatFolder: 'smollm2',

@@ -6,6 +6,7 @@ import * as dunlin from 'dunlin';
 import { checkFormat, FORMATS, fileOf, TRANSFORMER } from '../adapters/formats.mjs';
 import { checkMemory, STORAGES } from '../adapters/memory.mjs';
 import * as peft from '../adapters/peft.mjs';
+import { expectClose } from '../support/expect.mjs';
 import { chooseDriver } from '../support/gpu.mjs';
 
 chooseDriver();
@@ -44,6 +45,16 @@ for (const [name, format] of Object.entries(FORMATS)) {
 for (const storage of Object.keys(STORAGES)) {
   test(`a step holds no expanded copy of ${storage} weights`, (t) => checkMemory(t, storage, 'wasm'));
 }
+
+test('a gradient that float16 could not hold passes through float16 layers', async (t) => {
+  const { model, options } = expectedIn(peft.HALF_LLAMA);
+  const [trainer, input_ids] = [await open(t, Trainer, model, options), longs([EXPECTED.prompt])];
+  const gradientsAt = async (weight) => {
+    const mask = new dunlin.Tensor('float32', [0, 0, 0, 0, weight], input_ids.dims);
+    return Object.values(await trainer.gradients({ input_ids }, { mask })).flatMap(({ data }) => Array.from(data, (value) => value / weight));
+  };
+  expectClose(await gradientsAt(2 ** -40), await gradientsAt(1));
+});
 
 test('scales never train', async (t) => {
   const models = [EXPECTED.model, ...Object.keys(FORMATS).map(fileOf)];
