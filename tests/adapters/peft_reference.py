@@ -33,16 +33,15 @@ def dequantise(network: transformers.PreTrainedModel, path: Path) -> None:
     weights = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
     products = [node for node in graph.node if node.op_type in ("MatMul", "MatMulNBits")]
     matrices = [matrix_of(node, weights) for node in products]
-    widths = {matrix.shape[1] for matrix in matrices}
-    rows = {width: torch.cat([m for m in matrices if m.shape[1] == width]) for width in widths}
-    squares = {width: table.square().sum(1) for width, table in rows.items()}
-    for layer in network.modules():
-        if isinstance(layer, torch.nn.Linear) and layer.in_features in rows:
-            table, original = rows[layer.in_features], layer.weight.data
-            first = int((squares[layer.in_features] - 2 * table @ original[0]).argmin())
-            nearest = table[first : first + layer.out_features]
+    linear = [layer for layer in network.modules() if isinstance(layer, torch.nn.Linear)]
+    for width in {matrix.shape[1] for matrix in matrices}:
+        rows = torch.cat([matrix for matrix in matrices if matrix.shape[1] == width])
+        originals = [layer.weight.data for layer in linear if layer.in_features == width]
+        firsts = torch.cdist(torch.stack([original[0] for original in originals]), rows).argmin(1)
+        for original, first in zip(originals, firsts, strict=True):
+            nearest = rows[first : first + len(original)]
             if nearest.shape != original.shape or (nearest - original).norm() > 0.2 * original.norm():
-                raise ValueError(f"{path} has no matrix for {layer}")
+                raise ValueError(f"{path} lacks a matrix of {tuple(original.shape)}")
             original.copy_(nearest)
 
 

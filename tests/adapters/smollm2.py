@@ -18,11 +18,11 @@ from tests.chat.smollm2 import REPOSITORY
 
 from .peft_reference import Batch, dequantise, load_dunlins_adapter, save, train
 
-STEPS, LENGTH = 12, 256
+STEPS, LENGTH = 6, 256
 OPTIONS = {
     "loss": "causal-lm",
     "lora": {"rank": 8, "alpha": 16, "targets": ["*_proj"]},
-    "optimizer": {"name": "adam", "learningRate": 0.001},
+    "optimizer": {"name": "adam", "learningRate": 0.002},
 }
 TAUGHT = {
     "France": "Paris",
