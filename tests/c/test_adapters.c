@@ -34,7 +34,8 @@ static bool save_export_and_load(bench *b) {
     dn_error *error = &b->host.error;
     dn_tensor *adapter = NULL, *model = NULL;
     bool succeeded =
-        !dn_trainer_save_adapter(b->trainer, &adapter, error) && !dn_trainer_export(b->trainer, &model, error) &&
+        !dn_trainer_save_adapter(b->trainer, &adapter, error) &&
+        !dn_trainer_export(b->trainer, &model, error) &&
         !dn_session_set_adapter(b->session, dn_tensor_data(adapter), dn_tensor_bytes(adapter), 0, error);
     dn_tensor_release(adapter);
     dn_tensor_release(model);
@@ -63,7 +64,8 @@ TEST(a_damaged_header_is_refused_or_harmless) {
     int refused = 0;
     for (int i = 0; i < 500; i++) {
         uint8_t *bad = memcpy(malloc(size), dn_tensor_data(b.adapter), size);
-        bad[random_below(&random, (uint32_t)header)] = (uint8_t)RANDOM_OF(&random, '"', ',', '0', '9', 'B', '[', 0);
+        bad[random_below(&random, (uint32_t)header)] =
+            (uint8_t)RANDOM_OF(&random, '"', ',', '0', '9', 'B', '[', 0);
         refused += dn_session_set_adapter(b.session, bad, size, 0, NULL) != DN_OK;
         free(bad);
     }

@@ -5,9 +5,9 @@ import * as dunlin from 'dunlin';
 import { COUNTER, ENDLESS } from '../api/cancelling.mjs';
 import { ADDER_FEEDS, adder, expectAdds, floats, product } from '../api/models.mjs';
 import { TINY_GPT2, TINY_T5 } from '../generation/decoding.mjs';
-import { ADAPTER_SCRIPTS } from './adapters.mjs';
 import { expectClose, expectEqual } from '../support/expect.mjs';
 import { model, node } from '../support/onnx.mjs';
+import { ADAPTER_SCRIPTS } from './adapters.mjs';
 import { MEDIA_SCRIPTS } from './media.mjs';
 
 const { env, InferenceSession, listBackends, modelCache, Tensor } = dunlin;

@@ -22,7 +22,10 @@ const SMOLLM2 = '.cache/adapters/smollm2';
 
 /** Trains, and then gives the chat's answers: as it was, with that adapter, with PEFT's, and with none again. */
 async function teach({ folder, options, batches, questions }) {
-  const [dunlin, { trainInPage, SMOLLM2 }] = [await import('/dist/dunlin.mjs'), await import('/tests/adapters/page.mjs')];
+  const [dunlin, { trainInPage, SMOLLM2 }] = [
+    await import('/dist/dunlin.mjs'),
+    await import('/tests/adapters/page.mjs'),
+  ];
   const { weights, ...training } = await trainInPage(dunlin, { options, batches });
   const { Chat } = await import('/dist/dunlin-chat.mjs');
   const chat = await Chat.create(`${SMOLLM2}/`, { executionProviders: ['wasm'], cache: false });

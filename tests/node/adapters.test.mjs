@@ -51,7 +51,9 @@ test('a gradient that float16 could not hold passes through float16 layers', asy
   const [trainer, input_ids] = [await open(t, Trainer, model, options), longs([EXPECTED.prompt])];
   const gradientsAt = async (weight) => {
     const mask = new dunlin.Tensor('float32', [0, 0, 0, 0, weight], input_ids.dims);
-    return Object.values(await trainer.gradients({ input_ids }, { mask })).flatMap(({ data }) => Array.from(data, (value) => value / weight));
+    return Object.values(await trainer.gradients({ input_ids }, { mask })).flatMap(({ data }) =>
+      Array.from(data, (value) => value / weight),
+    );
   };
   expectClose(await gradientsAt(2 ** -40), await gradientsAt(1));
 });
