@@ -93,7 +93,7 @@ test('an operator with no gradient is refused in a Scan, if a gradient would pas
   assert.deepEqual([...(await trainer.gradients({ x: ONES })).w.data], [1, 1]);
 });
 
-test('a product that quantises its input is refused too', async (t) => {
+test('a product that quantises its input passes the gradient straight through', async (t) => {
   const quantising = model({
     domains: ['com.microsoft'],
     inputs: { x: ['float32', [1, 2]] },
@@ -108,7 +108,9 @@ test('a product that quantises its input is refused too', async (t) => {
       node('com.microsoft.DynamicQuantizeMatMul', ['a', 'codes', 'scale'], ['y']),
     ],
   });
-  await assert.rejects(openTrainer(t, quantising, { loss: 'mse' }), /\(DynamicQuantizeMatMul\) has no gradient/);
+  const trainer = await openTrainer(t, quantising, { loss: 'output' });
+  const { w } = await trainer.gradients({ x: new dunlin.Tensor('float32', [1, 1], [1, 2]) });
+  assert.deepEqual([...w.data], [1, 2]);
 });
 
 test('a mask of infinities and the tables of a rotation are not weights', async (t) => {

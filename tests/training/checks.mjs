@@ -2,6 +2,7 @@
 import { BEHAVIOUR } from './behaviour.mjs';
 import { CURVES, followCurve, openTrainer } from './curves.mjs';
 import { checkDerivatives, DERIVATIVES } from './derivatives.mjs';
+import { FIDELITY } from './fidelity.mjs';
 
 const opener = (t, provider) => (model, options) =>
   openTrainer(t, model, { ...options, executionProviders: [provider] });
@@ -16,6 +17,7 @@ export const CHECKS = [
     (t, provider) => checkDerivatives(t, graph, provider),
   ]),
   ...Object.entries(BEHAVIOUR).map(([name, check]) => [name, (t, provider) => check(opener(t, provider))]),
+  ...Object.entries(FIDELITY).map(([name, check]) => [name, (t, provider) => check(t, { executionProviders: [provider] })]),
 ];
 
 /** SwiftShader is slow to compile, so on WebGPU the rest wait for tests/slow. */

@@ -5,6 +5,9 @@ import * as dunlin from 'dunlin';
 import { checkExport, openTrainer } from './curves.mjs';
 import { countOf, sample } from './samples.mjs';
 
+/** The few that are committed. */
+export const FIXTURES = 'tests/training/exported';
+
 /** The files that must warn. Those that have lost parameters for good cannot follow PyTorch in these ways. */
 const UNSETTLED = {
   'scalars-script': { warning: /^"p": it may be a buffer/ },

@@ -1,8 +1,9 @@
 """Exports networks with both of PyTorch's exporters, as they are by default, and trains each in PyTorch.
 
-.cache/python-torch/bin/python -m tests.training.exports FOLDER [NAME...]
+.cache/python-torch/bin/python -m tests.training.exports [FOLDER]
 
-It writes NAME-script.onnx, NAME-dynamo.onnx and NAME.json. A file that is there already is kept.
+It writes NAME-script.onnx, NAME-dynamo.onnx and NAME.json, and keeps a file that is there already. With no
+folder it writes the few that are committed, in exported/ beside this script.
 """
 
 import copy
@@ -13,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import onnx
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -78,6 +80,8 @@ RECIPES = dict(
     gru=Recipe(lambda: pitfalls.Recurrent(nn.GRU(8, 4, 2, batch_first=True, bidirectional=True)), SEQUENCES),
 )
 
+COMMITTED = ("bare_norms", "dropout", "fresh_norms", "lstm", "repeated_rows", "scalars", "sobel", "tied", "trained_norms", "training_mode", "two_heads")
+
 
 def outputs_of(network: nn.Module, x: Tensor) -> tuple[Tensor, ...]:
     outputs = network(x)
@@ -142,8 +146,23 @@ def write(folder: Path, name: str, recipe: Recipe) -> None:
         path.write_text(json.dumps(train(network, recipe)) + "\n")
 
 
-if __name__ == "__main__":
-    folder = Path(sys.argv[1])
+def drop_stack_traces(path: Path) -> None:
+    """They name the folders of the machine that made the file."""
+    model = onnx.load(path)
+    for node in model.graph.node:
+        for trace in [entry for entry in node.metadata_props if entry.key.endswith("stack_trace")]:
+            node.metadata_props.remove(trace)
+    onnx.save(model, path)
+
+
+def main(given: list[str]) -> None:
+    folder = Path(given[0]) if given else Path(__file__).parent / "exported"
     folder.mkdir(parents=True, exist_ok=True)
-    for name in sys.argv[2:] or RECIPES:
+    for name in RECIPES if given else COMMITTED:
         write(folder, name, RECIPES[name])
+        if not given:
+            drop_stack_traces(folder / f"{name}-dynamo.onnx")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
