@@ -76,11 +76,15 @@ static void restore_in_layer(dn_revision *r, dn_onnx_node *layer, int64_t count)
     dn_evidence *weight = dn_evidence_at(r, layer, WEIGHT_INPUT),
                 *bias = dn_evidence_at(r, layer, BIAS_INPUT);
     bool has_bias = layer->inputs.count > BIAS_INPUT && layer->inputs.items[BIAS_INPUT] != DN_NO_SLOT;
-    if (!has_folded_norm(r, layer)) return has_bias ? (void)0 : restore_bias(r, layer, count);
-    bool was_fresh = (!has_bias || (bias && bias->is_zero)) && !weight->is_zero;
-    if (was_fresh) return restore_norm(r, layer, count);
-    weight->verdict = DN_HAS_FOLDED_NORM;
-    if (bias) bias->verdict = DN_HAS_FOLDED_NORM;
+    if (!has_folded_norm(r, layer)) {
+        if (!has_bias) restore_bias(r, layer, count);
+    } else if ((!has_bias || (bias && bias->is_zero)) && !weight->is_zero) {
+        restore_norm(r, layer, count);
+        if (bias) dn_drop_if_unread(r, bias->slot);
+    } else {
+        weight->verdict = DN_HAS_FOLDED_NORM;
+        if (bias) bias->verdict = DN_HAS_FOLDED_NORM;
+    }
 }
 
 void dn_restore_lost(dn_revision *r) {

@@ -89,8 +89,8 @@ static void revise_dropout(dn_revision *r, const dn_onnx_node *node) {
     dn_onnx_node *exported = dn_arena_copy(r->arena, node, 1, sizeof *node);
     if (!exported) return;
     exported->inputs.count = FLAG_INPUT;
-    dn_node_edit *edit = dn_edit_node(r, exported);
-    if (edit) edit->node = exported;
+    dn_replace_node(r, node, exported);
+    dn_drop_if_unread(r, node->inputs.items[FLAG_INPUT]);
 }
 
 // Its statistics are initializers, and nothing reads the updated ones that it may give.

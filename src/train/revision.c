@@ -159,12 +159,39 @@ dn_node_edit *dn_edit_node(dn_revision *r, const dn_onnx_node *node) {
     return edit_of(r, node->message.at);
 }
 
+void dn_replace_node(dn_revision *r, const dn_onnx_node *node, const dn_onnx_node *replacement) {
+    dn_node_edit *edit = dn_edit_node(r, node);
+    if (edit) edit->node = replacement;
+}
+
 void dn_set_input(dn_revision *r, dn_onnx_node *node, int input, int slot) {
     if (input < node->inputs.count)
         node->inputs.items[input] = slot;
     else
         (void)dn_push(r->arena, &node->inputs, slot);
     if (node->message.at) dn_edit_node(r, node);
+}
+
+static bool is_read_in_export(const dn_revision *r, int slot) {
+    const dn_onnx_model *m = &r->model.onnx;
+    for (int i = 0; i < m->graph->input_slots.count; i++)
+        if (m->graph->input_slots.items[i] == slot) return true;
+    for (int i = 0; i < m->nodes.count; i++) {
+        const dn_onnx_node *node = m->nodes.items[i];
+        for (int k = 0; k < node->inputs.count; k++) {
+            if (node->inputs.items[k] != slot) continue;
+            const dn_node_edit *edit = edit_of(r, node->message.at);
+            if (!edit || (edit->node && k < edit->node->inputs.count)) return true;
+        }
+    }
+    return m->slots.items[slot].last_use == INT32_MAX;
+}
+
+void dn_drop_if_unread(dn_revision *r, int slot) {
+    if (slot == DN_NO_SLOT || dn_revised_slot(r, slot)->graph != dn_revised_graph(r) || is_read_in_export(r, slot)) return;
+    const dn_onnx_node *producer = dn_revised_slot(r, slot)->producer;
+    if (r->by_slot.items[slot]) r->by_slot.items[slot]->is_dropped = true;
+    if (producer && dn_is_among(producer, "Constant") && dn_can_edit(r, producer)) dn_replace_node(r, producer, NULL);
 }
 
 void dn_append_node(dn_revision *r, dn_onnx_node *node, const dn_operator *row, int output) {
@@ -220,11 +247,19 @@ static void put_graph(const dn_revision *r, dn_writer *w, dn_message graph) {
     for (int i = 0; i < r->initializers.count; i++) {
         const dn_evidence *e = r->initializers.items[i];
         int64_t tensor_start = w->size;
-        if (!e->is_added) continue;
+        if (!e->is_added || e->is_dropped) continue;
         dn_put_tensor(w, e->port.name, e->tensor);
         dn_enclose(w, GRAPH_INITIALIZER, tensor_start);
     }
     dn_enclose(w, MODEL_GRAPH, start);
+}
+
+static bool is_dropped_tensor(const dn_revision *r, dn_message tensor) {
+    for (int i = 0; i < r->initializers.count; i++) {
+        const dn_evidence *e = r->initializers.items[i];
+        if (e->is_dropped && dn_message_is(dn_field_of(tensor, TENSOR_NAME), e->port.name)) return true;
+    }
+    return false;
 }
 
 bool dn_put_revised_field(const dn_revision *r, dn_writer *w, dn_message_kind kind, dn_field field) {
@@ -232,6 +267,7 @@ bool dn_put_revised_field(const dn_revision *r, dn_writer *w, dn_message_kind ki
         put_graph(r, w, field.bytes);
         return true;
     }
+    if (kind == DN_GRAPH_MESSAGE && field.number == GRAPH_INITIALIZER) return is_dropped_tensor(r, field.bytes);
     const dn_node_edit *edit =
         kind == DN_GRAPH_MESSAGE && field.number == GRAPH_NODE ? edit_of(r, field.bytes.at) : NULL;
     if (!edit) return false;

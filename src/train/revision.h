@@ -60,6 +60,7 @@ typedef struct dn_evidence {
     int slot;
     dn_tensor *tensor;
     dn_verdict verdict;
+    bool is_dropped; // an export leaves it out
     bool is_added; // the file lacks it, and an export must add it
 
     // Of its values, if they are float32.
@@ -142,7 +143,11 @@ dn_evidence *dn_add_initializer(dn_revision *r, const char *path, dn_tensor *ten
 // Notes that an export must write the node anew, which it cannot do for one in a function.
 bool dn_can_edit(const dn_revision *r, const dn_onnx_node *node);
 dn_node_edit *dn_edit_node(dn_revision *r, const dn_onnx_node *node);
+void dn_replace_node(dn_revision *r, const dn_onnx_node *node, const dn_onnx_node *replacement); // or NULL
 void dn_set_input(dn_revision *r, dn_onnx_node *node, int input, int slot); // which may be the next
+
+// For a constant that has lost a reader. Runtimes warn of one that has none.
+void dn_drop_if_unread(dn_revision *r, int slot);
 
 // It comes last until the nodes are ordered.
 void dn_append_node(dn_revision *r, dn_onnx_node *node, const dn_operator *row, int output);

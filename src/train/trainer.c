@@ -101,16 +101,19 @@ static void retire(dn_trainer *t, dn_trainer *before) {
         t->setup.first_arena = before->arena;
 }
 
+static void go_back(dn_trainer *t, dn_trainer *before) {
+    tear_down(t);
+    dn_arena_free(&t->arena);
+    *t = *before;
+}
+
 void dn_switch_selection(dn_trainer *t, void (*fill)(dn_trainer *t, const dn_safetensors *file),
                          const dn_safetensors *file) {
     dn_error *error = file->arena->error;
     dn_trainer before = *t;
     *t = (dn_trainer){.setup = before.setup, before.options, !before.is_first_selection};
     if (set_up(t, error)) fill(t, file);
-    if (!dn_failed(error)) return retire(t, &before);
-    tear_down(t);
-    dn_arena_free(&t->arena);
-    *t = before;
+    (dn_failed(error) ? go_back : retire)(t, &before);
 }
 
 // ---- Members

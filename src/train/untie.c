@@ -31,8 +31,7 @@ static bool is_alias(const dn_revision *r, const dn_onnx_node *node) {
 }
 
 static dn_evidence *promote_alias(dn_revision *r, dn_onnx_node *alias, dn_tensor *copy) {
-    dn_node_edit *edit = dn_edit_node(r, alias);
-    if (edit) edit->node = NULL;
+    dn_replace_node(r, alias, NULL);
     return dn_make_initializer(r, alias->outputs.items[0], copy);
 }
 
@@ -112,11 +111,12 @@ static void untie_by_module(dn_revision *r, read at) {
     if (!stored->key && stored->reader) stored->key = role_of(r, stored->reader, stored->input);
     dn_evidence *copy = first_use ? copy_with_key(stored, first_use) : NULL;
     if (!copy && !(at.alias && stored->is_uniform)) copy = copy_with_key(stored, role);
-    if (copy) return redirect(r, at, copy);
-    if (!(copy = copy_for(r, at, role))) return;
-    copy->key = role;
-    if (!stored->is_uniform && !has_own_bias(r, at.node)) copy->verdict = DN_IS_TAKEN_FOR_COPY;
-    if (!at.alias) redirect(r, at, copy);
+    if (!copy && (copy = copy_for(r, at, role))) {
+        copy->key = role;
+        if (!stored->is_uniform && !has_own_bias(r, at.node)) copy->verdict = DN_IS_TAKEN_FOR_COPY;
+        if (at.alias) return; // which has become the copy
+    }
+    redirect(r, at, copy);
 }
 
 // Fixed tables that each layer has a copy of may be large, and can stay merged.
@@ -131,21 +131,22 @@ static void untie_alias(dn_revision *r, read at) {
 // ---- All reads
 
 // A simplifier removes the aliases. Then a fresh layer's ones or zeros are told apart by their modules.
-static void untie_read(dn_revision *r, dn_onnx_node *node, int input, bool has_aliases) {
-    int slot = dn_read_slot(node, input);
-    if (slot == DN_NO_SLOT) return;
-    const dn_onnx_node *producer = dn_revised_slot(r, slot)->producer;
-    if (is_alias(r, producer))
-        return untie_alias(r, (read){node, input, r->model.onnx.nodes.items[producer->index],
-                                     dn_evidence_at(r, producer, 0)});
-
-    read at = {node, input, NULL, dn_evidence_at(r, node, input)};
-    if (!can_copy(at.stored) || at.stored->is_added || !dn_can_edit(r, node)) return;
-    bool is_in_layer = dn_use_of(&r->model.onnx, node, input) & DN_USED_IN_LAYER;
+static void untie_direct_read(dn_revision *r, read at, bool has_aliases) {
+    if (!can_copy(at.stored) || at.stored->is_added || !dn_can_edit(r, at.node)) return;
+    bool is_in_layer = dn_use_of(&r->model.onnx, at.node, at.input) & DN_USED_IN_LAYER;
     if (r->signature.count)
         untie_declared(r, at);
     else if (!has_aliases && at.stored->is_uniform && is_in_layer)
         untie_by_module(r, at);
+}
+
+static void untie_read(dn_revision *r, dn_onnx_node *node, int input, bool has_aliases) {
+    int slot = dn_read_slot(node, input);
+    const dn_onnx_node *producer = slot == DN_NO_SLOT ? NULL : dn_revised_slot(r, slot)->producer;
+    if (is_alias(r, producer))
+        untie_alias(r, (read){node, input, r->model.onnx.nodes.items[producer->index], dn_evidence_at(r, producer, 0)});
+    else
+        untie_direct_read(r, (read){node, input, NULL, dn_evidence_at(r, node, input)}, has_aliases);
 }
 
 static void remove_promoted_aliases(dn_revision *r) {

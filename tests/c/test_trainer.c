@@ -1,5 +1,6 @@
 // The trainer through the C API: its whole life, with memory running out, and with damaged checkpoints.
 #include <math.h>
+#include <stdio.h>
 
 #include "support/check.h"
 #include "support/random.h"
@@ -143,10 +144,87 @@ TEST(a_checkpoint_with_impossible_moments_is_refused) {
     tear_down(&b);
 }
 
+// ---- PyTorch's exports, which a trainer revises
+
+static bool restore_file(bench *b, const char *path) {
+    static uint8_t bytes[1 << 16];
+    FILE *file = fopen(path, "rb");
+    assert_non_null(file);
+    size_t size = fread(bytes, 1, sizeof bytes, file);
+    fclose(file);
+    return !dn_trainer_restore(b->trainer, bytes, size, &b->error);
+}
+
+static bool open_export(bench *b, const char *name, const dn_trainer_options *options) {
+    char path[96];
+    dn_model *model = NULL;
+    snprintf(path, sizeof path, "tests/training/exported/%s.onnx", name);
+    bool made = !dn_engine_create(&(dn_engine_options){1, {allocate, release, b}}, &b->engine, &b->error) &&
+                !dn_model_load_file(b->engine, path, &model, &b->error) &&
+                !dn_trainer_create(model, options, &b->trainer, &b->error);
+    dn_model_release(model);
+    return made;
+}
+
+static bool revise_and_export(bench *b, const char *name, const char *old_checkpoint) {
+    dn_tensor *file = NULL;
+    bool lived = open_export(b, name, &(dn_trainer_options){DN_LOSS_MSE}) &&
+                 !dn_trainer_export(b->trainer, &file, &b->error) && (!old_checkpoint || restore_file(b, old_checkpoint));
+    dn_tensor_release(file);
+    tear_down(b);
+    return lived;
+}
+
+TEST(running_out_of_memory_in_a_revision_is_an_error) {
+    const char *const names[] = {"dropout-script", "fresh_norms-dynamo", "repeated_rows-script", "scalars-dynamo"};
+    for (int i = 0; i < DN_COUNT(names); i++) {
+        const char *old_checkpoint = i == 0 ? "tests/training/first-release/dropout.safetensors" : NULL;
+        bench whole = {0};
+        assert_true(revise_and_export(&whole, names[i], old_checkpoint));
+        for (long fatal = 1; fatal <= whole.allocations; fatal++) {
+            bench b = {.fatal_allocation = fatal};
+            if (revise_and_export(&b, names[i], old_checkpoint)) fail_msg("%s: failure %ld went unnoticed", names[i], fatal);
+            assert_error(&b.error, DN_OUT_OF_MEMORY, "out of memory");
+        }
+    }
+}
+
+static dn_tensor *zeros(bench *b, dn_type type, int rank, const int64_t *dims) {
+    static const int64_t ZEROS[512];
+    dn_tensor *tensor;
+    assert_int_equal(dn_tensor_create(b->engine, type, rank, dims, ZEROS, &tensor, NULL), DN_OK);
+    return tensor;
+}
+
+TEST(sums_losses_on_batch_statistics_and_lists_its_initializers) {
+    const dn_loss_term terms[] = {{DN_LOSS_CROSS_ENTROPY, .class_weights = (float[]){1, 2, 3}, 3},
+                                  {DN_LOSS_SOFTMAX_DICE, .weight = 0.5}, {0}};
+    bench b = {0};
+    assert_true(open_export(&b, "fresh_norms-dynamo",
+                            &(dn_trainer_options){.losses = terms, (const char *[]){"0", NULL}, DN_AS_IN_TRAINING}));
+    assert_string_equal(dn_trainer_warning(b.trainer), "");
+    assert_string_equal(dn_trainer_initializer(b.trainer, 0)->path, "0.weight");
+    assert_string_equal(dn_trainer_initializer(b.trainer, 0)->reason, "`frozen` names it");
+    assert_null(dn_trainer_initializer(b.trainer, -1));
+
+    dn_tensor *images = zeros(&b, DN_FLOAT32, 4, (int64_t[]){3, 2, 8, 8});
+    b.tokens = zeros(&b, DN_INT64, 1, (int64_t[]){3});
+    dn_batch batch = {&images, .targets = &b.tokens};
+    double before, after;
+    assert_int_equal(dn_trainer_evaluate(b.trainer, &batch, &before, NULL), DN_OK);
+    for (int i = 0; i < 5; i++) assert_int_equal(dn_trainer_step(b.trainer, &batch, &(dn_step_report){0}, NULL), DN_OK);
+    assert_int_equal(dn_trainer_evaluate(b.trainer, &batch, &after, NULL), DN_OK);
+    assert_true(after < before);
+    dn_tensor_release(images);
+    tear_down(&b);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(learns_and_gives_a_gradient_for_each_weight),
                                        cmocka_unit_test(running_out_of_memory_is_an_error),
-                                       cmocka_unit_test(a_damaged_checkpoint_changes_nothing),
+                                       cmocka_unit_test(running_out_of_memory_in_a_revision_is_an_error),
+cmocka_unit_test(sums_losses_on_batch_statistics_and_lists_its_initializers),
+cmocka_unit_test(a_damaged_checkpoint_changes_nothing),
                                        cmocka_unit_test(a_checkpoint_with_impossible_moments_is_refused)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

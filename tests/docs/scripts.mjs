@@ -31,6 +31,13 @@ const ONE_CONVOLUTION = model({
   nodes: [node('Conv', ['input', 'w'], ['logits'])],
 });
 
+const TWO_HEADS = model({
+  inputs: { input: ['float32', [1, 2]] },
+  outputs: { kind: ['float32'], size: ['float32'] },
+  weights: { a: floats([2], [1, 2]), b: floats([2], [3, 4]) },
+  nodes: [node('Mul', ['input', 'a'], ['kind']), node('Mul', ['input', 'b'], ['size'])],
+});
+
 /** The second of a tiny generator's recorded runs, whose prompt is one token, and a `show` that collects. */
 async function generation(folder) {
   const [[, { prompt, tokens }], shown] = [await json(`${folder}/expected.json`), []];
@@ -230,7 +237,14 @@ export const SCRIPTS = {
     throws: 'AbortError',
   },
 
-  'training.md: Trainer.create': {
+  'training.md: two-heads.onnx': {
+    files: { 'two-heads.onnx': TWO_HEADS },
+    given: () => ({ input: floats([1, 2], [0, 0]), kind: new Tensor('int64', [1]), size: floats([1, 2], [2, 2]) }),
+    // Both outputs stay 0. The smoothed weights are 0.05 * 1 + 0.95 * 5, over the label's 5.
+    check: ({ loss }) => expectClose([loss], [(4.8 / 5) * Math.LN2 + 0.5 * 4]),
+  },
+
+  'training.md: unet.onnx': {
     files: { 'unet.onnx': ONE_CONVOLUTION },
     given() {
       // It falls back to wasm. A software GPU would spend seconds on the shaders.

@@ -14,6 +14,16 @@ static dn_tensor *save(void) {
     return file;
 }
 
+// The first checkpoint of the other selection makes a trainer keep one more arena for good.
+static void switch_selection_once(void) {
+    static const char KEY[] = ",\"selection\":\"2\"";
+    dn_tensor *old = save();
+    memset(strstr((char *)dn_tensor_data(old) + sizeof(uint64_t), KEY), ' ', sizeof KEY - 1);
+    assert_int_equal(dn_trainer_restore(trainer, dn_tensor_data(old), dn_tensor_bytes(old), NULL), DN_OK);
+    assert_int_equal(dn_trainer_restore(trainer, dn_tensor_data(good), dn_tensor_bytes(good), NULL), DN_OK);
+    dn_tensor_release(old);
+}
+
 static void set_up(void) {
     if (trainer) return;
     host_begin(&h);
@@ -29,6 +39,7 @@ static void set_up(void) {
     dn_model_release(model);
     assert_no_error(&h.error);
     good = save();
+    switch_selection_once();
 }
 
 // It needs no corpus: a good checkpoint takes the place of any input that is too short to be one.

@@ -157,7 +157,7 @@ test('bad losses and labels are refused with their names', async (t) => {
   const stepWith = async (loss, given) => (await openTrainer(t, LINE, { loss })).step(feeds, given);
   await assert.rejects(stepWith({ name: 'cross-entropy', classWeights: [1, 2, 3] }, labels(0, 1, 0, 1)), /weights has shape \[3\].*\[2\]/);
   await assert.rejects(stepWith('softmax-dice', labels(0, 1, 2, 1)), /index/);
-  await assert.rejects(stepWith('mse', { target: { z: feeds.x } }), /the target names "z", but the model's outputs are "y"/);
+  await assert.rejects(stepWith('mse', { target: { z: feeds.x } }), /the target names "z", but the model's outputs are \["y"\]/);
   await assert.rejects(stepWith('output', { target: { y: feeds.x } }), /output "y" has no loss that takes these labels/);
 
   const { trainer, batch } = await open(t, 'two_heads-dynamo');

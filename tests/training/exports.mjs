@@ -50,7 +50,7 @@ export async function openExport(t, folder, name, options = {}) {
   return { trainer, reference, batch: (step) => batchOf(reference, trainer.outputNames, step) };
 }
 
-const countIn = ({ weightMetadata }) => weightMetadata.reduce((sum, { shape }) => sum + countOf(shape), 0);
+export const countIn = ({ weightMetadata }) => weightMetadata.reduce((sum, { shape }) => sum + countOf(shape), 0);
 
 export async function followExport(t, folder, name, options) {
   const { trainer, reference, batch } = await openExport(t, folder, name, options);

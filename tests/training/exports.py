@@ -10,7 +10,7 @@ import copy
 import json
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ class Recipe:
     losses: tuple[str, ...] = ("mse",)  # one for each output
     options: dict[str, Any] = field(default_factory=dict)
     exports_training: bool = False
+    folds: bool = True  # as both exporters do by default
 
 
 def language_model(make: Callable[[], nn.Module]) -> Recipe:
@@ -80,6 +81,8 @@ RECIPES = dict(
     gru=Recipe(lambda: pitfalls.Recurrent(nn.GRU(8, 4, 2, batch_first=True, bidirectional=True)), SEQUENCES),
 )
 
+# The cure that the warnings advise.
+RECIPES |= {f"{name}_unfolded": replace(RECIPES[name], folds=False) for name in ("trained_norms", "log_scale", "gpt2", "vit")}
 COMMITTED = ("bare_norms", "dropout", "fresh_norms", "lstm", "repeated_rows", "scalars", "sobel", "tied", "trained_norms", "training_mode", "two_heads")
 
 
@@ -132,7 +135,7 @@ def export(network: nn.Module, recipe: Recipe, path: Path, dynamo: bool) -> None
         path,
         input_names=["input"],
         dynamo=dynamo,
-        **(dict(external_data=False, verbose=False) if dynamo else dict(training=mode)),
+        **(dict(external_data=False, verbose=False, optimize=recipe.folds) if dynamo else dict(training=mode, do_constant_folding=recipe.folds)),
     )
 
 
