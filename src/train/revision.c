@@ -188,10 +188,13 @@ static bool is_read_in_export(const dn_revision *r, int slot) {
 }
 
 void dn_drop_if_unread(dn_revision *r, int slot) {
-    if (slot == DN_NO_SLOT || dn_revised_slot(r, slot)->graph != dn_revised_graph(r) || is_read_in_export(r, slot)) return;
+    if (slot == DN_NO_SLOT || dn_revised_slot(r, slot)->graph != dn_revised_graph(r) ||
+        is_read_in_export(r, slot))
+        return;
     const dn_onnx_node *producer = dn_revised_slot(r, slot)->producer;
     if (r->by_slot.items[slot]) r->by_slot.items[slot]->is_dropped = true;
-    if (producer && dn_is_among(producer, "Constant") && dn_can_edit(r, producer)) dn_replace_node(r, producer, NULL);
+    if (producer && dn_is_among(producer, "Constant") && dn_can_edit(r, producer))
+        dn_replace_node(r, producer, NULL);
 }
 
 void dn_append_node(dn_revision *r, dn_onnx_node *node, const dn_operator *row, int output) {
@@ -267,7 +270,8 @@ bool dn_put_revised_field(const dn_revision *r, dn_writer *w, dn_message_kind ki
         put_graph(r, w, field.bytes);
         return true;
     }
-    if (kind == DN_GRAPH_MESSAGE && field.number == GRAPH_INITIALIZER) return is_dropped_tensor(r, field.bytes);
+    if (kind == DN_GRAPH_MESSAGE && field.number == GRAPH_INITIALIZER)
+        return is_dropped_tensor(r, field.bytes);
     const dn_node_edit *edit =
         kind == DN_GRAPH_MESSAGE && field.number == GRAPH_NODE ? edit_of(r, field.bytes.at) : NULL;
     if (!edit) return false;

@@ -61,7 +61,7 @@ typedef struct dn_evidence {
     dn_tensor *tensor;
     dn_verdict verdict;
     bool is_dropped; // an export leaves it out
-    bool is_added; // the file lacks it, and an export must add it
+    bool is_added;   // the file lacks it, and an export must add it
 
     // Of its values, if they are float32.
     bool is_uniform, is_zero, has_infinity, is_finite_mask, is_table;

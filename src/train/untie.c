@@ -144,7 +144,8 @@ static void untie_read(dn_revision *r, dn_onnx_node *node, int input, bool has_a
     int slot = dn_read_slot(node, input);
     const dn_onnx_node *producer = slot == DN_NO_SLOT ? NULL : dn_revised_slot(r, slot)->producer;
     if (is_alias(r, producer))
-        untie_alias(r, (read){node, input, r->model.onnx.nodes.items[producer->index], dn_evidence_at(r, producer, 0)});
+        untie_alias(r, (read){node, input, r->model.onnx.nodes.items[producer->index],
+                              dn_evidence_at(r, producer, 0)});
     else
         untie_direct_read(r, (read){node, input, NULL, dn_evidence_at(r, node, input)}, has_aliases);
 }

@@ -169,21 +169,24 @@ static bool open_export(bench *b, const char *name, const dn_trainer_options *op
 static bool revise_and_export(bench *b, const char *name, const char *old_checkpoint) {
     dn_tensor *file = NULL;
     bool lived = open_export(b, name, &(dn_trainer_options){DN_LOSS_MSE}) &&
-                 !dn_trainer_export(b->trainer, &file, &b->error) && (!old_checkpoint || restore_file(b, old_checkpoint));
+                 !dn_trainer_export(b->trainer, &file, &b->error) &&
+                 (!old_checkpoint || restore_file(b, old_checkpoint));
     dn_tensor_release(file);
     tear_down(b);
     return lived;
 }
 
 TEST(running_out_of_memory_in_a_revision_is_an_error) {
-    const char *const names[] = {"dropout-script", "fresh_norms-dynamo", "repeated_rows-script", "scalars-dynamo"};
+    const char *const names[] = {"dropout-script", "fresh_norms-dynamo", "repeated_rows-script",
+                                 "scalars-dynamo"};
     for (int i = 0; i < DN_COUNT(names); i++) {
         const char *old_checkpoint = i == 0 ? "tests/training/first-release/dropout.safetensors" : NULL;
         bench whole = {0};
         assert_true(revise_and_export(&whole, names[i], old_checkpoint));
         for (long fatal = 1; fatal <= whole.allocations; fatal++) {
             bench b = {.fatal_allocation = fatal};
-            if (revise_and_export(&b, names[i], old_checkpoint)) fail_msg("%s: failure %ld went unnoticed", names[i], fatal);
+            if (revise_and_export(&b, names[i], old_checkpoint))
+                fail_msg("%s: failure %ld went unnoticed", names[i], fatal);
             assert_error(&b.error, DN_OUT_OF_MEMORY, "out of memory");
         }
     }
@@ -198,10 +201,12 @@ static dn_tensor *zeros(bench *b, dn_type type, int rank, const int64_t *dims) {
 
 TEST(sums_losses_on_batch_statistics_and_lists_its_initializers) {
     const dn_loss_term terms[] = {{DN_LOSS_CROSS_ENTROPY, .class_weights = (float[]){1, 2, 3}, 3},
-                                  {DN_LOSS_SOFTMAX_DICE, .weight = 0.5}, {0}};
+                                  {DN_LOSS_SOFTMAX_DICE, .weight = 0.5},
+                                  {0}};
     bench b = {0};
-    assert_true(open_export(&b, "fresh_norms-dynamo",
-                            &(dn_trainer_options){.losses = terms, (const char *[]){"0", NULL}, DN_AS_IN_TRAINING}));
+    assert_true(
+        open_export(&b, "fresh_norms-dynamo",
+                    &(dn_trainer_options){.losses = terms, (const char *[]){"0", NULL}, DN_AS_IN_TRAINING}));
     assert_string_equal(dn_trainer_warning(b.trainer), "");
     assert_string_equal(dn_trainer_initializer(b.trainer, 0)->path, "0.weight");
     assert_string_equal(dn_trainer_initializer(b.trainer, 0)->reason, "`frozen` names it");
@@ -212,7 +217,8 @@ TEST(sums_losses_on_batch_statistics_and_lists_its_initializers) {
     dn_batch batch = {&images, .targets = &b.tokens};
     double before, after;
     assert_int_equal(dn_trainer_evaluate(b.trainer, &batch, &before, NULL), DN_OK);
-    for (int i = 0; i < 5; i++) assert_int_equal(dn_trainer_step(b.trainer, &batch, &(dn_step_report){0}, NULL), DN_OK);
+    for (int i = 0; i < 5; i++)
+        assert_int_equal(dn_trainer_step(b.trainer, &batch, &(dn_step_report){0}, NULL), DN_OK);
     assert_int_equal(dn_trainer_evaluate(b.trainer, &batch, &after, NULL), DN_OK);
     assert_true(after < before);
     dn_tensor_release(images);
@@ -220,11 +226,12 @@ TEST(sums_losses_on_batch_statistics_and_lists_its_initializers) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(learns_and_gives_a_gradient_for_each_weight),
-                                       cmocka_unit_test(running_out_of_memory_is_an_error),
-                                       cmocka_unit_test(running_out_of_memory_in_a_revision_is_an_error),
-cmocka_unit_test(sums_losses_on_batch_statistics_and_lists_its_initializers),
-cmocka_unit_test(a_damaged_checkpoint_changes_nothing),
-                                       cmocka_unit_test(a_checkpoint_with_impossible_moments_is_refused)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(learns_and_gives_a_gradient_for_each_weight),
+        cmocka_unit_test(running_out_of_memory_is_an_error),
+        cmocka_unit_test(running_out_of_memory_in_a_revision_is_an_error),
+        cmocka_unit_test(sums_losses_on_batch_statistics_and_lists_its_initializers),
+        cmocka_unit_test(a_damaged_checkpoint_changes_nothing),
+        cmocka_unit_test(a_checkpoint_with_impossible_moments_is_refused)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

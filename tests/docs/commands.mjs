@@ -54,7 +54,10 @@ export const COMMANDS = {
 
   async 'weights.md: --training'(t, code) {
     const [all, some] = await runLines(t, code, folderWith(t, MODEL));
-    assert.match(all, /^0\.weight +onnx::Conv_\d+ +float32 \[16,1,3,3\] +yes +the exporter folded a batch norm into it$/m);
+    assert.match(
+      all,
+      /^0\.weight +onnx::Conv_\d+ +float32 \[16,1,3,3\] +yes +the exporter folded a batch norm into it$/m,
+    );
     assert.match(all, /: 8 of 8 initializers train.*^Warning: "0.weight"/ms);
     assert.match(some, /: 4 of 8 initializers train.*^4\.bias .* no +`frozen` names it$/ms);
   },

@@ -17,7 +17,12 @@ for (const [name, check] of CHECKS) {
 test("the caller's thread goes on during a step, and so does a session", async (t) => {
   const square = [512, 512];
   const nodes = Array.from({ length: 6 }, (_, i) => node('MatMul', [`x${i}`, 'w'], [`x${i + 1}`]));
-  const weights = { w: floats(square, noise(square, 1).data.map((value) => value / 20)) };
+  const weights = {
+    w: floats(
+      square,
+      noise(square, 1).data.map((value) => value / 20),
+    ),
+  };
   const deep = model({ inputs: { x0: ['float32'] }, outputs: { x6: ['float32'] }, weights, nodes });
   const trainer = await openTrainer(t, deep, { loss: 'output' });
   const session = await dunlin.InferenceSession.create(LINE);

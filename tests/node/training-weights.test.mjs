@@ -32,7 +32,10 @@ for (const exporter of ['script', 'dynamo']) {
   test(`LoRA adapts one of two layers that the ${exporter} exporter merged`, async (t) => {
     const { trainer, batch } = await open(t, `repeated_rows-${exporter}`, { lora: { rank: 2, targets: ['other.0'] } });
     const adapted = trainer.initializers.filter(({ reason }) => reason === 'LoRA adapts it');
-    assert.deepEqual(adapted.map(({ path }) => path), ['other.0.weight']);
+    assert.deepEqual(
+      adapted.map(({ path }) => path),
+      ['other.0.weight'],
+    );
     for (let step = 0; step < 3; step++) await trainer.step(...batch(step));
     await checkExport(trainer, batch(0)[0]);
   });
@@ -47,7 +50,9 @@ test('a pattern that matches from the root takes nothing deeper', async (t) => {
     weights: { 'head.weight': weight, 'aux.head.weight': weight },
     nodes: [node('Mul', ['head.weight', 'aux.head.weight'], ['y'])],
   });
-  assert.deepEqual(trainedPaths(await openTrainer(t, nested, { loss: 'output', trainable: ['head.*'] })), ['head.weight']);
+  assert.deepEqual(trainedPaths(await openTrainer(t, nested, { loss: 'output', trainable: ['head.*'] })), [
+    'head.weight',
+  ]);
 });
 
 test('a tie holds under either of its names, unless the copy is named as the file has it', async (t) => {
@@ -55,7 +60,10 @@ test('a tie holds under either of its names, unless the copy is named as the fil
   const copy = trainer.initializers.find(({ path }) => path === 'head.weight').name;
   assert.deepEqual(trainedPaths(trainer), ['embedding.weight']);
   assert.equal(reasonFor(trainer, copy), 'it is tied to embedding.weight, and follows that');
-  assert.deepEqual(trainedPaths((await open(t, 'tied-script', { frozen: ['head'] })).trainer), ['mix.bias', 'mix.weight']);
+  assert.deepEqual(trainedPaths((await open(t, 'tied-script', { frozen: ['head'] })).trainer), [
+    'mix.bias',
+    'mix.weight',
+  ]);
   assert.deepEqual(trainedPaths((await open(t, 'tied-script', { trainable: [copy] })).trainer), ['head.weight']);
 });
 
@@ -113,7 +121,10 @@ test('an export has dropout in inference form, which an option turns on again', 
 });
 
 test('a mode is refused where the exporter has removed its layers', async (t) => {
-  await assert.rejects(open(t, 'trained_norms-script', { batchNorm: 'batch' }), /no batch norm to train.*do_constant_folding/);
+  await assert.rejects(
+    open(t, 'trained_norms-script', { batchNorm: 'batch' }),
+    /no batch norm to train.*do_constant_folding/,
+  );
   await assert.rejects(open(t, 'fresh_norms-dynamo', { dropout: true }), /no dropout to train/);
 });
 
@@ -155,12 +166,24 @@ test('bad losses and labels are refused with their names', async (t) => {
 
   const [[feeds], labels] = [lineBatch(0), (...values) => ({ target: new dunlin.Tensor('int64', values) })];
   const stepWith = async (loss, given) => (await openTrainer(t, LINE, { loss })).step(feeds, given);
-  await assert.rejects(stepWith({ name: 'cross-entropy', classWeights: [1, 2, 3] }, labels(0, 1, 0, 1)), /weights has shape \[3\].*\[2\]/);
+  await assert.rejects(
+    stepWith({ name: 'cross-entropy', classWeights: [1, 2, 3] }, labels(0, 1, 0, 1)),
+    /weights has shape \[3\].*\[2\]/,
+  );
   await assert.rejects(stepWith('softmax-dice', labels(0, 1, 2, 1)), /index/);
-  await assert.rejects(stepWith('mse', { target: { z: feeds.x } }), /the target names "z", but the model's outputs are \["y"\]/);
-  await assert.rejects(stepWith('output', { target: { y: feeds.x } }), /output "y" has no loss that takes these labels/);
+  await assert.rejects(
+    stepWith('mse', { target: { z: feeds.x } }),
+    /the target names "z", but the model's outputs are \["y"\]/,
+  );
+  await assert.rejects(
+    stepWith('output', { target: { y: feeds.x } }),
+    /output "y" has no loss that takes these labels/,
+  );
 
   const { trainer, batch } = await open(t, 'two_heads-dynamo');
   const [[inputs, { target }], [first, second]] = [batch(0), trainer.outputNames];
-  await assert.rejects(trainer.step(inputs, { target: { [first]: target[first] } }), RegExp(`missing for output "${second}"`));
+  await assert.rejects(
+    trainer.step(inputs, { target: { [first]: target[first] } }),
+    RegExp(`missing for output "${second}"`),
+  );
 });

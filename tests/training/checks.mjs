@@ -17,7 +17,10 @@ export const CHECKS = [
     (t, provider) => checkDerivatives(t, graph, provider),
   ]),
   ...Object.entries(BEHAVIOUR).map(([name, check]) => [name, (t, provider) => check(opener(t, provider))]),
-  ...Object.entries(FIDELITY).map(([name, check]) => [name, (t, provider) => check(t, { executionProviders: [provider] })]),
+  ...Object.entries(FIDELITY).map(([name, check]) => [
+    name,
+    (t, provider) => check(t, { executionProviders: [provider] }),
+  ]),
 ];
 
 /** SwiftShader is slow to compile, so on WebGPU the rest wait for tests/slow. */

@@ -3,7 +3,10 @@ import { countOf } from './samples.mjs';
 
 /** `read` gives a file's ArrayBuffer, and `dims` is the shape of a batch. */
 export async function batchesOf({ Tensor }, read, split, dims) {
-  const [images, labels] = [new Float32Array(await read(`${split}-images`)), new BigInt64Array(await read(`${split}-labels`))];
+  const [images, labels] = [
+    new Float32Array(await read(`${split}-images`)),
+    new BigInt64Array(await read(`${split}-labels`)),
+  ];
   const [size, [batch]] = [countOf(dims), dims];
   return Array.from({ length: labels.length / batch }, (_, i) => [
     { image: new Tensor(images.subarray(i * size, (i + 1) * size), dims) },

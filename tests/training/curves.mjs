@@ -28,7 +28,11 @@ export async function checkExport(trainer, feeds) {
 }
 
 export async function followCurve(t, curve, provider) {
-  const trainer = await openTrainer(t, curve.model, { ...curve.options, logSeverityLevel: 3, executionProviders: [provider] });
+  const trainer = await openTrainer(t, curve.model, {
+    ...curve.options,
+    logSeverityLevel: 3,
+    executionProviders: [provider],
+  });
   let largest = 0;
   for (const [step, expected] of curve.losses.entries()) {
     const { loss } = await trainer.step(...batchOf(dunlin, curve, step));

@@ -14,10 +14,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import onnx
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+import onnx
 
 from . import architectures, pitfalls
 from .references import sample
@@ -82,8 +83,23 @@ RECIPES = dict(
 )
 
 # The cure that the warnings advise.
-RECIPES |= {f"{name}_unfolded": replace(RECIPES[name], folds=False) for name in ("trained_norms", "log_scale", "gpt2", "vit")}
-COMMITTED = ("bare_norms", "dropout", "fresh_norms", "lstm", "repeated_rows", "scalars", "sobel", "tied", "trained_norms", "training_mode", "two_heads")
+RECIPES |= {
+    f"{name}_unfolded": replace(RECIPES[name], folds=False)
+    for name in ("trained_norms", "log_scale", "gpt2", "vit")
+}
+COMMITTED = (
+    "bare_norms",
+    "dropout",
+    "fresh_norms",
+    "lstm",
+    "repeated_rows",
+    "scalars",
+    "sobel",
+    "tied",
+    "trained_norms",
+    "training_mode",
+    "two_heads",
+)
 
 
 def outputs_of(network: nn.Module, x: Tensor) -> tuple[Tensor, ...]:
@@ -135,7 +151,11 @@ def export(network: nn.Module, recipe: Recipe, path: Path, dynamo: bool) -> None
         path,
         input_names=["input"],
         dynamo=dynamo,
-        **(dict(external_data=False, verbose=False, optimize=recipe.folds) if dynamo else dict(training=mode, do_constant_folding=recipe.folds)),
+        **(
+            dict(external_data=False, verbose=False, optimize=recipe.folds)
+            if dynamo
+            else dict(training=mode, do_constant_folding=recipe.folds)
+        ),
     )
 
 

@@ -31,7 +31,10 @@ async function record(name, { model, options }) {
     const target = sample(dunlin, ...terms[0].target, seed + 100);
     losses.push((await trainer.step({ input: sample(dunlin, ...input, seed) }, { target })).loss);
   }
-  return [name, { model, options, weights: trainer.weightMetadata.map((weight) => weight.name), losses: losses.slice(3) }];
+  return [
+    name,
+    { model, options, weights: trainer.weightMetadata.map((weight) => weight.name), losses: losses.slice(3) },
+  ];
 }
 
 const runs = await Promise.all(Object.entries(RUNS).map((run) => record(...run)));
