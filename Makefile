@@ -4,7 +4,7 @@
 MAKEFLAGS += --no-print-directory
 
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
-# The native instruction set: auto, avx2, neon or scalar.
+# The native instruction set: auto, avx512, avx2, neon or scalar.
 SIMD ?= auto
 # The builds to make: `js` is the scalar one as JavaScript, and `compiler` the command. Name one for a quicker turn.
 WASM ?= simd simd-threads relaxed relaxed-threads scalar js compiler

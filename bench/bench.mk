@@ -1,6 +1,6 @@
 WORKLOADS := .cache/workloads/.made
 
-.PHONY: bench bench-others bench-operators bench-native bench-scaling bench-site bench-webgl
+.PHONY: bench bench-others bench-operators bench-architectures bench-native bench-scaling bench-site bench-webgl
 
 $(WORKLOADS): $(wildcard bench/workloads/*.py) tests/cases/layout.py .cache/python-torch/.made
 	@.cache/python-torch/bin/python -m bench.workloads $(@D)
@@ -28,6 +28,16 @@ bench-scaling: build ## how time and memory grow with a model's nodes and an inp
 bench-others: build browser $(WORKLOADS) .cache/cases/trained/.made ## a tiny model, and networks that nothing was tuned for
 	@node bench/run.mjs --threads 1 --json build/bench-others.json \
 		--workloads silero-vad,efficientnet-b0,densenet-121,convnext-tiny,minilm-37 $(ARGS)
+
+ARCHITECTURES := .cache/architectures/.made
+
+$(ARCHITECTURES): $(wildcard bench/architectures/*.py bench/workloads/*.py) bench/gpu/workloads/large.py .cache/python-torch/.made
+	@.cache/python-torch/bin/python -m bench.architectures $(@D)
+	@touch $@
+
+bench-architectures: build browser $(ARCHITECTURES) ## twelve kinds of network, then five of them in int8
+	@node bench/run.mjs --threads 1 --json build/bench-architectures.json --workloads $$(ls $(dir $(ARCHITECTURES)) | grep -v int8 | paste -sd,) $(ARGS)
+	@node bench/run.mjs --threads 1 --json build/bench-int8.json --workloads $$(ls $(dir $(ARCHITECTURES)) | grep int8 | paste -sd,) $(ARGS)
 
 bench-native: $(WORKLOADS) ## time the C library beside native onnxruntime
 	@$(NEED) native

@@ -24,7 +24,7 @@ const OPTIONS = {
 };
 
 function checkedOptions() {
-  const folders = ['.cache/cases/trained', '.cache/cases/quantised', '.cache/workloads'].filter((folder) =>
+  const folders = ['.cache/cases/trained', '.cache/cases/quantised', '.cache/workloads', '.cache/architectures'].filter((folder) =>
     existsSync(join(ROOT, folder)),
   );
   const workloads = Object.fromEntries(folders.flatMap(findCases).map((found) => [basename(found.name), found]));

@@ -36,6 +36,7 @@ class Workload:
     opset: int
     free_axes: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
     fold: bool = True  # constants, and batch norms into convolutions
+    dynamo: bool = False  # PyTorch's newer exporter
 
     def write(self, case: Path) -> None:
         model = case / "model.onnx"
@@ -46,9 +47,11 @@ class Workload:
             input_names=list(self.inputs[0]),
             output_names=self.outputs,
             opset_version=self.opset,
-            dynamic_axes=dict(self.free_axes),
+            dynamic_axes=dict(self.free_axes) or None,
             do_constant_folding=self.fold,
-            dynamo=False,
+            dynamo=self.dynamo,
+            external_data=False,
+            verbose=False,
         )
         reference = onnxruntime.InferenceSession(model)
         data_sets = []

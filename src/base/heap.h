@@ -5,8 +5,12 @@
 #include "base/error.h"
 
 // Every block starts on a multiple of this and may be read this far past its end, which lets kernels load
-// whole vectors at a tail.
+// two whole vectors at a tail.
+#ifdef __x86_64__
+#define DN_ALIGNMENT 128
+#else
 #define DN_ALIGNMENT 64
+#endif
 
 // No block, and no tensor, is larger.
 #define DN_MAX_BYTES (SIZE_MAX > UINT32_MAX ? INT64_C(1) << 40 : (int64_t)INT32_MAX - 1024)

@@ -302,18 +302,36 @@ static const dn_backend CPU = {
     .trim = trim,
 };
 
-#ifdef DN_HAS_AVX2_COPY
-// The next function, in the copy of this folder that cmake/native.cmake builds for AVX2. A dn_cpu is laid out
-// alike in both, and its `backend` leads to the copy that made it.
-dn_cpu *dn_cpu_create_avx2(dn_heap *heap, int threads, dn_error *error);
+// dn_cpu_create, in the copies of this folder that cmake/native.cmake builds for later instruction sets. A
+// dn_cpu is laid out alike in all, and its `backend` leads to the copy that made it.
+typedef dn_cpu *creator(dn_heap *heap, int threads, dn_error *error);
+
+#if defined(DN_HAS_COPIES) && defined(__x86_64__)
+creator dn_cpu_create_avx2, dn_cpu_create_avx512;
+
+static creator *best_copy(void) {
+    __builtin_cpu_init(); // the caller may be a constructor
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return NULL;
+    bool has_avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
+    return has_avx512 ? dn_cpu_create_avx512 : dn_cpu_create_avx2;
+}
+#elif defined(DN_HAS_COPIES)
+#include <sys/auxv.h>
+creator dn_cpu_create_dotprod;
+
+static creator *best_copy(void) {
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? dn_cpu_create_dotprod : NULL;
+}
+#else
+static creator *best_copy(void) {
+    return NULL;
+}
 #endif
 
 dn_cpu *dn_cpu_create(dn_heap *heap, int threads, dn_error *error) {
-#ifdef DN_HAS_AVX2_COPY
-    __builtin_cpu_init(); // the caller may be a constructor
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        return dn_cpu_create_avx2(heap, threads, error);
-#endif
+    creator *copy = best_copy();
+    if (copy) return copy(heap, threads, error);
     dn_cpu *cpu = dn_alloc_zeroed(heap, sizeof *cpu, error);
     if (cpu) cpu->threads = dn_threads_create(heap, threads, error);
     if (!cpu || !cpu->threads) {

@@ -22,6 +22,7 @@ dn_value dn_items(dn_graph *g, dn_type type, int count, const dn_value *items);
 // ---- Views, which cost nothing unless a reshape meets strides that it cannot keep
 
 dn_value dn_reshape(dn_value x, dn_shape shape);
+dn_value dn_in_row_major(dn_value x); // the same value, which is copied unless it lies in that order
 dn_value dn_permute(dn_value x, const int *order);
 dn_value dn_slice(dn_value x, int axis, dn_dim start, dn_dim count, int64_t step); // must lie inside x
 dn_value dn_expand(dn_value x, dn_shape shape); // to exactly `shape`, adding axes in front as needed

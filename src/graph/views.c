@@ -12,6 +12,12 @@ dn_value dn_reshape(dn_value x, dn_shape shape) {
     return dn_add_node(g, &(dn_node){DN_RESHAPE, x->type, shape, 1, &x});
 }
 
+// One axis can have no other order. dn_reshape would see through the detour.
+dn_value dn_in_row_major(dn_value x) {
+    dn_value line = dn_reshape(x, DN_SHAPE(dn_shape_count(&x->shape)));
+    return line == x ? x : dn_add_node(x->graph, &(dn_node){DN_RESHAPE, x->type, x->shape, 1, &line});
+}
+
 dn_value dn_permute(dn_value x, const int *order) {
     dn_node node = {DN_PERMUTE, x->type, x->shape, 1, &x};
     dn_axes seen = 0;

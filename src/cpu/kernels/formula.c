@@ -19,10 +19,13 @@ void dn_formula_prepare(dn_formula *formula, const dn_kernel *kernel, int anchor
     formula->anchor = anchor;
     formula->result = kernel->instructions.count - 1;
     for (int i = 0; i < kernel->instructions.count; i++) {
-        const uint8_t arguments[] = {all[i].a, all[i].b, all[i].c};
+        dn_idiom idiom = formula->idioms[i] = dn_find_idiom(kernel, i, anchor);
+        const int arguments[] = {all[i].a, all[i].b, all[i].c}, parts[] = {idiom.x, idiom.scale, idiom.zero_point};
         formula->needs[i] = all[i].action == DN_DO_NUMBER ? 0 : bit(i);
-        for (int k = 0; k < DN_MIN(all[i].argument_count, 3) && i != anchor; k++)
-            if (!all[arguments[k]].per_row) formula->needs[i] |= formula->needs[arguments[k]];
+        for (int k = 0; k < (idiom.kind ? 3 : DN_MIN(all[i].argument_count, 3)) && i != anchor; k++) {
+            int needed = idiom.kind ? parts[k] : arguments[k];
+            if (needed >= 0 && !all[needed].per_row) formula->needs[i] |= formula->needs[needed];
+        }
     }
 }
 
@@ -168,13 +171,24 @@ static void look_up(const dn_cursor *c, const dn_instruction *instruction, uint8
 
 // ---- Instructions
 
+static void run_idiom(const dn_cursor *c, dn_idiom idiom, dn_type type, void *strip) {
+    const void *scale = idiom.scale < 0 ? NULL : c->results[idiom.scale];
+    const void *zero_point = idiom.zero_point < 0 ? NULL : c->results[idiom.zero_point];
+    if (idiom.kind == DN_QUANTIZE)
+        dn_quantize_strip(type, strip, c->results[idiom.x], scale, zero_point, c->rows * c->columns);
+    else
+        dn_dequantize_strip(strip, c->results[idiom.x], scale, zero_point, c->rows * c->columns);
+}
+
 static const void *execute(const dn_cursor *c, int i, void *strip) {
     const dn_instruction *all = c->step->kernel->instructions.items, *instruction = &all[i];
     if (i == c->formula->anchor)
         return read_block(dn_compute_type(instruction->type), strip, c->anchor,
                           (dn_block){c->rows, c->columns, c->anchor_stride, 1});
     if (instruction->action == DN_DO_LOAD) return load(c, instruction, strip);
-    if (instruction->action == DN_DO_LOOKUP) {
+    if (c->formula->idioms[i].kind) {
+        run_idiom(c, c->formula->idioms[i], instruction->type, strip);
+    } else if (instruction->action == DN_DO_LOOKUP) {
         look_up(c, instruction, strip);
     } else if (instruction->action == DN_DO_SPREAD) {
         spread(instruction->type, strip, c->results[instruction->a], c->rows, c->columns, reduces_columns(c),

@@ -3,10 +3,12 @@
 #ifndef DN_CPU_KERNELS_FORMULA_H
 #define DN_CPU_KERNELS_FORMULA_H
 
+#include "cpu/kernels/idioms.h"
 #include "cpu/step.h"
 
 typedef struct dn_formula {
     uint64_t needs[DN_MAX_INSTRUCTIONS]; // the instructions behind each, back to those with a result a row
+    dn_idiom idioms[DN_MAX_INSTRUCTIONS]; // that end with each, and stand in for it
     int anchor;                          // the instruction whose result the caller supplies, or -1
     int result;                          // the one that is stored
 

@@ -14,6 +14,7 @@ enum {
     MOST_STAGE_FLOATS = 256 * 1024, // for a single line
     MOST_UNITS = 24,                // across a block
     MOST_LINES = 64,
+    MOST_COLUMNS = DN_LANES > 4 ? 7 : 5, // above this, tiles are quicker
 };
 
 typedef struct planar_step {
@@ -45,7 +46,7 @@ bool dn_suits_planar(const dn_kernel *kernel) {
     int last = w->rank - 1;
     const dn_dim *weights = has_channel_groups(kernel) ? NULL : kernel->inputs[1].shape.dims;
     dn_dim columns = weights ? weights[1] : kernel->space.dims[1];
-    if (w->transposed || dn_dim_less(dn_fixed(DN_PANEL * 5 / 8), columns)) return false;
+    if (w->transposed || dn_dim_less(dn_fixed(MOST_COLUMNS), columns)) return false;
 
     double staged =
         (double)DN_MIN(w->stride[last], extent(w, last)) * DN_PLANAR_UNIT + (double)extent(w, last);

@@ -58,6 +58,8 @@ DN_INLINE vshorts vdot_pairs(vbits a, vbits b) {
 DN_INLINE vbits vdot_halves(vbits a, vbits b) {
 #if defined(DN_WASM_SIMD)
     return (vbits)wasm_i32x4_dot_i16x8((v128_t)a, (v128_t)b);
+#elif defined(DN_AVX512)
+    return (vbits)_mm512_madd_epi16((__m512i)a, (__m512i)b);
 #elif defined(DN_AVX2)
     return (vbits)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 #else

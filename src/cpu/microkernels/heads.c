@@ -5,14 +5,6 @@
 // Enough separate sums to hide the time that an addition takes.
 enum { KEYS = 4, WIDE = 8 };
 
-DN_INLINE float add_lanes(vfloat v) {
-    float sum = (v[0] + v[2]) + (v[1] + v[3]);
-#if DN_LANES == 8
-    sum += (v[4] + v[6]) + (v[5] + v[7]);
-#endif
-    return sum;
-}
-
 void dn_score_keys(float *scores, const float *query, dn_vectors keys) {
     for (size_t at = 0; at < keys.count; at += KEYS) {
         const float *rows[KEYS];
@@ -25,7 +17,7 @@ void dn_score_keys(float *scores, const float *query, dn_vectors keys) {
             vfloat q = vload(query + k);
             EACH_ROW (i, KEYS) sums[i] = vmadd(q, vload(rows[i] + k), sums[i]);
         }
-        EACH_ROW (i, KEYS) scores[at + i] = add_lanes(sums[i]);
+        EACH_ROW (i, KEYS) scores[at + i] = vadd_lanes(sums[i]);
     }
 }
 
@@ -60,7 +52,7 @@ float dn_exponentiate(float *scores, size_t count) {
         vstore(scores + i, powers);
         sums += powers;
     }
-    return add_lanes(sums);
+    return vadd_lanes(sums);
 }
 
 void dn_scale_row(float *row, size_t count, float factor) {

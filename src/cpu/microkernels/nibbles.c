@@ -7,10 +7,9 @@
 
 enum { WORDS = DN_UNIT_DEPTH / 4, VECTORS = DN_UNIT_DEPTH / DN_LANES, ROWS = DN_NIBBLE_ROWS };
 
-static float across_lanes(vfloat x, bool takes_largest) {
+static float largest_lane(vfloat x) {
     vfloat all = x;
-    for (int lane = 1; lane < DN_LANES; lane++)
-        all = takes_largest ? vmax(all, vsplat(x[lane])) : all + x[lane];
+    for (int lane = 1; lane < DN_LANES; lane++) all = vmax(all, vsplat(x[lane]));
     return all[0];
 }
 
@@ -18,7 +17,7 @@ static float across_lanes(vfloat x, bool takes_largest) {
 static void round_unit(const float *from, dn_rounded_unit *unit) {
     vfloat largest = vsplat(0), sum = vsplat(0);
     EACH_ROW (i, VECTORS) largest = vmax(largest, vabs(vload(from + i * DN_LANES)));
-    unit->scale = across_lanes(largest, true) / 127;
+    unit->scale = largest_lane(largest) / 127;
     vfloat inverse = vsplat(unit->scale > 0x1p-126F ? 1 / unit->scale : 0);
     uint8_t bytes[DN_UNIT_DEPTH], *parted = (uint8_t *)unit->words;
     EACH_ROW (i, VECTORS) {
@@ -28,7 +27,7 @@ static void round_unit(const float *from, dn_rounded_unit *unit) {
     }
     for (size_t i = 0; i < DN_UNIT_DEPTH / 2; i++)
         parted[i] = bytes[2 * i], parted[DN_UNIT_DEPTH / 2 + i] = bytes[2 * i + 1];
-    unit->negated_sum = -across_lanes(sum, false) * unit->scale;
+    unit->negated_sum = -vadd_lanes(sum) * unit->scale;
 }
 
 void dn_round_row(const float *row, size_t depth, dn_rounded_unit *units, size_t count, size_t stride) {

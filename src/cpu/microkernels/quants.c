@@ -61,7 +61,7 @@ void dn_finish_row(const float *sums, const dn_tile *tile) {
 }
 
 DN_INLINE four madd(four a, four b, four c) {
-#ifdef DN_AVX2
+#if DN_LANES > 4
     return _mm_fmadd_ps(a, b, c);
 #else
     return vmadd(a, b, c);

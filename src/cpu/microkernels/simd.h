@@ -20,6 +20,11 @@
 #else
 #define DN_TILE_ROWS 5 // a product needs a register of its own
 #endif
+#elif defined(__AVX512BW__) && defined(__AVX512VNNI__)
+#include <immintrin.h>
+#define DN_AVX512
+#define DN_LANES 16
+#define DN_TILE_ROWS 8
 #elif defined(__AVX2__) && defined(__FMA__)
 #include <immintrin.h>
 #define DN_AVX2
@@ -38,7 +43,7 @@
 #define DN_INLINE static inline __attribute__((always_inline))
 
 // Loops over rows must be unrolled for the sums to stay in registers.
-#define EACH_ROW(r, count) _Pragma("GCC unroll 8") for (size_t r = 0; r < (count); r++)
+#define EACH_ROW(r, count) _Pragma("GCC unroll 16") for (size_t r = 0; r < (count); r++)
 
 // V8 pays an addition for each pointer that moves, so a WebAssembly loop takes several steps at fixed
 // offsets.
@@ -106,7 +111,9 @@ DN_INLINE vbits vload_bytes(const void *from) { // at any address
 }
 
 DN_INLINE vfloat vsplat(float x) {
-#if DN_LANES == 8
+#if DN_LANES == 16
+    return _mm512_set1_ps(x);
+#elif DN_LANES == 8
     return (vfloat){x, x, x, x, x, x, x, x};
 #else
     return (vfloat){x, x, x, x};
@@ -180,6 +187,24 @@ DN_INLINE vfloat vround(vfloat x) {
     return (vfloat)wasm_f32x4_nearest((v128_t)x);
 }
 
+#elif defined(DN_AVX512)
+
+DN_INLINE vfloat vmadd(vfloat a, vfloat b, vfloat c) {
+    return _mm512_fmadd_ps(a, b, c);
+}
+DN_INLINE vfloat vclamp_below(vfloat x, vfloat bound) {
+    return _mm512_max_ps(bound, x);
+}
+DN_INLINE vfloat vclamp_above(vfloat x, vfloat bound) {
+    return _mm512_min_ps(bound, x);
+}
+DN_INLINE vfloat vsqrt(vfloat x) {
+    return _mm512_sqrt_ps(x);
+}
+DN_INLINE vfloat vround(vfloat x) {
+    return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+
 #elif defined(DN_AVX2)
 
 DN_INLINE vfloat vmadd(vfloat a, vfloat b, vfloat c) {
@@ -248,6 +273,12 @@ DN_INLINE void vstore_low_bytes(uint8_t *to, vint x) {
     *(vnarrow_bytes *)to = __builtin_convertvector(x, vnarrow_bytes);
 }
 #endif
+
+DN_INLINE float vadd_lanes(vfloat v) {
+    float sum = (v[0] + v[2]) + (v[1] + v[3]);
+    for (int i = 4; i < DN_LANES; i += 4) sum += (v[i] + v[i + 2]) + (v[i + 1] + v[i + 3]);
+    return sum;
+}
 
 DN_INLINE vint vis_nan(vfloat x) {
     return x != x; // NOLINT(misc-redundant-expression)

@@ -25,14 +25,18 @@ void dn_narrow_strip(dn_type type, void *strip, const dn_number *numbers, size_t
 void dn_apply_numbers(dn_scalar_op op, dn_type type, dn_number *out, const dn_number *a, const dn_number *b,
                       size_t count);
 
-// ---- kernels/vectors.c: the common cases. They return false for the rest.
+// ---- vectors.c: the common cases. They return false for the rest.
 
 bool dn_apply_vectors(dn_operation operation, void *out, const void *a, const void *b, const void *c,
                       size_t count);
 bool dn_reduce_vectors(dn_scalar_op op, dn_type type, void *out, const void *strip, size_t rows,
                        size_t columns);
 
-// ---- kernels/blocks.c: moving a strip of [rows, columns] from and to memory of any type. Stores are exact.
+// The idioms of kernels/idioms.h, on strips. All but a dequantisation's scale may be NULL.
+void dn_quantize_strip(dn_type type, void *out, const void *x, const void *scale, const void *zero_point, size_t count);
+void dn_dequantize_strip(void *out, const void *x, const void *scale, const void *zero_point, size_t count);
+
+// ---- blocks.c: moving a strip of [rows, columns] from and to memory of any type. Stores are exact.
 
 typedef struct dn_block {
     size_t rows, columns;

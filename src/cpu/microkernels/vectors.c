@@ -124,6 +124,23 @@ bool dn_apply_vectors(dn_operation o, void *out, const void *a, const void *b, c
     return apply_integers(o.op, o.operand_type, out, a, b, count);
 }
 
+// Between the bounds, adding DN_TO_WHOLE is a cast that is quicker than the instruction, but for NaN.
+void dn_quantize_strip(dn_type type, void *out, const void *x, const void *scale, const void *zero_point, size_t count) {
+    vfloat low = vsplat(type == DN_INT8 ? -128 : 0), high = low + 255, to_whole = VCONSTANT(DN_TO_WHOLE);
+    for (size_t i = 0; i < count; i += DN_LANES) {
+        vfloat steps = vround(scale ? NEXT(x) / NEXT(scale) : NEXT(x));
+        steps = vclamp_above(vclamp_below(zero_point ? steps + NEXT(zero_point) : steps, low), high);
+        vstore((float *)out + i, (vfloat)((vint)((vbits)(steps + to_whole) - (vbits)to_whole) & ~vis_nan(steps)));
+    }
+}
+
+void dn_dequantize_strip(void *out, const void *x, const void *scale, const void *zero_point, size_t count) {
+    for (size_t i = 0; i < count; i += DN_LANES) {
+        vbits steps = zero_point ? (vbits)NEXT(x) - (vbits)NEXT(zero_point) : (vbits)NEXT(x);
+        vstore((float *)out + i, __builtin_convertvector((vint)steps, vfloat) * NEXT(scale));
+    }
+}
+
 typedef vfloat combiner(vfloat a, vfloat b);
 DN_INLINE vfloat add_floats(vfloat a, vfloat b) {
     return a + b;

@@ -160,7 +160,9 @@ static void one_hot(dn_op *op) {
     if (op->opset >= 11)
         index = dn_where(dn_less(index, dn_like(index, 0)),
                          dn_add(index, dn_from_dim(op->g, DN_INT64, depth)), index);
-    dn_value classes = dn_along_axis(dn_cast(dn_iota(op->g, depth), DN_INT64), axis, rank);
+    // Classes are compared as int32, which is several times quicker.
+    index = dn_cast(dn_clamp(index, dn_like(index, -1), dn_from_dim(op->g, DN_INT64, depth)), DN_INT32);
+    dn_value classes = dn_along_axis(dn_iota(op->g, depth), axis, rank);
     op->out[0] =
         dn_where(dn_equal(index, classes), dn_pick(values, 0, dn_fixed(1)), dn_pick(values, 0, dn_fixed(0)));
 }

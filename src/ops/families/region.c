@@ -1,10 +1,12 @@
 // Pooling over regions of interest.
 //
 // Each bin has its own number of samples, which can be large. A loop takes one sample of every bin at a step,
-// so memory stays at the size of the output. Values here broadcast to [regions, rows, columns, channels].
+// so memory stays at the size of the output. Where one region has far more samples than most, the regions are
+// first cut into pieces of equal work. Values here broadcast to [regions, rows, columns, channels].
 #include "ops/families/sampling.h"
 
 #define MAX_SAMPLES (1 << 24) // in one bin
+#define FEW_SAMPLES 4
 
 // The bins along the image's height or width.
 typedef struct bin_axis {
@@ -22,6 +24,7 @@ typedef struct regions {
     bin_axis axes[2];
     dn_scalar_op combine;
     bool interpolates;
+    dn_value width, first_sample; // int32; a sample's number is its row times the width, plus its column
 } regions;
 
 static dn_value per_region(dn_value vector) {
@@ -31,7 +34,7 @@ static dn_value per_region(dn_value vector) {
 static bool start_regions(dn_op *op, regions *r, int columns, const int64_t *bins) {
     dn_value x = op->in[0], rois = op->in[1];
     r->shape = DN_SHAPE(dn_size(rois, 0), dn_fixed(bins[0]), dn_fixed(bins[1]), dn_size(x, 1));
-    r->pixels = dn_flatten(dn_move_axis(dn_widen(x), 1, 3), 0, 3);
+    r->pixels = dn_flatten(dn_in_row_major(dn_move_axis(dn_widen(x), 1, 3)), 0, 3);
     r->pixels = dn_unsqueeze(r->pixels, dn_axes_between(1, 3));
     for (int i = 0; i < 2; i++) r->axes[i].size = dn_size(x, 2 + i);
     return dn_expect_shape(op, "rois", rois, DN_SHAPE(dn_size(rois, 0), dn_fixed(columns))) &&
@@ -65,12 +68,69 @@ static dn_taps sample_taps(const regions *r, const bin_axis *a, dn_value sample)
 static void take_sample(void *context, dn_value *states, const dn_value *items, dn_value *emitted) {
     (void)emitted;
     const regions *r = context;
-    dn_value width = dn_from_dim(items[0]->graph, DN_INT32, r->axes[1].max_samples);
-    dn_value row = dn_div(items[0], width), column = dn_binary(DN_REM, items[0], width);
+    dn_value number = dn_add(r->first_sample, items[0]);
+    dn_value row = dn_div(number, r->width), column = dn_binary(DN_REM, number, r->width);
     dn_taps taps[] = {r->image, sample_taps(r, &r->axes[0], row), sample_taps(r, &r->axes[1], column)};
     dn_value sample = dn_sample(r->combine, r->pixels, 0, 3, taps);
     dn_value counts = dn_and(dn_less(row, r->axes[0].samples), dn_less(column, r->axes[1].samples));
     states[0] = dn_where(counts, dn_binary(r->combine, states[0], sample), states[0]);
+}
+
+static dn_value identities(const regions *r) {
+    dn_type type = r->pixels->type;
+    return dn_expand(dn_scalar(r->pixels->graph, type, dn_identity_of(r->combine, type)), r->shape);
+}
+
+static dn_value take_samples(regions *r, dn_dim steps) {
+    dn_value y = identities(r), step_numbers = dn_iota(y->graph, steps);
+    dn_repeat(y->graph, &(dn_loop){.steps = steps,
+                                   .state_count = 1,
+                                   .sequence_count = 1,
+                                   .states = &y,
+                                   .sequences = &step_numbers,
+                                   .body = take_sample,
+                                   .context = r});
+    return y;
+}
+
+// Pieces of `steps` samples. That is at least the mean of `totals`, so two pieces for each region are enough.
+// The spare ones go to the last region, and lie past its samples.
+static dn_value take_samples_in_pieces(const regions *whole, dn_value totals, dn_dim steps) {
+    dn_graph *g = totals->graph;
+    dn_dim count = dn_dim_times(whole->shape.dims[0], 2);
+    dn_value length = dn_from_dim(g, DN_INT32, steps), numbers = dn_iota(g, count);
+    dn_value pieces = dn_div(dn_plus(dn_add(totals, length), -1), length);
+    dn_value firsts = dn_sub(dn_scan(DN_ADD, pieces, 0), pieces);
+    dn_value starts = dn_scatter(DN_ADD, dn_expand(dn_like(firsts, 0), numbers->shape), firsts,
+                                 dn_expand(dn_like(firsts, 1), firsts->shape), 0, DN_CLAMPED);
+    dn_value owners = dn_plus(dn_scan(DN_ADD, starts, 0), -1);
+
+    regions r = *whole;
+    r.shape.dims[0] = count;
+    r.first_sample = per_region(dn_mul(dn_sub(numbers, dn_take(firsts, owners, 0, DN_CLAMPED)), length));
+    dn_value *by_region[] = {&r.width,         &r.image.at[0].index, &r.axes[0].start,   &r.axes[1].start,
+                             &r.axes[0].extent, &r.axes[1].extent,    &r.axes[0].samples, &r.axes[1].samples};
+    for (int i = 0; i < DN_COUNT(by_region); i++)
+        if (*by_region[i]) *by_region[i] = dn_take(*by_region[i], owners, 0, DN_CLAMPED);
+    return dn_scatter(r.combine, identities(whole), per_region(owners), take_samples(&r, steps), 0, DN_CLAMPED);
+}
+
+// In any bin of each region, and one at least.
+static dn_value most_samples(const bin_axis *a) {
+    return dn_max(dn_reduce(DN_MAX, a->samples, dn_axes_between(1, 3)), dn_like(a->samples, 1));
+}
+
+static dn_value combine_samples(dn_op *op, regions *r, dn_dim most) {
+    r->width = dn_from_dim(op->g, DN_INT32, r->axes[1].max_samples);
+    r->first_sample = dn_like(r->width, 0);
+    if (!dn_rank(r->axes[0].samples) || !dn_dim_less(dn_fixed(FEW_SAMPLES), most)) return take_samples(r, most);
+
+    dn_value width = most_samples(&r->axes[1]), totals = dn_ravel(dn_mul(most_samples(&r->axes[0]), width));
+    dn_value mean = dn_mean(dn_cast(totals, DN_FLOAT32), dn_axis_bit(0));
+    dn_dim steps = dn_dim_plus(dn_read_dim(op, dn_cast(dn_times(mean, 1.01), DN_INT32)), 1); // it was rounded
+    if (!dn_dim_less(dn_dim_times(steps, 3), most)) return take_samples(r, most);
+    r->width = width;
+    return take_samples_in_pieces(r, totals, steps);
 }
 
 // The mean or the maximum of each bin, and 0 for an empty one.
@@ -82,16 +142,7 @@ static void pool_regions(dn_op *op, regions *r) {
                     (long long)dn_dim_now(columns)))
         return;
     dn_type type = r->pixels->type;
-    dn_value y = dn_expand(dn_scalar(op->g, type, dn_identity_of(r->combine, type)), r->shape);
-    dn_value step_numbers = dn_iota(op->g, steps);
-    dn_repeat(op->g, &(dn_loop){.steps = steps,
-                                .state_count = 1,
-                                .sequence_count = 1,
-                                .states = &y,
-                                .sequences = &step_numbers,
-                                .body = take_sample,
-                                .context = r});
-
+    dn_value y = combine_samples(op, r, steps);
     dn_value fewest = dn_min(r->axes[0].samples, r->axes[1].samples);
     if (r->combine == DN_ADD) y = dn_div(y, dn_cast(dn_mul(r->axes[0].samples, r->axes[1].samples), type));
     y = dn_where(dn_less(dn_like(fewest, 0), fewest), y, dn_like(y, 0));

@@ -2,6 +2,8 @@
 #include "ops/families/sampling.h"
 #include "ops/families/window.h"
 
+enum { MANY_CHANNELS = 16 };
+
 static int read_padding_mode(dn_op *op) {
     return dn_attr_choice(op, "padding_mode", "zeros border reflection");
 }
@@ -23,7 +25,10 @@ static void grid_sample(dn_op *op) {
     if (outside == DN_MIRROR_AT_EDGE && corners) outside = DN_MIRROR_AT_CENTRE;
 
     dn_value data = dn_flatten(kind == DN_NEAREST ? x : dn_as_real(x), 2, rank + 2);
-    dn_value points = dn_unsqueeze(dn_flatten(grid, 1, rank + 1), dn_axis_bit(1)); // [N, 1, points, rank]
+    // Many channels are put last, so that each tap moves a run of them. The points have an axis of 1 there.
+    int channel_axis = dn_dim_less(dn_size(x, 1), dn_fixed(MANY_CHANNELS)) ? 1 : 2;
+    if (channel_axis == 2) data = dn_in_row_major(dn_transpose(data));
+    dn_value points = dn_unsqueeze(dn_flatten(grid, 1, rank + 1), dn_axis_bit(channel_axis));
     points = kind == DN_NEAREST ? dn_widen(points) : dn_cast(points, data->type);
     dn_taps taps[3];
     for (int i = 0; i < rank; i++) {
@@ -32,8 +37,8 @@ static void grid_sample(dn_op *op) {
         dn_value twice = dn_mul(dn_plus(dn_pick(points, 3, dn_fixed(rank - 1 - i)), 1), span);
         taps[i] = dn_taps_around(dn_times(dn_plus(twice, corners - 1), 0.5), size, kind, outside);
     }
-    dn_value y =
-        dn_unflatten(dn_sample(DN_ADD, data, 2, rank, taps), 2, dn_shape_part(grid->shape, 1, rank + 1));
+    dn_value y = dn_move_axis(dn_sample(DN_ADD, data, 3 - channel_axis, rank, taps), channel_axis, 1);
+    y = dn_unflatten(y, 2, dn_shape_part(grid->shape, 1, rank + 1));
     op->out[0] = dn_round_to(y, x->type);
 }
 
