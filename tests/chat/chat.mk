@@ -1,7 +1,7 @@
 # The trained model that the tests of chat and of adapters use.
 SMOLLM2 := .cache/chat/smollm2/.made
 
-.PHONY: chat
+.PHONY: chat bench-prompt
 
 $(SMOLLM2): tests/chat/smollm2.py .cache/builders/.made
 	@HF_HOME="$${HF_HOME:-.cache/huggingface}" PYTHONPATH=.cache/builders .cache/python-torch/bin/python -m tests.chat.smollm2 $(@D)
@@ -11,3 +11,6 @@ test-models: $(SMOLLM2)
 
 chat: build $(SMOLLM2) ## serve the chat example; needs PyTorch and Hugging Face
 	@node scripts/demo.mjs $(PORT) 'chat/?model=./model'
+
+bench-prompt: build browser $(SMOLLM2) ## time that model's prompt and decoding on the CPU, beside onnxruntime-web
+	@node bench/prompt.mjs $(ARGS)

@@ -15,7 +15,8 @@ export const DECODERS = ['llama', 'qwen3', 'gemma3', 'lfm2', 'qwen3.5', 'gpt-oss
   ['cpu', 'webgpu'].map((target) => `${family}-int4-${target}`),
 );
 
-const OPTIONS = { wasm: {}, webgpu: { executionProviders: ['webgpu'], preferredOutputLocation: 'gpu-buffer' } };
+// The references do not round their activations, as the files' accuracy_level would let the CPU.
+const OPTIONS = { wasm: { precision: 'exact' }, webgpu: { executionProviders: ['webgpu'], preferredOutputLocation: 'gpu-buffer' } };
 const KERNELS = { GroupQueryAttention: 'attention', LinearAttention: 'linear attention', QMoE: 'experts' };
 
 /** Each of those operators has its own kernel and no loop, and on WebGPU nothing is left to the CPU. */

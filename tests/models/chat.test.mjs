@@ -60,3 +60,18 @@ test('a hundred seeded draws under a schema all parse and validate', async (t) =
   assertBirds(replies);
   t.diagnostic(replies.slice(0, 2).join(' '));
 });
+
+test("8-bit activations keep the perplexity within 1% of precision: 'exact'", async (t) => {
+  const [rounded, exact] = await (await visit(t)).page.evaluate(async () => {
+    const [ort, reading] = [await import('/dist/dunlin.mjs'), await import('/tests/chat/reading.mjs')];
+    const [tokens, results] = [await reading.tokensOfText(), []];
+    for (const precision of ['auto', 'exact']) {
+      const read = await reading.openReader(ort, { executionProviders: ['wasm'], precision });
+      results.push(reading.perplexity((await read(tokens)).logits, tokens));
+    }
+    return results;
+  });
+  t.diagnostic(`${rounded} against ${exact}`);
+  assert.notEqual(rounded, exact);
+  assert.ok(Math.abs(rounded / exact - 1) < 0.01);
+});

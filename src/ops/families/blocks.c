@@ -38,9 +38,11 @@ static bool expect_bytes(dn_op *op, dn_value x) {
 // ---- MatMulNBits
 
 enum { A, B, SCALES, ZERO_POINTS, GROUPS, BIAS };
+enum { ACCURACY_OF_INT8 = 4 };
 
 static dn_value multiply_by_blocks(dn_op *op, dn_value a, dn_dim columns) {
     dn_blocks b = {.bits = read_bits(op), .size = read_block_size(op, 0)};
+    b.may_round_activations = dn_attr_int(op, "accuracy_level", 0) == ACCURACY_OF_INT8;
     dn_dim blocks = dn_dim_div_up(dn_size(a, -1), dn_fixed(b.size));
     b.quants = as_rows(op, "B", op->in[B], columns, dn_dim_times(blocks, b.size / 8 * b.bits));
     b.scales = as_rows(op, "scales", op->in[SCALES], columns, blocks);

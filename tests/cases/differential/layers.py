@@ -147,7 +147,7 @@ def resize(d: Draw, operator: str) -> None:
 
 def grid_sample(d: Draw, operator: str) -> None:
     rank, batch = d.pick([2, 2, 3]), d.size(1, 2)
-    x = d.image([batch, d.integer(1, 5), *(d.size(2) for _ in range(rank))])
+    x = d.image([batch, d.pick([1, 2, 5, 17]), *(d.size(2) for _ in range(rank))])
     d.emit(
         operator,
         x,

@@ -29,6 +29,19 @@ def roi_align(d: Draw, operator: str) -> None:
     )
 
 
+def one_large_region(d: Draw, operator: str) -> None:
+    """Its samples are shared out."""
+    operator, count = operator.split("-")[0], d.size(8, 20)
+    boxes = corners(d, count, 5)
+    boxes[d.integer(0, 7)] = [1, 2, 37, 29]
+    x, images = d.image([2, d.pick([1, 3, 17]), 32, 40]), np.array(d.values([count, 1], "i4", 0, 1))
+    if operator == "MaxRoiPool":
+        d.emit(operator, x, d.graph.input(np.hstack([images, boxes])), pooled_shape=[2, 3])
+    else:
+        indices = d.graph.input(images.ravel(), np.int64)
+        d.emit(operator, x, d.graph.input(boxes), indices, mode=d.pick(["avg", "max"]), output_height=3)
+
+
 def max_roi_pool(d: Draw, operator: str) -> None:
     count = d.size(1, 5)
     x = d.image([2, d.integer(1, 5), d.size(4, 12), d.size(4, 12)])
@@ -228,6 +241,7 @@ def dynamic_quantize(d: Draw, operator: str) -> None:
 OPERATORS = {
     roi_align: "RoiAlign",
     max_roi_pool: "MaxRoiPool",
+    one_large_region: "RoiAlign-one-large MaxRoiPool-one-large",
     non_max_suppression: "NonMaxSuppression",
     affine_grid: "AffineGrid",
     deform_conv: "DeformConv",

@@ -106,3 +106,26 @@ def projections_that_depend_on_each_other(g: Graph, project: Projection) -> None
     g.expect(g.Mul(second[0], peak[0]), second[1] * peak[1])
     third = project(g, first, 64, np.float32)
     g.expect(g.Mul(third[0], first[0]), third[1] * first[1])
+
+
+@case(
+    short=dict(depth=32, width=5, block=32, has_zero_points=False),
+    ragged=dict(depth=150, width=43, block=64, has_zero_points=True),
+    many_blocks=dict(depth=1056, width=131, block=32, has_zero_points=True),
+    long_blocks=dict(depth=256, width=70, block=128, has_zero_points=False),
+)
+def activations_that_fit_8_bits(g: Graph, depth: int, width: int, block: int, has_zero_points: bool) -> None:
+    """Rounding them changes nothing, so the kernels for accuracy_level 4 are held to the usual tolerance."""
+    g.peer_fault = "it has one scale for a block's activations" if block > 32 else None
+    rows, blocks = g.vary(1, 2, 3, 13, 37), -(-depth // block)
+    random = np.random.default_rng(rows)
+    steps = random.integers(-127, 128, (rows, depth))
+    steps[:, ::32], steps[0, :32] = -127, 127
+    x = g.input(steps * np.repeat(2.0 ** random.integers(-9, -6, (rows, depth)), 32, 1)[:, :depth])
+    codes = g.weights(width, blocks, block // 2, dtype=np.uint8)
+    scales = g.weights(width, blocks, fan_in=25 * depth)
+    points = g.weights(width, -(-blocks // 2), dtype=np.uint8) if has_zero_points else None
+    zeros = 8 if points is None else nibbles(points)[:, :blocks, None]
+    w = ((nibbles(codes) - zeros) * scales[..., None].astype(float)).reshape(width, -1)[:, :depth]
+    sizes = {"K": depth, "N": width, "bits": 4, "block_size": block, "accuracy_level": 4}
+    g.expect(g.Relu(g.MatMulNBits(x, codes, scales, points, domain="com.microsoft", **sizes)), (x @ w.T).clip(0))
