@@ -88,10 +88,14 @@ void dn_symbol_set(dn_dim symbol, int64_t value) {
     e->dims->version++;
 }
 
-bool dn_dims_hold(dn_dims *dims) {
-    if (!dims->stale) return true;
+void dn_dims_evaluate(dn_dims *dims) {
     for (int i = 0; i < dims->expressions.count; i++)
         dims->expressions.items[i]->value = evaluate(dims->expressions.items[i]);
+}
+
+bool dn_dims_hold(dn_dims *dims) {
+    if (!dims->stale) return true;
+    dn_dims_evaluate(dims);
     for (int i = 0; i < dims->guards.count; i++)
         if (!holds(dims->guards.items[i])) return false;
     dims->stale = false;

@@ -76,6 +76,7 @@ int64_t dn_dim_bucket(dn_dim d);
 
 // Replaying: set each symbol, then ask whether the plan still stands.
 void dn_symbol_set(dn_dim symbol, int64_t value);
+void dn_dims_evaluate(dn_dims *dims); // for reading a dimension before all the symbols are set
 bool dn_dims_hold(dn_dims *dims);
 
 #endif

@@ -99,6 +99,7 @@ static bool same_settings(const dn_node *a, const dn_node *b) {
     case DN_ATTENTION: return a->attention == b->attention;
     case DN_EXPERT_MATMUL: return SAME_BYTES(experts);
     case DN_WEIGHT_GRADIENT: return SAME_BYTES(weight_gradient);
+    case DN_ITEMS: return a->items.held == b->items.held;
     case DN_LOOP: return a->repeat.number == b->repeat.number;
     case DN_LOOP_STATE: return a->loop == b->loop && a->loop_port.index == b->loop_port.index;
     case DN_LOOP_ITEM: return a->loop == b->loop;

@@ -118,6 +118,7 @@ struct dn_node {
         struct { int32_t count; dn_quantization quantization; } experts;
         struct { dn_window window; } weight_gradient;
         struct { int number, state_count; dn_dim steps; } repeat; // of DN_LOOP
+        struct { int held; } items; // if not 0, the items of input held - 1 come first; see ops/feeds.c
         struct { int index; } loop_port; // among the states, or among the final states and then the emissions
     };
     // clang-format on

@@ -75,7 +75,7 @@ static void lower_node(dn_lowering *l, const dn_onnx_node *node);
 dn_value dn_slot_value(dn_lowering *l, int slot) {
     if (l->values[slot]) return l->values[slot];
     if (!is_constant(l, slot))
-        l->values[slot] = dn_feed_value(l, slot);
+        l->values[slot] = dn_feed_or_hold(l, slot);
     else if (slot_at(l, slot)->producer)
         lower_node(l, slot_at(l, slot)->producer);
     else
@@ -101,6 +101,8 @@ static void lower_node(dn_lowering *l, const dn_onnx_node *node) {
     dn_value *in = dn_new(&g->arena, dn_value, room + DN_MAX(node->outputs.count, DN_MAX_OUTPUTS));
     for (int i = 0; i < node->inputs.count && !dn_failed(g->error); i++)
         if (node->inputs.items[i] != DN_NO_SLOT) in[i] = dn_slot_value(l, node->inputs.items[i]);
+    for (int i = 0; i < node->inputs.count && !(row->flags & DN_TAKES_HELD); i++)
+        in[i] = dn_spell_out(l, in[i]);
     if (dn_failed(g->error)) return;
 
     dn_op op = {g,         node, dn_opset_of(node), row->variant, node->inputs.count, node->outputs.count, in,
@@ -169,7 +171,7 @@ static void yield(dn_lowering *l, int slot, dn_value value, dn_node_list *output
     bool is_last_segment = segment->next.node == segment->start.graph->nodes.count;
     if (is_final && is_last_segment && fetch_of(l, slot) == DN_FETCH_LAST_ROW && is_tensor)
         value = last_row(value);
-    dn_yield y = {slot, value->type};
+    dn_yield y = {slot, value->type, .held = is_tensor ? 0 : value->items.held};
     for (int i = 0; i < (is_tensor ? 1 : value->input_count) && !dn_failed(l->g->error); i++) {
         dn_value part = is_tensor ? value : value->inputs[i];
         bool shared = part->kind == DN_INPUT && !is_final;

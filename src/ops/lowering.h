@@ -33,6 +33,16 @@ dn_value dn_slot_value(dn_lowering *l, int slot);
 // What the environment holds in a slot, or NULL.
 dn_value dn_feed_value(dn_lowering *l, int slot);
 
+// The same, but that in a subgraph a sequence is held: it has no values for the items that it came with. Only
+// operators with DN_TAKES_HELD meet one, and for the rest it is spelled out.
+dn_value dn_feed_or_hold(dn_lowering *l, int slot);
+static inline bool dn_is_held(dn_value x) {
+    return x && x->kind == DN_ITEMS && x->items.held;
+}
+dn_dim dn_held_length(const dn_lowering *l, dn_value sequence);         // 0 for any other sequence
+dn_value dn_held_item(dn_lowering *l, dn_value sequence, dn_dim place); // which must be among those held
+dn_value dn_spell_out(dn_lowering *l, dn_value x);                      // x itself if it is not held
+
 // The symbols of a dn_reading of an input. A run of one real gives the bits of a double.
 const dn_dim *dn_feed_sums(dn_lowering *l, dn_value input, size_t count);
 

@@ -30,6 +30,7 @@ enum dn_operator_flags {
     DN_RANDOM = 2,        // equal inputs do not give equal outputs
     DN_SKIPS_INPUTS = 4,  // with DN_ANY, inputs may be left out after all
     DN_STEPS_ON_HOST = 8, // see host_step.h
+    DN_TAKES_HELD = 16,   // sequences too; see lowering.h
 };
 
 typedef struct dn_operator {

@@ -49,6 +49,8 @@ typedef struct dn_feed {
     dn_shape shape;       // constants and bare symbols
     dn_reading *readings; // a list
     int cache_axis;       // of a KV cache view, whose buffer is then the graph's input; else -1
+    bool is_placed;       // `item` is the present value of `place`
+    dn_dim place;
 } dn_feed;
 
 // Something that it leaves there. Each part is output i of its plan, or for ~i, feed i.
@@ -56,6 +58,7 @@ typedef struct dn_yield {
     int slot;
     dn_type type; // a tensor has one part, a sequence one for each item
     DN_LIST(int) parts;
+    int held; // if not 0, the items of feed held - 1 come before the parts
 } dn_yield;
 
 // A host step that follows a segment, on the arguments that this leaves in a slot.

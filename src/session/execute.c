@@ -132,9 +132,12 @@ static dn_tensor *take_part(const dn_executable *executable, int part) {
 static dn_tensor *assemble(const dn_session *session, const dn_yield *yield, dn_error *error) {
     if (!dn_has_items(yield->type) && yield->type != DN_NOTHING)
         return take_part(session->running, yield->parts.items[0]);
-    dn_tensor *whole = dn_tensor_new(session->heap, yield->type, 1, &(int64_t){yield->parts.count}, error);
-    for (int i = 0; whole && i < yield->parts.count; i++)
-        dn_sequence_items(whole)[i] = take_part(session->running, yield->parts.items[i]);
+    const dn_tensor *held = yield->held ? session->running->values[yield->held - 1] : NULL;
+    int64_t first = held ? held->dims[0] : 0, count = first + yield->parts.count;
+    dn_tensor *whole = dn_tensor_new(session->heap, yield->type, 1, &count, error);
+    for (int64_t i = 0; whole && i < count; i++)
+        dn_sequence_items(whole)[i] = i < first ? dn_tensor_retain(dn_sequence_items(held)[i])
+                                                : take_part(session->running, yield->parts.items[i - first]);
     return whole;
 }
 

@@ -20,7 +20,8 @@ void dn_formula_prepare(dn_formula *formula, const dn_kernel *kernel, int anchor
     formula->result = kernel->instructions.count - 1;
     for (int i = 0; i < kernel->instructions.count; i++) {
         dn_idiom idiom = formula->idioms[i] = dn_find_idiom(kernel, i, anchor);
-        const int arguments[] = {all[i].a, all[i].b, all[i].c}, parts[] = {idiom.x, idiom.scale, idiom.zero_point};
+        const int arguments[] = {all[i].a, all[i].b, all[i].c},
+                  parts[] = {idiom.x, idiom.scale, idiom.zero_point};
         formula->needs[i] = all[i].action == DN_DO_NUMBER ? 0 : bit(i);
         for (int k = 0; k < (idiom.kind ? 3 : DN_MIN(all[i].argument_count, 3)) && i != anchor; k++) {
             int needed = idiom.kind ? parts[k] : arguments[k];

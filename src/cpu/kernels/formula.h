@@ -7,10 +7,10 @@
 #include "cpu/step.h"
 
 typedef struct dn_formula {
-    uint64_t needs[DN_MAX_INSTRUCTIONS]; // the instructions behind each, back to those with a result a row
+    uint64_t needs[DN_MAX_INSTRUCTIONS];  // the instructions behind each, back to those with a result a row
     dn_idiom idioms[DN_MAX_INSTRUCTIONS]; // that end with each, and stand in for it
-    int anchor;                          // the instruction whose result the caller supplies, or -1
-    int result;                          // the one that is stored
+    int anchor;                           // the instruction whose result the caller supplies, or -1
+    int result;                           // the one that is stored
 
     // A block is up to `rows` by `columns` along these two axes of the walk. In a row kernel one is reduced.
     int row_axis, column_axis;

@@ -29,7 +29,8 @@ static int8_t take_operand(chain *c, dn_scalar_op op, dn_type type) {
 
 static bool take_bound(chain *c, dn_scalar_op op, dn_number bound) {
     int8_t other = take_operand(c, op, DN_FLOAT32);
-    return other >= 0 && c->all[other].action == DN_DO_NUMBER && c->all[other].number.real == (double)bound.integer;
+    return other >= 0 && c->all[other].action == DN_DO_NUMBER &&
+           c->all[other].number.real == (double)bound.integer;
 }
 
 static bool is_byte(dn_type type) {
@@ -38,7 +39,8 @@ static bool is_byte(dn_type type) {
 
 static bool is_whole(const chain *c, int result) {
     const dn_instruction *instruction = &c->all[result];
-    if (instruction->action == DN_DO_NUMBER) return instruction->number.real == floor(instruction->number.real);
+    if (instruction->action == DN_DO_NUMBER)
+        return instruction->number.real == floor(instruction->number.real);
     return peek(&(chain){c->all, result, c->anchor}, DN_CAST) && !dn_is_float(c->all[instruction->a].type);
 }
 
@@ -49,7 +51,8 @@ static dn_idiom find_quantize(chain c) {
         !take_bound(&c, DN_MAX, dn_type_lowest(type)))
         return (dn_idiom){0};
     int8_t zero_point = take_operand(&c, DN_ADD, DN_FLOAT32);
-    if ((zero_point >= 0 && !is_whole(&c, zero_point)) || !take(&c, DN_ROUND, DN_FLOAT32)) return (dn_idiom){0};
+    if ((zero_point >= 0 && !is_whole(&c, zero_point)) || !take(&c, DN_ROUND, DN_FLOAT32))
+        return (dn_idiom){0};
     int8_t scale = take_operand(&c, DN_DIV, DN_FLOAT32);
     return (dn_idiom){DN_QUANTIZE, (int8_t)c.at, scale, zero_point};
 }

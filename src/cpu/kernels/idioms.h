@@ -1,5 +1,5 @@
-// Quantising and dequantising are several instructions each, and follow every layer of an 8-bit model. So each
-// is recognised among a kernel's instructions, and run as one loop with the same result.
+// Quantising and dequantising are several instructions each, and follow every layer of an 8-bit model. So
+// each is recognised among a kernel's instructions, and run as one loop with the same result.
 #ifndef DN_CPU_KERNELS_IDIOMS_H
 #define DN_CPU_KERNELS_IDIOMS_H
 

@@ -33,7 +33,8 @@ bool dn_reduce_vectors(dn_scalar_op op, dn_type type, void *out, const void *str
                        size_t columns);
 
 // The idioms of kernels/idioms.h, on strips. All but a dequantisation's scale may be NULL.
-void dn_quantize_strip(dn_type type, void *out, const void *x, const void *scale, const void *zero_point, size_t count);
+void dn_quantize_strip(dn_type type, void *out, const void *x, const void *scale, const void *zero_point,
+                       size_t count);
 void dn_dequantize_strip(void *out, const void *x, const void *scale, const void *zero_point, size_t count);
 
 // ---- blocks.c: moving a strip of [rows, columns] from and to memory of any type. Stores are exact.

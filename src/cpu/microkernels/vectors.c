@@ -125,12 +125,14 @@ bool dn_apply_vectors(dn_operation o, void *out, const void *a, const void *b, c
 }
 
 // Between the bounds, adding DN_TO_WHOLE is a cast that is quicker than the instruction, but for NaN.
-void dn_quantize_strip(dn_type type, void *out, const void *x, const void *scale, const void *zero_point, size_t count) {
+void dn_quantize_strip(dn_type type, void *out, const void *x, const void *scale, const void *zero_point,
+                       size_t count) {
     vfloat low = vsplat(type == DN_INT8 ? -128 : 0), high = low + 255, to_whole = VCONSTANT(DN_TO_WHOLE);
     for (size_t i = 0; i < count; i += DN_LANES) {
         vfloat steps = vround(scale ? NEXT(x) / NEXT(scale) : NEXT(x));
         steps = vclamp_above(vclamp_below(zero_point ? steps + NEXT(zero_point) : steps, low), high);
-        vstore((float *)out + i, (vfloat)((vint)((vbits)(steps + to_whole) - (vbits)to_whole) & ~vis_nan(steps)));
+        vstore((float *)out + i,
+               (vfloat)((vint)((vbits)(steps + to_whole) - (vbits)to_whole) & ~vis_nan(steps)));
     }
 }
 

@@ -109,7 +109,7 @@ DN_FAMILY(constant) = {
     {"Constant", 1, 0, 0, constant},
     {"ConstantOfShape", 9, 1, 1, constant_of_shape},
     {"EyeLike", 9, 1, 1, eye_like, .check = dn_check_type_attributes},
-    {"Identity", 1, 1, 1, identity, .flags = DN_TAKES_ITEMS},
+    {"Identity", 1, 1, 1, identity, .flags = DN_TAKES_ITEMS | DN_TAKES_HELD},
     {"Range", 11, 3, 3, range},
     {"Shape", 1, 1, 1, shape},
     {"Size", 1, 1, 1, size},

@@ -184,7 +184,7 @@ static void lower_sequence_map(dn_op *op) {
 
 DN_FAMILY(control) = {
     {"If", 1, 1, 1, lower_if},
-    {"Loop", 1, 0, DN_ANY, lower_loop, .flags = DN_TAKES_ITEMS | DN_SKIPS_INPUTS},
+    {"Loop", 1, 0, DN_ANY, lower_loop, .flags = DN_TAKES_ITEMS | DN_TAKES_HELD | DN_SKIPS_INPUTS},
     {"Scan", 8, 0, DN_ANY, lower_scan, .flags = DN_SKIPS_INPUTS},
     {"SequenceMap", 17, 1, DN_ANY, lower_sequence_map, .flags = DN_TAKES_ITEMS},
     {0},

@@ -42,6 +42,7 @@
     X(sequence)                                                                                              \
     X(signal)                                                                                                \
     X(slicing)                                                                                               \
+    X(suppression)                                                                                           \
     X(text)                                                                                                  \
     X(trees)                                                                                                 \
     X(warp)

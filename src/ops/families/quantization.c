@@ -1,6 +1,8 @@
 // Quantised tensors, and the products that work on them exactly in int32.
 #include "ops/families/quantization.h"
 
+#include <math.h>
+
 #include "graph/quants.h"
 #include "ops/families/window.h"
 #include "ops/lowering.h"
@@ -27,6 +29,27 @@ dn_value dn_quantized(dn_value steps, dn_value zero_point, dn_type type) {
     return dn_saturate(zero_point ? dn_add(whole, dn_cast(zero_point, steps->type)) : whole, type);
 }
 
+static bool is_same_number(dn_value a, dn_value b) {
+    return a && b ? dn_under_views(a) == dn_under_views(b) && dn_under_views(a)->kind == DN_SCALAR : a == b;
+}
+
+// Quantisers put a pair around each view, with one scale and zero point. Then it is a view of the bytes, and
+// otherwise this gives NULL.
+static dn_value view_of_quants(dn_value x, dn_value scale, dn_value zero_point, dn_type type) {
+    if (dn_is_view(x) && x->kind != DN_RETYPE) {
+        dn_value quants = view_of_quants(x->inputs[0], scale, zero_point, type);
+        dn_node view = *x;
+        view.type = type, view.inputs = &quants;
+        return quants ? dn_add_node(x->graph, &view) : NULL;
+    }
+    dn_quantity q;
+    if (!dn_find_quantity(x, -1, &q) || q.quants->type != type || !is_same_number(q.scale, scale) ||
+        !is_same_number(q.zero_point, zero_point))
+        return NULL;
+    double size = fabs(dn_under_views(scale)->scalar.number.real);
+    return size > 0x1p-100 && size < 0x1p100 ? q.quants : NULL;
+}
+
 static void quantize_linear(dn_op *op) {
     dn_value x = op->in[0], scale = spread(op, "y_scale", op->in[1], x);
     dn_value zero_point = spread(op, "y_zero_point", op->in[2], x);
@@ -36,6 +59,8 @@ static void quantize_linear(dn_op *op) {
     // The precision of the division decides the ties, so a half type is honoured.
     dn_type precision = dn_attr_type(op, "precision", scale->type);
     if (!dn_is_half(precision) && precision != DN_FLOAT64) precision = DN_FLOAT32;
+    op->out[0] = precision == DN_FLOAT32 ? view_of_quants(x, scale, zero_point, type) : NULL;
+    if (op->out[0]) return;
     dn_value steps =
         dn_div(dn_widen(dn_cast_rounded(x, precision)), dn_widen(dn_cast_rounded(scale, precision)));
     steps = dn_widen(dn_cast_rounded(steps, precision));

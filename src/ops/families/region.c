@@ -108,11 +108,12 @@ static dn_value take_samples_in_pieces(const regions *whole, dn_value totals, dn
     regions r = *whole;
     r.shape.dims[0] = count;
     r.first_sample = per_region(dn_mul(dn_sub(numbers, dn_take(firsts, owners, 0, DN_CLAMPED)), length));
-    dn_value *by_region[] = {&r.width,         &r.image.at[0].index, &r.axes[0].start,   &r.axes[1].start,
+    dn_value *by_region[] = {&r.width,          &r.image.at[0].index, &r.axes[0].start,   &r.axes[1].start,
                              &r.axes[0].extent, &r.axes[1].extent,    &r.axes[0].samples, &r.axes[1].samples};
     for (int i = 0; i < DN_COUNT(by_region); i++)
         if (*by_region[i]) *by_region[i] = dn_take(*by_region[i], owners, 0, DN_CLAMPED);
-    return dn_scatter(r.combine, identities(whole), per_region(owners), take_samples(&r, steps), 0, DN_CLAMPED);
+    return dn_scatter(r.combine, identities(whole), per_region(owners), take_samples(&r, steps), 0,
+                      DN_CLAMPED);
 }
 
 // In any bin of each region, and one at least.
@@ -123,7 +124,8 @@ static dn_value most_samples(const bin_axis *a) {
 static dn_value combine_samples(dn_op *op, regions *r, dn_dim most) {
     r->width = dn_from_dim(op->g, DN_INT32, r->axes[1].max_samples);
     r->first_sample = dn_like(r->width, 0);
-    if (!dn_rank(r->axes[0].samples) || !dn_dim_less(dn_fixed(FEW_SAMPLES), most)) return take_samples(r, most);
+    if (!dn_rank(r->axes[0].samples) || !dn_dim_less(dn_fixed(FEW_SAMPLES), most))
+        return take_samples(r, most);
 
     dn_value width = most_samples(&r->axes[1]), totals = dn_ravel(dn_mul(most_samples(&r->axes[0]), width));
     dn_value mean = dn_mean(dn_cast(totals, DN_FLOAT32), dn_axis_bit(0));

@@ -1,6 +1,4 @@
 // Operators that choose elements by their values. For most, the data decides how many.
-#include <math.h>
-
 #include "ops/operands.h"
 
 static dn_value take_rows(dn_value x, dn_value indices) {
@@ -122,99 +120,9 @@ static void unique(dn_op *op) {
     op->out[3 - op->variant] = dn_cast(lengths, DN_INT64);
 }
 
-// ---- NonMaxSuppression. Values are [batch, classes, candidates], with the best candidates first.
-
-typedef struct candidates {
-    dn_value low[2], high[2], area;
-    dn_value max_overlap;
-} candidates;
-
-static void read_boxes(dn_op *op, dn_value order, candidates *c) {
-    dn_value boxes = dn_unsqueeze(op->in[0], dn_axis_bit(1));
-    bool centred = dn_attr_int(op, "center_point_box", 0);
-    for (int i = 0; i < 2; i++) {
-        dn_value a = dn_gather(dn_pick(boxes, 3, dn_fixed(i)), order, 2, DN_CLAMPED);
-        dn_value b = dn_gather(dn_pick(boxes, 3, dn_fixed(i + 2)), order, 2, DN_CLAMPED);
-        c->low[i] = centred ? dn_sub(a, dn_times(b, 0.5)) : dn_min(a, b);
-        c->high[i] = centred ? dn_add(a, dn_times(b, 0.5)) : dn_max(a, b);
-    }
-    c->area = dn_mul(dn_sub(c->high[0], c->low[0]), dn_sub(c->high[1], c->low[1]));
-}
-
-// Emits the best candidate still alive in each class, or the number of candidates if there is none, and
-// strikes out those that overlap it.
-static void choose_box(void *context, dn_value *alive, const dn_value *items, dn_value *emitted) {
-    (void)items;
-    const candidates *c = context;
-    dn_graph *g = c->area->graph;
-    dn_dim count = dn_size(*alive, 2);
-    dn_value position = dn_iota(g, count), zero = dn_like(c->area, 0), sides[2];
-    dn_value best =
-        dn_reduce(DN_MIN, dn_where(*alive, position, dn_from_dim(g, DN_INT32, count)), dn_axis_bit(2));
-    for (int i = 0; i < 2; i++) {
-        dn_value low = dn_max(c->low[i], dn_gather(c->low[i], best, 2, DN_CLAMPED));
-        dn_value high = dn_min(c->high[i], dn_gather(c->high[i], best, 2, DN_CLAMPED));
-        sides[i] = dn_max(dn_sub(high, low), zero);
-    }
-    dn_value shared = dn_mul(sides[0], sides[1]);
-    dn_value covered = dn_sub(dn_add(c->area, dn_gather(c->area, best, 2, DN_CLAMPED)), shared);
-    dn_value overlaps = dn_and(dn_less(zero, shared), dn_less(c->max_overlap, dn_div(shared, covered)));
-    *alive = dn_and(dn_and(*alive, dn_less(best, position)), dn_not(overlaps));
-    *emitted = dn_squeeze(best, dn_axis_bit(2));
-}
-
-// An optional input of one element, as a scalar. An empty one counts as left out.
-static dn_value optional_scalar(dn_value x) {
-    return x && !dn_shape_is_empty(&x->shape) ? dn_reshape(x, (dn_shape){0}) : NULL;
-}
-
-static void non_max_suppression(dn_op *op) {
-    dn_value scores = op->in[1], limit = optional_scalar(op->in[2]);
-    dn_value max_overlap = optional_scalar(op->in[3]), min_score = optional_scalar(op->in[4]);
-    dn_dim count = dn_size(scores, 2), zero = dn_fixed(0);
-    if (!dn_expect_rank(op, "scores", scores, 3, 3) ||
-        !dn_expect_shape(op, "boxes", op->in[0], DN_SHAPE(dn_size(scores, 0), count, dn_fixed(4))))
-        return;
-    dn_dim steps = limit ? dn_read_dim(op, limit) : zero;
-    dn_value eligible = dn_expand(dn_integer(op->g, DN_BOOL, 1), scores->shape);
-    if (min_score) {
-        eligible = dn_less(min_score, scores);
-        scores = dn_where(eligible, scores, dn_like(scores, -INFINITY));
-        dn_value counts = dn_sum(dn_cast(eligible, DN_INT32), dn_axis_bit(2));
-        count = dn_read_dim(op, dn_reduce(DN_MAX, counts, dn_axes_between(0, 2)));
-    }
-    steps = dn_dim_min(steps, count);
-    if (dn_shape_is_empty(&scores->shape) || !dn_dim_less(zero, steps)) {
-        op->out[0] = dn_expand(dn_integer(op->g, DN_INT64, 0), DN_SHAPE(zero, dn_fixed(3)));
-        return;
-    }
-
-    dn_value order = dn_argsort_first(scores, 2, true, count);
-    dn_value alive = dn_gather(eligible, order, 2, DN_CLAMPED), chosen = NULL;
-    candidates c = {.max_overlap = max_overlap ? max_overlap : dn_like(scores, 0)};
-    read_boxes(op, order, &c);
-    dn_repeat(op->g, &(dn_loop){.steps = steps,
-                                .state_count = 1,
-                                .emit_count = 1,
-                                .states = &alive,
-                                .emitted = &chosen,
-                                .body = choose_box,
-                                .context = &c});
-    if (dn_op_failed(op)) return;
-
-    chosen = dn_move_axis(chosen, 0, 2);
-    dn_value found = dn_less(chosen, dn_from_dim(op->g, DN_INT32, count));
-    dn_value boxes = dn_where(found, dn_gather(order, chosen, 2, DN_CLAMPED), dn_like(order, -1));
-    boxes = dn_checkpoint(op, dn_ravel(boxes));
-    dn_value kept = true_positions(op, dn_less_equal(dn_like(boxes, 0), boxes));
-    dn_value columns[] = {unravel(kept, &chosen->shape, 0), unravel(kept, &chosen->shape, 1),
-                          take_rows(boxes, kept)};
-    op->out[0] = dn_cast(dn_stack(3, columns, 1), DN_INT64);
-}
-
 DN_FAMILY(selection) = {
     {"Compress", 9, 2, 2, compress},
-    {"NonMaxSuppression", 10, 2, 5, non_max_suppression},
+
     {"NonZero", 9, 1, 1, non_zero},
     {"TopK", 1, 1, 2, top_k},
     {"Unique", 11, 1, 1, unique},

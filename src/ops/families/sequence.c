@@ -1,23 +1,31 @@
 // Sequences and optionals. They exist only while lowering: a sequence is a list of values, and an optional
 // with a value is that value.
-#include "ops/op.h"
+#include "ops/lowering.h"
 
 static bool is_sequence(dn_op *op, dn_value x) {
     return dn_expect(op, x->type == DN_SEQUENCE, "its input is not a sequence");
 }
 
+static dn_dim length_of(const dn_op *op, dn_value sequence) {
+    return dn_dim_plus(dn_held_length(op->lowering, sequence), sequence->input_count);
+}
+
 // A position may be `slack` past the last item.
-static int position_in(dn_op *op, dn_value sequence, dn_value given, int slack) {
-    int count = sequence->input_count;
-    int64_t position = dn_read_int(op, given, count - 1 + slack);
-    if (!dn_expect(op, position >= -count && position < count + slack,
-                   "position %lld is outside a sequence of %d", (long long)position, count))
-        return 0;
-    return (int)(position < 0 ? position + count : position);
+static dn_dim position_in(dn_op *op, dn_value sequence, dn_value given, int slack) {
+    dn_dim count = length_of(op, sequence), end = dn_dim_plus(count, slack);
+    dn_dim asked = given ? dn_read_dim(op, given) : dn_dim_plus(end, -1);
+    dn_dim position = dn_dim_negative(asked) ? dn_dim_add(asked, count) : asked;
+    bool is_inside = !dn_dim_negative(position) && dn_dim_less(position, end);
+    dn_expect(op, is_inside, "position %lld is outside a sequence of %lld", (long long)dn_dim_now(asked),
+              (long long)dn_dim_now(count));
+    return dn_op_failed(op) ? dn_fixed(0) : position;
 }
 
 // The sequence without `removed` items from `position`, and with `added` there unless it is NULL.
-static dn_value splice(dn_op *op, dn_value sequence, int position, int removed, dn_value added) {
+static dn_value splice(dn_op *op, dn_value sequence, dn_dim place, int removed, dn_value added) {
+    if (dn_dim_less(place, dn_held_length(op->lowering, sequence)))
+        sequence = dn_spell_out(op->lowering, sequence);
+    int64_t position = dn_dim_pin(dn_dim_sub(place, dn_held_length(op->lowering, sequence)));
     dn_value *items = dn_op_new(op, dn_value, sequence->input_count + 1);
     int count = 0;
     for (int i = 0; i <= sequence->input_count && !dn_op_failed(op); i++) {
@@ -25,7 +33,8 @@ static dn_value splice(dn_op *op, dn_value sequence, int position, int removed, 
         if (i < sequence->input_count && (i < position || i >= position + removed))
             items[count++] = sequence->inputs[i];
     }
-    return dn_items(op->g, DN_SEQUENCE, count, items);
+    return dn_add_node(op->g, &(dn_node){DN_ITEMS, DN_SEQUENCE, DN_SHAPE(dn_fixed(count)), count, items,
+                                         .items = sequence->items});
 }
 
 static void lower_construct(dn_op *op) {
@@ -44,12 +53,16 @@ static void lower_erase(dn_op *op) {
 }
 
 static void lower_at(dn_op *op) {
-    int position = is_sequence(op, op->in[0]) ? position_in(op, op->in[0], op->in[1], 0) : 0;
-    if (!dn_op_failed(op)) op->out[0] = op->in[0]->inputs[position];
+    dn_value sequence = op->in[0];
+    if (!is_sequence(op, sequence)) return;
+    dn_dim position = position_in(op, sequence, op->in[1], 0), held = dn_held_length(op->lowering, sequence);
+    if (dn_op_failed(op)) return;
+    op->out[0] = dn_dim_less(position, held) ? dn_held_item(op->lowering, sequence, position)
+                                             : sequence->inputs[dn_dim_pin(dn_dim_sub(position, held))];
 }
 
 static void lower_length(dn_op *op) {
-    if (is_sequence(op, op->in[0])) op->out[0] = dn_integer(op->g, DN_INT64, op->in[0]->input_count);
+    if (is_sequence(op, op->in[0])) op->out[0] = dn_from_dim(op->g, DN_INT64, length_of(op, op->in[0]));
 }
 
 static void lower_concat(dn_op *op) {
@@ -101,10 +114,10 @@ static void lower_get_element(dn_op *op) {
 DN_FAMILY(sequence) = {
     {"SequenceEmpty", 11, 0, 0, lower_construct},
     {"SequenceConstruct", 11, 1, DN_ANY, lower_construct},
-    {"SequenceInsert", 11, 2, 3, lower_insert, .flags = DN_TAKES_ITEMS},
+    {"SequenceInsert", 11, 2, 3, lower_insert, .flags = DN_TAKES_ITEMS | DN_TAKES_HELD},
     {"SequenceErase", 11, 1, 2, lower_erase, .flags = DN_TAKES_ITEMS},
-    {"SequenceAt", 11, 2, 2, lower_at, .flags = DN_TAKES_ITEMS},
-    {"SequenceLength", 11, 1, 1, lower_length, .flags = DN_TAKES_ITEMS},
+    {"SequenceAt", 11, 2, 2, lower_at, .flags = DN_TAKES_ITEMS | DN_TAKES_HELD},
+    {"SequenceLength", 11, 1, 1, lower_length, .flags = DN_TAKES_ITEMS | DN_TAKES_HELD},
     {"ConcatFromSequence", 11, 1, 1, lower_concat, .flags = DN_TAKES_ITEMS},
     {"SplitToSequence", 11, 1, 2, lower_split},
     {"Optional", 15, 0, 1, lower_optional, .flags = DN_TAKES_ITEMS},
