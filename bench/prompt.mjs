@@ -39,7 +39,9 @@ try {
 } finally {
   await Promise.all([browser.close(), server.close()]);
 }
-console.log(`| Engine | Prompt of ${results.Dunlin[0].length}, tokens/s | Decoding, tokens/s | Perplexity |\n|---|--:|--:|--:|`);
+console.log(
+  `| Engine | Prompt of ${results.Dunlin[0].length}, tokens/s | Decoding, tokens/s | Perplexity |\n|---|--:|--:|--:|`,
+);
 for (const [name, rounds] of Object.entries(results)) {
   const best = (key) => Math.max(...rounds.map((round) => round[key])).toFixed(1);
   console.log(`| ${name} | ${best('prompt')} | ${best('decoding')} | ${rounds[0].perplexity.toFixed(3)} |`);

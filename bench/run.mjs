@@ -24,8 +24,8 @@ const OPTIONS = {
 };
 
 function checkedOptions() {
-  const folders = ['.cache/cases/trained', '.cache/cases/quantised', '.cache/workloads', '.cache/architectures'].filter((folder) =>
-    existsSync(join(ROOT, folder)),
+  const folders = ['.cache/cases/trained', '.cache/cases/quantised', '.cache/workloads', '.cache/architectures'].filter(
+    (folder) => existsSync(join(ROOT, folder)),
   );
   const workloads = Object.fromEntries(folders.flatMap(findCases).map((found) => [basename(found.name), found]));
   const given = readOptions(OPTIONS, `The workloads are ${Object.keys(workloads).join(', ')}.`);

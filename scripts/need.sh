@@ -25,6 +25,7 @@ has_nginx() { has nginx || has /usr/sbin/nginx; }
 has_webkit() { [ "$(uname)" != Linux ] || { has WebKitWebDriver && has xvfb-run && has xauth; }; }
 has_pkg_config() { has pkg-config; }
 has_qemu() { [ "$(uname -sm)" != "Linux x86_64" ] || has qemu-x86_64; }
+has_arm64_compiler() { [ "$(uname -sm)" != "Linux x86_64" ] || has aarch64-linux-gnu-gcc; }
 has_libfuzzer() { compgen -G "$(clang-19 -print-runtime-dir 2>/dev/null)/../*/libclang_rt.fuzzer*" >/dev/null || [ -x "$(brew --prefix llvm@19 2>/dev/null)/bin/llvm-cov" ]; }
 has_python() { python3 -c 'import ensurepip, venv' 2>/dev/null; }
 has_cmocka() {
@@ -119,6 +120,7 @@ for tool in "$@"; do
     bun) ensure_bun ;;
     pkg-config) ensure has_pkg_config pkg-config pkgconf pkgconf ;;
     qemu) ensure has_qemu "QEMU's user-mode emulator" qemu-user qemu ;;
+    arm64) ensure has_arm64_compiler "a C compiler for 64-bit Arm" "gcc-aarch64-linux-gnu libc6-dev-arm64-cross" gcc ;;
     clang-tools) ensure has_clang_tools "clang-format and clang-tidy 19" "clang-format-19 clang-tidy-19" llvm@19 ;;
     libfuzzer) ensure has_libfuzzer "clang 19 with libFuzzer" "clang-19 libclang-rt-19-dev llvm-19" llvm@19 ;;
     python) ensure has_python "Python 3 with venv" "python3 python3-venv" python ;;

@@ -54,7 +54,9 @@ class Detector(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        stages = [nn.Sequential(convolution(c, 2 * c, 3, 2), CrossStage(2 * c, 2 * c)) for c in (16, 32, 64, 128)]
+        stages = [
+            nn.Sequential(convolution(c, 2 * c, 3, 2), CrossStage(2 * c, 2 * c)) for c in (16, 32, 64, 128)
+        ]
         self.fine = nn.Sequential(convolution(3, 16, 3, 2), *stages[:3])
         self.coarse = nn.Sequential(stages[3], convolution(256, 128, 1))
         self.pools = nn.ModuleList(nn.MaxPool2d(size, 1, size // 2) for size in (5, 9, 13))

@@ -15,7 +15,9 @@ def read_data_sets(case: Path) -> list[DataSet]:
         tensors = map(onnx.load_tensor, sorted(folder.glob(f"{role}_*.pb")))
         return {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in tensors}
 
-    return [(read(folder, "input"), read(folder, "output")) for folder in sorted(case.glob("test_data_set_*"))]
+    return [
+        (read(folder, "input"), read(folder, "output")) for folder in sorted(case.glob("test_data_set_*"))
+    ]
 
 
 class Calibration(CalibrationDataReader):

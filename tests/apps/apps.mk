@@ -7,7 +7,7 @@ $(APPS): tests/apps/package-lock.json
 	npm ci --prefix tests/apps --no-audit --no-fund
 
 outside-tools:
-	@$(NEED) native pkg-config qemu firefox nginx webkit bun
+	@$(NEED) native pkg-config qemu arm64 firefox nginx webkit bun
 
 test-slow: outside-tools $(APPS)
 

@@ -16,7 +16,10 @@ export const DECODERS = ['llama', 'qwen3', 'gemma3', 'lfm2', 'qwen3.5', 'gpt-oss
 );
 
 // The references do not round their activations, as the files' accuracy_level would let the CPU.
-const OPTIONS = { wasm: { precision: 'exact' }, webgpu: { executionProviders: ['webgpu'], preferredOutputLocation: 'gpu-buffer' } };
+const OPTIONS = {
+  wasm: { precision: 'exact' },
+  webgpu: { executionProviders: ['webgpu'], preferredOutputLocation: 'gpu-buffer' },
+};
 const KERNELS = { GroupQueryAttention: 'attention', LinearAttention: 'linear attention', QMoE: 'experts' };
 
 /** Each of those operators has its own kernel and no loop, and on WebGPU nothing is left to the CPU. */

@@ -18,7 +18,10 @@ const traced = traceGpu(globals);
 const [LAYERS, VOCABULARY] = [2, 96];
 const MASK_BYTES = 8; // a token
 // The references do not round their activations, as the files' accuracy_level would let the CPU.
-const OPTIONS = { wasm: { precision: 'exact' }, webgpu: { executionProviders: ['webgpu'], preferredOutputLocation: 'gpu-buffer' } };
+const OPTIONS = {
+  wasm: { precision: 'exact' },
+  webgpu: { executionProviders: ['webgpu'], preferredOutputLocation: 'gpu-buffer' },
+};
 const tokensOf = (steps) => steps.map(({ token }) => token);
 
 async function open(t, source, provider) {

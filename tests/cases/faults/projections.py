@@ -128,4 +128,6 @@ def activations_that_fit_8_bits(g: Graph, depth: int, width: int, block: int, ha
     zeros = 8 if points is None else nibbles(points)[:, :blocks, None]
     w = ((nibbles(codes) - zeros) * scales[..., None].astype(float)).reshape(width, -1)[:, :depth]
     sizes = {"K": depth, "N": width, "bits": 4, "block_size": block, "accuracy_level": 4}
-    g.expect(g.Relu(g.MatMulNBits(x, codes, scales, points, domain="com.microsoft", **sizes)), (x @ w.T).clip(0))
+    g.expect(
+        g.Relu(g.MatMulNBits(x, codes, scales, points, domain="com.microsoft", **sizes)), (x @ w.T).clip(0)
+    )

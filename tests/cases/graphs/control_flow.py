@@ -154,6 +154,17 @@ def loops() -> Iterator[Case]:
     )
 
 
+def running_sums(x: Array, sizes: Array) -> tuple[Array, list[int]]:
+    rows = np.split(x, np.cumsum(sizes)[:-1])
+    items, lengths = [rows[0]], []
+    for i, row in enumerate(rows):
+        items.append(row + items[-1].sum(0))
+        lengths.append(len(items))
+        if i == 0:
+            items.insert(0, items[-1])
+    return np.concatenate(items), lengths
+
+
 def containers() -> Iterator[Case]:
     yield parsed(
         """sequence_built_in_a_loop (int64 trips, float[2] x) => (float[?,2] y, int64 count) {
@@ -170,6 +181,32 @@ def containers() -> Iterator[Case]:
         }""",
         lambda trips, x: (np.outer(range(trips), x), trips),
         *((trips, [1, -2]) for trips in (3, 1, 6)),
+    )
+    yield parsed(
+        """sequences_read_and_changed_in_a_loop (float[n,2] x, int64[k] sizes) => (float[?,2] y, int64[k] lengths)
+            <int64 zero = {0}, int64 back = {-1}, int64[1] down = {0}> {
+            rows = SplitToSequence(x, sizes)
+            count = SequenceLength(rows)
+            start = SequenceAt(rows, zero)
+            first = SequenceConstruct(start)
+            all, lengths = Loop(count, "", first) <body =
+              b (int64 i, bool go, seq(float[?,2]) s) => (bool on, seq(float[?,2]) next, int64 length) {
+                on = Identity(go)
+                row = SequenceAt(rows, i)
+                last = SequenceAt(s, back)
+                total = ReduceSum(last, down)
+                item = Add(row, total)
+                longer = SequenceInsert(s, item)
+                newest = SequenceAt(longer, back)
+                length = SequenceLength(longer)
+                is_first = Equal(i, zero)
+                next = If(is_first) <then_branch = t () => (seq(float[?,2]) r) { r = SequenceInsert(longer, newest, zero) },
+                                     else_branch = f () => (seq(float[?,2]) r) { r = Identity(longer) }>
+            }>
+            y = ConcatFromSequence<axis = 0>(all)
+        }""",
+        running_sums,
+        *((numbers(sum(sizes), 2), sizes) for sizes in ([2, 3, 1, 2, 2, 4], [1], [3, 3], [2] * 30)),
     )
     yield parsed(
         """sequence_indexed_at_run_time (float[n,2] x, int64 at) => (float[2] item, float[?,2] rest) {
