@@ -50,7 +50,7 @@ class CrossStage(nn.Module):
 
 
 class Detector(nn.Module):
-    """In the manner of a small YOLO, with 80 classes and its suppression inside. It gives boxes and scores."""
+    """In the manner of a small YOLO, with 80 classes and its suppression inside."""
 
     def __init__(self) -> None:
         super().__init__()

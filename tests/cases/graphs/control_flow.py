@@ -183,7 +183,7 @@ def containers() -> Iterator[Case]:
         *((trips, [1, -2]) for trips in (3, 1, 6)),
     )
     yield parsed(
-        """sequences_read_and_changed_in_a_loop (float[n,2] x, int64[k] sizes) => (float[?,2] y, int64[k] lengths)
+        """sequences_in_a_loop (float[n,2] x, int64[k] sizes) => (float[?,2] y, int64[k] lengths)
             <int64 zero = {0}, int64 back = {-1}, int64[1] down = {0}> {
             rows = SplitToSequence(x, sizes)
             count = SequenceLength(rows)
@@ -200,8 +200,9 @@ def containers() -> Iterator[Case]:
                 newest = SequenceAt(longer, back)
                 length = SequenceLength(longer)
                 is_first = Equal(i, zero)
-                next = If(is_first) <then_branch = t () => (seq(float[?,2]) r) { r = SequenceInsert(longer, newest, zero) },
-                                     else_branch = f () => (seq(float[?,2]) r) { r = Identity(longer) }>
+                next = If(is_first) <
+                    then_branch = t () => (seq(float[?,2]) r) { r = SequenceInsert(longer, newest, zero) },
+                    else_branch = f () => (seq(float[?,2]) r) { r = Identity(longer) }>
             }>
             y = ConcatFromSequence<axis = 0>(all)
         }""",
