@@ -127,7 +127,7 @@ export class Trainer {
   }
 
   /** The loss in inference form. Nothing changes. */
-  async evaluate(feeds: Feeds, labels: Given = {}): Promise<{ loss: number }> {
+  async evaluate(feeds: Feeds, labels: Given = {}): Promise<Pick<Report, 'loss'>> {
     return { loss: await this.handler.evaluate(...this.batchOf(feeds, labels)) };
   }
 
