@@ -14,19 +14,23 @@ static dn_value pick_from_all_products(dn_value x, dn_value choices, const dn_ex
     return dn_squeeze(picked, dn_axis_bit(2));
 }
 
+static bool is_real(dn_value x) {
+    return dn_is_float32_or_half(x->type);
+}
+
 // A kernel reads bytes only where the file put them.
-static bool is_readable(dn_value x) {
-    if (!x || x->type != DN_UINT8) return !x || dn_is_float32_or_half(x->type);
-    return dn_stored_source(x) != NULL;
+static bool are_stored_bytes(dn_value x) {
+    return x->type == DN_UINT8 && dn_stored_source(x);
 }
 
 static bool has_kernel(dn_value x, const dn_experts *experts) {
     const dn_blocks *b = &experts->blocks;
-    if (!x->graph->keeps_quants || x->graph->unrolls_loops || !is_readable(x) || x->kind == DN_EMPTY)
+    if (!x->graph->keeps_quants || x->graph->unrolls_loops || !is_real(x) || x->kind == DN_EMPTY)
         return false;
-    if (experts->reals) return is_readable(experts->reals);
-    return dn_blocks_fill(b->size, b->bits, 32) && is_readable(b->quants) && is_readable(b->scales) &&
-           is_readable(b->zero_points);
+    if (experts->reals) return is_real(experts->reals);
+    dn_value zeros = b->zero_points;
+    return dn_blocks_fill(b->size, b->bits, 32) && are_stored_bytes(b->quants) && is_real(b->scales) &&
+           (!zeros || is_real(zeros) || are_stored_bytes(zeros));
 }
 
 // Only blocks of whole vectors have a GEMV.

@@ -47,8 +47,8 @@ static dn_value read_zero_points(dn_op *op, dn_value packed, dn_shape grid, cons
     dn_dim in_byte = dn_fixed(8 / b->bits), blocks = dn_size(b->scales, 1);
     dn_expect(op, packed->type == DN_UINT8, "the zero points are %s, not uint8", dn_type_name(packed->type));
     if (dn_rank(packed) == 3)
-        return by_column(op, "the zero points", packed, grid, dn_dim_div_up(blocks, in_byte));
-    dn_expect_shape(op, "the zero points", packed,
+        return by_column(op, "the zero-point tensor", packed, grid, dn_dim_div_up(blocks, in_byte));
+    dn_expect_shape(op, "the zero-point tensor", packed,
                     DN_SHAPE(grid.dims[0], dn_dim_div_up(grid.dims[1], in_byte)));
     return dn_reshape(dn_cast(dn_unpack_quants(packed, b->bits, grid.dims[1]), DN_FLOAT32), b->scales->shape);
 }
@@ -58,9 +58,10 @@ static dn_blocks read_blocks(dn_op *op, int projection, dn_shape grid, dn_dim de
              zeros = input_of(op, projection, ZERO_POINTS);
     dn_blocks b = {.bits = read_bits(op, projection)};
     dn_expect(op, quants->type == DN_UINT8, "the weights are %s, not uint8", dn_type_name(quants->type));
-    b.quants = by_column(op, "the weights", quants, grid,
-                         dn_divide_exactly(op, depth, "the weights in a byte", dn_fixed(8 / b.bits)));
-    b.scales = by_column(op, "the scales", scales, grid, dn_size(scales, 2));
+    b.quants =
+        by_column(op, "the weight tensor", quants, grid,
+                  dn_divide_exactly(op, depth, "the count of weights in a byte", dn_fixed(8 / b.bits)));
+    b.scales = by_column(op, "the scale tensor", scales, grid, dn_size(scales, 2));
     b.size = (int)dn_dim_pin(dn_divide_exactly(op, depth, "the count of blocks", dn_size(b.scales, 1)));
     bool is_one_block = dn_dim_is(dn_size(b.scales, 1), 1);
     int64_t stated = dn_attr_int(op, "block_size", 0);
@@ -84,7 +85,7 @@ static projected project(dn_op *op, int projection, dn_value x, dn_value choices
     if (op->variant)
         experts.blocks = read_blocks(op, projection, grid, dn_size(x, 2));
     else
-        experts.reals = by_column(op, "the weights", weights, grid, dn_size(x, 2));
+        experts.reals = by_column(op, "the weight tensor", weights, grid, dn_size(x, 2));
     dn_expect_shape(op, "the bias", bias, grid);
     return (projected){dn_op_failed(op) ? x : dn_expert_matmul(x, choices, &experts), bias, choices};
 }
@@ -161,7 +162,9 @@ static dn_value shares_of(dn_op *op, dn_value logits, dn_value choices) {
 
 static void mixture_of_experts(dn_op *op) {
     dn_value x = dn_widen(op->in[INPUT]), logits = dn_widen(op->in[ROUTER]);
-    if (!dn_expect_rank(op, "the input", x, 2, 3)) return;
+    if (!dn_expect_rank(op, "the input", x, 2, 3) ||
+        !dn_expect(op, dn_is_float(x->type), "the input cannot be %s", dn_type_name(x->type)))
+        return;
     dn_dim tokens = dn_shape_product(&x->shape, 0, dn_rank(x) - 1), width = dn_size(x, -1);
     if (!dn_expect_shape(op, "router_probs", logits, DN_SHAPE(tokens, dn_size(logits, 1)))) return;
     dn_value choices = choose_experts(op, logits);
