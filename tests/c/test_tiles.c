@@ -47,14 +47,14 @@ TEST(keeps_to_the_limit_and_gives_all_back) {
     host_begin(&h);
     dn_session *session = limited_session(&h, small_unet(), LIMIT);
     dn_tensor_release(host_run(&h, session, host_ramp(&h, SIZES)));
-    size_t idle = h.live_bytes;
     dn_tensor *x = host_ramp(&h, SIZES);
     h.max_bytes = h.live_bytes + dn_tensor_bytes(x) + LIMIT; // the output is as large
+    size_t with_one_tensor = h.live_bytes;
     dn_tensor *y = host_run(&h, session, x);
     h.max_bytes = 0;
+    assert_int_equal(h.live_bytes, with_one_tensor);
     assert_near_whole(&h, y->data);
     dn_tensor_release(y);
-    assert_int_equal(h.live_bytes, idle);
     dn_session_release(session);
     host_end(&h);
 }
