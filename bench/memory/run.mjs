@@ -9,8 +9,9 @@ const USAGE = `usage: run.mjs unet|meshnet|vae|training [--size N] [--whole N] [
 
 --size     the side of the input; for the VAE, of its picture
 --whole    the side at which the untiled time is taken, and the tiles are checked
---memory   the limit; for training, the default is half of what a step takes with none
+--memory   the limit; for training, the default is 45% of what a step takes with none
 
+Past a side of 104, a training step on wasm recomputes even with no limit; training.c takes larger ones natively.
 WebGPU is at its default limits, and is SwiftShader unless DUNLIN_GPU=real is set.`;
 
 const TASKS = {
@@ -18,7 +19,7 @@ const TASKS = {
   unet: { provider: 'wasm', size: 8004, whole: 1004, memory: 256, dims: (side) => [1, 1, 1, side, side] },
   meshnet: { provider: 'webgpu', size: 256, whole: 96, memory: 512, dims: (side) => [1, 1, side, side, side] },
   vae: { provider: 'webgpu', size: 1024, whole: 256, memory: 512, dims: (side) => [1, 4, side / 8, side / 8] },
-  training: { provider: 'wasm', size: 128, dims: (side) => [1, 1, side, side, side] },
+  training: { provider: 'wasm', size: 96, dims: (side) => [1, 1, side, side, side] },
 };
 
 const text = { type: 'string' };
@@ -68,11 +69,13 @@ async function timeRun(side, memoryLimit) {
   return { ...result, side, memoryLimit, each: result.ms / result.outputs.output.data.length };
 }
 
-/** The small input is also run under a limit that is as tight for it, to check the tiles' answer. */
+/** The small input is also run under a quarter of the limit, to check the tiles' answer. */
 async function compareRuns() {
   const untiled = await timeRun(whole);
   const checked = await timeRun(whole, (memory * 1e6) / 4);
   const error = difference(checked.outputs.output, untiled.outputs.output);
+  if (checked.tiles === 1)
+    throw new Error('a quarter of --memory takes the --whole size in one tile, which checks nothing');
   if (!(error < 1e-4)) throw new Error(`the tiles' answer differs by ${error}`);
   const row = ({ side, memoryLimit, tiles, peak, ms, each }) => [
     `${name} ${side}, ${provider}`,
@@ -100,7 +103,7 @@ async function timeSteps(memoryLimit) {
   return { losses: steps.map(({ loss }) => loss), ms: least('ms'), peak: steps[2].peakBytes };
 }
 
-/** A step's peak counts the weights, their moments and the batch too, so the limit leaves a tenth for those. */
+/** A step's peak counts the weights, their moments and the batch too, so the limit is a little under half. */
 async function compareTraining() {
   const free = await timeSteps();
   const limit = memory ? memory * 1e6 : Math.round(0.45 * free.peak);

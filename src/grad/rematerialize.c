@@ -55,13 +55,9 @@ static int depth_of(const note *notes, dn_value node) {
 static dn_value copy_of(note *notes, dn_value node) {
     note *own = &notes[node->id];
     if (!own->depth || own->copy) return own->depth ? own->copy : node;
-    dn_graph *graph = node->graph;
-    dn_value copy = dn_arena_copy(&graph->arena, node, 1, sizeof *node);
-    dn_value *inputs = dn_new(&graph->arena, dn_value, node->input_count);
-    if (!copy || !inputs) return node;
-    for (int i = 0; i < node->input_count; i++) inputs[i] = copy_of(notes, node->inputs[i]);
-    copy->inputs = inputs;
-    copy->id = graph->node_count++;
+    dn_value copy = dn_duplicate(node);
+    if (!copy) return node;
+    for (int i = 0; i < node->input_count; i++) copy->inputs[i] = copy_of(notes, node->inputs[i]);
     copy->is_gradient = true;
     return own->copy = copy;
 }

@@ -205,6 +205,16 @@ dn_value dn_with_inputs(dn_value node, dn_shape shape, dn_value *inputs) {
     return dn_add_node(node->graph, &draft);
 }
 
+dn_value dn_duplicate(dn_value node) {
+    dn_graph *graph = node->graph;
+    dn_value copy = dn_arena_copy(&graph->arena, node, 1, sizeof *node);
+    if (!copy) return NULL;
+    copy->id = graph->node_count++;
+    copy->inputs = (dn_value *)dn_arena_copy(&graph->arena, (const void *)node->inputs, node->input_count,
+                                             sizeof(dn_value));
+    return copy->inputs ? copy : NULL;
+}
+
 // The node becomes a reshape that changes nothing, which costs nothing.
 void dn_replace(dn_value node, dn_value equal) {
     if (dn_failed(node->graph->error) || node == equal) return;

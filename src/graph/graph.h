@@ -185,6 +185,10 @@ dn_value dn_find_node(const dn_graph *graph, const dn_node *draft); // NULL if i
 // A node of the same kind, type and settings, on other inputs.
 dn_value dn_with_inputs(dn_value node, dn_shape shape, dn_value *inputs);
 
+// A new node that equals this one and is never shared with it, so that its value is computed again. The
+// caller may change its inputs. NULL on a failure.
+dn_value dn_duplicate(dn_value node);
+
 // Makes every reader of a node read an equal value, which must not depend on it. It is for the passes that
 // follow lowering.
 void dn_replace(dn_value node, dn_value equal);

@@ -6,21 +6,17 @@
 // Then they are spaced more and more widely (Chen, Xu, Zhang and Guestrin, 2016), until the plan fits.
 #include "plan/recompute.h"
 
-#include <string.h>
-
 enum { MAX_DEPTH = 400 }; // of a chain of copies
 
 typedef struct note {
-    bool is_backward, is_checkpoint;
-    bool is_costly;   // a product, or computed from one that is not a checkpoint
-    int depth;        // from the checkpoints
+    bool is_backward;
+    int depth;        // from the checkpoints, so 0 for one of them
     dn_value *inputs; // as they were
     dn_value copy;
     int copied_at;
 } note;
 
 typedef struct rewriter {
-    dn_graph *graph;
     dn_node_list nodes;
     note *notes; // by id
     int layer;   // how many products the backward pass has been through
@@ -38,10 +34,16 @@ static bool is_product(dn_value node) {
     return node->kind == DN_CONV || node->kind == DN_MATMUL || node->kind == DN_WEIGHT_GRADIENT;
 }
 
-// What is much smaller than its input, as a norm's statistics are, is not worth computing again.
+// A gradient finds a maximum's place by comparing it with its inputs. Copies of those may round differently,
+// so it must be taken from the copies.
+static bool is_extreme(dn_value node) {
+    if (node->kind == DN_POOL) return node->pool.op == DN_MAX;
+    return node->kind == DN_REDUCE && (node->reduce.op == DN_MAX || node->reduce.op == DN_MIN);
+}
+
+// A sum, such as a norm's, is small and stays.
 static bool is_cheap_to_repeat(dn_value node) {
     if (node->origin != DN_FROM_DATA) return dn_is_view(node);
-    if (node->kind == DN_POOL) return bytes_of(node) >= bytes_of(node->inputs[0]);
     return dn_is_view(node) || node->kind == DN_MAP || node->kind == DN_CONCAT || node->kind == DN_GATHER;
 }
 
@@ -53,15 +55,12 @@ static void choose_checkpoints(const rewriter *r, int64_t spacing) {
         note *own = note_of(r, node);
         bool is_dropped = is_product(node) && (dropped += bytes_of(node)) <= spacing;
         if (is_product(node) && !is_dropped) dropped = 0;
-        *own = (note){own->is_backward, .is_costly = is_dropped, .inputs = own->inputs};
-        for (int k = 0; k < node->input_count; k++) {
-            const note *input = note_of(r, own->inputs[k]);
-            own->depth = DN_MAX(own->depth, input->depth + 1);
-            own->is_costly |= input->is_costly;
-        }
-        own->is_checkpoint =
-            own->is_backward || own->depth > MAX_DEPTH || !(is_dropped || is_cheap_to_repeat(node));
-        if (own->is_checkpoint) own->depth = 0, own->is_costly = false;
+        int depth = 0;
+        for (int k = 0; k < node->input_count; k++) depth = DN_MAX(depth, note_of(r, own->inputs[k])->depth);
+        bool is_copied =
+            is_extreme(node) ? depth > 0 : depth < MAX_DEPTH && (is_dropped || is_cheap_to_repeat(node));
+        own->depth = is_copied && !own->is_backward ? depth + 1 : 0;
+        own->copy = NULL;
     }
 }
 
@@ -69,14 +68,11 @@ static void choose_checkpoints(const rewriter *r, int64_t spacing) {
 // apart.
 static dn_value copy_of(rewriter *r, dn_value node) {
     note *own = note_of(r, node);
-    if (own->is_checkpoint) return node;
+    if (!own->depth) return node;
     if (own->copy && (is_product(node) || own->copied_at == r->layer)) return own->copy;
-    dn_value *inputs = dn_new(&r->graph->arena, dn_value, node->input_count);
-    dn_value copy = dn_arena_copy(&r->graph->arena, node, 1, sizeof *node);
-    if (!inputs || !copy) return node;
-    for (int k = 0; k < node->input_count; k++) inputs[k] = copy_of(r, own->inputs[k]);
-    copy->inputs = inputs;
-    copy->id = r->graph->node_count++;
+    dn_value copy = dn_duplicate(node);
+    if (!copy) return node;
+    for (int k = 0; k < node->input_count; k++) copy->inputs[k] = copy_of(r, own->inputs[k]);
     own->copied_at = r->layer;
     return own->copy = copy;
 }
@@ -98,7 +94,7 @@ static int64_t take_notes(rewriter *r) {
     for (int i = 0; i < r->nodes.count; i++) {
         dn_value node = r->nodes.items[i];
         note *own = note_of(r, node);
-        own->inputs = (dn_value *)dn_arena_copy(&r->graph->arena, (const void *)node->inputs,
+        own->inputs = (dn_value *)dn_arena_copy(&node->graph->arena, (const void *)node->inputs,
                                                 node->input_count, sizeof(dn_value));
         own->is_backward = node->is_gradient && node->input_count;
         for (int k = 0; k < node->input_count; k++)
@@ -110,7 +106,7 @@ static int64_t take_notes(rewriter *r) {
 
 bool dn_recompute(dn_graph *graph, dn_backend *backend, const dn_node_list *outputs, int64_t limit) {
     enum { FINEST = 64 }; // the first spacing is this part of all the products
-    rewriter r = {graph, .notes = dn_new(&graph->arena, note, graph->node_count)};
+    rewriter r = {.notes = dn_new(&graph->arena, note, graph->node_count)};
     int64_t least = dn_measure_graph(graph, backend, outputs).bytes;
     if (!dn_collect(graph, &graph->arena, outputs->count, outputs->items, &r.nodes)) return false;
     int64_t total = take_notes(&r);

@@ -5,7 +5,7 @@
 #include "session/session.h"
 
 // Larger tiles are hardly quicker.
-enum { DEFAULT_TILING_BYTES = 1 << 29 };
+enum { PREFERRED_BYTES = 1 << 29 };
 
 static int64_t limit_of(const dn_session *session) {
     if (session->memory_limit) return session->memory_limit;
@@ -50,40 +50,36 @@ static bool has_caches(const dn_executable *executable) {
 
 bool dn_needs_tiles(const dn_session *session, dn_executable *executable, const dn_tile_job *job) {
     dn_graph *graph = job->graph;
-    const dn_node_list *outputs = &job->outputs;
     dn_node_list nodes;
     if (session->streams) return true;
-    if (!dn_collect(graph, &graph->arena, outputs->count, outputs->items, &nodes)) return false;
-    if (has_gradients(&nodes)) {
-        executable->ignores_limit = !session->memory_limit;
-        if (session->memory_limit) dn_recompute(graph, session->backend, outputs, session->memory_limit);
-        return false;
-    }
+    if (!dn_collect(graph, &graph->arena, job->outputs.count, job->outputs.items, &nodes)) return false;
     executable->ignores_limit = !session->memory_limit && has_caches(executable);
     if (executable->ignores_limit || is_plainly_small(session, &nodes)) return false;
-    dn_footprint footprint = dn_measure_graph(graph, session->backend, outputs);
-    bool is_unbindable = footprint.largest > session->backend->target.binding_bytes;
-    return !dn_failed(graph->error) && (is_unbindable || footprint.bytes > room_for(session, outputs));
+    int64_t room = room_for(session, &job->outputs);
+    if (has_gradients(&nodes)) {
+        if (room < INT64_MAX) dn_recompute(graph, job->backend, &job->outputs, room);
+        return false;
+    }
+    dn_footprint footprint = dn_measure_graph(graph, job->backend, &job->outputs);
+    bool is_unbindable = footprint.largest > job->backend->target.binding_bytes;
+    return !dn_failed(graph->error) && (is_unbindable || footprint.bytes > room);
 }
 
-bool dn_tile_executable(const dn_session *session, dn_executable *executable, const dn_tile_job *job) {
-    dn_graph *graph = job->graph;
-    const dn_node_list *outputs = &job->outputs;
-    int64_t most =
-        session->memory_limit ? session->memory_limit : DN_MIN(room_for(session, outputs), INT32_MAX);
-    if (!session->memory_limit && most > DEFAULT_TILING_BYTES)
-        executable->tiling = dn_tile_graph(job, DEFAULT_TILING_BYTES, false);
-    if (!executable->tiling && !dn_failed(graph->error))
-        executable->tiling = dn_tile_graph(job, most, session->memory_limit || session->streams);
-    executable->ignores_limit = true;
-    if (!executable->tiling) return false;
+static dn_tile_budget budget_for(const dn_session *session, const dn_tile_job *job) {
+    if (session->memory_limit) return (dn_tile_budget){session->memory_limit, .must_fit = true};
+    return (dn_tile_budget){DN_MIN(room_for(session, &job->outputs), INT32_MAX), PREFERRED_BYTES,
+                            session->streams};
+}
 
-    // Its values are the feeds and then the outputs, with no partitions of its own.
-    int feeds = executable->segment.feeds.count,
-        *results = dn_new(&executable->segment.arena, int, outputs->count);
-    for (int i = 0; results && i < outputs->count; i++) results[i] = feeds + i;
-    executable->partitioning = (dn_partitioning){.value_count = feeds + outputs->count, .results = results};
-    return results;
+// A tiled executable's values are its feeds and then its outputs. It has no partitions of its own.
+void dn_tile_executable(const dn_session *session, dn_executable *executable, const dn_tile_job *job) {
+    executable->ignores_limit = true;
+    executable->tiling = dn_tile_graph(job, budget_for(session, job));
+    if (!executable->tiling) return;
+    int feed_count = executable->segment.feeds.count, count = job->outputs.count;
+    int *results = dn_new(&executable->segment.arena, int, count);
+    for (int i = 0; results && i < count; i++) results[i] = feed_count + i;
+    executable->partitioning = (dn_partitioning){.value_count = feed_count + count, .results = results};
 }
 
 static int64_t sum_of_temporaries(const dn_plan *plan) {

@@ -128,8 +128,8 @@ const dn_transfer *dn_session_transfer(const dn_session *session);
 // Whether an optimised graph is too large to run whole. One that has gradients is made to fit instead.
 bool dn_needs_tiles(const dn_session *session, dn_executable *executable, const dn_tile_job *job);
 
-// False on a failure, and if no tiles fit where the session has no limit to keep.
-bool dn_tile_executable(const dn_session *session, dn_executable *executable, const dn_tile_job *job);
+// If no tiles fit, and the session has no limit to keep, it leaves the executable to run whole.
+void dn_tile_executable(const dn_session *session, dn_executable *executable, const dn_tile_job *job);
 
 // For an executable whose guards hold, which may have been made at smaller sizes.
 bool dn_stays_within_limit(const dn_session *session, dn_executable *executable, dn_error *error);

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-dn_box dn_box_of(const dn_tile_store *store, const dn_region *region, const int *place) {
+dn_box dn_box_of(const dn_tile_store *store, const dn_tile_region *region, const int *place) {
     dn_box box = {store->rank};
     memcpy(box.sizes, store->dims, sizeof box.sizes);
     for (int cut = 0; place && cut < DN_MAX_CUTS; cut++) {

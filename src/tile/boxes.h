@@ -11,7 +11,7 @@ typedef struct dn_box {
 } dn_box;
 
 // With no `place`, it is the whole store.
-dn_box dn_box_of(const dn_tile_store *store, const dn_region *region, const int *place);
+dn_box dn_box_of(const dn_tile_store *store, const dn_tile_region *region, const int *place);
 
 // False if they have no element in common.
 bool dn_overlap(const dn_box *a, const dn_box *b, dn_box *both);

@@ -12,7 +12,7 @@ enum {
 // ---- Memory
 
 // A tile's input or output lies on the host. A device has a copy, and one more on an output's way back.
-static double port_bytes(const dn_tiler *t, dn_value node, const dn_region *region, int device_copies) {
+static double port_bytes(const dn_tiler *t, dn_value node, const dn_tile_region *region, int device_copies) {
     int64_t bytes = dn_tile_bytes(node, region);
     double on_device = dn_is_device(t->job->backend) ? (double)dn_pooled_bytes(bytes) : 0;
     return (double)dn_host_bytes(bytes) * (1 + t->job->streams) + on_device * device_copies;
@@ -37,7 +37,7 @@ static double measure(dn_tiler *t, dn_pass *pass, int64_t room) {
     dn_build_tile(t, pass, &graph, &outputs);
     dn_footprint footprint = dn_measure_graph(&graph, t->job->backend, &outputs);
     double bytes = (double)footprint.bytes + bytes_of_reads(t, pass) + BOOKKEEPING_BYTES;
-    for (int i = 0; i < outputs.count; i++) bytes += port_bytes(t, outputs.items[i], &(dn_region){0}, 2);
+    for (int i = 0; i < outputs.count; i++) bytes += port_bytes(t, outputs.items[i], &(dn_tile_region){0}, 2);
     dn_graph_free(&graph);
     pass->bytes = (int64_t)DN_MIN(bytes, 0x1p62);
     return DN_MAX(bytes / (double)DN_MAX(room, 1), (double)footprint.largest / (double)t->binding_bytes);

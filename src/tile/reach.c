@@ -19,7 +19,7 @@ bool dn_is_along_axis(dn_value node, const dn_span *span) {
 }
 
 // Tiles are alike only if each moves by a whole number of the input's positions.
-static bool move(dn_tiler *t, dn_region *region, int cut, dn_reach reach, int64_t extent) {
+static bool move(dn_tiler *t, dn_tile_region *region, int cut, dn_reach reach, int64_t extent) {
     dn_span *span = &region->spans[cut];
     int64_t factor = 1;
     while (span->step * reach.times * factor % reach.over) factor++;
@@ -122,13 +122,13 @@ static int64_t relocate(dn_value from, dn_value to, dn_span *span) {
     return lines_up ? DN_MAX(stride / bottom, 1) : 0;
 }
 
-static bool is_alone_on_axis(const dn_region *region, const dn_span *span) {
+static bool is_alone_on_axis(const dn_tile_region *region, const dn_span *span) {
     for (const dn_span *other = region->spans; other < region->spans + DN_MAX_CUTS; other++)
         if (other != span && other->extent && other->axis == span->axis) return false;
     return true;
 }
 
-bool dn_reshape_region(dn_tiler *t, dn_value from, dn_value to, dn_region *region) {
+bool dn_reshape_region(dn_tiler *t, dn_value from, dn_value to, dn_tile_region *region) {
     for (int cut = 0; cut < DN_MAX_CUTS; cut++) {
         dn_span *span = &region->spans[cut];
         int64_t merged = span->extent ? relocate(from, to, span) : 1;
@@ -155,7 +155,7 @@ static void align(dn_span *span, int64_t multiple, int64_t phase) {
     span->size = end - span->start;
 }
 
-void dn_align_region(dn_value node, dn_region *region) {
+void dn_align_region(dn_value node, dn_tile_region *region) {
     for (dn_span *span = region->spans; span < region->spans + DN_MAX_CUTS; span++) {
         if (!span->extent) continue;
         dn_span moved = *span;
@@ -228,7 +228,7 @@ static bool reads_outside(dn_value node, int input, int axis) {
     return slides && dn_pads_with_zeros(node) && dn_reads_padding(node, axis);
 }
 
-static bool reach_back(dn_tiler *t, dn_value node, int input, dn_region *region, int cut) {
+static bool reach_back(dn_tiler *t, dn_value node, int input, dn_tile_region *region, int cut) {
     dn_span *span = &region->spans[cut];
     dn_reach reach = reach_of(t, node, input, span->axis);
     if (reach.over == WHOLE.over) *span = (dn_span){0};
@@ -244,7 +244,7 @@ static bool reach_back(dn_tiler *t, dn_value node, int input, dn_region *region,
     return reach.times == 1 && reach.over == 1 && !reach.low && !reach.high && length == input_length;
 }
 
-bool dn_reach_back(dn_tiler *t, dn_value node, int input, dn_region *region) {
+bool dn_reach_back(dn_tiler *t, dn_value node, int input, dn_tile_region *region) {
     if (node->kind == DN_RESHAPE) return dn_reshape_region(t, node, node->inputs[0], region);
     for (int cut = 0; cut < DN_MAX_CUTS; cut++)
         if (region->spans[cut].extent && !reach_back(t, node, input, region, cut)) return false;

@@ -16,7 +16,7 @@ typedef struct builder {
 // ---- Positions
 
 // How many elements lie between two positions of a span, in a tile.
-static int64_t stride_in_tile(const dn_region *region, const dn_span *span) {
+static int64_t stride_in_tile(const dn_tile_region *region, const dn_span *span) {
     int64_t stride = span->inner;
     for (const dn_span *other = region->spans; other < region->spans + DN_MAX_CUTS; other++)
         if (other->extent && other->axis == span->axis && other->inner < span->inner)
@@ -24,13 +24,13 @@ static int64_t stride_in_tile(const dn_region *region, const dn_span *span) {
     return stride;
 }
 
-static dn_value start_of(const builder *b, const dn_region *region, int cut) {
+static dn_value start_of(const builder *b, const dn_tile_region *region, int cut) {
     const dn_span *span = &region->spans[cut];
     return dn_plus(dn_times(dn_pick(b->place, 0, dn_fixed(cut)), (double)span->step), (double)span->start);
 }
 
 // int32, along one axis of the tile: where each element lies in the whole value.
-static dn_value positions(const builder *b, dn_shape shape, const dn_region *region, int cut) {
+static dn_value positions(const builder *b, dn_shape shape, const dn_tile_region *region, int cut) {
     const dn_span *span = &region->spans[cut];
     dn_value at = dn_coordinate(b->graph, shape, span->axis);
     if (!dn_dim_is(shape.dims[span->axis], span->size))
@@ -45,7 +45,7 @@ static bool ever_overhangs(const builder *b, const dn_span *span, int cut) {
 }
 
 // x, with `fill` where it lies outside its value along the cuts that have a bit.
-static dn_value fill_outside(const builder *b, dn_value x, const dn_region *region, unsigned cuts,
+static dn_value fill_outside(const builder *b, dn_value x, const dn_tile_region *region, unsigned cuts,
                              dn_value fill) {
     dn_value inside = NULL;
     for (int cut = 0; cut < DN_MAX_CUTS; cut++) {
@@ -60,9 +60,9 @@ static dn_value fill_outside(const builder *b, dn_value x, const dn_region *regi
 }
 
 // The part of a piece that a reader asked for.
-static dn_value take(const builder *b, dn_value node, const dn_region *wanted) {
+static dn_value take(const builder *b, dn_value node, const dn_tile_region *wanted) {
     const dn_piece *piece = dn_find_piece(b->tiler, node, wanted);
-    dn_region region = piece->region;
+    dn_tile_region region = piece->region;
     dn_value x = piece->value;
     for (int cut = 0; cut < DN_MAX_CUTS && !dn_failed(b->graph->error); cut++) {
         dn_span *span = &region.spans[cut];
@@ -84,14 +84,14 @@ static dn_value take(const builder *b, dn_value node, const dn_region *wanted) {
 // A node, with the regions of its result and its first input, and the tiles of its inputs.
 typedef struct call {
     dn_value node;
-    const dn_region *region;
-    dn_region first_input;
+    const dn_tile_region *region;
+    dn_tile_region first_input;
     dn_shape shape;
     dn_value *in;
 } call;
 
 // The cut along which a node moves data, or -1.
-static int cut_along(dn_value node, const dn_region *region, int axis) {
+static int cut_along(dn_value node, const dn_tile_region *region, int axis) {
     for (int cut = 0; cut < DN_MAX_CUTS; cut++)
         if (region->spans[cut].extent && region->spans[cut].axis == axis &&
             dn_is_along_axis(node, &region->spans[cut]))
@@ -179,7 +179,7 @@ static dn_value build_primitive(const builder *b, const call *c) {
 }
 
 static dn_value build_piece(builder *b, dn_value node, const dn_piece *piece) {
-    const dn_region *region = &piece->region;
+    const dn_tile_region *region = &piece->region;
     call c = {node, region, .shape = dn_tile_shape(node, region)};
     if (dn_is_read(b->tiler, b->pass, node, piece)) { // and so is zero outside
         dn_type type = node->input_count ? dn_kept_type(node) : node->type;
@@ -204,7 +204,7 @@ static dn_value build_piece(builder *b, dn_value node, const dn_piece *piece) {
 
 static void add_statistic(const builder *b, dn_node_list *outputs) {
     dn_value statistic = b->pass->statistic;
-    dn_region result, terms;
+    dn_tile_region result, terms;
     dn_statistic_regions(b->tiler, b->pass, &result, &terms);
     b->graph->source = statistic->source;
     dn_value x = dn_widen(take(b, dn_sample_of(statistic), &b->pass->grid.first));

@@ -20,24 +20,24 @@ typedef struct dn_span {
 } dn_span;
 
 // Zero is the whole value.
-typedef struct dn_region {
+typedef struct dn_tile_region {
     dn_span spans[DN_MAX_CUTS]; // by cut
-} dn_region;
+} dn_tile_region;
 
 // The tiles of a stage. The cuts that are not in use have one tile.
 typedef struct dn_grid {
-    dn_region first; // the first tile, in the stage's results
+    dn_tile_region first; // the first tile, in the stage's results
     int counts[DN_MAX_CUTS];
 } dn_grid;
 
-static inline bool dn_is_whole(const dn_region *region) {
+static inline bool dn_is_whole(const dn_tile_region *region) {
     bool is_whole = true;
     for (int cut = 0; cut < DN_MAX_CUTS; cut++) is_whole &= !region->spans[cut].extent;
     return is_whole;
 }
 
 // Turns a value's sizes into those of its tiles.
-static inline void dn_cut_sizes(const dn_region *region, int64_t *sizes) {
+static inline void dn_cut_sizes(const dn_tile_region *region, int64_t *sizes) {
     for (const dn_span *span = region->spans; span < region->spans + DN_MAX_CUTS; span++)
         if (span->extent) sizes[span->axis] = sizes[span->axis] / span->extent * span->size;
 }

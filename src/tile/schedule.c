@@ -14,7 +14,6 @@ enum {
     TOTAL_BYTES = 24, // for each element of a statistic, while it is gathered
     ASSUMED = -1,     // as a note's `kept_by`, to see what keeping it would save
 };
-static const double LEAN = 1.5; // a pass that does no more than this times its own work is left alone
 
 // ---- Notes
 
@@ -85,7 +84,7 @@ void dn_end_tiler(dn_tiler *t) {
 // ---- Looking back from some nodes
 
 static int64_t bytes_of(dn_value node) {
-    return dn_host_bytes(dn_tile_bytes(node, &(dn_region){0}));
+    return dn_host_bytes(dn_tile_bytes(node, &(dn_tile_region){0}));
 }
 
 static void want_only(const dn_tiler *t, const dn_node_list *nodes) {
@@ -189,7 +188,7 @@ static void fit(dn_tiler *t, dn_pass *pass) {
 }
 
 static bool is_lean(const dn_pass *pass) {
-    return pass->fits && pass->work <= LEAN * pass->whole_work;
+    return pass->fits && pass->work <= DN_LEAN * pass->whole_work;
 }
 
 static bool make_room_for(dn_tiler *t, dn_value node) {

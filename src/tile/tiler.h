@@ -13,7 +13,7 @@ typedef struct dn_reach {
 // A region of a node that each tile computes. A node has several where its readers move differently.
 typedef struct dn_piece {
     struct dn_piece *next;
-    dn_region region;
+    dn_tile_region region;
     dn_value value; // in the tile's graph
 } dn_piece;
 
@@ -100,13 +100,13 @@ static inline dn_value dn_sample_of(dn_value statistic) {
 // ---- reach.c. Those that give false have met a node that cannot be cut so, or have set `misfits`.
 
 // Widens a region to one that the node can compute by itself.
-void dn_align_region(dn_value node, dn_region *region);
+void dn_align_region(dn_value node, dn_tile_region *region);
 
 // Turns a region of a node into that which it reads of one input.
-bool dn_reach_back(dn_tiler *t, dn_value node, int input, dn_region *region);
+bool dn_reach_back(dn_tiler *t, dn_value node, int input, dn_tile_region *region);
 
 // The same elements, in a value that differs only by a reshape.
-bool dn_reshape_region(dn_tiler *t, dn_value from, dn_value to, dn_region *region);
+bool dn_reshape_region(dn_tiler *t, dn_value from, dn_value to, dn_tile_region *region);
 
 const dn_window *dn_window_of(dn_value node); // of a convolution or a pool
 bool dn_reads_padding(dn_value node, int axis);
@@ -123,13 +123,13 @@ bool dn_is_along_axis(dn_value node, const dn_span *span); // and not along a fa
 bool dn_trace_tile(dn_tiler *t, const dn_pass *pass);
 
 // The piece that holds a region which the trace has asked for.
-dn_piece *dn_find_piece(const dn_tiler *t, dn_value node, const dn_region *region);
+dn_piece *dn_find_piece(const dn_tiler *t, dn_value node, const dn_tile_region *region);
 
 // The region of a pass's statistic to which the first tile adds, and the region of its input.
-bool dn_statistic_regions(dn_tiler *t, const dn_pass *pass, dn_region *result, dn_region *terms);
+bool dn_statistic_regions(dn_tiler *t, const dn_pass *pass, dn_tile_region *result, dn_tile_region *terms);
 
-dn_shape dn_tile_shape(dn_value node, const dn_region *region);
-int64_t dn_tile_bytes(dn_value node, const dn_region *region);
+dn_shape dn_tile_shape(dn_value node, const dn_tile_region *region);
+int64_t dn_tile_bytes(dn_value node, const dn_tile_region *region);
 
 // Of the last trace: the node that reads most for what it gives.
 dn_value dn_find_bottleneck(dn_tiler *t, const dn_pass *pass);
@@ -158,6 +158,9 @@ static inline double dn_count_tiles(const dn_grid *grid) {
 #define DN_ONE_TILE ((dn_grid){.counts = {1, 1, 1, 1}})
 
 // ---- schedule.c
+
+// Tiles that do no more than this times the work of the whole are good enough.
+#define DN_LEAN 1.5
 
 bool dn_begin_tiler(dn_tiler *t, const dn_tile_job *job);
 void dn_end_tiler(dn_tiler *t);

@@ -65,7 +65,7 @@ static void add_writes(const compiler *c, const dn_pass *pass, dn_stage *stage) 
                        dn_shape_count_now(&sum->inputs[0]->shape) / dn_shape_count_now(&sum->shape)};
     for (int i = 0; i < stage->statistic.port_count; i++) {
         dn_tile_port port = {use_store(c, results[i])};
-        dn_statistic_regions(c->tiler, pass, &port.region, &(dn_region){0});
+        dn_statistic_regions(c->tiler, pass, &port.region, &(dn_tile_region){0});
         (void)dn_push(&c->tiling->arena, &stage->writes, port);
     }
 }
@@ -136,15 +136,20 @@ static void refuse(dn_tiler *t, int64_t limit) {
     dn_blame(t->error, t->bottleneck ? t->bottleneck->source : NULL);
 }
 
-dn_tiling *dn_tile_graph(const dn_tile_job *job, int64_t limit, bool must_fit) {
+static bool schedule(dn_tiler *t, dn_tile_budget budget) {
+    bool has_choice = budget.preferred && budget.preferred < budget.limit;
+    if (has_choice && dn_schedule_passes(t, budget.preferred) && overhead_of(t) <= DN_LEAN) return true;
+    if (dn_schedule_passes(t, budget.limit)) return true;
+    if (!budget.must_fit) return false;
+    t->binding_bytes = t->job->cpu->target.binding_bytes;
+    if (dn_is_device(t->job->backend) && dn_schedule_passes(t, budget.limit)) return true;
+    refuse(t, budget.limit);
+    return false;
+}
+
+dn_tiling *dn_tile_graph(const dn_tile_job *job, dn_tile_budget budget) {
     dn_tiler t;
-    bool fits = dn_begin_tiler(&t, job) && dn_schedule_passes(&t, limit);
-    if (!fits && must_fit && dn_is_device(job->backend)) {
-        t.binding_bytes = job->cpu->target.binding_bytes;
-        fits = dn_schedule_passes(&t, limit);
-    }
-    if (!fits && must_fit) refuse(&t, limit);
-    dn_tiling *tiling = fits ? compile(&t) : NULL;
+    dn_tiling *tiling = dn_begin_tiler(&t, job) && schedule(&t, budget) ? compile(&t) : NULL;
     dn_end_tiler(&t);
     return tiling;
 }

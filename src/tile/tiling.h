@@ -28,7 +28,7 @@ typedef struct dn_tile_store {
 // The part of a store that each tile reads or writes. Its spans are along whole axes.
 typedef struct dn_tile_port {
     int store;
-    dn_region region;
+    dn_tile_region region;
 } dn_tile_port;
 
 // A reduction to which each tile adds a share. With a variance, it is a sum, and each tile also gives the sum
@@ -86,10 +86,17 @@ typedef struct dn_tile_job {
     bool streams; // some of its inputs or outputs may be DN_STREAMED
 } dn_tile_job;
 
-// NULL on a failure, and if no tiles keep to the limit and to the back end's bindings. With `must_fit`, a
-// kernel that cannot be bound goes to the CPU, and a limit that is too low is a failure, which says what
-// would do.
-dn_tiling *dn_tile_graph(const dn_tile_job *job, int64_t limit, bool must_fit);
+typedef struct dn_tile_budget {
+    int64_t limit;
+    int64_t preferred; // a lower limit, which is kept if that wastes little work; or 0
+
+    // A kernel that cannot be bound goes to the CPU, and a limit that is too low is a failure, which says
+    // what would do.
+    bool must_fit;
+} dn_tile_budget;
+
+// NULL on a failure, and if no tiles keep to the limit and to the back end's bindings.
+dn_tiling *dn_tile_graph(const dn_tile_job *job, dn_tile_budget budget);
 void dn_tiling_free(dn_tiling *tiling); // may be NULL
 
 // For each axis of an input: how much more of it a tile needs than it gives, on each side. It is -1 where the

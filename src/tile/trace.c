@@ -7,14 +7,14 @@ enum {
     WORK_TO_MOVE = 16, // one element through memory, in multiply-adds
 };
 
-dn_shape dn_tile_shape(dn_value node, const dn_region *region) {
+dn_shape dn_tile_shape(dn_value node, const dn_tile_region *region) {
     int64_t sizes[DN_MAX_RANK];
     for (int axis = 0; axis < dn_rank(node); axis++) sizes[axis] = dn_length(node, axis);
     dn_cut_sizes(region, sizes);
     return dn_shape_of_sizes(dn_rank(node), sizes);
 }
 
-int64_t dn_tile_bytes(dn_value node, const dn_region *region) {
+int64_t dn_tile_bytes(dn_value node, const dn_tile_region *region) {
     dn_shape shape = dn_tile_shape(node, region);
     return dn_size_product(dn_shape_count_now(&shape), (int64_t)dn_type_size(dn_kept_type(node)));
 }
@@ -22,7 +22,7 @@ int64_t dn_tile_bytes(dn_value node, const dn_region *region) {
 // ---- Pieces
 
 // Views cost nothing, so each region of one is a piece of its own.
-static bool can_share(dn_value node, const dn_region *first, const dn_region *second) {
+static bool can_share(dn_value node, const dn_tile_region *first, const dn_tile_region *second) {
     for (const dn_span *a = first->spans, *b = second->spans; a < first->spans + DN_MAX_CUTS; a++, b++) {
         if (a->extent != b->extent || a->axis != b->axis || a->inner != b->inner || a->step != b->step)
             return false;
@@ -31,8 +31,8 @@ static bool can_share(dn_value node, const dn_region *first, const dn_region *se
     return true;
 }
 
-dn_piece *dn_find_piece(const dn_tiler *t, dn_value node, const dn_region *region) {
-    dn_region aligned = *region;
+dn_piece *dn_find_piece(const dn_tiler *t, dn_value node, const dn_tile_region *region) {
+    dn_tile_region aligned = *region;
     dn_align_region(node, &aligned);
     dn_piece *piece = dn_tile_note_of(t, node)->pieces;
     while (piece && !can_share(node, &piece->region, &aligned)) piece = piece->next;
@@ -46,7 +46,7 @@ static void include(dn_span *span, const dn_span *more) {
     span->needs_zeros |= more->needs_zeros;
 }
 
-static bool ask(dn_tiler *t, dn_value node, dn_region region) {
+static bool ask(dn_tiler *t, dn_value node, dn_tile_region region) {
     dn_piece *piece = dn_find_piece(t, node, &region);
     dn_align_region(node, &region);
     if (!piece && (piece = dn_new(&t->piece_arena, dn_piece, 1))) {
@@ -60,7 +60,7 @@ static bool ask(dn_tiler *t, dn_value node, dn_region region) {
 
 // ---- The trace
 
-static bool is_box(dn_value node, const dn_region *region) {
+static bool is_box(dn_value node, const dn_tile_region *region) {
     for (const dn_span *span = region->spans; span < region->spans + DN_MAX_CUTS; span++)
         if (span->extent && !dn_is_along_axis(node, span)) return false;
     return true;
@@ -83,7 +83,7 @@ static bool follow(dn_tiler *t, const dn_pass *pass, dn_value node, const dn_pie
     }
     if (is_read || node->kind == DN_IOTA) return is_box(node, &piece->region);
     for (int i = 0; i < node->input_count; i++) {
-        dn_region region = piece->region;
+        dn_tile_region region = piece->region;
         if (!dn_reach_back(t, node, i, &region) || !ask(t, node->inputs[i], region)) return false;
     }
     return node->input_count || dn_is_whole(&piece->region);
@@ -93,7 +93,7 @@ static bool ask_for_result(dn_tiler *t, const dn_pass *pass, dn_value node) {
     return is_box(node, &pass->grid.first) && ask(t, node, pass->grid.first);
 }
 
-bool dn_statistic_regions(dn_tiler *t, const dn_pass *pass, dn_region *result, dn_region *terms) {
+bool dn_statistic_regions(dn_tiler *t, const dn_pass *pass, dn_tile_region *result, dn_tile_region *terms) {
     dn_value statistic = pass->statistic;
     *terms = pass->grid.first;
     if (!dn_reshape_region(t, dn_sample_of(statistic), statistic->inputs[0], terms)) return false;
@@ -111,7 +111,7 @@ static bool begin(dn_tiler *t, const dn_pass *pass) {
     for (int i = 0; i < t->nodes.count; i++) dn_tile_note_of(t, t->nodes.items[i])->pieces = NULL;
     for (int i = 0; i < pass->targets.count; i++)
         if (!ask_for_result(t, pass, pass->targets.items[i])) return false;
-    dn_region result, terms;
+    dn_tile_region result, terms;
     return !pass->statistic || (dn_statistic_regions(t, pass, &result, &terms) &&
                                 ask_for_result(t, pass, dn_sample_of(pass->statistic)));
 }
@@ -147,7 +147,7 @@ dn_value dn_find_bottleneck(dn_tiler *t, const dn_pass *pass) {
         if (!note->pieces || !dn_is_computed(node) || dn_is_kept(t, pass, node)) continue;
         int64_t given = note->is_obstacle ? 0 : dn_tile_bytes(node, &note->pieces->region);
         for (int k = 0; k < node->input_count; k++) {
-            dn_region region = note->pieces->region;
+            dn_tile_region region = note->pieces->region;
             dn_reach_back(t, node, k, &region);
             int64_t excess = dn_tile_bytes(node->inputs[k], &region) - given;
             if (node->inputs[k]->origin == DN_FROM_DATA && excess > most) worst = node, most = excess;

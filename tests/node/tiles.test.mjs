@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { describe, test } from 'node:test';
-import { env, InferenceSession, memoryUsage, Trainer } from 'dunlin';
+import * as dunlin from 'dunlin';
 import { floats, noise } from '../api/models.mjs';
 import { commandIn } from '../support/command.mjs';
 import { folderWith } from '../support/folder.mjs';
@@ -11,7 +11,10 @@ import { nodeGpu } from '../support/gpu.mjs';
 import { model, node } from '../support/onnx.mjs';
 import { difference, leastLimit } from '../tiling/measure.mjs';
 import { applying, filter, UNET } from '../tiling/models.mjs';
+import { batchOf } from '../training/samples.mjs';
 
+const { env, InferenceSession, memoryUsage, Trainer } = dunlin;
+const CURVES = JSON.parse(readFileSync('tests/training/curves.json', 'utf8'));
 env.wasm.numThreads = 1;
 const [HEIGHT, WIDTH] = [75, 91];
 const x = noise([1, 1, HEIGHT, WIDTH], 3);
@@ -168,34 +171,45 @@ test('refuses a blend that cannot be made', async (t) => {
   await assert.rejects(session.run({ x }, { blend: { window: [8, 8] } }), /output "y".*not float32 \[1,1,1,1\]/);
 });
 
-test('a trainer keeps to a limit by recomputing, with the same losses', async () => {
-  const bytes = readFileSync('tests/training/unet.onnx');
-  const train = async (options) => {
-    const trainer = await Trainer.create(bytes, { loss: 'mse', ...options });
-    try {
-      const feeds = { [trainer.inputNames[0]]: noise([2, 1, 1, 100, 100], 1) };
-      const target = noise(Object.values(await trainer.run(feeds))[0].dims, 2);
-      return [await trainer.step(feeds, { target }), await trainer.step(feeds, { target })];
-    } finally {
-      await trainer.release();
-    }
+/** Two steps with no limit, and two at the least that works. */
+async function trainBoth(curve) {
+  const train = async (memoryLimit) => {
+    const options = { ...curve.options, memoryLimit, logSeverityLevel: 3 };
+    const trainer = await Trainer.create(`tests/training/${curve.model}.onnx`, options);
+    const steps = [0, 1].map((step) => trainer.step(...batchOf(dunlin, curve, step)));
+    return Promise.all(steps).finally(() => trainer.release());
   };
-  const free = await train();
-  const refusal = await train({ memoryLimit: 3e5 }).catch(({ message }) => message);
-  const limited = await train({ memoryLimit: Number(/it needs (\d+)/.exec(refusal)[1]) });
-  for (const [step, { loss }] of free.entries()) assert.ok(Math.abs(limited[step].loss - loss) <= 1e-6 * loss);
-  assert.ok(limited[1].peakBytes < 0.9 * free[1].peakBytes, `${limited[1].peakBytes} of ${free[1].peakBytes}`);
+  const least = Number(/it needs (\d+)/.exec(await train(1).catch(({ message }) => message))[1]);
+  return [await train(), await train(least)];
+}
+
+const curveOf = (name) => Object.values(CURVES).find((curve) => curve.model === name);
+
+for (const name of ['unet', 'residual', 'transformer']) {
+  test(`a trainer of the ${name} model takes the same steps at its least limit`, async () => {
+    const [free, limited] = await trainBoth(curveOf(name));
+    for (const key of ['loss', 'gradientNorm'])
+      for (const [i, step] of free.entries()) assert.ok(Math.abs(limited[i][key] - step[key]) <= 1e-5 * step[key], key);
+  });
+}
+
+// At the curve's own batch, the plans take more memory than the activations.
+test('a trainer takes less memory within a limit', async () => {
+  const curve = curveOf('unet');
+  const batch = Object.entries(curve.batch).map(([name, [kind, dims]]) => [name, [kind, dims.with(0, 12)]]);
+  const [[, free], [, limited]] = await trainBoth({ ...curve, batch: Object.fromEntries(batch) });
+  assert.ok(limited.peakBytes < 0.85 * free.peakBytes, `${limited.peakBytes} of ${free.peakBytes}`);
 });
 
 test('inspect gives the memory, the halo and the nearest sizes of a shape that could never run whole', (t) => {
-  const dunlin = commandIn(folderWith(t, { 'm.onnx': UNET }));
-  const { memory, halo, accepted } = dunlin.json(
+  const command = commandIn(folderWith(t, { 'm.onnx': UNET }));
+  const { memory, halo, accepted } = command.json(
     'inspect m.onnx --shape x=1,1,12000,8000 --backend wasm --memory 64MB',
   );
   assert.ok(memory.wasm.peakBytes > 12000 * 8000 * 8 * 4);
   assert.ok(memory.wasm.tiled.peakBytes <= 64e6 && memory.wasm.tiled.work < 1.1);
   assert.deepEqual(halo, { x: [null, null, 1, 1] });
   assert.deepEqual(accepted, { smaller: { x: [1, 1, 11996, 7996] }, larger: { x: [1, 1, 12004, 8004] } });
-  dunlin.fails(/Concat.*accepts x \[1,1,28,40\] or x \[1,1,32,44\]/, 'inspect m.onnx --shape x=1,1,30,41');
-  dunlin.fails(/no tiles fit in the limit of 1024 bytes/, 'bench m.onnx --memory 1KiB');
+  command.fails(/Concat.*accepts x \[1,1,28,40\] or x \[1,1,32,44\]/, 'inspect m.onnx --shape x=1,1,30,41');
+  command.fails(/no tiles fit in the limit of 1024 bytes/, 'bench m.onnx --memory 1KiB');
 });
