@@ -172,10 +172,10 @@ test('refuses a blend that cannot be made', async (t) => {
 });
 
 /** Two steps with no limit, and two at the least that works. */
-async function trainBoth(curve) {
+async function trainBoth(curve, file = `tests/training/${curve.model}.onnx`) {
   const train = async (memoryLimit) => {
     const options = { ...curve.options, memoryLimit, logSeverityLevel: 3 };
-    const trainer = await Trainer.create(`tests/training/${curve.model}.onnx`, options);
+    const trainer = await Trainer.create(file, options);
     const steps = [0, 1].map((step) => trainer.step(...batchOf(dunlin, curve, step)));
     return Promise.all(steps).finally(() => trainer.release());
   };
@@ -193,12 +193,24 @@ for (const name of ['unet', 'residual', 'transformer']) {
   });
 }
 
-// At the curve's own batch, the plans take more memory than the activations.
-test('a trainer takes less memory within a limit', async () => {
-  const curve = curveOf('unet');
-  const batch = Object.entries(curve.batch).map(([name, [kind, dims]]) => [name, [kind, dims.with(0, 12)]]);
-  const [[, free], [, limited]] = await trainBoth({ ...curve, batch: Object.fromEntries(batch) });
-  assert.ok(limited.peakBytes < 0.85 * free.peakBytes, `${limited.peakBytes} of ${free.peakBytes}`);
+// In those, the plans take more memory than the activations.
+test('a trainer of 24 layers takes far less memory', async () => {
+  const names = Array.from({ length: 25 }, (_, i) => (i ? `x${i}` : 'input'));
+  const deep = model({
+    inputs: { input: ['float32'] },
+    outputs: { x24: ['float32'] },
+    weights: Object.fromEntries(names.slice(1).map((name, i) => [`w${name}`, noise([4, 4, 3], i)])),
+    nodes: names
+      .slice(1)
+      .flatMap((name, i) => [
+        node('Conv', [names[i], `w${name}`], [`c${name}`], { pads: [1, 1] }),
+        node('Tanh', [`c${name}`], [name]),
+      ]),
+  });
+  const batch = { input: ['real', [1, 4, 40_000]], target: ['real', [1, 4, 40_000]] };
+  const [[, free], [, limited]] = await trainBoth({ options: { loss: 'mse' }, batch }, deep);
+  assert.ok(Math.abs(limited.loss - free.loss) <= 1e-5 * free.loss);
+  assert.ok(limited.peakBytes < 0.6 * free.peakBytes, `${limited.peakBytes} of ${free.peakBytes}`);
 });
 
 test('inspect gives the memory, the halo and the nearest sizes of a shape that could never run whole', (t) => {
