@@ -33,9 +33,13 @@ for (const folder of [peft.LLAMA, peft.HALF_LLAMA]) {
 
 test('a session swaps adapters', (t) => peft.swapAdapters(t, 'wasm'));
 
-test('a session swaps adapters under the proxy', async (t) => {
+test('under the proxy, a session swaps adapters and a trainer saves the same one', async (t) => {
+  const save = async () => (await openTrainer(t)).saveAdapter();
+  const expected = await save();
   dunlin.env.wasm.proxy = true;
-  await peft.swapAdapters(t, 'wasm').finally(() => Object.assign(dunlin.env.wasm, { proxy: false }));
+  t.after(() => Object.assign(dunlin.env.wasm, { proxy: false }));
+  await peft.swapAdapters(t, 'wasm');
+  assert.deepEqual(await save(), expected);
 });
 
 for (const [name, format] of Object.entries(FORMATS)) {

@@ -1,4 +1,5 @@
 // LoRA on WebGPU, on the weights of a compiled site, and its memory.
+import assert from 'node:assert/strict';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
@@ -40,6 +41,7 @@ for (const [weights, noise] of Object.entries({ float16: 0.01, int8: 0.05, int4:
     const folder = folderWith(t, { 'wide.onnx': WIDE.original });
     commandIn(folder).text(`compile wide.onnx --out site --weights ${weights}`);
     const file = readdirSync(folder, { recursive: true }).find((name) => /^site.*\.onnx$/.test(name));
+    await assert.rejects(Trainer.create(join(folder, file), WIDE.options), /no weights to train/);
     await checkFormat(t, join(folder, file), { ...WIDE, noise }, 'wasm');
   });
 }
