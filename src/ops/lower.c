@@ -101,7 +101,7 @@ static void lower_node(dn_lowering *l, const dn_onnx_node *node) {
     dn_value *in = dn_new(&g->arena, dn_value, room + DN_MAX(node->outputs.count, DN_MAX_OUTPUTS));
     for (int i = 0; i < node->inputs.count && !dn_failed(g->error); i++)
         if (node->inputs.items[i] != DN_NO_SLOT) in[i] = dn_slot_value(l, node->inputs.items[i]);
-    for (int i = 0; i < node->inputs.count && !(row->flags & DN_TAKES_HELD); i++)
+    for (int i = 0; in && i < node->inputs.count && !(row->flags & DN_TAKES_HELD); i++)
         in[i] = dn_spell_out(l, in[i]);
     if (dn_failed(g->error)) return;
 
