@@ -17,7 +17,7 @@ suites = $(patsubst %,$(CASES)/%/.made,$1)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -c $< $(addprefix -r ,$(filter-out $<,$^))
 	@touch $@
 
-$(call suites,onnx storage values): tests/cases/backend.py
+$(call suites,onnx storage storage-ports values): tests/cases/backend.py
 $(call suites,classical): $(wildcard tests/cases/classical/*.py)
 $(call suites,faults graphs large): $(addprefix tests/cases/,graph.py checked.py)
 $(call suites,faults): $(wildcard tests/cases/faults/*.py) tests/cases/numpy_ops.py
@@ -41,7 +41,7 @@ cases: $(call suites,$(SUITES))
 
 test: test-cases
 test-node test-browser test-slow: cases
-test-slow: $(call suites,differential-more large)
+test-slow: $(call suites,differential-more large storage-ports)
 
 test-cases: cases ## the cases, natively under sanitizers; SUITES and FILTER=regex pick some
 	@$(NEED) native cmocka

@@ -12,7 +12,8 @@ import type { Exports, Pointer } from '../wasm/abi.js';
 import { readPorts } from '../wasm/ports.js';
 import { createPlainMemory } from '../wasm/reserving.js';
 import { Runtime } from '../wasm/runtime.js';
-import { declareTensor, readTensor, writeTensor } from '../wasm/tensors.js';
+import { declareTensor, writeTensor } from '../wasm/tensors.js';
+import { readValue } from '../wasm/values.js';
 
 /** In the order of `dn_weight_format`. */
 export const WEIGHT_FORMATS = ['float32', 'float16', 'int8', 'int4'] as const;
@@ -85,7 +86,7 @@ class Core {
   }
 
   take(tensor: Pointer): Tensor {
-    const copy = readTensor(this.runtime, this.checked(tensor));
+    const copy = readValue(this.runtime, this.checked(tensor));
     this.c.dn_tensor_release(tensor);
     return copy;
   }

@@ -54,6 +54,7 @@ export function readNpy(file: Buffer): Tensor {
 
 export function writeNpy({ type, dims, data }: Tensor): Uint8Array {
   const code = Object.keys(TYPES).find((key) => TYPES[key] === type);
+  if (type === 'string') throw new Error('strings cannot be written to a file: use --json');
   if (!code) throw new Error(`NumPy has no ${type}: use --format pb`);
   const shape = dims.length === 1 ? `${dims[0]},` : dims.join(', ');
   const fields = `{'descr': '${code.endsWith('1') ? '|' : '<'}${code}', 'fortran_order': False, 'shape': (${shape}), }`;

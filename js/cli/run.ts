@@ -1,5 +1,6 @@
 // dunlin run
 import type { BackendName } from '../base/backends.js';
+import { quoted } from '../base/text.js';
 import type { InferenceSession, Tensor } from '../index.js';
 import { formatShape } from '../site/samples.js';
 import { elementsOf, type Note } from './adapt.js';
@@ -38,16 +39,26 @@ interface Summary {
   type: string;
   dims: readonly number[];
   file?: string;
-  data?: (number | bigint)[];
+  data?: (number | bigint | string)[];
 }
 
 const ELEMENTS_SHOWN = 10;
 const NOTES_SHOWN = 5;
 
 function preview({ data = [] }: Summary): string {
-  const short = (value: number | bigint): unknown =>
-    Number.isInteger(Number(value)) ? value : +Number(value).toPrecision(5);
+  const short = (value: number | bigint | string): unknown =>
+    typeof value === 'string' ? quoted(value) : Number.isInteger(Number(value)) ? value : +Number(value).toPrecision(5);
   return [...data.slice(0, ELEMENTS_SHOWN).map(short), ...(data.length > ELEMENTS_SHOWN ? ['...'] : [])].join(' ');
+}
+
+/** A sequence of maps, as from ZipMap, becomes a row of values for each. Other such values have no file to go in. */
+function asTensor(value: unknown, name: string, note: Note): Tensor {
+  if ((value as Tensor | null)?.dims) return value as Tensor;
+  const maps = value as Map<unknown, number>[] | null;
+  if (!(maps?.[0] instanceof Map)) throw new Error(`output ${quoted(name)} is not a tensor, so it cannot be shown`);
+  note(`the columns of ${quoted(name)} are for ${quoted([...maps[0].keys()].map(String))}`);
+  const data = Float32Array.from(maps.flatMap((map) => [...map.values()]));
+  return { type: 'float32', dims: [maps.length, maps[0].size], data } as unknown as Tensor;
 }
 
 /** The results of a stack's slices are joined along the batch. */
@@ -68,8 +79,10 @@ async function compute(
     const results = await session.run(feeds, names, {
       onProgress: ({ done, total }) => progress((run + done / total) / inputs.runs),
     });
-    for (const [i, name] of names.entries())
-      parts[i]?.push(isMask ? maskOf(results[name] as Tensor, mapping, preparation) : (results[name] as Tensor));
+    for (const [i, name] of names.entries()) {
+      const result = asTensor(results[name], name, note);
+      parts[i]?.push(isMask ? maskOf(result, mapping, preparation) : result);
+    }
   }
   const whole = (slices: Tensor[]): Tensor =>
     slices.length > 1 ? join(slices, 0, slices[0]?.dims[0] !== 1) : (slices[0] as Tensor);

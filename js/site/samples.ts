@@ -11,7 +11,8 @@ const HALF_OF_ONE_HALF = 0x3800;
 /** Reals lie between 0 and 1. Integers are 1, which serves as a token, a mask and an index. */
 export function madeUpTensor({ name, type, sample }: Input): Tensor {
   const { array, packed } = TYPE_BY_NAME.get(type) ?? {};
-  if (!array) throw new Error(`input ${quoted(name)} declares no type, so no sample can be made up for it`);
+  const what = String(type) === 'undefined' ? 'declares no type' : `is of the type ${type}`;
+  if (!array) throw new Error(`input ${quoted(name)} ${what}, so no sample can be made up for it`);
   const count = sample.reduce((product, size) => product * size, 1);
   const length = packed ? Math.ceil(count / 2) : count;
   const data = new array(new ArrayBuffer(length * array.BYTES_PER_ELEMENT), 0, length);

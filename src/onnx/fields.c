@@ -54,7 +54,7 @@ void dn_put_tensor(dn_writer *w, const char *name, dn_tensor *tensor) {
 
 dn_tensor *dn_read_tensor_file(const dn_tensor *file, dn_error *error) {
     const uint8_t *bytes = file->data;
-    dn_onnx_model holder = {{file->heap, error}};
+    dn_onnx_model holder = {{file->heap, error}, .strings = dn_strings_new(file->heap, NULL, error)};
     dn_parser parser = {&holder, &holder.arena, &(dn_stream){file->heap}};
     dn_tensor *tensor = dn_parse_tensor(&parser, (dn_message){bytes, bytes + file->count, error}).tensor;
     if (holder.externals.count) dn_fail(error, DN_UNSUPPORTED, "its elements lie in another file");

@@ -10,6 +10,7 @@ from .layout import replacing
 SUITES = {
     "onnx": ("backend", "write_plain"),
     "storage": ("backend", "write_storage"),
+    "storage-ports": ("backend", "write_storage_ports"),
     "values": ("backend", "write_values"),
     "classical": ("classical", "write"),
     "pipelines": ("pipelines", "write"),

@@ -89,3 +89,22 @@ def write_storage(folder: Path) -> None:
         if not types <= PLAIN_TYPES and not types & OTHER_VALUES:
             (data_set,) = data_sets(case, model.graph)
             write_case(folder / case.name, model, [with_plain_ports(model.graph, data_set)])
+
+
+def as_javascript_has_it(value: Any) -> Any:
+    """It packs the 4-bit integers as a file does, and gives every other narrow element a byte."""
+    tensor = numpy_helper.from_array(value)
+    if tensor.data_type in (TensorProto.FLOAT4E2M1, TensorProto.UINT2):
+        tensor.raw_data = value.tobytes()
+    if tensor.data_type == TensorProto.INT2:
+        tensor.raw_data = value.astype(np.int8).tobytes()
+    return tensor
+
+
+def write_storage_ports(folder: Path) -> None:
+    """The same cases with their models as they are, for the package alone."""
+    for case, model, types in all_cases():
+        if not types <= PLAIN_TYPES and not types & OTHER_VALUES:
+            (data_set,) = data_sets(case, model.graph)
+            inputs, outputs = ({name: as_javascript_has_it(v) for name, v in part.items()} for part in data_set)
+            write_case(folder / case.name, model, [(inputs, outputs)])

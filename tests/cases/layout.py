@@ -53,6 +53,9 @@ def container(kind: int, items: list[Any], name: str) -> bytes:
 
 
 def serialised(value: Any, name: str = "") -> bytes:
+    if isinstance(value, onnx.TensorProto):
+        value.name = name
+        return value.SerializeToString()
     if value is None:
         return container(NOTHING, [], name)
     if isinstance(value, dict):

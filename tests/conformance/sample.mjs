@@ -15,6 +15,17 @@ const TYPES = {
   11: ['float64', Float64Array],
   12: ['uint32', Uint32Array],
   13: ['uint64', BigUint64Array],
+  16: ['bfloat16', Uint16Array],
+  17: ['float8e4m3fn', Uint8Array],
+  18: ['float8e4m3fnuz', Uint8Array],
+  19: ['float8e5m2', Uint8Array],
+  20: ['float8e5m2fnuz', Uint8Array],
+  21: ['uint4', Uint8Array],
+  22: ['int4', Uint8Array],
+  23: ['float4e2m1', Uint8Array],
+  24: ['float8e8m0', Uint8Array],
+  25: ['uint2', Uint8Array],
+  26: ['int2', Int8Array],
   125: ['sequence'],
   126: ['map'],
   127: ['nothing'],
@@ -52,6 +63,7 @@ export function parseSample(bytes) {
 export function toValue(ort, { type, dims, data }) {
   if (type === 'nothing') return null;
   if (type === 'sequence') return data.map((item) => toValue(ort, item));
+  if (/^(bfloat16|float[48]e|u?int2)/.test(type)) return { type, dims, data }; // which Tensor does not know
   if (type !== 'map') return new ort.Tensor(type, data, dims);
   const [keys, values] = data;
   const toMap = (row) => new Map(Array.from(keys.data, (key, i) => [key, values.data[row * keys.data.length + i]]));
@@ -75,7 +87,10 @@ function fromHalf(bits) {
   return sign * (exponent ? (1024 + fraction) * 2 ** (exponent - 25) : fraction * 2 ** -24);
 }
 
+/** The types of a byte or less are compared by their bits. */
 function numbers({ type, data }) {
+  if (type === 'float8e4m3fn') return data.map((bits) => (bits === 0xff ? 0x7f : bits)); // both are NaN
+  if (type === 'bfloat16') return new Float32Array(Uint32Array.from(data, (bits) => bits << 16).buffer);
   return type === 'float16' && data instanceof Uint16Array ? Array.from(data, fromHalf) : data;
 }
 
@@ -101,7 +116,7 @@ export function valueMismatch(actual, expected, tolerance) {
   const [kind, ...limits] = tolerance.trim().split(' ');
   const [relative, absolute] = limits.map(Number);
   const [got, wanted] = [numbers(actual), numbers(expected)];
-  const isFloat = expected.type.startsWith('float');
+  const isFloat = /^b?float(16|32|64|s)/.test(expected.type);
   const right = (value, i) => {
     if (!isFloat || !Number.isFinite(value)) return Object.is(got[i], value);
     return kind === 'l2' || Math.abs(got[i] - value) <= absolute + relative * Math.abs(value);

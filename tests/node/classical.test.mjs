@@ -1,16 +1,29 @@
 // Real exports of classical models, and the limits on trees, strings and patterns.
 import assert from 'node:assert/strict';
+import { resolve } from 'node:path';
 import { test } from 'node:test';
 import * as dunlin from 'dunlin';
 import { floats } from '../api/models.mjs';
 import { suppliedChecks } from '../api/values.mjs';
 import { inNode, runSuites } from '../conformance/suite.mjs';
+import { commandIn } from '../support/command.mjs';
+import { folderWith } from '../support/folder.mjs';
 import { model, node } from '../support/onnx.mjs';
 
 const { env, InferenceSession, memoryUsage, Tensor } = dunlin;
 
 test("tiny real exports give their library's predictions", async () => {
   assert.deepEqual(await runSuites(await inNode({ threads: 2 }), ['tests/classical/tiny-pipelines']), []);
+});
+
+test('the command shows labels and probabilities, and makes no site of them', (t) => {
+  const [command, forest] = [commandIn(folderWith(t, {})), resolve('tests/classical/tiny-pipelines/random-forest')];
+  const text = command.text('run', `${forest}/model.onnx`, `${forest}/test_data_set_1/input_0.pb`);
+  assert.match(text, /^output_label +string +\[1\] +"\S+"\noutput_probability +float32 +\[1,3\] /m);
+  const notes = resolve('tests/classical/tiny-pipelines/tf-idf');
+  assert.match(command.text('run', `${notes}/model.onnx`, `${notes}/test_data_set_1/input_0.pb`), /^output_label +string/m);
+  assert.match(command.text('inspect', `${forest}/model.onnx`), /^output +output_probability +map/m);
+  command.fails(/"output_label" is of the type string/, 'compile --out site', `${forest}/model.onnx`);
 });
 
 for (const [name, check] of Object.entries(suppliedChecks)) test(name, () => check(dunlin));

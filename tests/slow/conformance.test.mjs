@@ -11,3 +11,7 @@ test('every suite passes in Chromium', async (t) => {
   t.after(host.close);
   assert.deepEqual(await runSuites(host, SUITES), []);
 });
+
+test("onnx's cases with the storage types at their ports pass unchanged", async () => {
+  assert.deepEqual(await runSuites(await inNode(), ['storage-ports']), []);
+});

@@ -241,7 +241,7 @@ int dn_declare(dn_shader *s, dn_binding binding, const char *element, bool writt
 }
 
 static bool has_vectors(dn_type type) {
-    return type == DN_FLOAT32 || type == DN_INT32;
+    return type == DN_FLOAT32 || type == DN_INT32 || type == DN_STRING;
 }
 
 static bool is_byte(dn_type type) {
