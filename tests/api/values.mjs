@@ -1,6 +1,6 @@
 // Strings, sequences, maps and optionals, as a caller gives and gets them.
 import { expectEqual, expectError } from '../support/expect.mjs';
-import { model, node } from '../support/onnx.mjs';
+import { model, node, typeCode } from '../support/onnx.mjs';
 import { floats } from './models.mjs';
 
 const SHOUT = model({
@@ -33,7 +33,38 @@ const ECHO = model({
 
 const strings = (...data) => ({ type: 'string', dims: [data.length], data });
 
+/** The 32 sizes that a 6-bit float holds, in the order of their codes. */
+const sixBitSizes = (fractionBits, bias) =>
+  Array.from({ length: 32 }, (_, code) => {
+    const [exponent, fraction] = [code >> fractionBits, (code / 2 ** fractionBits) % 1];
+    return exponent ? (1 + fraction) * 2 ** (exponent - bias) : fraction * 2 ** (1 - bias);
+  });
+
+/** Every code in turn, four to three bytes. */
+const ALL_SIX_BIT_CODES = Uint8Array.from({ length: 48 }, (_, i) => {
+  const first = 4 * Math.floor(i / 3);
+  return (first | ((first + 1) << 6) | ((first + 2) << 12) | ((first + 3) << 18)) >> (8 * (i % 3));
+});
+
 export const valueChecks = {
+  async 'reads and rounds the 6-bit floats'({ InferenceSession }) {
+    for (const [type, sizes] of Object.entries({ float6e2m3: sixBitSizes(3, 1), float6e3m2: sixBitSizes(2, 3) })) {
+      const session = await InferenceSession.create(
+        model({
+          opset: 28,
+          inputs: { x: ['float32'] },
+          outputs: { all: ['float32'], codes: [type] },
+          weights: { w: { type, dims: [64], data: ALL_SIX_BIT_CODES } },
+          nodes: [node('Cast', ['w'], ['all'], { to: 1 }), node('Cast', ['x'], ['codes'], { to: typeCode(type) })],
+        }),
+      );
+      const ties = [9, 10].map((code) => (sizes[code] + sizes[code + 1]) / 2);
+      const { all, codes } = await session.run({ x: floats([5], [...ties, -sizes[1], 1000, -Infinity]) });
+      expectEqual([all.data, codes.type, codes.data], [[...sizes, ...sizes.map((size) => -size)], type, [10, 10, 33, 31, 63]]);
+      await session.release();
+    }
+  },
+
   async 'takes and gives strings'({ InferenceSession, Tensor }) {
     const session = await InferenceSession.create(SHOUT);
     expectEqual(session.inputMetadata, [{ name: 'x', isTensor: true, type: 'string', shape: ['n'] }]);
