@@ -174,7 +174,8 @@ static bool computes_on_strings(const dn_node *node) {
 
 dn_value dn_add_node(dn_graph *graph, const dn_node *draft) {
     dn_node node = *draft;
-    if (computes_on_strings(&node)) dn_fail(graph->error, DN_UNSUPPORTED, "it is not supported for strings");
+    if (!dn_failed(graph->error) && computes_on_strings(&node))
+        dn_fail(graph->error, DN_UNSUPPORTED, "it is not supported for strings");
     if (dn_failed(graph->error) || !dn_settle_shape(graph, &node.shape)) return &graph->poison;
     if (dn_shape_is_empty(&node.shape) && node.kind != DN_ITEMS)
         node = (dn_node){.kind = DN_EMPTY, .type = node.type, .shape = node.shape};
