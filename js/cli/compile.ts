@@ -1,9 +1,9 @@
 // dunlin compile
 import { BACKENDS, type BackendName } from '../base/backends.js';
+import { quoted } from '../base/text.js';
 import { InferenceSession, type Tensor } from '../index.js';
 import type { ModelInfo } from '../site/manifest.js';
 import { formatBytes } from '../site/samples.js';
-import { quoted } from '../base/text.js';
 import { elementsOf } from './adapt.js';
 import { Compiler, filesAt, type WeightFormat } from './compiler.js';
 import { claim, writeSite } from './folder.js';
@@ -42,7 +42,8 @@ function errorOf(actual: Tensor, expected: Tensor): { relative: number; largest:
 /** A site's page and its checks know only numbers. */
 function checkPorts({ inputMetadata, outputMetadata }: InferenceSession): void {
   const other = [...inputMetadata, ...outputMetadata].find(({ isTensor, type }) => !isTensor || type === 'string');
-  if (other) throw new Error(`${quoted(other.name)} is of the type ${other.type}, and a site takes and gives only numbers`);
+  if (other)
+    throw new Error(`${quoted(other.name)} is of the type ${other.type}, and a site takes and gives only numbers`);
 }
 
 async function build(place: string, flags: Flags, progress: Progress) {

@@ -60,7 +60,10 @@ export const valueChecks = {
       );
       const ties = [9, 10].map((code) => (sizes[code] + sizes[code + 1]) / 2);
       const { all, codes } = await session.run({ x: floats([5], [...ties, -sizes[1], 1000, -Infinity]) });
-      expectEqual([all.data, codes.type, codes.data], [[...sizes, ...sizes.map((size) => -size)], type, [10, 10, 33, 31, 63]]);
+      expectEqual(
+        [all.data, codes.type, codes.data],
+        [[...sizes, ...sizes.map((size) => -size)], type, [10, 10, 33, 31, 63]],
+      );
       await session.release();
     }
   },

@@ -106,5 +106,7 @@ def write_storage_ports(folder: Path) -> None:
     for case, model, types in all_cases():
         if not types <= PLAIN_TYPES and not types & OTHER_VALUES:
             (data_set,) = data_sets(case, model.graph)
-            inputs, outputs = ({name: as_javascript_has_it(v) for name, v in part.items()} for part in data_set)
+            inputs, outputs = (
+                {name: as_javascript_has_it(v) for name, v in part.items()} for part in data_set
+            )
             write_case(folder / case.name, model, [(inputs, outputs)])

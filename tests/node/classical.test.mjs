@@ -21,7 +21,10 @@ test('the command shows labels and probabilities, and makes no site of them', (t
   const text = command.text('run', `${forest}/model.onnx`, `${forest}/test_data_set_1/input_0.pb`);
   assert.match(text, /^output_label +string +\[1\] +"\S+"\noutput_probability +float32 +\[1,3\] /m);
   const notes = resolve('tests/classical/tiny-pipelines/tf-idf');
-  assert.match(command.text('run', `${notes}/model.onnx`, `${notes}/test_data_set_1/input_0.pb`), /^output_label +string/m);
+  assert.match(
+    command.text('run', `${notes}/model.onnx`, `${notes}/test_data_set_1/input_0.pb`),
+    /^output_label +string/m,
+  );
   assert.match(command.text('inspect', `${forest}/model.onnx`), /^output +output_probability +map/m);
   command.fails(/"output_label" is of the type string/, 'compile --out site', `${forest}/model.onnx`);
 });
@@ -198,8 +201,8 @@ test('a random pattern is refused by name, or means what it does to RegExp', asy
     const found = await matches(pattern, ...samples).catch(({ message }) =>
       assert.match(message, /the pattern .* has /),
     );
-    // RegExp ends a bracket at its first "]", and cannot repeat an anchor.
-    if (!found || /\[\^?\]|([$^]|\\b)[*+?{]/.test(pattern)) continue;
+    // RegExp ends a bracket at its first "]", has no \a, and cannot repeat an anchor.
+    if (!found || /\[\^?\]|\\a|([$^]|\\b)[*+?{]/.test(pattern)) continue;
     const plain = new RegExp(`^(?:${pattern})$`);
     assert.deepEqual(
       [...found],
