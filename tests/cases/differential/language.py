@@ -156,8 +156,8 @@ def sliding_cache(d: Draw, _: str) -> None:
     # The rows after those that it holds are unspecified.
     at_once = capacity - window + 1
     kept = [length + at_once * (max(length - capacity, 0) // -at_once) for length in lengths]
-    is_specified = g.input(np.arange(capacity)[:, None] < np.reshape(kept, [batch, 1, 1, 1]), "f4")
-    g.output([y, *(g.Mul(present, is_specified) for present in presents)])
+    is_specified = g.input(np.arange(capacity)[:, None] < np.reshape(kept, [batch, 1, 1, 1]))
+    g.output([y, *(g.Where(is_specified, present, 0.0) for present in presents)])
 
 
 def routing(d: Draw, width: int, experts: int) -> tuple[list[Operand], dict[str, Any]]:
