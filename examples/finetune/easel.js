@@ -6,7 +6,7 @@ import { engine, labelsOf, onChange, project } from './project.js';
 import { paintLine } from './strokes.js';
 import { Viewport } from './viewport.js';
 
-const MASK_OPACITY = { inside: 70, edge: 230 };
+const MASK_OPACITY = { inside: 90, edge: 230 };
 const ZOOM_STEP = 1.5;
 
 const [pictureLayer, maskLayer, labelLayer] = ['image', 'mask', 'labels'].map((id) => byId(id, HTMLCanvasElement));

@@ -73,7 +73,8 @@ async function saveModel() {
 
 function showCommand() {
   const { obstacle } = project.model;
-  byId('command').textContent = `npx dunlin compile ${tunedName()} --task segment --out site`;
+  const parts = ['npx dunlin compile', tunedName(), '--task segment', '--out site'];
+  byId('command').replaceChildren(...parts.flatMap((part) => [' ', element('span', {}, part)]).slice(1));
   byId('command').hidden = Boolean(obstacle);
   byId('publishing').textContent = obstacle
     ? `This model cannot be published as a site, since ${obstacle}.`

@@ -87,15 +87,16 @@ export const MICROSCOPE = {
     await labelSpots(page, samples);
     await trainTo(page, 40);
 
-    for (const white of [undefined, '2200']) {
-      if (white) await page.getByLabel('White level of Channel 1, slider').fill(white);
+    const white = page.getByLabel('White level of Channel 1, slider');
+    for (const contrast of ['automatic', 'fixed']) {
+      if (contrast === 'fixed') await white.fill(String((await white.inputValue()) - 20));
       await isReady(page);
       const [mask] = await planesOf(await saved(page, 'Save the mask'));
       const found = mask.filter(Boolean).length;
       assert.ok(found > 100 && found < mask.length / 4, `${found} pixels are spots`);
       const published = await maskOnSite(page, await publish(visitor.t, page), image);
       const differing = mask.filter((value, pixel) => value !== published[pixel]).length;
-      visitor.t.diagnostic(`${found} pixels of spots, and ${differing} that differ`);
+      visitor.t.diagnostic(`with ${contrast} contrast ${found} pixels are spots, and ${differing} differ`);
       assert.equal(differing, 0);
     }
   },
