@@ -136,7 +136,9 @@ button.onclick = () => {
   if (isTraining) return pause();
   setTraining(true);
   if (mask.isPredicting) engine.cancelPrediction();
-  report(status, `Training on ${project.model.backend}. You can go on painting.`);
+  const { backend } = project.model;
+  const delay = backend === 'webgpu' ? ' The first step compiles its shaders.' : '';
+  report(status, `Training on ${backend}.${delay} You can go on painting.`);
   work();
 };
 onChange(['model'], () => {

@@ -29,6 +29,7 @@ import { expectError, expectNoError, file, press } from './visitor.mjs';
 const [WIDTH, HEIGHT] = [99, 70];
 const TRUTH = Array.from({ length: WIDTH * HEIGHT }, (_, i) => isInCell(i % WIDTH, Math.floor(i / WIDTH)));
 const STEPS = 20;
+const TOO_SLOW = 'it trains a U-Net, which needs a real GPU';
 
 async function withCells(visitor, query) {
   const page = await openLab(visitor, query);
@@ -122,6 +123,7 @@ export const FINETUNE = {
   },
 
   async 'fine-tune: a model of one size, with a depth and a margin, trains and predicts in place'(visitor) {
+    if (visitor.device.isSlow) return visitor.t.skip(TOO_SLOW);
     const page = await withCells(visitor, '&model=/tests/training/unet.onnx');
     assert.match(await page.textContent('#publishing'), /cannot be published.*five axes/);
     await page.getByText('Settings').click();
@@ -172,6 +174,7 @@ export const FINETUNE = {
   },
 
   async 'fine-tune: the benchmark takes the nearest size that fits, and refuses a huge one'(visitor) {
+    if (visitor.device.isSlow) return visitor.t.skip(TOO_SLOW);
     const page = await openLab(visitor, '&model=/tests/training/unet.onnx&sizes=100,111');
     await page.getByText(`Done, on ${visitor.device.backend}`).waitFor();
     const { results } = JSON.parse(await page.textContent('#json'));

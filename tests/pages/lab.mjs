@@ -1,15 +1,41 @@
 // A visitor's actions on the fine-tuning page, and made-up microscope images with their right masks.
 import { readFileSync } from 'node:fs';
 import { encodeTiff, openImage } from '../../dist/media/media.js';
-import { noise } from '../api/models.mjs';
+import { floats, noise } from '../api/models.mjs';
+import { model, node } from '../support/onnx.mjs';
 import { file, press } from './visitor.mjs';
 
 export const PAGE = '/examples/finetune/';
 export const isReady = (page) => page.locator('#tool:not([inert]) #stage[aria-busy=false]').waitFor();
 
+const LEVELS = [-4, -2, 0, 2];
+
+/** The built-in U-Net's thresholds and shortcut, without the rest. It learns brightness alone. */
+const SHALLOW_MODEL = model({
+  inputs: { picture: ['float32', ['batch', 3, 'height', 'width']] },
+  outputs: { logits: ['float32', ['batch', 4, 'height', 'width']] },
+  weights: {
+    slopes: floats(
+      [4, 3, 1, 1],
+      LEVELS.flatMap(() => [1.6, 1.7, 1.8]),
+    ),
+    levels: floats([4], LEVELS),
+    mixture: floats([4, 4, 1, 1], Array(16).fill(0)),
+    bias: floats([4], [0.1, 0, 0, 0]),
+  },
+  nodes: [
+    node('Conv', ['picture', 'slopes', 'levels'], ['sums']),
+    node('Tanh', ['sums'], ['features']),
+    node('Constant', [], ['gain'], { value: floats([], [20]) }),
+    node('Conv', ['features', 'mixture', 'bias'], ['mixed']),
+    node('Mul', ['mixed', 'gain'], ['logits']),
+  ],
+});
+
 /** Every question is answered with `page.answer`, and its text is kept in `page.questions`. */
-export async function openLab({ visit, device }, query = '', serverOptions = {}) {
-  const page = await visit(`${PAGE}?backend=${device.backend}${query}`, serverOptions);
+export async function openLab({ visit, device }, query = '') {
+  const routes = device.isSlow ? { [`${PAGE}unet.onnx`]: SHALLOW_MODEL } : {};
+  const page = await visit(`${PAGE}?backend=${device.backend}${query}`, { routes });
   Object.assign(page, { questions: [], answer: true });
   page.on('dialog', (dialog) => {
     page.questions.push(dialog.message());

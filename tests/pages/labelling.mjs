@@ -82,8 +82,7 @@ export const LABELLING = {
   },
 
   async 'fine-tune: all of a large image is shown and predicted at its own resolution'(visitor) {
-    // A software GPU would take many minutes over the full size.
-    const [width, height] = visitor.device.backend === 'webgpu' ? [300, 200] : [3000, 2000];
+    const [width, height] = visitor.device.isSlow ? [300, 200] : [3000, 2000];
     const page = await openLab(visitor);
     await chooseImage(page, await tiff('large.tif', cells(width, height)));
     const [stage, sheet] = await Promise.all(['#stage', '#sheet'].map((id) => page.locator(id).boundingBox()));

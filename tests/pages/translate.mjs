@@ -43,7 +43,7 @@ export const TRANSLATE = {
   async 'translate: each sentence is translated by itself, and paragraphs stay'(visitor) {
     const page = await open(visitor);
     const sentences = ['Dr. Quill saw 3.5 birds.', 'Why?', 'The tide is out!', 'Go.', 'It was cold.', 'We left'];
-    if (visitor.device.backend === 'webgpu') sentences.length = 2; // a software GPU is slow
+    if (visitor.device.isSlow) sentences.length = 2;
     const alone = [];
     for (const sentence of sentences) alone.push(await translate(page, sentence));
     assert.ok(new Set(alone).size > 1 && alone.every((text) => !/\s\w/.test(text)));

@@ -11,7 +11,14 @@ export const PHONE = {
   backend: 'wasm',
   screen: { viewport: { width: 390, height: 740 }, deviceScaleFactor: 2, hasTouch: true, isMobile: true },
 };
-export const WEBGPU = { ...DESKTOP, name: 'WebGPU', backend: 'webgpu', args: WEBGPU_ARGS };
+/** SwiftShader takes minutes to compile a U-Net's shaders, so it gets smaller work than a real GPU. */
+export const WEBGPU = {
+  ...DESKTOP,
+  name: 'WebGPU',
+  backend: 'webgpu',
+  args: WEBGPU_ARGS,
+  isSlow: process.env.DUNLIN_GPU !== 'real',
+};
 
 /** Where each check leaves a picture of its page. */
 const SCREENSHOTS = 'build/screenshots';
@@ -64,7 +71,7 @@ async function runCheck(t, browser, device, check) {
   }
   await check({ t, device, visit });
   const name = `${t.name} on ${device.name}`.replace(/\W+/g, '-');
-  await pages[0].screenshot({ path: `${SCREENSHOTS}/${name}.png`, fullPage: true });
+  await pages[0]?.screenshot({ path: `${SCREENSHOTS}/${name}.png`, fullPage: true });
   for (const page of pages) {
     await expectFits(page);
     assert.deepEqual(page.problems, []);
