@@ -17,9 +17,7 @@ const rows = new Float32Array(new Uint8Array(readFileSync(`${FOLDER}/rows.f32`))
 
 async function open(ort, bytes) {
   ort.env.wasm.numThreads = count('threads', options.threads);
-  const start = performance.now();
-  const session = await ort.InferenceSession.create(bytes);
-  return { ort, session, loadMs: performance.now() - start };
+  return { ort, session: await ort.InferenceSession.create(bytes) };
 }
 
 /** Each run of one row takes the next row, so that its path is not left in the cache. */
@@ -56,10 +54,6 @@ for (const name of pick('forests', options.forests, FORESTS)) {
   await checkAgreement(engines, rows.length / FEATURES);
   add('10,000 rows', await timeBoth(engines, rows.length / FEATURES));
   add('one row', await timeBoth(engines, 1));
-  add(
-    `loading ${(bytes.length / 1e6).toFixed(1)} MB`,
-    engines.map(({ loadMs }) => loadMs),
-  );
   for (const { session } of engines) await session.release();
 }
 console.log(table(lines));
