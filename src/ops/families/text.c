@@ -28,8 +28,9 @@ static void string_concat(dn_op *op) {
 
 static int check_normalizer(dn_op *op) {
     const char *locale = dn_attr_string(op, "locale", "");
-    dn_support(op, strncmp(locale, "tr", 2) && strncmp(locale, "az", 2) && strncmp(locale, "lt", 2),
-               "the locale \"%s\" has rules of its own for letter case", locale);
+    dn_support(
+        op, strncmp(locale, "tr", 2) != 0 && strncmp(locale, "az", 2) != 0 && strncmp(locale, "lt", 2) != 0,
+        "the locale \"%s\" has rules of its own for letter case", locale);
     return dn_attr_choice(op, "case_change_action", "NONE LOWER UPPER");
 }
 
