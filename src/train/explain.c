@@ -48,11 +48,12 @@ static void end_list(name_list *list, const char *remark, const char *advice) {
 
 static const char *advice_for(const dn_revision *r, dn_verdict verdict) {
     if (verdict == DN_IS_UNDECLARED) return "; name it in `frozen` if it should not train";
+    if (verdict == DN_WAS_MERGED_LATER) return "; train the exporter's own file";
     return r->signature.count ? "; export with optimize=False" : "; export with do_constant_folding=False";
 }
 
 static void warn_of_doubts(const dn_revision *r, name_list *list) {
-    for (dn_verdict doubt = DN_IS_UNDECLARED; doubt <= DN_IS_TAKEN_FOR_COPY; doubt++) {
+    for (dn_verdict doubt = DN_IS_UNDECLARED; doubt < DN_VERDICT_COUNT; doubt++) {
         for (int i = 0; i < r->initializers.count; i++) {
             const dn_evidence *e = r->initializers.items[i];
             if (e->verdict == doubt && e->report.trains && !e->is_picked) add_name(list, e->report.path);

@@ -35,6 +35,8 @@ typedef enum dn_verdict {
     DN_IS_COMPUTED,
     DN_HAS_FOLDED_NORM,
     DN_IS_TAKEN_FOR_COPY,
+    DN_WAS_MERGED_LATER,
+    DN_VERDICT_COUNT,
 } dn_verdict;
 
 static inline bool dn_is_weight(dn_verdict verdict) {
@@ -199,6 +201,7 @@ unsigned dn_use_of(const dn_onnx_model *model, const dn_onnx_node *node, int inp
 
 void dn_summarise_values(dn_evidence *e, dn_error *error);
 bool dn_is_buffer_name(const char *name);
+bool dn_is_constant_name(const char *name); // of a Constant node that a simplifier made an initializer
 dn_verdict dn_judge(const dn_revision *r, const dn_evidence *e, unsigned uses, bool is_first_selection);
 const char *dn_verdict_text(dn_verdict verdict);
 

@@ -104,6 +104,11 @@ static bool has_own_bias(const dn_revision *r, const dn_onnx_node *node) {
     return false;
 }
 
+static dn_verdict verdict_on_copy(const dn_revision *r, read at) {
+    if (!at.alias) return dn_is_constant_name(at.stored->port.name) ? DN_UNJUDGED : DN_WAS_MERGED_LATER;
+    return at.stored->is_uniform || has_own_bias(r, at.node) ? DN_UNJUDGED : DN_IS_TAKEN_FOR_COPY;
+}
+
 // For a tensor with a made-up name, which may be another use of the same module's parameter.
 static void untie_by_module(dn_revision *r, read at) {
     dn_evidence *stored = at.stored;
@@ -111,9 +116,10 @@ static void untie_by_module(dn_revision *r, read at) {
     if (!stored->key && stored->reader) stored->key = role_of(r, stored->reader, stored->input);
     dn_evidence *copy = first_use ? copy_with_key(stored, first_use) : NULL;
     if (!copy && !(at.alias && stored->is_uniform)) copy = copy_with_key(stored, role);
-    if (!copy && (copy = copy_for(r, at, role))) {
+    const char *name = dn_is_constant_name(stored->port.name) ? stored->port.name : role;
+    if (!copy && (copy = copy_for(r, at, name))) {
         copy->key = role;
-        if (!stored->is_uniform && !has_own_bias(r, at.node)) copy->verdict = DN_IS_TAKEN_FOR_COPY;
+        copy->verdict = verdict_on_copy(r, at);
         if (at.alias) return; // which has become the copy
     }
     redirect(r, at, copy);
@@ -134,9 +140,11 @@ static void untie_alias(dn_revision *r, read at) {
 static void untie_direct_read(dn_revision *r, read at, bool has_aliases) {
     if (!can_copy(at.stored) || at.stored->is_added || !dn_can_edit(r, at.node)) return;
     bool is_in_layer = dn_use_of(&r->model.onnx, at.node, at.input) & DN_USED_IN_LAYER;
+    bool is_scale_or_shift = dn_is_among(at.node, "Add Mul") && at.stored->tensor->count > 1 &&
+                             !dn_is_buffer_name(at.stored->port.name);
     if (r->signature.count)
         untie_declared(r, at);
-    else if (!has_aliases && at.stored->is_uniform && is_in_layer)
+    else if (!has_aliases && at.stored->is_uniform && (is_in_layer || is_scale_or_shift))
         untie_by_module(r, at);
 }
 

@@ -102,6 +102,10 @@ bool dn_is_buffer_name(const char *name) {
         dn_last_part(name));
 }
 
+bool dn_is_constant_name(const char *name) {
+    return dn_pattern_matches("*/Constant*_output_*", name);
+}
+
 static bool is_weight_name(const char *name) {
     return dn_matches_any("*weight* *bias* *gamma* *beta* *token* *embed* *scale temperature",
                           dn_last_part(name));
@@ -151,7 +155,7 @@ static dn_verdict judge_by_evidence(const dn_revision *r, const dn_evidence *e, 
         return !e->declared ? DN_IS_CONSTANT : e->declared->is_parameter ? DN_IS_PARAMETER : DN_IS_BUFFER;
     if (uses & DN_USED_AS_SETTING) return DN_IS_SETTING;
     if (e->is_finite_mask) return DN_IS_MASK;
-    if (dn_matches_any("*/Constant*_output_*", e->port.name)) return DN_IS_CONSTANT;
+    if (dn_is_constant_name(e->port.name)) return DN_IS_CONSTANT;
     if (dn_is_from_pytorch(r)) return judge_torchscript(e, uses);
     return e->is_zero && uses & DN_USED_AS_STATE ? DN_IS_CONSTANT : judge_by_readers(e, uses);
 }
@@ -183,6 +187,7 @@ const char *dn_verdict_text(dn_verdict verdict) {
         [DN_IS_COMPUTED] = "the exporter computed it from a parameter, and it trains in that one's place",
         [DN_HAS_FOLDED_NORM] = "the exporter folded a batch norm into it",
         [DN_IS_TAKEN_FOR_COPY] = "it equals another layer's weight, and is taken for a copy and not a tie",
+        [DN_WAS_MERGED_LATER] = "a later tool seems to have merged it with another module's",
     };
     return TEXTS[verdict];
 }

@@ -12,6 +12,10 @@ export const FIXTURES = 'tests/training/exported';
 const UNSETTLED = {
   'scalars-script': { warning: /^"p": it may be a buffer/ },
   'decoder-script': { warning: /^"queries": it may be a buffer/ },
+  'copies-script': { warning: /^"2.weight": it equals another layer's weight/ },
+  'group_norms-simplified': { warning: /a later tool seems to have merged it/ },
+  'unet3d-simplified': { warning: /a later tool seems to have merged it/ },
+  'vit-simplified': { warning: /a later tool seems to have merged it/, differs: 'count, loss' },
   'bert-dynamo': { warning: /token_type_embeddings.weight".* computed it from a parameter/, differs: 'count' },
   'gpt2-dynamo': { warning: /^"model.transformer.wpe.weight": the exporter computed it/, differs: 'count' },
   'log_scale-dynamo': { warning: /^"logit_scale": the exporter computed it/, differs: 'loss' },

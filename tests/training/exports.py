@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import onnxruntime
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -56,6 +57,7 @@ RECIPES = dict(
     repeated=Recipe(pitfalls.Repeated, ROWS),
     repeated_rows=Recipe(pitfalls.Repeated, SEQUENCES),
     twice=Recipe(pitfalls.Twice, SEQUENCES),
+    copies=Recipe(pitfalls.copies, SEQUENCES),
     log_scale=Recipe(pitfalls.LogScale, ROWS),
     fresh_norms=Recipe(pitfalls.classifier, IMAGES, options=dict(batchNorm="batch")),
     trained_norms=Recipe(pitfalls.trained_classifier, IMAGES),
@@ -87,6 +89,7 @@ RECIPES |= {
     f"{name}_unfolded": replace(RECIPES[name], folds=False)
     for name in ("trained_norms", "log_scale", "gpt2", "vit")
 }
+SIMPLIFIED = ("bare_norms", "group_norms", "unet3d", "vit")
 COMMITTED = (
     "bare_norms",
     "dropout",
@@ -178,6 +181,14 @@ def drop_stack_traces(path: Path) -> None:
     onnx.save(model, path)
 
 
+def simplify(folder: Path, name: str) -> None:
+    """onnxruntime's optimiser removes the exporter's aliases, and makes initializers of its constants."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(folder / f"{name}-simplified.onnx")
+    onnxruntime.InferenceSession(folder / f"{name}-script.onnx", options)
+
+
 def main(given: list[str]) -> None:
     folder = Path(given[0]) if given else Path(__file__).parent / "exported"
     folder.mkdir(parents=True, exist_ok=True)
@@ -185,6 +196,8 @@ def main(given: list[str]) -> None:
         write(folder, name, RECIPES[name])
         if not given:
             drop_stack_traces(folder / f"{name}-dynamo.onnx")
+        elif name in SIMPLIFIED:
+            simplify(folder, name)
 
 
 if __name__ == "__main__":

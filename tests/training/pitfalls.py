@@ -1,5 +1,7 @@
 """Small networks whose exports disguise a constant as a weight, or the reverse."""
 
+import copy
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -221,6 +223,12 @@ class Twice(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.middle(self.middle(self.first(x)).tanh())
+
+
+def copies() -> nn.Module:
+    """Two layers start equal, and have no bias that would show them to be two."""
+    layer = nn.Linear(8, 8, bias=False)
+    return nn.Sequential(layer, nn.Tanh(), copy.deepcopy(layer))
 
 
 class LogScale(nn.Module):
