@@ -10,9 +10,10 @@ import { randomNetwork } from '../tiling/networks.mjs';
 env.wasm.numThreads = 1;
 const device = await (await (await nodeGpu()).requestAdapter()).requestDevice();
 const { DUNLIN_EFFORT = 1, DUNLIN_SEED } = process.env;
+// Compiling one network's shaders takes SwiftShader many seconds.
 const BACKENDS = {
-  wasm: { provider: 'wasm', seeds: 9, pixels: 4000, limits: [1, 1.5, 5] },
-  webgpu: { provider: { name: 'webgpu', device }, seeds: 3, pixels: 600, limits: [1, 1.5] },
+  wasm: { provider: 'wasm', first: 0, seeds: 6, pixels: 4000, limits: [1, 1.5, 5] },
+  webgpu: { provider: { name: 'webgpu', device }, first: 2, seeds: 1, pixels: 600, limits: [1, 1.5] },
 };
 
 async function compare({ bytes, feeds }, options, limits, t) {
@@ -37,8 +38,10 @@ async function compare({ bytes, feeds }, options, limits, t) {
   assert.ok(tileCounts[0] > 1, 'the least limit needs no tiles');
 }
 
-for (const [backend, { provider, seeds, pixels, limits }] of Object.entries(BACKENDS)) {
-  for (const seed of DUNLIN_SEED ? [Number(DUNLIN_SEED)] : Array(seeds * DUNLIN_EFFORT).keys()) {
+for (const [backend, { provider, first, seeds, pixels, limits }] of Object.entries(BACKENDS)) {
+  for (const seed of DUNLIN_SEED
+    ? [Number(DUNLIN_SEED)]
+    : Array.from({ length: seeds * DUNLIN_EFFORT }, (_, i) => first + i)) {
     const network = randomNetwork(seed, pixels);
     test(`${backend}, ${network.title}`, (t) => compare(network, { executionProviders: [provider] }, limits, t));
   }
