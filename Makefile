@@ -36,9 +36,9 @@ node_modules/.package-lock.json: package-lock.json
 	npm ci --no-audit --no-fund
 
 wasm:
-	@$(NEED) wasm
+	@$(NEED) wasm node
 	@$(configure_wasm)
-	@$(call compile,wasm,$(addprefix dunlin-,$(WASM:js=scalar)))
+	@$(call compile,wasm,$(addprefix dunlin-,$(WASM)))
 
 build: node_modules/.package-lock.json wasm ## the npm package, in dist/
 	@node scripts/bundle.mjs $(WASM)

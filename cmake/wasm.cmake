@@ -2,18 +2,23 @@
 # missing, so each combination is a binary of its own, and js/wasm/builds.ts picks one.
 list(FILTER core_sources EXCLUDE REGEX "/src/(session/load_file\\.c|compile/[^/]*|ops/text/[^/]*)$")
 file(GLOB glue_sources CONFIGURE_DEPENDS src/wasm/*.c)
+list(FILTER glue_sources EXCLUDE REGEX "/(training|webgl)\\.c$")
 
 # JavaScript sees the functions that it declares. Those of src/wasm export themselves, and only threads are served.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS js/wasm/abi.ts js/host/trainer-abi.ts)
-file(READ js/wasm/abi.ts engine_abi)
-file(READ js/host/trainer-abi.ts trainer_abi)
-string(REGEX MATCHALL "dn_[a-z0-9_]+\\(" exports "${engine_abi}${trainer_abi}")
-list(FILTER exports EXCLUDE REGEX "^dn_(wasm_|engine_serve)")
-list(TRANSFORM exports REPLACE "(.+)\\(" "LINKER:--export=\\1")
+function(declared_exports variable path)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} text)
+  string(REGEX MATCHALL "dn_[a-z0-9_]+\\(" names "${text}")
+  list(FILTER names EXCLUDE REGEX "^dn_(wasm_|engine_serve)")
+  list(TRANSFORM names REPLACE "(.+)\\(" "LINKER:--export=\\1")
+  set(${variable} ${names} PARENT_SCOPE)
+endfunction()
+declared_exports(exports js/wasm/abi.ts)
 
 # What all builds may use. The scalar one also becomes JavaScript, and wasm2js cannot take the saturating conversions.
 add_compile_options(-Oz -mcpu=mvp -msign-ext -mmutable-globals)
 include_directories(include src)
+include(cmake/side-modules.cmake)
 
 # Only src/cpu and src/wasm differ between the builds, so the rest is compiled only twice: those with threads cannot
 # take bulk memory, for the reason in src/wasm/copy.c.
@@ -36,6 +41,7 @@ foreach(build scalar simd simd-threads relaxed relaxed-threads)
   set(target dunlin-${build})
   add_executable(${target} ${varying_sources} ${glue_sources})
   set_target_properties(${target} PROPERTIES SUFFIX .wasm)
+  take_side_modules(${target})
   if(NOT build STREQUAL scalar)
     target_compile_options(${target} PRIVATE -msimd128 -mnontrapping-fptoint)
   endif()
@@ -47,7 +53,7 @@ foreach(build scalar simd simd-threads relaxed relaxed-threads)
     target_compile_options(${target} PRIVATE -matomics)
     target_link_libraries(${target} PRIVATE common-threads)
     target_link_options(${target} PRIVATE
-      LINKER:--shared-memory,--no-check-features,--export=dn_engine_serve,--export=__stack_pointer
+      LINKER:--shared-memory,--no-check-features,--export=dn_engine_serve
       LINKER:--export=memmove,--export=memset # for their test
       LINKER:--extra-features=bulk-memory) # for the code that fills a new memory with its data
   else()
@@ -55,5 +61,10 @@ foreach(build scalar simd simd-threads relaxed relaxed-threads)
     target_link_libraries(${target} PRIVATE common)
   endif()
 endforeach()
+
+# The scalar build with training in it, for wasm2js.
+add_executable(dunlin-js $<TARGET_OBJECTS:common> $<TARGET_OBJECTS:dunlin-scalar> src/wasm/training.c)
+set_target_properties(dunlin-js PROPERTIES SUFFIX .wasm)
+target_link_options(dunlin-js PRIVATE ${training_exports})
 
 include(cmake/compiler.cmake)

@@ -77,6 +77,7 @@ async function shrink(name) {
     'wasm-opt',
     input,
     ...(name === 'scalar' ? ['-O1'] : []),
+    ...(name.endsWith('threads') ? ['--enable-threads', '--enable-bulk-memory'] : []),
     '--strip-debug',
     '--strip-producers',
     '-o',
@@ -86,7 +87,7 @@ async function shrink(name) {
 
 /** Writes the scalar build as JavaScript: a module whose default export makes an instance. */
 async function translate() {
-  const [input, raw, output] = ['build/wasm/dunlin-scalar.wasm', 'build/wasm/dunlin-plain.js', 'dist/dunlin-plain.js'];
+  const [input, raw, output] = ['build/wasm/dunlin-js.wasm', 'build/wasm/dunlin-plain.js', 'dist/dunlin-plain.js'];
   if (isFresh(output, input)) return;
   await runTool('wasm2js', input, '--emscripten', '-O1', '-o', raw);
   // A memory that cannot grow must say so as WebAssembly's does, and not throw through the core.
@@ -178,6 +179,7 @@ await Promise.all([
   }),
   bundleMedia(),
   bundleChat(),
+  ...['training', 'training-threads', 'webgl', 'webgl-threads'].map(shrink),
   runTool('tsc', '--emitDeclarationOnly'),
   ...process.argv
     .slice(2)

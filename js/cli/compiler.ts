@@ -24,8 +24,8 @@ const SHARD_BYTES = 8 << 20;
 
 /** What every device of each kind has. */
 const GPU_LIMITS: Record<string, Gpu['limits']> = {
-  webgpu: [128 << 20, 8, 0, 1, 0, 256],
-  webgl: [64 << 20, 16, 0, 0, 1, 256],
+  webgpu: [128 << 20, 8, 0, 1, 256],
+  webgl: [64 << 20, 16, 0, 0, 256],
 };
 
 /** src/compile/compiler.h and fields.h. A failure is left in the runtime's error. */
@@ -214,7 +214,8 @@ export class Compiler {
     const session = runtime.take(c.dn_wasm_session_create(this.model, 0, 0, memoryLimit, result, error));
     try {
       const limits = GPU_LIMITS[backend];
-      if (limits) runtime.check(c.dn_wasm_use_gpu(session, ...limits, result, error));
+      const webgl = backend === 'webgl' ? c.dn_wasm_webgl() : 0;
+      if (limits) runtime.check(c.dn_wasm_use_gpu(session, ...limits, webgl, result, error));
       const figures = runtime.string(core.checked(c.dn_plan_for(this.compiler, session, this.inputs)));
       const [wholeBytes, peakBytes, tiles, stages, percent] = JSON.parse(figures);
       runtime.check(c.dn_wasm_tell_placement(session, error));

@@ -12,7 +12,7 @@ const CORE = ['dunlin-relaxed.wasm', 'dunlin-simd.wasm', 'dunlin-scalar.wasm'];
 const ENGINE_FILES: Record<BackendName | 'all', string[]> = {
   all: ['dunlin.mjs', 'cli/site/loader.js', 'cli/site/page.css'],
   webgpu: CORE,
-  webgl: CORE,
+  webgl: [...CORE, 'dunlin-webgl.wasm', 'dunlin-webgl-threads.wasm'],
   wasm: [...CORE, 'dunlin-relaxed-threads.wasm', 'dunlin-simd-threads.wasm', 'dunlin-worker.js', 'dunlin-proxy.js'],
   js: ['dunlin-plain.js'],
 };

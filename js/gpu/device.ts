@@ -48,7 +48,6 @@ export class Gpu {
       maxStorageBuffersPerShaderStage,
       subgroups ? 1 : 0,
       busyThreads(device),
-      0,
       groupThreads,
     ];
     const pool = (usage: number) => new BufferPool((size) => device.createBuffer({ size, usage }), this.bindingBytes);

@@ -47,7 +47,8 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
     readonly keepsOutputs = false,
   ) {
     const { c, result, error } = runtime;
-    this.core = runtime.take(c.dn_wasm_use_gpu(session, ...gpu.limits, result, error));
+    const webgl = webGpuOf(gpu) ? 0 : c.dn_wasm_webgl();
+    this.core = runtime.take(c.dn_wasm_use_gpu(session, ...gpu.limits, webgl, result, error));
   }
 
   get canTime(): boolean {

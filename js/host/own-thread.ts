@@ -1,4 +1,5 @@
 // The caller's own thread as a host, in WebAssembly or in plain JavaScript.
+import { webGpuOf } from '../gpu/runner.js';
 import type { Language } from '../wasm/builds.js';
 import { usage } from '../wasm/memories.js';
 import { startEngine } from '../wasm/startup.js';
@@ -18,8 +19,15 @@ const onOwnThread = (language: Language): Host => ({
         get isLost() {
           return runtime.isLost;
         },
-        createSession: async (gpu, options, ended) => new SessionHandler(runtime, model, gpu, options, ended),
-        createTrainer: async (gpu, settings, ended) => new TrainerHandler(runtime, model, gpu, settings, ended),
+        async createSession(gpu, options, ended) {
+          if (gpu && !webGpuOf(gpu)) await runtime.link('webgl');
+          return new SessionHandler(runtime, model, gpu, options, ended);
+        },
+        async createTrainer(gpu, settings, ended) {
+          if (gpu && !webGpuOf(gpu)) await runtime.link('webgl');
+          await runtime.link('training');
+          return new TrainerHandler(runtime, model, gpu, settings, ended);
+        },
         release,
       }),
       streamsTo,

@@ -3,7 +3,6 @@ import type { Thread } from '../base/threads.js';
 import { ERROR, type Pointer, type ThreadedExports } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
 import type { Executor } from '../wasm/slices.js';
-import { wrapExports } from '../wasm/traps.js';
 import type { ExecutorWork, Outcome, WorkerAnswer } from '../wasm/worker.js';
 
 /** A runtime's `dn_executors`, its exports without the lock, and a `dn_error` for each executor. */
@@ -65,13 +64,12 @@ function openExecutors(runtime: Runtime): ExecutorState {
   const pointer = runtime.take(
     c.dn_wasm_executors_create(runtime.engine, executors.length, runtime.result, runtime.error),
   );
-  const locking = wrapExports(c, (call) => (...args) => {
+  runtime.wrap((call) => (...args) => {
     c.dn_wasm_lock(pointer);
     const result = call(...args);
     c.dn_wasm_unlock(pointer);
     return result;
   });
-  Object.assign(runtime, { c: locking });
   runtime.onClose = () => byRuntime.delete(runtime.id);
   byRuntime.set(runtime.id, { pointer, c, errors });
   return { pointer, c, errors };

@@ -83,7 +83,9 @@ export interface Exports {
   // src/session/hosted.h and src/wasm/hosted.c
   dn_session_abandon(session: Pointer): void;
   dn_wasm_advance(session: Pointer, inputs: Pointer, outputs: Pointer, request: Pointer, error: Pointer): Status;
-  dn_wasm_use_gpu(session: Pointer, ...rest: [...GpuLimits, gpu: Pointer, error: Pointer]): Status;
+  dn_wasm_use_gpu(session: Pointer, ...rest: [...GpuLimits, webgl: Pointer, gpu: Pointer, error: Pointer]): Status;
+  /** Only once the side module for WebGL is linked. */
+  dn_wasm_webgl(): Pointer;
   dn_wasm_commands(gpu: Pointer, list: Pointer): void;
   dn_wasm_timed(gpu: Pointer, milliseconds: number): void;
   dn_wasm_played(gpu: Pointer, failed: boolean, error: Pointer): Status;
@@ -171,13 +173,12 @@ export function stringAt(memory: Uint8Array, address: Pointer): string {
   return decoder.decode(text.slice(0, text.indexOf(0)));
 }
 
-/** The fields of a `dn_gpu_limits`. */
+/** The numbers in a `dn_gpu_limits`. */
 export type GpuLimits = [
   bindingBytes: number,
   bindingCount: number,
   subgroups: number,
   busyThreads: number,
-  draws: number,
   groupThreads: number,
 ];
 

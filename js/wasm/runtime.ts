@@ -1,8 +1,10 @@
 // A runtime is one WebAssembly memory, with an instance of the module and a `dn_engine` in it.
+import { compileAsset } from '../base/assets.js';
 import type { Thread } from '../base/threads.js';
 import { ERROR, type Exports, imports, MAX_RANK, type Pointer, type Status, stringAt, type WeightSink } from './abi.js';
 import type { Build, PlainModule } from './builds.js';
-import { stopAtFirstTrap } from './traps.js';
+import { readSizes, type SideModule, type SideName, sideImports } from './side-module.js';
+import { stopAtFirstTrap, type Wrap, wrapExports } from './traps.js';
 
 /** As in cmake/wasm.cmake. */
 const STACK_BYTES = 1 << 20;
@@ -52,22 +54,30 @@ export class Runtime {
   onLoss: ((error: Error) => void) | undefined;
   isLost = false;
 
+  c: Exports;
+
   private views: Heap | undefined;
+  private readonly wraps: Wrap[] = [];
+  private readonly linked = new Set<SideName>();
+  /** Side modules are linked one at a time, so that every thread gives them the same places in its table. */
+  private lastLink: Promise<void> = Promise.resolve();
 
   private constructor(
     readonly id: number,
     readonly build: Build,
     readonly workers: readonly Thread[],
     readonly memory: WebAssembly.Memory,
-    readonly c: Exports,
+    private readonly core: WebAssembly.Exports,
     /** By their ids. */
     readonly weightStores: Map<number, WeightSink>,
   ) {
-    c._initialize();
+    this.c = core as unknown as Exports;
+    if (workers.length) this.wrap(stopAtFirstTrap((error) => this.lose(error)));
+    this.c._initialize();
     this.error = this.allocate(ERROR.size);
     this.shape = this.allocate(8 * MAX_RANK);
     this.result = this.allocate(8);
-    this.engine = this.take(c.dn_wasm_engine_create(workers.length + 1, this.result, this.error));
+    this.engine = this.take(this.c.dn_wasm_engine_create(workers.length + 1, this.result, this.error));
   }
 
   static async create({ build, module, memory, workers }: Parts): Promise<Runtime> {
@@ -81,10 +91,44 @@ export class Runtime {
     );
     const isPlain = typeof module === 'function';
     const exports = isPlain ? module(given) : (await WebAssembly.instantiate(module, given)).exports;
-    const c = workers.length ? stopAtFirstTrap(exports, (error) => runtime?.lose(error)) : exports;
-    runtime = new Runtime(id, build, workers, memory, c as unknown as Exports, weightStores);
+    runtime = new Runtime(id, build, workers, memory, exports, weightStores);
     if (!isPlain) runtime.attachWorkers(module);
     return runtime;
+  }
+
+  /** Puts a function around each later call into the core. */
+  wrap(wrap: Wrap): void {
+    this.wraps.push(wrap);
+    this.c = wrapExports(this.c, wrap);
+  }
+
+  /** Adds a side module's functions to `c`, once. After a failure, such as a download's, the next call tries again. */
+  link(name: SideName): Promise<void> {
+    const linked = this.lastLink.then(async () => {
+      // Plain JavaScript has training built in, and no GPU.
+      if (this.build === 'js' || this.linked.has(name)) return;
+      await this.instantiate(await compileAsset(`dunlin-${name}${this.workers.length ? '-threads' : ''}.wasm`));
+      this.linked.add(name);
+    });
+    this.lastLink = linked.catch(() => undefined);
+    return linked;
+  }
+
+  /** Only this thread fills in the module's data. */
+  private async instantiate(module: WebAssembly.Module): Promise<void> {
+    const { memorySize, tableSize } = readSizes(module);
+    const memoryBase = this.allocate(memorySize);
+    this.heap.bytes.fill(0, memoryBase, memoryBase + memorySize);
+    const side: SideModule = {
+      module,
+      memoryBase,
+      tableBase: (this.core.__indirect_function_table as WebAssembly.Table).length,
+      tableSize,
+    };
+    const { exports } = await WebAssembly.instantiate(module, sideImports(side, this.core, this.memory));
+    (exports.__wasm_apply_data_relocs as () => void)();
+    this.c = { ...this.wraps.reduce(wrapExports, exports), ...this.c };
+    for (const worker of this.workers) worker.post({ id: this.id, side });
   }
 
   /** Nothing waits for a worker to take this in, since it may be busy for as long as another run lasts. */
@@ -112,7 +156,7 @@ export class Runtime {
   close(): void {
     this.onClose?.();
     for (const worker of this.workers) worker.post({ id: this.id });
-    Object.assign(this, { memory: undefined, c: undefined, views: undefined, onClose: undefined });
+    Object.assign(this, { memory: undefined, c: undefined, core: undefined, views: undefined, onClose: undefined });
   }
 
   /** Views of the memory; index `words` with `pointer >>> 2`. A call that allocates may grow it, so ask again. */

@@ -6,25 +6,27 @@ import { failure } from '../base/platform.js';
 const ONLY_FREES = /^free$|_(release|abandon)$/;
 
 type Call = (...args: unknown[]) => unknown;
+export type Wrap = (call: Call, name: string) => Call;
 
 /** The same exports, with `wrap` applied to each function. */
-export function wrapExports<Exports extends object>(c: Exports, wrap: (call: Call, name: string) => Call): Exports {
+export function wrapExports<Exports extends object>(c: Exports, wrap: Wrap): Exports {
   const functions = Object.entries(c).filter(([, call]) => typeof call === 'function');
   return Object.fromEntries(functions.map(([name, call]) => [name, wrap(call, name)])) as Exports;
 }
 
 /** `failed` hears once of the error that all calls throw from then on. */
-export function stopAtFirstTrap<Exports extends object>(c: Exports, failed: (error: Error) => void): Exports {
+export function stopAtFirstTrap(failed: (error: Error) => void): Wrap {
   let error: Error | undefined;
-  return wrapExports(c, (call, name) => (...args) => {
-    if (error && ONLY_FREES.test(name)) return undefined;
-    if (error) throw error;
-    try {
-      return call(...args);
-    } catch (cause) {
-      error = failure("the model's memory is lost, and its sessions must be created again", cause);
-      failed(error);
-      throw error;
-    }
-  });
+  return (call, name) =>
+    (...args) => {
+      if (error && ONLY_FREES.test(name)) return undefined;
+      if (error) throw error;
+      try {
+        return call(...args);
+      } catch (cause) {
+        error = failure("the model's memory is lost, and its sessions must be created again", cause);
+        failed(error);
+        throw error;
+      }
+    };
 }

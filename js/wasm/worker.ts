@@ -3,6 +3,7 @@ import { announceStart, parentPort } from '../base/parent.js';
 import { promptCollection } from '../base/platform.js';
 import { ERROR, imports, PAUSED, PENDING, type Pointer, stringAt, type ThreadedExports } from './abi.js';
 import type { Attachment } from './runtime.js';
+import { type SideModule, sideImports } from './side-module.js';
 import { runSlice, type Slice } from './slices.js';
 
 type Attached = Attachment & { c: ThreadedExports };
@@ -15,8 +16,8 @@ export interface ExecutorWork {
   run?: { slice: Slice; error: Pointer };
 }
 
-/** A number wakes the worker for the attachment with that id, and the id alone ends that attachment. */
-type WorkerMessage = Attachment | ExecutorWork | { id: number } | number;
+/** A number wakes the worker for the attachment with that id, and an id with no side module ends that attachment. */
+type WorkerMessage = Attachment | ExecutorWork | { id: number; side?: SideModule } | number;
 
 /** How a slice went. `told` has the core's texts, with their times since 1970. */
 export interface Outcome {
@@ -68,6 +69,9 @@ function obey(message: WorkerMessage, known: Attached | undefined): void {
     } catch {
       // Other threads do the share of a worker that has no room for an instance.
     }
+  } else if ('side' in message && message.side) {
+    const core = known?.c as unknown as WebAssembly.Exports;
+    if (known) new WebAssembly.Instance(message.side.module, sideImports(message.side, core, known.memory));
   } else if (!('executors' in message)) {
     attachments.delete(message.id);
     promptCollection();

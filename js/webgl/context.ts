@@ -24,7 +24,7 @@ export class WebGl {
     // A viewport that is too tall is cut short without an error.
     const [, drawnRows] = gl.getParameter(gl.MAX_VIEWPORT_DIMS);
     const largest = WIDTH * TEXEL_BYTES * Math.min(gl.getParameter(gl.MAX_TEXTURE_SIZE), drawnRows, MAX_ROWS);
-    this.limits = [largest, gl.getParameter(gl.MAX_TEXTURE_IMAGE_UNITS), 0, 0, 1, 256];
+    this.limits = [largest, gl.getParameter(gl.MAX_TEXTURE_IMAGE_UNITS), 0, 0, 256];
     this.buffers = new BufferPool((bytes) => new Texture(gl, bytes), largest);
     this.shaders = new ShaderCache((text, count, written) => Program.compile(gl, text, count, written));
     const names = gl.getExtension('WEBGL_debug_renderer_info');

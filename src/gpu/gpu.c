@@ -45,8 +45,8 @@ static bool supports(dn_backend *backend, const dn_plan *plan, const dn_kernel *
         dn_dim_less(dn_fixed(INT32_MAX), dn_shape_count(&kernel->space)))
         dn_fail(reason, DN_UNSUPPORTED, "a kernel over %s has more elements than a shader can count",
                 dn_shape_text(&kernel->space).text);
-    if (gpu_of(backend)->limits.draws)
-        dn_check_drawable(kernel, reason);
+    if (gpu_of(backend)->limits.webgl)
+        gpu_of(backend)->limits.webgl->check_drawable(kernel, reason);
     else if (kernel->kind == DN_KERNEL_SCATTER &&
              dn_dim_less(dn_fixed(LONGEST_SCATTER), kernel->inputs[1].shape.dims[kernel->axis]))
         dn_fail(reason, DN_UNSUPPORTED,
@@ -146,7 +146,7 @@ dn_gpu *dn_gpu_create(dn_heap *heap, dn_gpu_limits limits, dn_error *error) {
                     .submit_work = (double)limits.submit_work,
                     .pending = {heap}};
     dn_target *target = &gpu->backend.target;
-    if (limits.draws) *target = dn_webgl_target(target);
+    if (limits.webgl) *target = limits.webgl->target(target);
     target->binding_bytes = limits.binding_bytes;
     target->binding_count = limits.binding_count;
     return gpu;

@@ -8,18 +8,19 @@
 #include "plan/backend.h"
 
 typedef struct dn_gpu dn_gpu;
+typedef struct dn_webgl dn_webgl;
 
 // A command, an argument, or the name of one of the host's buffers or shaders.
 typedef uintptr_t dn_word;
 
 typedef struct dn_gpu_limits {
     int64_t binding_bytes;
-    int binding_count;   // storage buffers in one shader
-    bool subgroups;      // shaders may use them, and their numbers
-    int busy_threads;    // about how many it takes to keep every core at work
-    bool draws;          // it is WebGL: see webgl/webgl.h
-    int group_threads;   // the most in a workgroup: 128 in compatibility mode, else 256 or more
-    int64_t submit_work; // in multiply-adds, until the GPU has been timed; 0 leaves it to submits.c
+    int binding_count;     // storage buffers in one shader
+    bool subgroups;        // shaders may use them, and their numbers
+    int busy_threads;      // about how many it takes to keep every core at work
+    const dn_webgl *webgl; // NULL on WebGPU
+    int group_threads;     // the most in a workgroup: 128 in compatibility mode, else 256 or more
+    int64_t submit_work;   // in multiply-adds, until the GPU has been timed; 0 leaves it to submits.c
 } dn_gpu_limits;
 
 dn_gpu *dn_gpu_create(dn_heap *heap, dn_gpu_limits limits, dn_error *error);

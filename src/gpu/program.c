@@ -135,8 +135,8 @@ static void dispatch(const replay *r, const dn_dispatch *step, occasion now) {
     const dn_step_schedule *schedule = &step->schedule;
     int64_t groups = DN_MIN(schedule->range, schedule->groups - now.first_group);
     double work = schedule->group_work * (double)groups;
-    if (gpu->limits.draws) {
-        dn_enqueue_draws(gpu, step, work, now.turn, buffers, words, r->error);
+    if (gpu->limits.webgl) {
+        gpu->limits.webgl->enqueue_draws(gpu, step, work, now.turn, buffers, words, r->error);
     } else {
         dn_make_room(gpu, work, schedule->latency, r->error);
         dn_enqueue_dispatch(gpu, step, groups, buffers, r->offset, r->error);
@@ -221,14 +221,14 @@ bool dn_gpu_run(dn_program *base, dn_tensor *const *inputs, dn_tensor *const *ou
         slots->bytes = DN_MAX(slots->bytes, dn_dim_now(step->scratch_bytes));
         for (int k = 0; k < step->bindings.count; k++) buffer_for(&r, &step->bindings.items[k]);
     }
-    if (gpu->limits.draws) slots[p->slots.count - 1].bytes = slots->bytes;
+    if (gpu->limits.webgl) slots[p->slots.count - 1].bytes = slots->bytes;
     for (int i = 0; i < p->slots.count; i++)
         slots[i].created =
             slots[i].bytes && DN_ENQUEUE(gpu, error, DN_CREATE, (dn_word)&slots[i], (dn_word)slots[i].bytes);
 
     walk(&r, p->steps.items, plan->kernels.count, 0);
     r.parameters = dn_tensor_new(gpu->heap, DN_UINT8, 1, &(int64_t){(int64_t)r.offset}, error);
-    if (r.parameters && r.offset && !gpu->limits.draws)
+    if (r.parameters && r.offset && !gpu->limits.webgl)
         r.parameter_buffer = dn_gpu_buffer(gpu, r.parameters, error);
     r.offset = 0;
     walk(&r, p->steps.items, plan->kernels.count, 0);

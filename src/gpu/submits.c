@@ -17,7 +17,7 @@ enum { SUBMIT_MILLISECONDS = 50 };
 
 int64_t dn_first_submit_work(const dn_gpu_limits *limits) {
     int64_t work = (int64_t)DN_MAX(limits->busy_threads, PHONE_THREADS) * WORK_A_THREAD;
-    return limits->draws ? work / 2 : work; // fragments cannot share their loads
+    return limits->webgl ? work / 2 : work; // fragments cannot share their loads
 }
 
 static double size_of(const dn_shape *shape, int axis) {
@@ -50,7 +50,7 @@ static double inner_work(const dn_kernel *kernel, const dn_gpu_limits *limits) {
     case DN_KERNEL_WEIGHT_GRADIENT: return taps_of(window) * DN_MAX(size_of(&kernel->output.shape, -1), 4);
     case DN_KERNEL_ATTENTION: return 2 * (size_of(&in[0].shape, -1) + size_of(&in[2].shape, -1));
     case DN_KERNEL_LINEAR_ATTENTION: return 4 * size_of(&in[0].shape, -1);
-    case DN_KERNEL_SCAN: return LOAD_WORK * (limits->draws ? size_of(&kernel->space, kernel->axis) : 2);
+    case DN_KERNEL_SCAN: return LOAD_WORK * (limits->webgl ? size_of(&kernel->space, kernel->axis) : 2);
     case DN_KERNEL_SORT: {
         int bisections = 64 - __builtin_clzll((uint64_t)dn_dim_now(kernel->wanted) | 1);
         return DN_MERGED_RUNS * COMPARISON_WORK * bisections;
@@ -109,7 +109,7 @@ void dn_schedule_step(const dn_gpu *gpu, dn_dispatch *step) {
         if (range > DN_GRID_WIDTH) range -= range % DN_GRID_WIDTH;
     }
     double group_work = work / (double)groups,
-           latency = gpu->limits.draws ? 0 : group_work / GROUP_WORK_A_LOAD;
+           latency = gpu->limits.webgl ? 0 : group_work / GROUP_WORK_A_LOAD;
     if (kernel->kind == DN_KERNEL_SCATTER) latency = updates_a_pass(kernel);
     if (kernel->kind == DN_KERNEL_LINEAR_ATTENTION) latency = DN_MAX(latency, size_of(&kernel->space, 0));
     step->schedule = (dn_step_schedule){.passes = count_passes(kernel),

@@ -158,8 +158,8 @@ bool dn_gpu_copy(dn_gpu *gpu, dn_tensor *from, dn_tensor *to, dn_error *error) {
     if (dn_failed(error) || !prepare_copier(gpu, error)) return false;
     gpu->copier.draw.bytes = dn_fixed((int64_t)bytes);
     double work = dn_copy_work(bytes);
-    if (gpu->limits.draws) {
-        dn_enqueue_draws(gpu, &gpu->copier, work, 0, buffers, NULL, error);
+    if (gpu->limits.webgl) {
+        gpu->limits.webgl->enqueue_draws(gpu, &gpu->copier, work, 0, buffers, NULL, error);
     } else {
         dn_make_room(gpu, work, 0, error);
         dn_enqueue_dispatch(gpu, &gpu->copier, (int64_t)dn_divide_up(bytes, 4 * DN_COPY_THREADS), buffers, 0,

@@ -7,7 +7,7 @@ enum { MAX_GEMV_ROWS = 4 };
 
 static bool draws(const dn_kernel *kernel, const void *limits) {
     (void)kernel;
-    return ((const dn_gpu_limits *)limits)->draws;
+    return ((const dn_gpu_limits *)limits)->webgl;
 }
 
 static bool computes(const dn_kernel *kernel, const void *limits) {
@@ -49,6 +49,10 @@ static double gemv_cost(const dn_kernel *kernel, const void *limits) {
     return (double)dn_product_of(kernel).rows / (MAX_GEMV_ROWS + 0.5);
 }
 
+static void write_row_draws(dn_shader *s) {
+    s->codegen->limits->webgl->write_row_draws(s);
+}
+
 #define WRITER(name)                                                                                         \
     &(const dn_gpu_variant) {                                                                                \
         dn_write_##name                                                                                      \
@@ -57,7 +61,7 @@ static double gemv_cost(const dn_kernel *kernel, const void *limits) {
 static const dn_variant VARIANTS[] = {
     {DN_KIND(MAP), WRITER(map)},
     {DN_KIND(ROW), WRITER(rows), computes},
-    {DN_KIND(ROW), WRITER(row_draws), draws},
+    {DN_KIND(ROW), &(const dn_gpu_variant){write_row_draws}, draws},
     {DN_KIND(MATMUL) | DN_KIND(CONV), WRITER(tiled_gemm), can_tile, tiled_cost},
     {DN_KIND(MATMUL) | DN_KIND(CONV), WRITER(direct_gemm), is_gemm},
     {DN_KIND(MATMUL), WRITER(block_gemv), has_whole_units, gemv_cost},

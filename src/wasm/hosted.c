@@ -17,9 +17,9 @@ static void report_fallback(const dn_source *source, const char *reason) {
 }
 
 dn_status EXPORT(dn_wasm_use_gpu)(dn_session *session, int32_t binding_bytes, int binding_count,
-                                  bool subgroups, int busy_threads, bool draws, int group_threads,
+                                  bool subgroups, int busy_threads, int group_threads, const dn_webgl *webgl,
                                   dn_gpu **gpu, dn_error *error) {
-    dn_gpu_limits limits = {binding_bytes, binding_count, subgroups, busy_threads, draws, group_threads};
+    dn_gpu_limits limits = {binding_bytes, binding_count, subgroups, busy_threads, webgl, group_threads};
     *gpu = dn_gpu_create(session->heap, limits, dn_error_begin(error, NULL));
     if (*gpu) dn_session_use_device(session, dn_gpu_backend(*gpu), report_fallback);
     return error->status;

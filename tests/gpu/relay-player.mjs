@@ -49,5 +49,5 @@ function relayTo(gpu, CommandPlayer) {
     await player.play();
     return bytes.slice(0, size);
   }
-  return { limits: gpu.limits, play };
+  return { limits: [...gpu.limits, gpu.device ? 0 : 1], play };
 }

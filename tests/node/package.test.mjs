@@ -9,7 +9,7 @@ import { adder, expectAdds } from '../api/models.mjs';
 import { shell } from '../support/shell.mjs';
 
 const MAX_DOWNLOAD_BYTES = 400_000;
-const WASM_FILES = readdirSync('dist').filter((name) => /^dunlin-.*\.wasm$/.test(name));
+const WASM_FILES = readdirSync('dist').filter((name) => /^dunlin-(?!training|webgl).*\.wasm$/.test(name));
 const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 /** Runs a model in a new process, which must end by itself although it releases nothing. */

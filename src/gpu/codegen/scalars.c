@@ -124,7 +124,7 @@ const char *dn_emit_index(dn_shader *s, dn_type type, const char *index, dn_dim 
     const char *size = dn_emit_dim(s, extent);
     index = dn_emit_cast(s, type, DN_INT64, index);
     if (!checked) return dn_emit(s, "clamped_index(%s, %s)", index, size);
-    if (s->codegen->limits->draws)
+    if (s->codegen->limits->webgl)
         return dn_emit(s, "clamped_index(from_either_end(%s, %s), %s)", index, size, size);
     dn_declare(s, (dn_binding){DN_FAULT_BUFFER}, "atomic<u32>", true);
     return dn_emit(s, "checked_index(%s, %s, %s)", index, size, dn_emit_blame(s, source));

@@ -50,8 +50,8 @@ static void define_first_group(dn_shader *s, dn_dim groups) {
 
 void dn_shader_end(dn_shader *s, const char *template, dn_dim groups) {
     const dn_codegen *codegen = s->codegen;
-    if (codegen->limits->draws)
-        template = dn_print_fragment_main(s, template);
+    if (codegen->limits->webgl)
+        template = codegen->limits->webgl->print_fragment_main(s, template);
     else
         define_first_group(s, groups);
     if (s->step.bindings.count > codegen->limits->binding_count)
@@ -64,7 +64,7 @@ void dn_shader_end(dn_shader *s, const char *template, dn_dim groups) {
     dn_print(&s->head, "%s", dn_string(&s->bindings));
     dn_print_template(s, template);
     dn_print_library(&s->head);
-    s->step.text = codegen->limits->draws ? dn_emit_glsl(s) : dn_string(&s->head);
+    s->step.text = codegen->limits->webgl ? codegen->limits->webgl->emit_glsl(s) : dn_string(&s->head);
     s->step.groups = groups;
     (void)dn_push(codegen->lasting, codegen->steps, s->step);
 }
@@ -288,7 +288,7 @@ dn_shader_operand dn_bind(dn_shader *s, const dn_view *view, const dn_mapping *m
     dn_type type = buffer->type;
     bool stored = buffer->kind != DN_BUFFER_POSITIONS;
     bool wide = stored &&
-                (has_vectors(type) || type == DN_FLOAT16 || (is_byte(type) && !s->codegen->limits->draws)) &&
+                (has_vectors(type) || type == DN_FLOAT16 || (is_byte(type) && !s->codegen->limits->webgl)) &&
                 dn_is_wide(view, mapping, along);
     dn_shader_operand access = {*view, mapping, type, DN_MAX_BINDINGS + ++s->access_count, wide, along};
 
@@ -319,7 +319,7 @@ dn_shader_operand dn_bind_output(dn_shader *s, const dn_view *view, const dn_map
     dn_shader_operand access = {
         *view, mapping, type, 0, has_vectors(type) && dn_is_wide(view, mapping, along), along};
     access.number = dn_declare(s, (dn_binding){view->buffer}, unit_of(s, &access), true);
-    if (s->codegen->limits->draws) dn_aim_at_output(s, &access);
+    if (s->codegen->limits->webgl) s->codegen->limits->webgl->aim_at_output(s, &access);
     return access;
 }
 

@@ -80,7 +80,7 @@ void dn_end_run(dn_shader *s, const char *template, dn_dim groups, int threads) 
         add_sibling(s, template, groups, threads);
         return;
     }
-    if (!s->codegen->limits->draws) dn_print(&s->body, ENTRY_POINT, threads, "run(group, thread);\n");
+    if (!s->codegen->limits->webgl) dn_print(&s->body, ENTRY_POINT, threads, "run(group, thread);\n");
     dn_shader_end(s, template, groups);
 }
 

@@ -109,19 +109,19 @@ void dn_write_scatter(dn_shader *s) {
 }
 
 void dn_add_steps(const dn_codegen *codegen, const dn_kernel *kernel) {
-    if (codegen->limits->draws) dn_add_index_checks(codegen, kernel);
+    if (codegen->limits->webgl) codegen->limits->webgl->add_index_checks(codegen, kernel);
     dn_shader s = dn_shader_begin(codegen, kernel);
     dn_choose_gpu_variant(kernel, codegen->limits)->write(&s);
 }
 
 void dn_add_copy_step(const dn_codegen *codegen) {
     dn_shader s = dn_shader_begin(codegen, NULL);
-    const char *unit = codegen->limits->draws ? "vec4u" : "u32";
+    const char *unit = codegen->limits->webgl ? "vec4u" : "u32";
     dn_declare(&s, (dn_binding){0}, unit, false);
     dn_declare(&s, (dn_binding){0}, unit, true);
     dn_define(&s, "THREADS", DN_COPY_THREADS);
-    if (codegen->limits->draws)
-        dn_end_draw(&s, dn_fixed(0), "b1[texel] = b0[texel];");
+    if (codegen->limits->webgl)
+        codegen->limits->webgl->end_draw(&s, dn_fixed(0), "b1[texel] = b0[texel];");
     else
         dn_shader_end(&s, dn_wgsl_copy, dn_fixed(0));
 }

@@ -1,6 +1,6 @@
 // Fits the code generator's shaders to fragments. wgsl/texels.wgsl has the templates.
+#include "gpu/webgl/draws.h"
 #include "gpu/webgl/translator.h"
-#include "gpu/webgl/webgl.h"
 
 enum { INDICES_AN_INSTANCE = 64, MAX_INSTANCES = 1024 };
 

@@ -4,7 +4,7 @@
 //
 // Where rows are long and few, each reduction takes two draws: one for the rows' parts, and one to combine
 // them.
-#include "gpu/webgl/webgl.h"
+#include "gpu/webgl/draws.h"
 
 enum { LONG_ROW = 2048, MIN_PARTS = 64, MAX_PARTS = 1024, MAX_NESTED_REDUCTIONS = 3 };
 

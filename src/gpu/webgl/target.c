@@ -3,12 +3,12 @@
 
 #include "gpu/queue.h"
 #include "gpu/submits.h"
-#include "gpu/webgl/webgl.h"
+#include "gpu/webgl/draws.h"
 
 // Each element of a scan goes over all those before it.
 enum { LONGEST_SCAN = 1024 };
 
-void dn_check_drawable(const dn_kernel *kernel, dn_error *reason) {
+static void check_drawable(const dn_kernel *kernel, dn_error *reason) {
     const char *why = NULL;
     if (kernel->kind == DN_KERNEL_SORT) why = "a fragment shader cannot sort";
     if (kernel->kind == DN_KERNEL_SCATTER) why = "a fragment shader cannot scatter";
@@ -19,15 +19,15 @@ void dn_check_drawable(const dn_kernel *kernel, dn_error *reason) {
     if (why) dn_fail(reason, DN_UNSUPPORTED, "%s", why);
 }
 
-dn_target dn_webgl_target(const dn_target *webgpu) {
+static dn_target target_for(const dn_target *webgpu) {
     return (dn_target){.name = "WebGL",
                        .storage_type = webgpu->storage_type,
                        .takes_strided_channels = true,
                        .wants_filters_innermost = true};
 }
 
-void dn_enqueue_draws(dn_gpu *gpu, const dn_dispatch *step, double work, int64_t turn, const dn_word *buffers,
-                      const uint32_t *parameters, dn_error *error) {
+static void enqueue_draws(dn_gpu *gpu, const dn_dispatch *step, double work, int64_t turn,
+                          const dn_word *buffers, const uint32_t *parameters, dn_error *error) {
     enum { FIRST = 2, END = 3, MASK = 5, HEAD = 6 };
     const dn_draw *draw = &step->draw;
     size_t start = (size_t)(dn_dim_now(draw->start) + turn * dn_dim_now(draw->advance));
@@ -53,3 +53,15 @@ void dn_enqueue_draws(dn_gpu *gpu, const dn_dispatch *step, double work, int64_t
         }
     }
 }
+
+const dn_webgl DN_WEBGL = {
+    .target = target_for,
+    .check_drawable = check_drawable,
+    .aim_at_output = dn_aim_at_output,
+    .end_draw = dn_end_draw,
+    .print_fragment_main = dn_print_fragment_main,
+    .emit_glsl = dn_emit_glsl,
+    .add_index_checks = dn_add_index_checks,
+    .write_row_draws = dn_write_row_draws,
+    .enqueue_draws = enqueue_draws,
+};

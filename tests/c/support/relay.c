@@ -2,6 +2,8 @@
 // the commands point into. The answer is those bytes again, with the reads filled in.
 #include "support/relay.h"
 
+#include "gpu/webgl/webgl.h"
+
 #include <stdio.h>
 #include <unistd.h>
 
@@ -14,10 +16,10 @@ dn_gpu *relay_open(dn_heap *heap, int seed, dn_error *error) {
     const char *device = getenv("DUNLIN_RELAY");
     if (!device) return NULL;
     int bytes, count, subgroups, draws;
-    assert_int_equal(sscanf(device, "%d %d %d %*d %d", &bytes, &count, &subgroups, &draws), 4);
+    assert_int_equal(sscanf(device, "%d %d %d %*d %*d %d", &bytes, &count, &subgroups, &draws), 4);
     static const int BUSY_THREADS[] = {1 << 16, 1 << 2, 1 << 12, 1 << 5, 1 << 8};
     dn_gpu_limits limits = {bytes, count, subgroups && seed % 2, BUSY_THREADS[seed % DN_COUNT(BUSY_THREADS)],
-                            draws, .group_threads = seed % 7 < 2 ? 128 : 256,
+                            draws ? &DN_WEBGL : NULL, .group_threads = seed % 7 < 2 ? 128 : 256,
                             // So little that even these graphs' dispatches are cut into ranges.
                             .submit_work = seed % 3 ? 0 : 1 << 14};
     return dn_gpu_create(heap, limits, error);
