@@ -1,4 +1,4 @@
-"""Exports the untuned architectures with seeded random weights, and some of them in int8, as one case each."""
+"""Exports the networks of `make bench-architectures` to a folder."""
 
 import argparse
 import logging

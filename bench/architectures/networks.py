@@ -8,7 +8,6 @@ import transformers
 from torch import Tensor, nn
 
 from bench.gpu.workloads import large
-
 from bench.workloads.attention import randomized
 from bench.workloads.vision import calibrated
 from bench.workloads.workload import Workload

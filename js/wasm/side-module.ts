@@ -32,13 +32,12 @@ export function sideImports(
 ): WebAssembly.Imports {
   const table = core.__indirect_function_table as WebAssembly.Table;
   table.grow(side.tableBase + side.tableSize - table.length);
+  // The addresses of the core's data. No side module takes the address of one of its functions.
   const addresses: WebAssembly.ModuleImports = {};
   for (const { module, name } of WebAssembly.Module.imports(side.module)) {
-    if (module === 'env') continue;
-    const found = core[name];
-    const address = typeof found === 'function' ? table.grow(1, found) : (found as WebAssembly.Global).value;
-    addresses[name] = new WebAssembly.Global({ value: 'i32', mutable: true }, address);
+    if (module !== 'GOT.mem') continue;
+    addresses[name] = new WebAssembly.Global({ value: 'i32', mutable: true }, (core[name] as WebAssembly.Global).value);
   }
   const env = { ...core, memory, __memory_base: side.memoryBase, __table_base: side.tableBase };
-  return { env, 'GOT.mem': addresses, 'GOT.func': addresses };
+  return { env, 'GOT.mem': addresses };
 }

@@ -17,7 +17,8 @@ test('the builds with threads neither copy nor fill by instruction', () => {
       /Memory(Copy|Fill) *: \d+/g,
     );
     // The linker's one clears the static data of a new memory, before any other thread has it.
-    assert.match(String(counts), /^MemoryFill *: 1$/, build);
+    if (/training|webgl/.test(build)) assert.equal(counts, null, build);
+    else assert.match(String(counts), /^MemoryFill *: 1$/, build);
   }
 });
 
