@@ -29,7 +29,7 @@ compile = MAKEFLAGS=-s cmake --build build/$1 --parallel $(JOBS) $(if $2,--targe
 .PHONY: help build wasm native docs demo demo-site browser test test-c test-node test-browser test-slow test-all lint format clean
 
 help:
-	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /|/' | awk -F'|' '{ printf "  %-14s%s\n", $$1, $$2 }'
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /|/' | awk -F'|' '{ printf "  %-21s%s\n", $$1, $$2 }'
 
 node_modules/.package-lock.json: package-lock.json
 	@$(NEED) node
