@@ -41,8 +41,8 @@ static uint8_t *copy_part(uint8_t *to, const uint8_t *from, size_t bytes, const 
 // The host's copy is no routine, since the session's CPU may be an executor that another thread is driving.
 dn_tensor *dn_crop(dn_cropper *c, dn_tensor *state, int axis, int64_t length, dn_error *error) {
     assert(state->count && length <= state->dims[axis]);
-    dn_tensor *from = dn_tensor_storage(state);
     struct dn_crop crop = {state->type, state->rank};
+    dn_tensor *from = dn_tensor_storage(state);
     memcpy(crop.from, from->dims, sizeof crop.from);
     memcpy(crop.to, state->dims, sizeof crop.to);
     crop.to[axis] = length;

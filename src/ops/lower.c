@@ -11,12 +11,12 @@ static const dn_slot *slot_at(const dn_lowering *l, int slot) {
 
 static bool is_constant_node(const dn_lowering *l, const dn_onnx_node *node) {
     const dn_catalog_entry *entry = &l->catalog->nodes[node->index];
-    return entry->constant_depth && !(entry->overridable && l->segment->overridden);
+    return entry->constant_depth && !(entry->overridable & l->segment->overridden);
 }
 
 static bool is_constant(const dn_lowering *l, int slot) {
     if (slot_at(l, slot)->producer) return is_constant_node(l, slot_at(l, slot)->producer);
-    return slot_at(l, slot)->initializer && !(l->catalog->is_default[slot] && l->segment->overridden);
+    return slot_at(l, slot)->initializer && !(l->catalog->default_bits[slot] & l->segment->overridden);
 }
 
 // ---- Leaving out what no fetched output needs

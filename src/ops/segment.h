@@ -73,7 +73,7 @@ typedef struct dn_segment {
     dn_arena arena;
     dn_dims dims;
     dn_position start, next;
-    bool overridden; // defaults are inputs, not constants
+    uint64_t overridden; // the defaults with these bits are inputs, not constants
     dn_request request;
     DN_LIST(dn_feed) feeds;
     DN_LIST(dn_yield) yields;

@@ -133,7 +133,7 @@ static void find_constants(dn_catalog *catalog, const dn_onnx_graph *graph) {
             if (node->inputs.items[k] == DN_NO_SLOT) continue;
             const dn_slot *slot = &catalog->model->slots.items[node->inputs.items[k]];
             const dn_catalog_entry *input = slot->producer ? &catalog->nodes[slot->producer->index] : NULL;
-            entry->overridable |= input ? input->overridable : catalog->is_default[node->inputs.items[k]];
+            entry->overridable |= input ? input->overridable : catalog->default_bits[node->inputs.items[k]];
             if (input && input->constant_depth)
                 depth = DN_MAX(depth, input->constant_depth);
             else if (!slot->initializer || slot->initializer->type == DN_STRING)
@@ -146,7 +146,8 @@ static void find_constants(dn_catalog *catalog, const dn_onnx_graph *graph) {
 void dn_catalog_find_constants(dn_catalog *catalog) {
     const dn_onnx_graph *graph = catalog->model->graph;
     for (int i = 0; i < graph->inputs.count; i++)
-        catalog->is_default[graph->input_slots.items[i]] = graph->inputs.items[i].has_default;
+        catalog->default_bits[graph->input_slots.items[i]] = (uint64_t)graph->inputs.items[i].has_default
+                                                             << i % 64;
     find_constants(catalog, graph);
 }
 
@@ -211,7 +212,7 @@ bool dn_catalog_make(dn_catalog *catalog, dn_onnx_model *model, dn_supplier supp
     bool *is_read = dn_new(&blank.arena, bool, model->slots.count);
     const dn_onnx_graph *graph = model->graph;
     *catalog = (dn_catalog){model, dn_new(&model->arena, dn_catalog_entry, model->nodes.count),
-                            dn_new(&model->arena, bool, model->slots.count)};
+                            dn_new(&model->arena, uint64_t, model->slots.count)};
     bool supported = !dn_failed(error) && find_rows(catalog, &model->arena, &blank.arena) &&
                      check_supplied(&catalog->supplied, supplier, error) && check_opsets(model) &&
                      check_ports(&graph->inputs, "input", error) &&

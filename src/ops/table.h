@@ -28,14 +28,16 @@ typedef struct dn_catalog_entry {
     // A node that depends only on initializers is lowered afresh wherever its value is wanted, so no constant
     // ever passes between plans. This is the length of the chain behind it, or 0 for any other node.
     uint8_t constant_depth;
-    bool overridable; // some of those initializers are only defaults
+    uint64_t overridable; // the bits of those initializers that are only defaults
 } dn_catalog_entry;
 
 typedef struct dn_catalog {
     const dn_onnx_model *model;
     dn_catalog_entry *nodes; // by index
-    bool *is_default;        // by slot
-    dn_names supplied;       // the operators that are not in the table, each once
+    // By slot: one bit for an input with an initializer, else 0. Feeding it makes inputs of those that share
+    // the bit.
+    uint64_t *default_bits;
+    dn_names supplied; // the operators that are not in the table, each once
     bool is_random;
     bool unrolls_loops; // as gradients need
 

@@ -87,7 +87,7 @@ static dn_tensor *take_input(dn_session *session, const dn_port *port, int slot,
         return dn_tensor_new(session->heap, DN_NOTHING, 1, &(int64_t){0}, error);
     if (tensor && session->request.donates_inputs && tensor->data) *given = NULL;
     if (tensor) return *given ? dn_tensor_retain(tensor) : tensor;
-    if (!session->overridden) return NULL;
+    if (!(session->overridden & session->model->catalog.default_bits[slot])) return NULL;
 
     // A default is copied, because a weight's data may be packed.
     dn_tensor *source = session->model->onnx.slots.items[slot].initializer;
@@ -141,12 +141,13 @@ dn_status dn_session_start(dn_session *session, dn_tensor **inputs, dn_tensor **
     dn_error_begin(error, NULL);
     const dn_onnx_graph *graph = session->model->onnx.graph;
     const dn_port *ports = graph->inputs.items;
-    session->overridden = false;
+    session->overridden = 0;
     session->request = request ? *request : (dn_request){0};
     session->progress = (dn_progress){0};
     if (!session->skips_last_segment) find_streams(session, inputs);
     for (int i = 0; i < graph->inputs.count && check_input(session, &ports[i], inputs[i], error); i++)
-        session->overridden |= inputs[i] && ports[i].has_default;
+        if (inputs[i])
+            session->overridden |= session->model->catalog.default_bits[graph->input_slots.items[i]];
     for (int i = 0; i < graph->inputs.count && !dn_failed(error); i++) {
         int slot = graph->input_slots.items[i];
         dn_set_slot(session, slot, take_input(session, &ports[i], slot, &inputs[i], error));

@@ -78,7 +78,8 @@ struct dn_session {
     // During a run.
     dn_tensor **environment;
     int slot_count;
-    bool overridden, may_pause;
+    uint64_t overridden; // as in dn_segment
+    bool may_pause;
     bool streams; // an input or an output is DN_STREAMED
     dn_progress progress;
     dn_request request;

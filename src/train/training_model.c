@@ -185,7 +185,7 @@ static bool derive(dn_trainer *t, dn_model *model) {
         model->catalog.nodes[i] = (dn_catalog_entry){row, {node->name, node->operator_name}};
     }
     dn_add_batch_statistics(t, model);
-    model->catalog.is_default = dn_new(arena, bool, m->slots.count);
+    model->catalog.default_bits = dn_new(arena, uint64_t, m->slots.count);
     if (dn_failed(arena->error)) return false;
     dn_add_side_paths(t, &model->catalog,
                       t->step.inputs.items + original->graph->outputs.count + DN_STEP_INPUTS);

@@ -62,12 +62,12 @@ TEST(structs_keep_their_sizes_and_their_reserved_room) {
     assert_error(&h.error, DN_INVALID_ARGUMENT, "reserved");
     dn_session_create(model, &(dn_session_options){.precision = DN_PRECISION_EXACT + 1}, &session, &h.error);
     assert_error(&h.error, DN_INVALID_ARGUMENT, "precision");
-    dn_trainer_create(model, &(dn_trainer_options){DN_LOSS_OUTPUT, .reserved[14] = 1}, &trainer, &h.error);
+    dn_trainer_create(model, &(dn_trainer_options){DN_LOSS_OUTPUT, .reserved[10] = 1}, &trainer, &h.error);
     assert_error(&h.error, DN_INVALID_ARGUMENT, "reserved");
     assert_true(!engine && !session && !trainer);
 
     assert_int_equal(dn_trainer_create(model, &(dn_trainer_options){DN_LOSS_OUTPUT}, &trainer, NULL), DN_OK);
-    dn_trainer_step(trainer, &(dn_batch){(dn_tensor *[2]){0}, .reserved[3] = 1}, &(dn_step_report){0},
+    dn_trainer_step(trainer, &(dn_batch){(dn_tensor *[2]){0}, .reserved[1] = 1}, &(dn_step_report){0},
                     &h.error);
     assert_error(&h.error, DN_INVALID_ARGUMENT, "reserved");
     dn_trainer_release(trainer);
