@@ -1,11 +1,11 @@
 // A host is a thread that keeps models and makes their sessions: the caller's own, or the proxy.
 import type { SessionOptions } from '../base/options.js';
+import type { Settings } from '../base/training.js';
 import type { Gpu } from '../gpu/device.js';
 import type { AnyGpu } from '../gpu/runner.js';
 import type { Usage } from '../wasm/memories.js';
 import type { Handler } from './handler.js';
 import type { TrainerHandle } from './trainer.js';
-import type { Settings } from './trainer-settings.js';
 
 export interface Model {
   /** Set if its weights went straight to this GPU. */

@@ -1,9 +1,7 @@
 // A trainer's options, in the form and the order that src/wasm/training.c reads.
+import type { Settings } from '../base/training.js';
 import type { Pointer } from '../wasm/abi.js';
 import type { Runtime } from '../wasm/runtime.js';
-
-/** Each becomes a double: a number itself, and a list its address. */
-export type Settings = (number | readonly string[] | Float32Array | undefined)[];
 
 export function withSettings<T>(runtime: Runtime, settings: Settings, use: (settings: Pointer) => T): T {
   const blocks: Pointer[] = [];

@@ -1,7 +1,7 @@
 // Owns one `dn_trainer`. Its tasks take turns, in the order in which they were asked for.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
-import { quoted } from '../base/text.js';
 import type { InitializerReport, StepReport } from '../base/training.js';
+import { type LabelTensors, labelName, type Settings } from '../base/training.js';
 import type { AnyGpu, GpuRunner } from '../gpu/runner.js';
 import type { Pointer } from '../wasm/abi.js';
 import { type Port, readPorts } from '../wasm/ports.js';
@@ -11,14 +11,10 @@ import { readTensor } from '../wasm/tensors.js';
 import { attachGpu } from './attach.js';
 import { Feeder } from './feeds.js';
 import { INITIALIZER, TASK, type TrainingExports } from './trainer-abi.js';
-import { type Settings, withSettings } from './trainer-settings.js';
+import { withSettings } from './trainer-settings.js';
 
 type Feeds = InferenceSession.FeedsType;
 export type Writer = 'dn_trainer_export' | 'dn_trainer_save' | 'dn_trainer_save_adapter';
-
-/** By "target", "mask", or a `labelName`. */
-export type LabelTensors = Record<string, Tensor | undefined>;
-export const labelName = (kind: string, output: string): string => `${kind} for output ${quoted(output)}`;
 
 /** What the page knows of a trainer. A restore may change all but the inputs and outputs. */
 export interface TrainerDescription {

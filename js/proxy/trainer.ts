@@ -1,7 +1,7 @@
 // The page's end of a trainer that is in the proxy's worker. Its calls arrive there in the order in which they are made.
 import type { InferenceSession, Tensor } from 'onnxruntime-common';
-import type { StepReport } from '../base/training.js';
-import type { LabelTensors, TrainerDescription, TrainerHandle, Writer } from '../host/trainer.js';
+import type { LabelTensors, StepReport } from '../base/training.js';
+import type { TrainerDescription, TrainerHandle, Writer } from '../host/trainer.js';
 import type { Channel } from './channel.js';
 import { pack } from './handler.js';
 import { toOutput } from './serialised.js';

@@ -2,9 +2,7 @@
 import { checkChoice, checkKind, checkReal, checkWhole, refuseRest } from '../base/checks.js';
 import type { Feed } from '../base/options.js';
 import { quoted } from '../base/text.js';
-import type { Labels } from '../base/training.js';
-import { type LabelTensors, labelName } from '../host/trainer.js';
-import type { Settings } from '../host/trainer-settings.js';
+import { type Labels, type LabelTensors, labelName, type Settings } from '../base/training.js';
 import { real, whole } from './numbers.js';
 
 /** In the order of `dn_loss`. */

@@ -1,7 +1,7 @@
 // A trainer's options, and their form in the core. The defaults and the ranges are the core's.
 import { checkChoice, checkKind, checkMemoryLimit, checkPrecision, checkWhole, refuseRest } from '../base/checks.js';
 import type { LoadOptions, SessionOptions } from '../base/options.js';
-import type { Settings } from '../host/trainer-settings.js';
+import type { Settings } from '../base/training.js';
 import { type LossName, type LossTerm, lossSettings } from './losses.js';
 import { real, whole } from './numbers.js';
 

@@ -61,10 +61,12 @@ static bool suits_winograd(const dn_kernel *kernel, const void *cpu) {
 static double winograd_cost(const dn_kernel *kernel, const void *cpu) {
     (void)cpu;
     int min_cells = kernel->kind == DN_KERNEL_CONV ? 12 : 24;
-    const dn_dim *sizes = kernel->space.dims;
-    dn_dim pixels = dn_dim_mul(sizes[0], dn_dim_mul(sizes[2], sizes[3]));
+    int rank = kernel->window.rank;
+    const dn_dim *sizes = kernel->space.dims + 2, *plane = sizes + rank - 2;
+    dn_dim pixels = kernel->space.dims[0];
+    for (int i = 0; i < rank; i++) pixels = dn_dim_mul(pixels, sizes[i]);
     bool is_small = dn_dim_less(pixels, dn_fixed((int64_t)min_cells * DN_CELL * DN_CELL));
-    bool is_thin = dn_dim_less(sizes[2], dn_fixed(DN_CELL)) || dn_dim_less(sizes[3], dn_fixed(DN_CELL));
+    bool is_thin = dn_dim_less(plane[0], dn_fixed(DN_CELL)) || dn_dim_less(plane[1], dn_fixed(DN_CELL));
     return is_small || is_thin ? 2 : 0.5;
 }
 

@@ -84,6 +84,17 @@ export const runningChecks = {
     await expectAdds(session);
   },
 
+  async 'keeps the initializers of the inputs that are not fed'({ InferenceSession }) {
+    const names = Array.from({ length: 70 }, (_, i) => `w${i}`);
+    const each = (value) => Object.fromEntries(names.map((name) => [name, value]));
+    const graph = { inputs: each(['float32', [1]]), outputs: { y: ['float32'] }, nodes: [node('Sum', names, ['y'])] };
+    const session = await InferenceSession.create(model({ ...graph, weights: each(floats([1], [1])) }));
+    for (const fed of [['w2'], ['w66'], [], ['w2', 'w66', 'w69'], ['w3']]) {
+      const feeds = Object.fromEntries(fed.map((name) => [name, floats([1], [101])]));
+      expectEqual((await session.run(feeds)).y.data, [70 + 100 * fed.length]);
+    }
+  },
+
   async 'returns only the outputs fetched'({ InferenceSession }) {
     const session = await InferenceSession.create(adder());
     for (const fetches of [['negated'], { negated: null }]) {

@@ -156,7 +156,7 @@ static void add_convolution(recipe *r, step s, dn_shape x, int groups, int filte
 }
 
 static bool suits_winograd(const dn_window *w, int depth) {
-    return w->rank == 2 && w->size[0] == 3 && w->size[1] == 3 && depth >= 16;
+    return w->rank >= 2 && w->size[0] == 3 && w->size[1] == 3 && depth >= 16;
 }
 
 // Winograd's method spreads its rounding over a whole tile, so no bound for each element describes it.
@@ -209,6 +209,19 @@ static void make_winograd(recipe *r, dn_dim *symbol) {
     step s = square_window(r, symbol, &x, 3, 1);
     r->relative_l2 = WINOGRAD_TOLERANCE;
     add_convolution(r, s, x, groups, CHOOSE(16, 19, 24, 32, 40), 4 * MAX_PRODUCTS);
+}
+
+static void make_winograd_volume(recipe *r, dn_dim *symbol) {
+    dn_shape x = DN_SHAPE(dn_fixed(CHOOSE(1, 1, 2)), dn_fixed(CHOOSE(16, 17, 24, 35)));
+    step s = {DN_CONV, 2, .settings.window = {3, false, {3, 3, 3}, {1, 1, 1}, {1, 1, 1}}};
+    for (int i = 0; i < 3; i++) {
+        int side = i ? CHOOSE(7, 8, 10, 13) : CHOOSE(3, 4, 6), pad = CHOOSE(0, 1, 1, 1, 2);
+        dn_shape_append(&x, i == 1 ? dn_fixed(side) : varying(r, symbol, side));
+        s.settings.window.pad[i] = pad;
+        dn_shape_append(&s.shape, dn_dim_plus(x.dims[i + 2], pad + CHOOSE(pad, 1) - 2));
+    }
+    r->relative_l2 = WINOGRAD_TOLERANCE;
+    add_convolution(r, s, x, 1, CHOOSE(16, 24, 32), 4 * MAX_PRODUCTS);
 }
 
 static void make_pool(recipe *r, dn_dim *symbol) {
@@ -322,6 +335,7 @@ TEST(pointwise_and_stem_convolutions) {
 }
 TEST(winograd_convolutions) {
     check_cases(30, make_winograd);
+    check_cases(12, make_winograd_volume);
 }
 TEST(pools) {
     check_cases(100, make_pool);

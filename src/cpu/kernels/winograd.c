@@ -1,6 +1,8 @@
 // 3x3 convolutions by Winograd's method. A task takes a few dozen cells through all three stages (transform,
 // 36 matmuls, transform back) while they are in cache. The outputs that winograd_check.h finds unsafe are
 // then summed directly.
+//
+// A 3x3x3 convolution is a 3x3 one for each output plane, over the channels of three input planes stacked.
 #include <string.h>
 
 #include "cpu/kernels/epilogue.h"
@@ -15,6 +17,8 @@ enum {
     PATCH_BYTES = 160 * 1024, // of a task's transformed inputs
 };
 
+static_assert(MIN_CHANNELS >= DN_LANES, "a plane's channels fill a vector");
+
 typedef struct winograd_step {
     dn_step step;
     dn_epilogue epilogue;
@@ -22,17 +26,17 @@ typedef struct winograd_step {
     const float *packed;      // [panel][tap][channel][DN_PANEL]
     const float *transformed; // [point][panel][channel][DN_PANEL], then gains [panel][padded channel]
     dn_weight_layout layout;
-    size_t channels, columns;
+    size_t planes, channels, columns; // `channels` counts those of all the stacked planes
 
     struct input {
-        size_t height, width;
-        ptrdiff_t strides[4];
+        size_t depth, height, width;
+        ptrdiff_t image_stride, plane_stride, line_stride, pixel_stride;
     } input;
-    size_t height, width;       // of the output
-    size_t down, across, cells; // in one image, and in all
+    size_t depth, height, width; // of the output, each plane of which counts as an image
+    size_t down, across, cells;  // in one image, and in all
     size_t cell_block, cell_blocks, column_block;
-    size_t patch_stride, product_stride;                            // from point to point
-    size_t products_at, spare_at, gains_at, unsafe_at, epilogue_at; // in scratch, after the patches
+    size_t patch_stride, product_stride;                                      // from point to point
+    size_t products_at, stack_at, spare_at, gains_at, unsafe_at, epilogue_at; // in scratch, after the patches
 } winograd_step;
 
 static size_t size_of(const dn_shape *shape, int axis) {
@@ -40,9 +44,13 @@ static size_t size_of(const dn_shape *shape, int axis) {
 }
 
 bool dn_is_winograd_window(const dn_window *w) {
-    for (int i = 0; i < 2; i++)
+    for (int i = 0; i < w->rank; i++)
         if (w->size[i] != 3 || w->stride[i] != 1 || w->dilation[i] != 1) return false;
-    return w->rank == 2 && !w->transposed;
+    return w->rank >= 2 && w->rank <= 3 && !w->transposed;
+}
+
+static size_t planes_of(const dn_kernel *kernel) {
+    return kernel->window.rank == 3 ? 3 : 1;
 }
 
 bool dn_suits_winograd(const dn_kernel *kernel) {
@@ -52,10 +60,17 @@ bool dn_suits_winograd(const dn_kernel *kernel) {
     const dn_shape *filters = &kernel->inputs[1].shape;
     size_t columns = size_of(filters, 1), channels = size_of(filters, 2);
     return dn_shape_is_fixed(filters) && size_of(filters, 0) == 1 && columns % DN_LANES == 0 &&
-           DN_MIN(columns, channels) >= MIN_CHANNELS && channels <= MAX_FILTERS / columns;
+           DN_MIN(columns, channels) >= MIN_CHANNELS && planes_of(kernel) * channels <= MAX_FILTERS / columns;
 }
 
 // ---- Weights
+
+// Depth runs over a plane's taps, then the planes, then the channels.
+static dn_weight_layout stacked_layout(const dn_kernel *kernel) {
+    dn_weight_layout layout = dn_weight_layout_of(kernel), stacked = layout;
+    for (int i = 0; i < 3 && planes_of(kernel) > 1; i++) stacked.depth[i] = layout.depth[(i + 1) % 3];
+    return stacked;
+}
 
 static size_t panel_count(const winograd_step *w) {
     return dn_divide_up(w->columns, DN_PANEL);
@@ -122,9 +137,10 @@ static bool prepare(dn_step *step, const dn_plan *plan, dn_arena *arena) {
     winograd_step *w = (winograd_step *)step;
     const dn_view *filters = &step->kernel->inputs[1];
     dn_epilogue_prepare(&w->epilogue, step, 1);
-    w->layout = dn_weight_layout_of(step->kernel);
+    w->layout = stacked_layout(step->kernel);
     w->columns = size_of(&filters->shape, 1);
-    w->channels = size_of(&filters->shape, 2);
+    w->planes = planes_of(step->kernel);
+    w->channels = w->planes * size_of(&filters->shape, 2);
     if (!dn_packs_input(plan, step->kernel, 1)) return true;
     dn_tensor *weights = dn_buffer_of(plan, filters)->tensor;
     w->packed = dn_packed_weights(weights, &w->layout, arena->error);
@@ -139,19 +155,30 @@ static size_t staggered(size_t floats) {
     return dn_round_up(floats, 2 * DN_ALIGNMENT / sizeof(float)) + DN_ALIGNMENT / sizeof(float);
 }
 
+static struct input input_of(const dn_view *view) {
+    int y = view->shape.rank - 2;
+    return (struct input){.depth = y > 2 ? size_of(&view->shape, 2) : 1,
+                          .height = size_of(&view->shape, y),
+                          .width = size_of(&view->shape, y + 1),
+                          .image_stride = (ptrdiff_t)dn_dim_now(view->strides[0]),
+                          .plane_stride = (ptrdiff_t)dn_dim_now(view->strides[2]),
+                          .line_stride = (ptrdiff_t)dn_dim_now(view->strides[y]),
+                          .pixel_stride = (ptrdiff_t)dn_dim_now(view->strides[y + 1])};
+}
+
 static bool bind(dn_step *step) {
     winograd_step *w = (winograd_step *)step;
     const dn_shape *space = &step->kernel->space;
-    if (!dn_walk_bind(&step->walk, space, (dn_walk_order){dn_channels_last(4), 4, true})) return false;
-    w->layout = dn_weight_layout_of(step->kernel);
-    const dn_view *input = step->inputs->view;
-    w->input = (struct input){size_of(&input->shape, 2), size_of(&input->shape, 3)};
-    for (int axis = 0; axis < 4; axis++) w->input.strides[axis] = (ptrdiff_t)dn_dim_now(input->strides[axis]);
-    w->height = size_of(space, 2);
-    w->width = size_of(space, 3);
+    int rank = space->rank;
+    if (!dn_walk_bind(&step->walk, space, (dn_walk_order){dn_channels_last(rank), rank, true})) return false;
+    w->layout = stacked_layout(step->kernel);
+    w->input = input_of(step->inputs->view);
+    w->depth = w->planes > 1 ? size_of(space, 2) : 1;
+    w->height = size_of(space, rank - 2);
+    w->width = size_of(space, rank - 1);
     w->down = dn_divide_up(w->height, DN_CELL);
     w->across = dn_divide_up(w->width, DN_CELL);
-    w->cells = size_of(space, 0) * w->down * w->across;
+    w->cells = size_of(space, 0) * w->depth * w->down * w->across;
 
     // Each task reads all the weights, so it needs several tiles' worth of cells even where those outgrow the
     // cache.
@@ -170,7 +197,8 @@ static bool bind(dn_step *step) {
     w->patch_stride = staggered(w->cell_block * padded_channels(w));
     w->product_stride = staggered(w->cell_block * columns);
     w->products_at = DN_POINTS * w->patch_stride * sizeof(float);
-    w->spare_at = w->products_at + DN_POINTS * w->product_stride * sizeof(float);
+    w->stack_at = w->products_at + DN_POINTS * w->product_stride * sizeof(float);
+    w->spare_at = w->stack_at + (w->planes > 1 ? DN_POINTS * padded_channels(w) * sizeof(float) : 0);
     w->gains_at = w->spare_at + (padded_channels(w) + DN_CELL_COLUMNS) * sizeof(float);
     w->unsafe_at = w->gains_at + padded_channels(w) * sizeof(float);
     w->epilogue_at = dn_round_up(w->unsafe_at + w->cell_block * sizeof(uint16_t), DN_ALIGNMENT);
@@ -195,23 +223,42 @@ static corner corner_of(const winograd_step *w, size_t cell) {
 typedef struct cell_block {
     size_t first, count;
     float *patches, *products;
+    float *stack;         // one patch's pixels, each with its planes side by side
     float *zeros, *spare; // for the inputs outside the image, and the outputs
     float *gains;
     uint16_t *unsafe; // by cell; see dn_find_unsafe_outputs
 } cell_block;
 
+// Replaces each pixel of a patch in plane 0 by a stack of the planes from `front` on.
+static void stack_planes(const winograd_step *w, const cell_block *b, ptrdiff_t front, const float **pixels) {
+    size_t channels = w->channels / w->planes;
+    for (size_t i = 0; i < DN_POINTS; i++) {
+        if (pixels[i] == b->zeros) continue;
+        float *stack = b->stack + i * padded_channels(w), *to = stack;
+        for (ptrdiff_t z = front; z < front + (ptrdiff_t)w->planes; z++, to += channels) {
+            const float *from = (size_t)z < w->input.depth ? pixels[i] + z * w->input.plane_stride : b->zeros;
+            // The last vector may overlap the one before it.
+            for (size_t c = 0; c + DN_LANES < channels; c += DN_LANES) vstore(to + c, vload(from + c));
+            vstore(to + channels - DN_LANES, vload(from + channels - DN_LANES));
+        }
+        pixels[i] = stack;
+    }
+}
+
 static void find_patch(const winograd_step *w, const cell_block *b, size_t cell, dn_patch *patch) {
-    const int32_t *pad = w->step.kernel->window.pad;
+    const dn_window *window = &w->step.kernel->window;
+    const int32_t *pad = window->pad + window->rank - 2;
     const struct input in = w->input;
     corner c = corner_of(w, b->first + cell);
-    const float *image = dn_access_at(w->step.inputs, (ptrdiff_t)c.image * in.strides[0]),
+    const float *image = dn_access_at(w->step.inputs, (ptrdiff_t)(c.image / w->depth) * in.image_stride),
                 **pixel = patch->pixels;
     ptrdiff_t top = (ptrdiff_t)c.y - pad[0], left = (ptrdiff_t)c.x - pad[1];
     for (ptrdiff_t y = top; y < top + (ptrdiff_t)DN_PATCH; y++)
         for (ptrdiff_t x = left; x < left + (ptrdiff_t)DN_PATCH; x++)
             *pixel++ = (size_t)y < in.height && (size_t)x < in.width
-                           ? image + y * in.strides[2] + x * in.strides[3]
+                           ? image + y * in.line_stride + x * in.pixel_stride
                            : b->zeros;
+    if (w->planes > 1) stack_planes(w, b, (ptrdiff_t)(c.image % w->depth) - window->pad[0], patch->pixels);
     patch->channels = w->channels;
     patch->gains = b->gains;
     patch->zeros = b->zeros;
@@ -337,6 +384,7 @@ static void task(const void *context, size_t index, int thread) {
     cell_block b = {.first = index % w->cell_blocks * w->cell_block,
                     .patches = (float *)scratch,
                     .products = (float *)(scratch + w->products_at),
+                    .stack = (float *)(scratch + w->stack_at),
                     .zeros = (float *)(scratch + w->spare_at),
                     .spare = (float *)(scratch + w->spare_at) + padded_channels(w),
                     .gains = (float *)(scratch + w->gains_at),

@@ -57,7 +57,7 @@ static size_t size_of(const dn_view *view, int axis) {
 
 bool dn_suits_winograd_weight_gradient(const dn_kernel *kernel) {
     const dn_view *sums = &kernel->output;
-    return kernel->allows_shortcuts && dn_is_winograd_window(&kernel->window) &&
+    return kernel->allows_shortcuts && kernel->window.rank == 2 && dn_is_winograd_window(&kernel->window) &&
            dn_shape_is_fixed(&sums->shape) && size_of(sums, 1) == 1 && size_of(sums, 4) % DN_PANEL == 0 &&
            DN_MIN(size_of(sums, 2), size_of(sums, 4)) >= MIN_CHANNELS;
 }
