@@ -62,8 +62,8 @@ foreach(build scalar simd simd-threads relaxed relaxed-threads)
   endif()
 endforeach()
 
-# The scalar build with training in it, for wasm2js.
-add_executable(dunlin-js $<TARGET_OBJECTS:common> $<TARGET_OBJECTS:dunlin-scalar> src/wasm/training.c)
+# The scalar build with the side modules in it, for wasm2js.
+add_executable(dunlin-js $<TARGET_OBJECTS:common> $<TARGET_OBJECTS:dunlin-scalar> src/wasm/training.c src/wasm/webgl.c)
 set_target_properties(dunlin-js PROPERTIES SUFFIX .wasm)
 target_link_options(dunlin-js PRIVATE ${training_exports})
 

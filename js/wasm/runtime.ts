@@ -105,7 +105,7 @@ export class Runtime {
   /** Adds a side module's functions to `c`, once. After a failure, such as a download's, the next call tries again. */
   link(name: SideName): Promise<void> {
     const linked = this.lastLink.then(async () => {
-      // Plain JavaScript has training built in, and no GPU.
+      // Plain JavaScript has them all built in.
       if (this.build === 'js' || this.linked.has(name)) return;
       await this.instantiate(await compileAsset(`dunlin-${name}${this.workers.length ? '-threads' : ''}.wasm`));
       this.linked.add(name);

@@ -84,7 +84,7 @@ test('auto passes over software renderers, which can still be named', async (t) 
     { name: 'js', available: true },
   ]);
   assert.deepEqual(await choose(page, ['webgl']), { backend: 'webgl' });
-  assert.deepEqual(builds(), ['dunlin-relaxed.wasm']);
+  assert.deepEqual(builds(), ['dunlin-relaxed.wasm', 'dunlin-webgl.wasm']);
 });
 
 test('auto passes over a back end that gives a wrong answer', async (t) => {
@@ -140,7 +140,7 @@ for (const [backend, build, ...missing] of [
       await page.locator('#answer', { hasText: String(digit) }).waitFor();
     }
     assert.match(await page.textContent('#digit-status'), new RegExp(`on ${backend}\\.`));
-    assert.deepEqual(builds(), [build]);
+    assert.deepEqual(builds(), backend === 'webgl' ? [build, 'dunlin-webgl.wasm'] : [build]);
     assert.deepEqual(page.problems, []);
   });
 }

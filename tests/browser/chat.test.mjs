@@ -5,10 +5,18 @@ import { TINY_CHAT } from '../chat/tiny.mjs';
 import { useChromium } from '../support/browser.mjs';
 import { faultyFile } from '../support/faulty.mjs';
 
+// The page's draws have no seed, so a model with an end token would now and then say nothing.
+const config = JSON.parse(TINY_CHAT['genai_config.json']);
+const ENDLESS = {
+  ...TINY_CHAT,
+  'genai_config.json': JSON.stringify({ ...config, model: { ...config.model, eos_token_id: [] } }),
+  'tokenizer_config.json': JSON.stringify({ bos_token: '<s>' }),
+};
+
 const visit = useChromium({ before, after });
 
 test('the chat page answers in a worker, and keeps its conversation through errors, a reload and an outage', async (t) => {
-  const files = Object.entries(TINY_CHAT).map(([name, bytes]) => [`/model/${name}`, faultyFile(Buffer.from(bytes))]);
+  const files = Object.entries(ENDLESS).map(([name, bytes]) => [`/model/${name}`, faultyFile(Buffer.from(bytes))]);
   const routes = Object.fromEntries(files.map(([path, file]) => [path, file.serve]));
   const { page } = await visit(t, { routes }, '/examples/chat/?model=/model/');
   const turns = () => page.locator('#turns li').allTextContents();
@@ -22,6 +30,7 @@ test('the chat page answers in a worker, and keeps its conversation through erro
   await say('   ');
   assert.equal(await page.textContent('#status'), 'Write a message first.');
   await say('<b>Hi</b>');
+  assert.equal(await page.textContent('#status'), '');
   const conversation = await turns();
   assert.deepEqual([conversation.length, conversation[0], await page.locator('#turns b').count()], [2, '<b>Hi</b>', 0]);
   assert.ok(Number(await page.textContent('#length')) > 17);
