@@ -7,12 +7,12 @@
 //
 // - A call that can fail returns a status and, if `error` is not NULL, describes the failure there. A
 //   failure leaves the engine usable, and leaves each result pointer NULL.
-// - A pointer argument may be NULL only where a comment says so. No call keeps a caller's string, array or
-//   struct after it returns.
+// - A pointer argument may be NULL only where a comment says so. No call but dn_tensor_wrap keeps a caller's
+//   string, array or struct after it returns.
 // - In an options struct zero means the default, and a NULL struct means all the defaults.
-// - Later versions may add functions and enum values, add members to the end of dn_port and dn_call,
-//   and make new members out of `reserved`. That must be zero, as it is with `{0}` or designated
-//   initialisers.
+// - Later versions may add functions and enum values, add members to the end of dn_port, dn_call,
+//   dn_model_info and dn_kernel_report, and make new members out of `reserved`. That must be zero, as it is
+//   with `{0}` or designated initialisers.
 // - Objects keep alive what they were made from, so they may be released in any order. Releasing NULL does
 //   nothing.
 // - One thread at a time may use an engine and everything made from it, tensors included. Engines share
@@ -34,6 +34,7 @@ extern "C" {
 
 #define DN_VERSION "0.1.0"
 #define DN_MAX_RANK 10
+#define DN_TENSOR_PADDING 128 // bytes; see dn_tensor_wrap
 
 // ---- Errors
 
@@ -125,6 +126,11 @@ dn_status dn_tensor_create(dn_engine *engine, dn_type type, int rank, const int6
                            dn_tensor **tensor, dn_error *error);
 void dn_tensor_release(dn_tensor *tensor);
 
+// A tensor of numbers over the caller's memory, which must outlive it and is never written or freed. Kernels
+// load whole vectors, so the `capacity` of `data` must be DN_TENSOR_PADDING more than the elements' bytes.
+dn_status dn_tensor_wrap(dn_engine *engine, dn_type type, int rank, const int64_t *dims, void *data,
+                         size_t capacity, dn_tensor **tensor, dn_error *error);
+
 // A tensor that has a type and a shape but no data, for an input that a run reads in parts; see
 // dn_run_options.
 dn_status dn_tensor_declare(dn_engine *engine, dn_type type, int rank, const int64_t *dims,
@@ -192,6 +198,21 @@ int dn_model_output_count(const dn_model *model);
 const dn_port *dn_model_input(const dn_model *model, int index);
 const dn_port *dn_model_output(const dn_model *model, int index);
 
+typedef struct dn_property {
+    const char *key, *value;
+} dn_property;
+
+// What the file says of itself. A string that it lacks is "".
+typedef struct dn_model_info {
+    const char *producer_name, *producer_version, *domain, *description, *graph_name;
+    int64_t version;
+    int property_count;
+    const dn_property *properties; // its metadata_props, in order
+} dn_model_info;
+
+// The result lives as long as the model.
+dn_status dn_model_describe(dn_model *model, const dn_model_info **info, dn_error *error);
+
 // ---- Loading a model piece by piece
 //
 // A loader takes files in pieces of any size and puts each weight in its place as it arrives, so no file is
@@ -232,14 +253,33 @@ void dn_session_release(dn_session *session);
 // be run again after a failure.
 dn_status dn_session_run(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs, dn_error *error);
 
-// Each callback may be NULL, must not use the session, and ends the run by returning false. A `part` is the
-// elements of an input or output from `start`, and lasts only for the call.
+// A node of the model that a kernel came from.
+typedef struct dn_source {
+    const char *name, *operator_name;
+} dn_source;
+
+// A kernel that has just run. It lasts for the call.
+typedef struct dn_kernel_report {
+    const char *kind; // "conv", "matmul", "map", ...
+    double seconds;
+    int source_count;
+    const dn_source *const *sources;
+} dn_kernel_report;
+
+// For profiling, and for cancelling within a kernel's time: false gives DN_CANCELLED.
+typedef bool dn_kernel_callback(void *user, const dn_kernel_report *kernel);
+
+// Each callback may be NULL, must not run anything on the engine, and ends the run by returning false. A
+// `part` is the elements of an input or output from `start`, and lasts only for the call.
 typedef struct dn_run_options {
-    bool (*progress)(void *user, int64_t done, int64_t total); // in tiles; false gives DN_CANCELLED
+    // After each tile, and each step of a Loop. The counts are of tiles; false gives DN_CANCELLED.
+    bool (*progress)(void *user, int64_t done, int64_t total);
     bool (*read)(void *user, int input, const int64_t *start, dn_tensor *part); // for dn_tensor_declare's
     bool (*write)(void *user, int output, const int64_t *start, const dn_tensor *part); // outputs get no data
     void *user;
-    uint64_t reserved[4];
+    const bool *wanted; // for each output; default all. The others are not computed, and are given as NULL.
+    dn_kernel_callback *after_kernel;
+    uint64_t reserved[2];
 } dn_run_options;
 
 dn_status dn_session_run_with(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
@@ -250,6 +290,47 @@ dn_status dn_session_run_with(dn_session *session, dn_tensor *const *inputs, dn_
 // that Dunlin saved. Other sessions of the model never change, and a failure changes nothing.
 dn_status dn_session_set_adapter(dn_session *session, const void *bytes, size_t size, double alpha,
                                  dn_error *error);
+
+// ---- Generating
+//
+// For a decoder with Hugging Face's names for its inputs and outputs. See docs/generating.md for the models
+// and the formulas.
+
+// Keeps a decoder's caches from one call to the next, which reuses whatever prefix its prompt shares.
+typedef struct dn_context dn_context;
+
+dn_status dn_context_create(dn_session *session, dn_context **context, dn_error *error);
+void dn_context_release(dn_context *context);
+
+// The file is a new uint8 vector, in the form that JavaScript saves too. A failure changes nothing.
+dn_status dn_context_save(dn_context *context, dn_tensor **file, dn_error *error);
+dn_status dn_context_restore(dn_context *context, const void *bytes, size_t size, dn_error *error);
+
+// No callback may use the session or the context.
+typedef struct dn_generate_options {
+    // Required. It gets each new token, and returns whether it wants another.
+    bool (*take_token)(void *user, int32_t token);
+    // May change the logits, after the penalties and before the temperature.
+    void (*process_logits)(void *user, float *logits, size_t count);
+    // For a model that takes inputs_embeds: a new tensor of reals [count, width], which the engine releases,
+    // or NULL to fail. Negative numbers in such a prompt may stand for other rows, equal ones for equal rows.
+    dn_tensor *(*embed)(void *user, const int32_t *tokens, size_t count);
+    dn_kernel_callback *after_kernel;
+    void *user;
+
+    dn_context *context;     // of the same session; default none
+    dn_tensor *const *feeds; // a tensor or NULL for each input: those that are the same at every step
+
+    double temperature; // default the likeliest token, or 1 if one of the next three is set
+    int top_k;
+    double top_p, min_p;
+    double repetition_penalty, presence_penalty, frequency_penalty;
+    uint64_t seed;
+    uint64_t reserved[8];
+} dn_generate_options;
+
+dn_status dn_generate(dn_session *session, const int32_t *prompt, size_t count,
+                      const dn_generate_options *options, dn_error *error);
 
 // ---- Training
 //

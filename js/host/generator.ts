@@ -167,11 +167,11 @@ async function restore({ runtime }: Owner, context: Pointer, file: ArrayBuffer):
 /** Nothing may be asked of it after its release. */
 export function createContext(owner: Owner): Context {
   const { runtime, session } = owner;
-  const id = runtime.take(runtime.c.dn_wasm_context_create(session, runtime.result, runtime.error));
+  const id = runtime.take(runtime.c.dn_context_create(session, runtime.result, runtime.error));
   return {
     id,
     save: () => owner.run(() => save(owner, id)),
     restore: (file) => owner.run(() => restore(owner, id, file)),
-    release: owner.own(() => runtime.c.dn_wasm_context_release(id)),
+    release: owner.own(() => runtime.c.dn_context_release(id)),
   };
 }

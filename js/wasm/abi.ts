@@ -133,10 +133,10 @@ export interface Exports {
   dn_wasm_generator_next(generator: Pointer, event: Pointer, error: Pointer): Status;
   dn_wasm_generator_embed(generator: Pointer, rows: Pointer, error: Pointer): Status;
   dn_wasm_generator_release(generator: Pointer): void;
-  dn_wasm_context_create(session: Pointer, context: Pointer, error: Pointer): Status;
+  dn_context_create(session: Pointer, context: Pointer, error: Pointer): Status;
   dn_wasm_context_save(context: Pointer, resumes: boolean, file: Pointer, error: Pointer): Status;
   dn_wasm_context_restore(context: Pointer, bytes: Pointer, size: number, tokens: Pointer, error: Pointer): Status;
-  dn_wasm_context_release(context: Pointer): void;
+  dn_context_release(context: Pointer): void;
   dn_wasm_cache_view(
     buffer: Pointer,
     axis: number,

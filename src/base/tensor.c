@@ -81,7 +81,7 @@ void dn_tensor_release(dn_tensor *tensor) {
         if (replica->kind->release) replica->kind->release(replica);
         dn_free(replica);
     }
-    dn_free(tensor->data);
+    if (!tensor->is_borrowed) dn_free(tensor->data);
     dn_free(tensor);
 }
 

@@ -34,7 +34,8 @@ struct dn_tensor {
     int rank;
     int64_t dims[DN_MAX_RANK];
     size_t count;
-    bool is_weight; // a model's own, which never changes
+    bool is_weight;   // a model's own, which never changes
+    bool is_borrowed; // `data` is the caller's
 
     dn_residency residency;
     void *data;

@@ -232,8 +232,9 @@ static void announce(const program *p, const dn_kernel *kernel) {
     if (p->base.observer.see) p->base.observer.see(p->base.observer.user, kernel);
 }
 
-static void run_step(const program *p, dn_step *step, int64_t loop_step) {
+static void run_step(const program *p, dn_step *step, int64_t loop_step, const dn_error *error) {
     announce(p, step->kernel);
+    if (dn_failed(error)) return;
     dn_cpu *cpu = (dn_cpu *)p->base.backend;
     for (dn_access *a = step->accesses; a < step->accesses + access_count(step->kernel); a++) {
         a->memory = p->memory[a->view->buffer];
@@ -255,17 +256,17 @@ static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor *const *ou
     dn_run *state = &((dn_cpu *)base->backend)->run;
     if (!bind(p, error) || !find_memory(p, inputs, outputs, error)) return false;
     surround(p, true);
-    for (int k = 0; k < base->plan->kernels.count; k++) {
+    for (int k = 0; k < base->plan->kernels.count && !dn_failed(error); k++) {
         const dn_kernel *kernel = base->plan->kernels.items[k];
-        if (p->steps[k] && !dn_is_skipped(base->plan, kernel, inputs, outputs)) run_step(p, p->steps[k], 0);
-        for (int64_t loop_step = 0; loop_step < dn_dim_now(kernel->steps); loop_step++)
-            for (int i = 1; i <= kernel->body_length; i++) run_step(p, p->steps[k + i], loop_step);
+        if (p->steps[k] && !dn_is_skipped(base->plan, kernel, inputs, outputs)) run_step(p, p->steps[k], 0, error);
+        for (int64_t loop_step = 0; loop_step < dn_dim_now(kernel->steps) && !dn_failed(error); loop_step++)
+            for (int i = 1; i <= kernel->body_length; i++) run_step(p, p->steps[k + i], loop_step, error);
         k += kernel->body_length;
     }
     surround(p, false);
     announce(p, NULL);
     if (((dn_cpu *)base->backend)->workspace_bytes > KEPT_WORKSPACE) trim(base->backend, error);
-    if (!atomic_exchange(&state->has_fault, false)) return true;
+    if (!atomic_exchange(&state->has_fault, false)) return !dn_failed(error);
     return dn_fail_index(error, state->fault.source, state->fault.index, state->fault.extent);
 }
 

@@ -8,9 +8,12 @@ static void release_all(dn_tensor **tensors, int count) {
     for (int i = 0; tensors && i < count; i++) dn_put_tensor(&tensors[i], NULL);
 }
 
-dn_context *dn_context_create(dn_session *session, dn_error *error) {
-    dn_context *c = dn_alloc(session->heap, sizeof *c, error);
-    if (!c) return NULL;
+dn_status dn_context_create(dn_session *session, dn_context **result, dn_error *error) {
+    dn_error spare;
+    error = dn_error_begin(error, &spare);
+    dn_context *c = *result = dn_alloc(session->heap, sizeof *c, error);
+    if (!c) return error->status;
+    session->references++;
     *c = (dn_context){1, session, {session->heap, error}};
     dn_decoder_read(&c->decoder, session->model, &c->arena);
     int count = c->decoder.input_count;
@@ -18,9 +21,11 @@ dn_context *dn_context_create(dn_session *session, dn_error *error) {
     c->copies = dn_new(&c->arena, dn_tensor *, 2 * (int64_t)count);
     for (int i = 0; i < DN_COUNT(c->checkpoints); i++)
         c->checkpoints[i].tensors = dn_new(&c->arena, dn_tensor *, count);
-    if (!dn_failed(error)) return c;
+    c->arena.error = NULL;
+    if (!dn_failed(error)) return DN_OK;
     dn_context_release(c);
-    return NULL;
+    *result = NULL;
+    return error->status;
 }
 
 void dn_context_release(dn_context *c) {
@@ -31,6 +36,7 @@ void dn_context_release(dn_context *c) {
     release_all(c->copies, 2 * count);
     dn_free(c->tokens.data);
     dn_arena_free(&c->arena);
+    dn_session_release(c->session);
     dn_free(c);
 }
 

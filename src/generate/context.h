@@ -25,7 +25,7 @@ typedef struct dn_conditions {
 } dn_conditions;
 enum { DN_UNKNOWN_FEEDS };
 
-typedef struct dn_context {
+struct dn_context {
     int references;
     dn_session *session;
     dn_arena arena;
@@ -39,18 +39,11 @@ typedef struct dn_context {
     int checkpoint_count;
 
     dn_tensor **copies; // while it is being saved: those of `now` by input, then of the last checkpoint
-} dn_context;
+};
 
-// The session must outlive the context. NULL on failure.
-dn_context *dn_context_create(dn_session *session, dn_error *error);
-void dn_context_release(dn_context *context); // may be NULL
-
-// Gives a safetensors file as a uint8 vector. After DN_PENDING, the host plays the GPU's commands and calls
+// dn_context_save, for a session on any back end. After DN_PENDING, the host plays the GPU's commands and calls
 // this again with `resumes`.
-dn_status dn_context_save(dn_context *context, bool resumes, dn_tensor **file, dn_error *error);
-
-// A failure changes nothing.
-bool dn_context_restore(dn_context *context, const void *bytes, size_t size, dn_error *error);
+dn_status dn_context_write(dn_context *context, bool resumes, dn_tensor **file, dn_error *error);
 
 // ---- For generators
 

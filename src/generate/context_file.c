@@ -78,7 +78,7 @@ static dn_tensor *write_file(const dn_context *c, dn_arena *arena) {
                                 tensors);
 }
 
-dn_status dn_context_save(dn_context *c, bool resumes, dn_tensor **file, dn_error *error) {
+dn_status dn_context_write(dn_context *c, bool resumes, dn_tensor **file, dn_error *error) {
     if (!resumes) make_copies(c, error);
     if (!resumes && !dn_failed(error) && dn_is_device(c->session->backend)) return error->status = DN_PENDING;
     dn_arena arena = {c->session->heap, error};
@@ -86,6 +86,11 @@ dn_status dn_context_save(dn_context *c, bool resumes, dn_tensor **file, dn_erro
     dn_arena_free(&arena);
     drop_copies(c);
     return error->status;
+}
+
+dn_status dn_context_save(dn_context *c, dn_tensor **file, dn_error *error) {
+    dn_error spare;
+    return dn_context_write(c, false, file, dn_error_begin(error, &spare));
 }
 
 // ---- Restoring
@@ -159,10 +164,12 @@ static void restore(dn_context *c, const dn_safetensors *file, dn_error *error) 
     drop_copies(c);
 }
 
-bool dn_context_restore(dn_context *c, const void *bytes, size_t size, dn_error *error) {
+dn_status dn_context_restore(dn_context *c, const void *bytes, size_t size, dn_error *error) {
+    dn_error spare;
+    error = dn_error_begin(error, &spare);
     dn_arena arena = {c->session->heap, error};
     dn_safetensors file = {&arena, "context"};
     if (dn_safetensors_read(&file, KIND, bytes, size)) restore(c, &file, error);
     dn_arena_free(&arena);
-    return !dn_failed(error);
+    return error->status;
 }

@@ -6,8 +6,7 @@ enum {
     // A longer prompt is fed in chunks of this many tokens, so that its temporaries fit any GPU's buffers.
     CHUNK_TOKENS = 1024,
     // States that cannot be cropped get a checkpoint this far before the prompt's end. It serves a turn that
-    // is
-    // made again, and a chat template that ends a prompt with tokens which the next prompt lacks.
+    // is made again, and a chat template that ends a prompt with tokens which the next prompt lacks.
     TAIL_TOKENS = 16,
     POSITION_ROWS = 3,
 };
@@ -99,6 +98,10 @@ void dn_generator_release(dn_generator *g) {
     dn_free(g->tokens.data);
     dn_arena_free(&g->arena);
     dn_free(g);
+}
+
+bool dn_generator_takes_embeddings(const dn_generator *g) {
+    return g->decoder.embeddings >= 0;
 }
 
 // ---- The inputs for the tokens that the states do not hold yet
@@ -204,8 +207,8 @@ static bool plan_run(dn_generator *g, dn_generator_event *event, dn_error *error
     g->embedded = 0;
     g->phase = EMBEDDING;
     *event = (dn_generator_event){DN_EVENT_EMBEDDINGS, (int32_t)g->cached.length,
-                                  (int32_t)(g->end - g->cached.length)};
-    return g->decoder.embeddings < 0;
+                                  (int32_t)(g->end - g->cached.length), tokens_of(g) + g->cached.length};
+    return !dn_generator_takes_embeddings(g);
 }
 
 static void start_model(dn_generator *g, dn_error *error) {

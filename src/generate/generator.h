@@ -1,4 +1,5 @@
-// Makes tokens with a decoder. The caches never leave the engine. It is no part of the public API.
+// Makes tokens with a decoder. The caches never leave the engine. dn_generate and js/session/generate.ts
+// drive one.
 //
 // It calls nobody back: each call of dn_generator_next goes as far as one event, which may ask something of
 // the caller. So a host can wait, or look for a cancel, between any two.
@@ -29,10 +30,10 @@ typedef struct dn_generator_event {
         DN_EVENT_TOKEN,    // `tokens` has the new one, then any likeliest, and `reals` any log-probabilities
         DN_EVENT_PROGRESS, // a chunk of the prompt has been taken in
         DN_EVENT_LOGITS,   // `reals` has them, and may be changed
-        DN_EVENT_EMBEDDINGS, // dn_generator_embed must be given those of the `count` tokens from `cached` on
+        DN_EVENT_EMBEDDINGS, // dn_generator_embed must be given those of `tokens`, which start at `cached`
     } kind;
-    int32_t
-        cached; // how many tokens the states hold; so does the context, except where embeddings are wanted
+    // How many tokens the states hold. So does the context, except where embeddings are wanted.
+    int32_t cached;
     int32_t count;
     const int32_t *tokens;
     float *reals;
@@ -41,6 +42,8 @@ typedef struct dn_generator_event {
 // It retains the options' tensors and context. The session must outlive it. NULL on failure.
 dn_generator *dn_generator_create(dn_session *session, const dn_generator_options *options, dn_error *error);
 void dn_generator_release(dn_generator *generator);
+
+bool dn_generator_takes_embeddings(const dn_generator *generator);
 
 // After DN_PENDING, the host plays the GPU's commands and calls this again before it runs the session in any
 // other way. After a failure, of this or of those commands, only release is left.

@@ -57,11 +57,6 @@ typedef enum dn_primitive {
 // The most changeable thing that a value depends on.
 typedef enum dn_origin { DN_FROM_CONSTANTS, DN_FROM_SHAPES, DN_FROM_DATA } dn_origin;
 
-// The node of the model that a primitive came from, for messages and profiles.
-typedef struct dn_source {
-    const char *name, *operator_name;
-} dn_source;
-
 #define DN_MAX_WINDOW_RANK 3
 
 // Output position o reads input o * stride + tap * dilation - pad, for each tap below `size`. Transposed, it

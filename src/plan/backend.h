@@ -7,7 +7,7 @@
 typedef struct dn_backend dn_backend;
 
 // For profiling. The CPU calls it before each kernel, and with NULL after the last; a GPU labels its
-// commands.
+// commands. On the CPU it may fail the run's error, and then no more kernels run.
 typedef struct dn_observer {
     void (*see)(void *user, const dn_kernel *kernel);
     void *user;

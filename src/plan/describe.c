@@ -1,6 +1,6 @@
 #include "plan/describe.h"
 
-void dn_describe_kernel(dn_text *text, const dn_kernel *kernel) {
+const char *dn_kernel_kind_name(const dn_kernel *kernel) {
     static const char *const KINDS[] = {
         [DN_KERNEL_MAP] = "map",
         [DN_KERNEL_ROW] = "row",
@@ -17,7 +17,11 @@ void dn_describe_kernel(dn_text *text, const dn_kernel *kernel) {
         [DN_KERNEL_REPEAT] = "repeat",
         [DN_KERNEL_HOST] = "host",
     };
-    dn_print(text, "%s" DN_NEXT_FIELD "%s", KINDS[kernel->kind], dn_shape_text(&kernel->space).text);
+    return KINDS[kernel->kind];
+}
+
+void dn_describe_kernel(dn_text *text, const dn_kernel *kernel) {
+    dn_print(text, "%s" DN_NEXT_FIELD "%s", dn_kernel_kind_name(kernel), dn_shape_text(&kernel->space).text);
     dn_describe_sources(text, kernel);
 }
 

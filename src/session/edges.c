@@ -32,9 +32,23 @@ bool dn_hand_out(dn_session *session, dn_tensor *value, dn_error *error) {
     return !dn_failed(error);
 }
 
+// An input that a model only passes on is its output too, which must not lie in the caller's memory.
+static void stop_borrowing(dn_tensor **place, dn_error *error) {
+    dn_tensor *tensor = *place;
+    for (size_t i = 0; tensor && dn_has_items(tensor->type) && i < tensor->count; i++)
+        stop_borrowing(&dn_sequence_items(tensor)[i], error);
+    if (!tensor || !tensor->is_borrowed) return;
+    dn_tensor *copy = dn_tensor_new(tensor->heap, tensor->type, tensor->rank, tensor->dims, error);
+    if (!copy) return;
+    memcpy(copy->data, tensor->data, dn_tensor_bytes(tensor));
+    *place = copy;
+    dn_tensor_release(tensor);
+}
+
 bool dn_hand_out_outputs(dn_session *session, dn_error *error) {
     const dn_slots *slots = &session->model->onnx.graph->output_slots;
     for (int i = 0; i < slots->count; i++) {
+        stop_borrowing(&session->environment[slots->items[i]], error);
         dn_tensor *output = session->environment[slots->items[i]];
         if (output && !dn_type_is_known(output->type)) dn_hand_out(session, output, error);
     }

@@ -54,6 +54,34 @@ dn_status dn_tensor_declare(dn_engine *engine, dn_type type, int rank, const int
     return error->status;
 }
 
+_Static_assert(DN_TENSOR_PADDING >= DN_ALIGNMENT, "kernels read that far past a tensor's end");
+
+static bool check_memory(const dn_tensor *tensor, const void *data, size_t capacity, dn_error *error) {
+    if (!data || (uintptr_t)data % dn_type_size(tensor->type))
+        return dn_fail(error, DN_INVALID_ARGUMENT, "the memory is NULL, or is not aligned for %s",
+                       dn_type_name(tensor->type));
+    return capacity >= dn_tensor_bytes(tensor) + DN_TENSOR_PADDING ||
+           dn_fail(error, DN_INVALID_ARGUMENT, "the memory has %zu bytes, and needs %zu and %d of padding",
+                   capacity, dn_tensor_bytes(tensor), DN_TENSOR_PADDING);
+}
+
+dn_status dn_tensor_wrap(dn_engine *engine, dn_type type, int rank, const int64_t *dims, void *data,
+                         size_t capacity, dn_tensor **tensor, dn_error *error) {
+    dn_error spare;
+    error = dn_error_begin(error, &spare);
+    *tensor = NULL;
+    dn_tensor *shell =
+        check_type(type, error) ? dn_tensor_new_shell(engine->heap, type, rank, dims, error) : NULL;
+    if (shell && check_memory(shell, data, capacity, error)) {
+        shell->data = data;
+        shell->is_borrowed = true;
+        *tensor = shell;
+    } else {
+        dn_tensor_release(shell);
+    }
+    return error->status;
+}
+
 static void set_strings(dn_tensor *tensor, const char *const *texts, dn_error *error) {
     tensor->strings = dn_strings_new(tensor->heap, NULL, error);
     for (size_t i = 0; i < tensor->count; i++)
@@ -73,6 +101,8 @@ static bool set_items(dn_tensor *tensor, dn_tensor *const *items, dn_error *erro
         return dn_fail(error, DN_INVALID_ARGUMENT, "a sequence has one axis, of at most %d items",
                        DN_MAX_ITEMS);
     for (size_t i = 0; i < tensor->count; i++) {
+        if (items && items[i] && items[i]->is_borrowed)
+            return dn_fail(error, DN_INVALID_ARGUMENT, "item %zu is wrapped, and a sequence may outlive it", i);
         if (!items || !items[i] || items[i]->heap != tensor->heap || !items[i]->data ||
             !dn_is_element_type(items[i]->type))
             return dn_fail(error, DN_INVALID_ARGUMENT, "item %zu is not a tensor of this engine", i);

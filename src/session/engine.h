@@ -18,6 +18,7 @@ struct dn_model {
     dn_onnx_model onnx;
     dn_catalog catalog;
     uint32_t fingerprint; // of its files. Saved contexts hold it, so its formula must not change.
+    dn_model_info *info;  // made when first asked for
 };
 
 static inline dn_engine *dn_engine_retain(dn_engine *engine) {

@@ -1,11 +1,11 @@
 // The public calls that run a session to its end. They answer what a tiled run stops for.
-#include <string.h>
-
 #include "session/session.h"
+#include "session/stopwatch.h"
 
 static bool report_progress(const dn_session *session, const dn_run_options *options, int64_t *reported) {
     dn_progress now = session->progress;
-    if (!options->progress || now.done == *reported) return true;
+    bool is_between_loop_steps = session->depth && !session->running;
+    if (!options->progress || (now.done == *reported && !is_between_loop_steps)) return true;
     *reported = now.done;
     return options->progress(options->user, now.done, now.total);
 }
@@ -50,19 +50,25 @@ static void run_to_end(dn_session *session, dn_tensor *const *inputs, dn_tensor 
     if (!dn_failed(error)) report_progress(session, options, &reported);
 }
 
+// NULL for the usual request.
+static uint8_t *new_fetches(const dn_session *session, const dn_run_options *options, dn_error *error) {
+    int count = dn_model_output_count(session->model);
+    uint8_t *fetches = options->wanted || options->write ? dn_alloc(session->heap, count, error) : NULL;
+    for (int i = 0; fetches && i < count; i++) {
+        bool is_wanted = !options->wanted || options->wanted[i];
+        fetches[i] = !is_wanted ? DN_FETCH_NOTHING : options->write ? DN_FETCH_STREAM : DN_FETCH_ALL;
+    }
+    return fetches;
+}
+
 // A session with no GPU never waits.
-dn_status dn_session_run_with(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
-                              const dn_run_options *options, dn_error *error) {
-    static const dn_run_options DEFAULTS = {0};
-    dn_error spare;
-    error = dn_error_begin(error, &spare);
-    if (!options) options = &DEFAULTS;
+static dn_status run(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
+                     const dn_run_options *options, dn_error *error) {
     int count = dn_model_output_count(session->model);
     for (int i = 0; i < count; i++) outputs[i] = NULL;
     dn_check_reserved(options, error);
     check_readable(session, inputs, options, error);
-    uint8_t *fetches = options->write ? dn_alloc(session->heap, count, error) : NULL;
-    if (fetches) memset(fetches, DN_FETCH_STREAM, (size_t)count);
+    uint8_t *fetches = new_fetches(session, options, error);
     if (!dn_failed(error)) run_to_end(session, inputs, outputs, options, &(dn_request){fetches}, error);
     dn_free(fetches);
     return error->status;
@@ -70,5 +76,17 @@ dn_status dn_session_run_with(dn_session *session, dn_tensor *const *inputs, dn_
 
 dn_status dn_session_run(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
                          dn_error *error) {
-    return dn_session_run_with(session, inputs, outputs, NULL, error);
+    dn_error spare;
+    return run(session, inputs, outputs, &(dn_run_options){0}, dn_error_begin(error, &spare));
+}
+
+dn_status dn_session_run_with(dn_session *session, dn_tensor *const *inputs, dn_tensor **outputs,
+                              const dn_run_options *options, dn_error *error) {
+    if (!options) return dn_session_run(session, inputs, outputs, error);
+    dn_error spare;
+    dn_stopwatch stopwatch = {options->after_kernel, options->user, dn_error_begin(error, &spare)};
+    dn_time_kernels(session, &stopwatch);
+    dn_status status = run(session, inputs, outputs, options, stopwatch.error);
+    dn_session_observe(session, NULL);
+    return status;
 }

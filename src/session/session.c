@@ -13,6 +13,7 @@ dn_status dn_session_create(dn_model *model, const dn_session_options *options, 
     dn_session *session = *result = dn_failed(error) ? NULL : dn_alloc_zeroed(heap, sizeof *session, error);
     if (!session) return error->status;
     model->references++;
+    session->references = 1;
     session->model = model;
     session->heap = heap;
     session->cpu = model->engine->cpu;
@@ -33,7 +34,7 @@ dn_status dn_session_create(dn_model *model, const dn_session_options *options, 
 }
 
 void dn_session_release(dn_session *session) {
-    if (!session) return;
+    if (!session || --session->references) return;
     dn_drop_executables(session);
     dn_adaptation_free(&session->adaptation);
     dn_free((void *)session->executables);

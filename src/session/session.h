@@ -59,6 +59,7 @@ typedef struct dn_open_step {
 } dn_open_step;
 
 struct dn_session {
+    int references;
     dn_model *model;
     dn_heap *heap;
     dn_cpu *cpu;         // the engine's, or an executor's

@@ -9,7 +9,7 @@
 #include "onnx/paths.h"
 #include "train/revision.h"
 
-enum { MODEL_PRODUCER = 2, GRAPH_VALUE_INFO = 13, GRAPH_METADATA = 16, VALUE_INFO_METADATA = 4 };
+enum { GRAPH_VALUE_INFO = 13, GRAPH_METADATA = 16, VALUE_INFO_METADATA = 4 };
 enum { MAX_ARGUMENTS = 8 }; // that are looked at
 
 bool dn_is_from_pytorch(const dn_revision *r) {

@@ -41,26 +41,17 @@ void EXPORT(dn_wasm_generator_release)(dn_generator *generator) {
     dn_generator_release(generator);
 }
 
-dn_status EXPORT(dn_wasm_context_create)(dn_session *session, dn_context **context, dn_error *error) {
-    *context = dn_context_create(session, dn_error_begin(error, NULL));
-    return error->status;
-}
-
 dn_status EXPORT(dn_wasm_context_save)(dn_context *context, bool resumes, dn_tensor **file, dn_error *error) {
-    return dn_context_save(context, resumes, file, dn_error_begin(error, NULL));
+    return dn_context_write(context, resumes, file, dn_error_begin(error, NULL));
 }
 
 // Gives the address of the tokens that it now holds, then their count.
 dn_status EXPORT(dn_wasm_context_restore)(dn_context *context, const void *bytes, size_t size,
                                           uintptr_t *tokens, dn_error *error) {
-    dn_context_restore(context, bytes, size, dn_error_begin(error, NULL));
+    dn_context_restore(context, bytes, size, error);
     tokens[0] = (uintptr_t)context->tokens.data;
     tokens[1] = (uintptr_t)context->now.length;
     return error->status;
-}
-
-void EXPORT(dn_wasm_context_release)(dn_context *context) {
-    dn_context_release(context);
 }
 
 // It takes over the reference to the buffer.

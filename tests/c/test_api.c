@@ -118,6 +118,37 @@ TEST(ports_are_as_declared) {
     host_end(&h);
 }
 
+TEST(a_model_describes_itself) {
+    message graph = sum_graph(), entry = {0}, keyless = {0};
+    put_text(&graph, 2, "sum");
+    message file = model_of(graph);
+    put_text(&file, 2, "pytorch");
+    put_number(&file, 5, 12);
+    put_text(&entry, 1, "labels");
+    put_text(&entry, 2, "cat,dog");
+    put_message(&file, 14, entry);
+    put_message(&file, 14, keyless);
+
+    host h;
+    host_begin(&h);
+    dn_model *model;
+    const dn_model_info *info, *again;
+    assert_int_equal(dn_model_load(h.engine, file.data, file.size, &model, NULL), DN_OK);
+    assert_int_equal(dn_model_describe(model, &info, NULL), DN_OK);
+    assert_string_equal(info->producer_name, "pytorch");
+    assert_string_equal(info->graph_name, "sum");
+    assert_string_equal(info->description, "");
+    assert_int_equal(info->version, 12);
+    assert_int_equal(info->property_count, 2);
+    assert_string_equal(info->properties[0].key, "labels");
+    assert_string_equal(info->properties[0].value, "cat,dog");
+    assert_string_equal(info->properties[1].key, "");
+    assert_int_equal(dn_model_describe(model, &again, NULL), DN_OK);
+    assert_ptr_equal(again, info);
+    dn_model_release(model);
+    host_end(&h);
+}
+
 TEST(bad_inputs_are_named_and_the_session_works_afterwards) {
     host h, other;
     host_begin(&h);
@@ -258,6 +289,7 @@ int main(void) {
         cmocka_unit_test(structs_keep_their_sizes_and_their_reserved_room),
         cmocka_unit_test(bad_tensors_are_refused),
         cmocka_unit_test(ports_are_as_declared),
+        cmocka_unit_test(a_model_describes_itself),
         cmocka_unit_test(bad_inputs_are_named_and_the_session_works_afterwards),
         cmocka_unit_test(a_default_may_be_replaced_and_comes_back),
         cmocka_unit_test(failures_in_a_run_name_the_node),

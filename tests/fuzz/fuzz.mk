@@ -1,4 +1,4 @@
-FUZZERS ?= reader run checkpoint
+FUZZERS ?= reader run checkpoint adapter
 FUZZ_SECONDS ?= 900
 SEEDS := .cache/fuzz/seeds
 SEED_SUITES := onnx storage values classical faults graphs differential contrib
@@ -17,6 +17,7 @@ test-fuzz: test-c $(SEEDS)/.made
 	@build/sanitize/seeded-run 3000 $(SEEDS)/*.onnx
 	@build/sanitize/seeded-reader 3000 $(SEEDS)/*.onnx
 	@build/sanitize/seeded-checkpoint 3000 /dev/null
+	@build/sanitize/seeded-adapter 300 /dev/null
 
 fuzz: $(addprefix fuzz-,$(FUZZERS)) ## each of FUZZERS for FUZZ_SECONDS, under libFuzzer
 
@@ -27,7 +28,7 @@ fuzz-%: $(SEEDS)/.made
 	@$(call compile,fuzz,$@)
 	@mkdir -p .cache/fuzz/$*
 	CMOCKA_TEST_ABORT=1 build/fuzz/$@ $(FUZZ_OPTIONS) -artifact_prefix=.cache/fuzz/$*- .cache/fuzz/$* \
-		$(if $(filter checkpoint,$*),,$(SEEDS))
+		$(if $(filter checkpoint adapter,$*),,$(SEEDS))
 
 $(JAZZER)/.package-lock.json: tests/fuzz/npy/package-lock.json
 	npm ci --prefix $(<D) --no-audit --no-fund

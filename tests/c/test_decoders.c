@@ -1,7 +1,7 @@
-// Decoders as Optimum exports them: replayed plans, caches that grow in place, and the generator.
+// Decoders as Optimum exports them: replayed plans, and caches that grow in place.
 #include <math.h>
 
-#include "generate/generator.h"
+#include "session/session.h"
 #include "support/check.h"
 #include "support/host.h"
 
@@ -177,56 +177,10 @@ TEST(a_cache_moves_only_when_it_doubles_or_is_fed_again) {
     host_end(&h);
 }
 
-static void generate_some(host *h, dn_session *session, const dn_generator_options *options, int32_t *token) {
-    dn_generator *generator = dn_failed(&h->error) ? NULL : dn_generator_create(session, options, &h->error);
-    dn_generator_event event;
-    for (int i = 0; i < 3 && !dn_failed(&h->error); i++)
-        if (dn_generator_next(generator, &event, &h->error) == DN_OK) *token = event.tokens[0];
-    dn_generator_release(generator);
-}
-
-// The last of a few tokens, made again from a context that has been saved and restored; or -1 after a
-// failure.
-static int32_t last_token(host *h, dn_session *session, dn_tensor *prompt) {
-    dn_tensor *feeds[MAX_PORTS] = {0}, *file = NULL;
-    dn_context *context = dn_context_create(session, dn_error_begin(&h->error, NULL));
-    dn_sampling sampling = {
-        .temperature = 1, .top_k = 9, .top_p = 0.9, .repetition_penalty = 2, .log_prob_count = 3};
-    dn_generator_options options = {prompt, NULL, feeds, context, sampling};
-    int32_t token = 0;
-    generate_some(h, session, &options, &token);
-    if (!dn_failed(&h->error) && dn_context_save(context, false, &file, &h->error) == DN_OK)
-        dn_context_restore(context, file->data, file->count, &h->error);
-    generate_some(h, session, &options, &token);
-    dn_tensor_release(file);
-    dn_context_release(context);
-    return dn_failed(&h->error) ? -1 : token;
-}
-
-TEST(any_allocation_of_a_generator_may_fail) {
-    host h;
-    dn_model *model = load(&h, GPT2);
-    dn_session *session = open_session(model);
-    dn_tensor *prompt;
-    dn_tensor_create(h.engine, DN_INT32, 1, &(int64_t){3}, (int32_t[]){5, 9, 2}, &prompt, NULL);
-    int32_t expected = last_token(&h, session, prompt);
-    assert_no_error(&h.error);
-    for (int64_t skipped = 0; !h.failing || h.failing <= h.allocations; skipped++) {
-        h.failing = h.allocations + skipped + 1;
-        int32_t token = last_token(&h, session, prompt);
-        if (token != expected) assert_error(&h.error, DN_OUT_OF_MEMORY, "out of memory");
-    }
-    dn_tensor_release(prompt);
-    dn_session_release(session);
-    dn_model_release(model);
-    host_end(&h);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(replayed_plans_equal_fresh_ones),
         cmocka_unit_test(a_cache_moves_only_when_it_doubles_or_is_fed_again),
-        cmocka_unit_test(any_allocation_of_a_generator_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
