@@ -2,7 +2,7 @@
 .PHONY: vulkan other-compilers gpu-rig test-gpu
 
 # Dawn needs it in Node.
-vulkan:
+vulkan: browser # whose SwiftShader is the driver
 	@$(NEED) vulkan
 
 other-compilers:
