@@ -258,7 +258,8 @@ static bool run(dn_program *base, dn_tensor *const *inputs, dn_tensor *const *ou
     surround(p, true);
     for (int k = 0; k < base->plan->kernels.count && !dn_failed(error); k++) {
         const dn_kernel *kernel = base->plan->kernels.items[k];
-        if (p->steps[k] && !dn_is_skipped(base->plan, kernel, inputs, outputs)) run_step(p, p->steps[k], 0, error);
+        if (p->steps[k] && !dn_is_skipped(base->plan, kernel, inputs, outputs))
+            run_step(p, p->steps[k], 0, error);
         for (int64_t loop_step = 0; loop_step < dn_dim_now(kernel->steps) && !dn_failed(error); loop_step++)
             for (int i = 1; i <= kernel->body_length; i++) run_step(p, p->steps[k + i], loop_step, error);
         k += kernel->body_length;

@@ -41,8 +41,8 @@ struct dn_context {
     dn_tensor **copies; // while it is being saved: those of `now` by input, then of the last checkpoint
 };
 
-// dn_context_save, for a session on any back end. After DN_PENDING, the host plays the GPU's commands and calls
-// this again with `resumes`.
+// dn_context_save, for a session on any back end. After DN_PENDING, the host plays the GPU's commands and
+// calls this again with `resumes`.
 dn_status dn_context_write(dn_context *context, bool resumes, dn_tensor **file, dn_error *error);
 
 // ---- For generators

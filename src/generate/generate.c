@@ -49,9 +49,8 @@ static dn_generator *start(dn_session *session, const int32_t *prompt, size_t co
         o->feeds ? o->feeds : dn_new(&arena, dn_tensor *, dn_model_input_count(session->model));
     dn_generator_options options = {.feeds = feeds, .context = o->context, .sampling = sampling_of(o)};
     dn_generator *generator = NULL;
-    if (feeds &&
-        !dn_tensor_create(session->model->engine, DN_INT32, 1, &(int64_t){(int64_t)count}, prompt,
-                          &options.prompt, error))
+    if (feeds && !dn_tensor_create(session->model->engine, DN_INT32, 1, &(int64_t){(int64_t)count}, prompt,
+                                   &options.prompt, error))
         generator = dn_generator_create(session, &options, error);
     dn_tensor_release(options.prompt);
     dn_arena_free(&arena);

@@ -102,7 +102,8 @@ static bool set_items(dn_tensor *tensor, dn_tensor *const *items, dn_error *erro
                        DN_MAX_ITEMS);
     for (size_t i = 0; i < tensor->count; i++) {
         if (items && items[i] && items[i]->is_borrowed)
-            return dn_fail(error, DN_INVALID_ARGUMENT, "item %zu is wrapped, and a sequence may outlive it", i);
+            return dn_fail(error, DN_INVALID_ARGUMENT, "item %zu is wrapped, and a sequence may outlive it",
+                           i);
         if (!items || !items[i] || items[i]->heap != tensor->heap || !items[i]->data ||
             !dn_is_element_type(items[i]->type))
             return dn_fail(error, DN_INVALID_ARGUMENT, "item %zu is not a tensor of this engine", i);

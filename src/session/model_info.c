@@ -17,7 +17,8 @@ static dn_model_info *read_info(dn_arena *arena, dn_message file) {
     DN_FOR_FIELDS (field, file) {
         if (field.number == MODEL_VERSION) info.version = (int64_t)field.value;
         if (field.number != MODEL_METADATA) continue;
-        dn_property entry = {text_of(arena, field.bytes, ENTRY_KEY), text_of(arena, field.bytes, ENTRY_VALUE)};
+        dn_property entry = {text_of(arena, field.bytes, ENTRY_KEY),
+                             text_of(arena, field.bytes, ENTRY_VALUE)};
         if (!dn_push(arena, &properties, entry)) break;
     }
     info.property_count = properties.count;

@@ -115,7 +115,8 @@ TEST(a_context_is_right_after_a_cancel_within_a_step) {
     dn_session *session = open_session(&h, GPT2);
     dn_context *context;
     assert_int_equal(dn_context_create(session, &context, NULL), DN_OK);
-    writer cut = generate(&h, session, (dn_generate_options){.context = context, .after_kernel = cancel_late});
+    writer cut =
+        generate(&h, session, (dn_generate_options){.context = context, .after_kernel = cancel_late});
     assert_error(&h.error, DN_CANCELLED, "cancelled");
     assert_int_equal(cut.count, 3);
 
@@ -167,7 +168,8 @@ TEST(each_token_is_embedded_once) {
     host_end(&h);
 }
 
-// The last of a few tokens, made again from a context that has been saved and restored; or -1 after a failure.
+// The last of a few tokens, made again from a context that has been saved and restored; or -1 after a
+// failure.
 static int32_t last_token(host *h, dn_session *session) {
     dn_tensor *file = NULL;
     dn_generate_options options = {.temperature = 1, .top_k = 9, .top_p = 0.9, .repetition_penalty = 2};

@@ -86,13 +86,15 @@ TEST(a_run_may_be_cancelled_after_any_kernel_and_run_again) {
     dn_session *session = host_session(&h, varied_graph());
     dn_tensor *x = host_ramp(&h, "3,2,4,4"), *y;
     profile whole = {0};
-    dn_session_run_with(session, &x, &y, &(dn_run_options){.user = &whole, .after_kernel = note_kernel}, NULL);
+    dn_session_run_with(session, &x, &y, &(dn_run_options){.user = &whole, .after_kernel = note_kernel},
+                        NULL);
     dn_tensor_release(y);
     assert_true(whole.count > 3);
     for (int limit = 1; limit <= whole.count; limit++) {
         dn_session *fresh = host_session(&h, varied_graph());
         profile p = {.limit = limit};
-        dn_session_run_with(fresh, &x, &y, &(dn_run_options){.user = &p, .after_kernel = note_kernel}, &h.error);
+        dn_session_run_with(fresh, &x, &y, &(dn_run_options){.user = &p, .after_kernel = note_kernel},
+                            &h.error);
         assert_error(&h.error, DN_CANCELLED, "cancelled");
         assert_null(y);
         assert_int_equal(p.count, limit);
@@ -172,7 +174,8 @@ TEST(no_output_lies_in_the_memory_of_a_wrapped_input) {
     dn_session *session = host_session(&h, g);
     float data[1 + DN_TENSOR_PADDING / sizeof(float)] = {7};
     dn_tensor *x, *outputs[2];
-    assert_int_equal(dn_tensor_wrap(h.engine, DN_FLOAT32, 1, &(int64_t){1}, data, sizeof data, &x, NULL), DN_OK);
+    assert_int_equal(dn_tensor_wrap(h.engine, DN_FLOAT32, 1, &(int64_t){1}, data, sizeof data, &x, NULL),
+                     DN_OK);
     assert_int_equal(dn_session_run(session, &x, outputs, NULL), DN_OK);
     data[0] = 8;
     assert_true(*(float *)dn_tensor_data(outputs[0]) == 7);

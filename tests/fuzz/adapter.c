@@ -26,10 +26,12 @@ static void set_up(void) {
     h.max_bytes = MEMORY_BUDGET;
     dn_model *model;
     dn_trainer *trainer;
-    dn_trainer_options options = {DN_LOSS_MSE, .lora_rank = 1, .lora_targets = (const char *[]){"o_proj", NULL}};
+    dn_trainer_options options = {DN_LOSS_MSE, .lora_rank = 1,
+                                  .lora_targets = (const char *[]){"o_proj", NULL}};
     if (dn_model_load_file(h.engine, "tests/generation/tiny-llama-int4-cpu/model.onnx", &model, &h.error) ||
         dn_trainer_create(model, &options, &trainer, &h.error) ||
-        dn_trainer_save_adapter(trainer, &good, &h.error) || dn_session_create(model, NULL, &session, &h.error)) {
+        dn_trainer_save_adapter(trainer, &good, &h.error) ||
+        dn_session_create(model, NULL, &session, &h.error)) {
         fail_msg("%s", h.error.message);
         return;
     }
