@@ -1,23 +1,20 @@
 // examples/chat, on a tiny model.
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
 import { after, before, test } from 'node:test';
 import { TINY_CHAT } from '../chat/tiny.mjs';
 import { useChromium } from '../support/browser.mjs';
 import { faultyFile } from '../support/faulty.mjs';
 
-// The page's draws have no seed, so a model with an end token would now and then say nothing.
-const config = JSON.parse(TINY_CHAT['genai_config.json']);
-const ENDLESS = {
-  ...TINY_CHAT,
-  'genai_config.json': JSON.stringify({ ...config, model: { ...config.model, eos_token_id: [] } }),
-  'tokenizer_config.json': JSON.stringify({ bos_token: '<s>' }),
-};
+// The page gives no seed, and some draws say nothing or never end.
+const SEEDED_WORKER = `Math.random = () => 0.5;\n${readFileSync('examples/chat/worker.js')}`;
 
 const visit = useChromium({ before, after });
 
 test('the chat page answers in a worker, and keeps its conversation through errors, a reload and an outage', async (t) => {
-  const files = Object.entries(ENDLESS).map(([name, bytes]) => [`/model/${name}`, faultyFile(Buffer.from(bytes))]);
+  const files = Object.entries(TINY_CHAT).map(([name, bytes]) => [`/model/${name}`, faultyFile(Buffer.from(bytes))]);
   const routes = Object.fromEntries(files.map(([path, file]) => [path, file.serve]));
+  routes['/examples/chat/worker.js'] = SEEDED_WORKER;
   const { page } = await visit(t, { routes }, '/examples/chat/?model=/model/');
   const turns = () => page.locator('#turns li').allTextContents();
   const finished = () => page.getByRole('button', { name: 'Send' }).waitFor();

@@ -181,7 +181,7 @@ export const SCRIPTS = {
     async given() {
       const [folder, shown] = ['tests/generation/tiny-vision', []];
       const { before: tokensBefore, picture, after: tokensAfter, tokens } = await json(`${folder}/expected.json`);
-      const decoder = await InferenceSession.create(`${folder}/model.onnx`);
+      const decoder = await InferenceSession.create(`${folder}/model.onnx`, { precision: 'exact' });
       const pictureEmbeddings = new Tensor('float32', picture.data, picture.dims);
       const show = (token) => shown.push(token);
       return { decoder, tokensBefore, pictureEmbeddings, tokensAfter, tokens, shown, show };
