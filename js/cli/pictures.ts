@@ -100,7 +100,7 @@ function samplesOf(tensor: Tensor): Samples {
 }
 
 /** A slice for each item of the batch and each depth. The shape is [H,W], [C,H,W], [N,C,H,W], [N,H,W,C] or [N,C,D,H,W]. */
-export function slicesOf(tensor: Tensor): Raster[] {
+function slicesOf(tensor: Tensor): Raster[] {
   const { dims } = tensor;
   if (dims.length < 2 || dims.length > 5 || dims.includes(0))
     throw new Error(`${formatShape(dims)} is not the shape of a picture`);

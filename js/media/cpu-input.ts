@@ -11,7 +11,7 @@ export function depthOf({ width, height, channels, maxValue }: Raster): Depth {
 }
 
 /** Gives row `y` of a mix of the raster's channels, over the background. */
-export function mixedRows({ width, channels, alpha, maxValue }: Raster, mix: number[], background: number[]) {
+function mixedRows({ width, channels, alpha, maxValue }: Raster, mix: number[], background: number[]) {
   const rowOf = (plane: Samples, y: number): Samples => plane.subarray(y * width, (y + 1) * width);
   if (mix.includes(1) && !alpha) return (y: number) => rowOf(channels[mix.indexOf(1)] as Samples, y);
   const ground = mix.reduce((sum, weight, i) => sum + weight * (background[i] as number), 0);

@@ -34,7 +34,7 @@ const MAX_SAMPLES = 2 ** 28;
 
 export const isReal = (samples: Samples): boolean => samples instanceof Float32Array || samples instanceof Float64Array;
 
-export const samplesLike = <T extends Samples>(samples: T, length: number): T =>
+const samplesLike = <T extends Samples>(samples: T, length: number): T =>
   new (samples.constructor as new (length: number) => T)(length);
 
 /** Call it before the room is taken, since a few bytes can claim any size. */

@@ -80,8 +80,7 @@ typedef enum dn_kernel_kind {
     DN_KERNEL_ATTENTION,
 
     // Inputs: x [tokens, choices, K], float32 with K contiguous, and the weights as graph/experts.h has them.
-    // The
-    // space is [tokens, choices, N], with dense columns. The one instruction is an anchor.
+    // The space is [tokens, choices, N], with dense columns. The one instruction is an anchor.
     DN_KERNEL_EXPERTS,
 
     // These have no instructions. Their inputs are those of the primitive.

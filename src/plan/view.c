@@ -12,13 +12,6 @@ dn_order dn_channels_last(int rank) {
     return order;
 }
 
-dn_order dn_transposed(int rank) {
-    dn_order order = dn_row_major();
-    order.axes[rank - 2] = (uint8_t)(rank - 1);
-    order.axes[rank - 1] = (uint8_t)(rank - 2);
-    return order;
-}
-
 static int64_t reach(const dn_view *view, int axis) {
     int64_t stride = dn_dim_now(view->strides[axis]);
     return stride < 0 ? -stride : stride;

@@ -21,7 +21,6 @@ typedef struct dn_order {
 
 dn_order dn_row_major(void);
 dn_order dn_channels_last(int rank);
-dn_order dn_transposed(int rank);            // the last two axes change places
 dn_order dn_view_order(const dn_view *view); // by present strides
 
 dn_view dn_view_dense(int buffer, const dn_shape *shape, dn_order order);
