@@ -14,7 +14,8 @@ export function runSlice(c: Exports, slice: Slice, error: Pointer): Status {
   if ('generator' in slice) return c.dn_wasm_generator_next(slice.generator, slice.event, error);
   const { session, inputs, outputs, request } = slice;
   let status = c.dn_wasm_advance(session, inputs, outputs, request, error);
-  if (status !== PAUSED) return status;
+  // The first tile ends a slice, so that the caller soon learns how many there are.
+  if (status !== PAUSED || (inputs && c.dn_wasm_progress(session, true))) return status;
   for (
     const end = performance.now() + SLICE_MS;
     status === PAUSED && performance.now() < end && !c.dn_wasm_transfer(session);

@@ -60,6 +60,17 @@ def quantised(path: Path) -> Path:
     return result
 
 
+def with_unsigned_weights(path: Path) -> Path:
+    """The same arithmetic. Without VNNI, onnxruntime's products of signed weights saturate."""
+    model, result = onnx.load(path), path.with_stem(f"{path.stem}-unsigned")
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.INT8:
+            shifted = onnx.numpy_helper.to_array(tensor).astype(np.int16) + 128
+            tensor.CopyFrom(onnx.numpy_helper.from_array(shifted.astype(np.uint8), tensor.name))
+    onnx.save(model, result)
+    return result
+
+
 def drift_allowed(path: Path, exact: Path, runs: list[Tensors]) -> str:
     peer, judge = Reference(path), Reference(exact)
     pairs = [(peer(feeds)["y"], judge(feeds)["y"]) for feeds in runs]
@@ -102,7 +113,8 @@ def write_bert(folder: Path, scratch: Path) -> None:
     )
     fused = optimised(plain, "bert", num_heads=HEADS, hidden_size=WIDTH)
     add(folder, fused, runs, "EmbedLayerNormalization Attention SkipLayerNormalization BiasGelu")
-    add(folder, quantised(fused), runs, "QAttention MatMulInteger")
+    small = quantised(fused)
+    add(folder, small, runs, "QAttention MatMulInteger", with_unsigned_weights(small))
 
 
 def latents(count: int) -> Tensors:

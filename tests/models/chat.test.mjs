@@ -7,19 +7,20 @@ import { useChromium } from '../support/browser.mjs';
 const visit = useChromium({ before, after });
 const QUESTIONS = ['What is the capital of France?', 'And of Italy?', 'Name one river in the first of those cities.'];
 
-async function openChat(t) {
+async function openChat(t, precision = 'auto') {
   const { page } = await visit(t);
-  await page.evaluate(async () => {
+  await page.evaluate(async (precision) => {
     const { Chat } = await import('/dist/dunlin-chat.mjs');
-    globalThis.open = () => Chat.create('/.cache/chat/smollm2/', { executionProviders: ['wasm'], cache: false });
+    globalThis.open = () => Chat.create('/.cache/chat/smollm2/', { executionProviders: ['wasm'], cache: false, precision });
     globalThis.answer = async (chat, messages, options) =>
       (await Array.fromAsync(chat.reply(messages, options))).join('');
-  });
+  }, precision);
   return page;
 }
 
-test('three turns have the tokens of runs from nothing, and find all of the earlier turns in the context', async (t) => {
-  const turns = await (await openChat(t)).evaluate(async (questions) => {
+/** Gives each turn as a chat that keeps its context answers it, and as a new one does. */
+async function converse(t, precision) {
+  const turns = await (await openChat(t, precision)).evaluate(async (questions) => {
     const [chat, messages, turns] = [await open(), [], []];
     async function turn(chat) {
       const [held, start, turn] = [chat.context.tokens, performance.now(), {}];
@@ -40,7 +41,6 @@ test('three turns have the tokens of runs from nothing, and find all of the earl
     }
     return turns;
   }, QUESTIONS);
-  for (const { kept, fresh } of turns) assert.deepEqual([kept.content, kept.tokens], [fresh.content, fresh.tokens]);
   assert.match(turns[0].kept.content, /Paris/);
   assert.match(turns[1].kept.content, /Rome/);
   for (const [i, { kept, fresh }] of turns.entries()) {
@@ -48,6 +48,15 @@ test('three turns have the tokens of runs from nothing, and find all of the earl
     const times = `${kept.firstMs.toFixed(0)} ms to the first token, and ${fresh.firstMs.toFixed(0)} from nothing`;
     t.diagnostic(`${kept.content} (${kept.promptTokens - kept.shared} new tokens of ${kept.promptTokens}; ${times})`);
   }
+  return turns;
+}
+
+test('a later turn finds all of the earlier ones in the context', (t) => converse(t, 'auto'));
+
+// Rounding activations to 8 bits magnifies the last bits by which a prompt's sums differ from a step's.
+test("with precision: 'exact', three turns have the tokens of runs from nothing", async (t) => {
+  for (const { kept, fresh } of await converse(t, 'exact'))
+    assert.deepEqual([kept.content, kept.tokens], [fresh.content, fresh.tokens]);
 });
 
 test('a hundred seeded draws under a schema all parse and validate', async (t) => {
