@@ -13,16 +13,17 @@ export function table(rows) {
 const milliseconds = (result) => result?.ms.toFixed(result.ms < 1 ? 3 : result.ms < 100 ? 1 : 0) ?? '';
 export const times = (ratio) => (Number.isNaN(ratio) ? '' : `${ratio.toFixed(2)}x`);
 
-export const isFloat32 = (row) => !/-q\d$/.test(row.workload);
+export const isFloat32 = (row) => !/-(q\d|int8)$/.test(row.workload);
 
 export const geometricMean = (ratios) =>
   Math.exp(ratios.reduce((sum, ratio) => sum + Math.log(ratio), 0) / ratios.length);
 
-/** The mean is of the float32 workloads. One of them without a speed-up leaves it blank. */
+/** The mean is of the float32 workloads, if there are any. One of them without a speed-up leaves it blank. */
 function speedTable(rows, threads) {
+  const averaged = rows.some(isFloat32) ? rows.filter(isFloat32) : rows;
   const columns = (engine, title) => {
     const ratio = (row) => row[engine]?.ms / row.dunlin?.ms;
-    const mean = geometricMean(rows.filter(isFloat32).map(ratio));
+    const mean = geometricMean(averaged.map(ratio));
     return [
       [`${NAMES[engine]}, ms`, ...rows.map((row) => milliseconds(row[engine])), ''],
       [title, ...rows.map((row) => times(ratio(row))), times(mean)],
@@ -30,7 +31,11 @@ function speedTable(rows, threads) {
   };
   const [[peer, speedUp], [dunlin]] = [columns('peer', 'Speed-up'), columns('dunlin')];
   const shown = [
-    [`Threads: ${threads}`, ...rows.map((row) => row.workload), 'geometric mean, float32'],
+    [
+      `Threads: ${threads}`,
+      ...rows.map((row) => row.workload),
+      `geometric mean${averaged.length < rows.length ? ', float32' : ''}`,
+    ],
     ...(rows.some((row) => row.peer) ? [peer, dunlin, speedUp] : [dunlin]),
     ...(rows.some((row) => row.baseline) ? columns('baseline', 'Over the baseline') : []),
   ];

@@ -136,7 +136,7 @@ ARCHITECTURES: dict[str, Callable[[], Workload]] = {
     "segformer": segformer,
     "whisper": whisper,
     "wav2vec2": wav2vec2,
-    "vae-decoder": lambda: on_noise(large.vae_decoder().network, 1, 4, 16, 16),
+    "vae-128": lambda: on_noise(large.vae_decoder().network, 1, 4, 16, 16),
     "unet-3d": lambda: large.unet_3d(48),
     "mesh-net": mesh_net,
     "resnet-18": lambda: image_classifier("resnet18", dynamo=True),

@@ -11,7 +11,8 @@ async function openChat(t, precision = 'auto') {
   const { page } = await visit(t);
   await page.evaluate(async (precision) => {
     const { Chat } = await import('/dist/dunlin-chat.mjs');
-    globalThis.open = () => Chat.create('/.cache/chat/smollm2/', { executionProviders: ['wasm'], cache: false, precision });
+    globalThis.open = () =>
+      Chat.create('/.cache/chat/smollm2/', { executionProviders: ['wasm'], cache: false, precision });
     globalThis.answer = async (chat, messages, options) =>
       (await Array.fromAsync(chat.reply(messages, options))).join('');
   }, precision);

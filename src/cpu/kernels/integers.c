@@ -18,7 +18,7 @@ typedef struct integer_step {
     dn_weight_layout layout;
     const uint32_t *packed; // NULL if the weights are not constant, and the setup packs them
     dn_indirection indirection;
-    size_t terms_at, factors_at, patch_at, epilogue_at; // in scratch, after the staged rows
+    size_t terms_at, factors_at, patch_at, spans_at, epilogue_at; // in scratch, after the staged rows
 } integer_step;
 
 // What makes a type's quants unsigned.
@@ -118,13 +118,16 @@ static bool bind(dn_step *step) {
     if (step->kernel->kind == DN_KERNEL_CONV)
         dn_indirection_bind(&p->indirection, step->kernel, (size_t)p->layout.depth[DN_DEPTH_AXES - 1].size,
                             true);
-    size_t epilogue_bytes = dn_quantized_cut(&p->quantized, DN_MAX(WEIGHT_BLOCK_BYTES / depth, 8 * DN_PANEL),
+    size_t words = dn_divide_up(depth, 4);
+    size_t epilogue_bytes = dn_quantized_cut(&p->quantized, DN_MAX(WEIGHT_BLOCK_BYTES / depth, 16 * DN_PANEL),
                                              (double)depth / 16 + 1);
     size_t vector = dn_round_up(p->quantized.column_block * sizeof(uint32_t), DN_ALIGNMENT);
-    p->terms_at = dn_round_up(dn_staged_bytes(dn_divide_up(depth, 4)), DN_ALIGNMENT);
+    p->terms_at = dn_round_up(dn_staged_bytes(words), DN_ALIGNMENT);
     p->factors_at = p->terms_at + vector;
     p->patch_at = p->factors_at + vector;
-    p->epilogue_at = p->patch_at + dn_round_up(depth, DN_ALIGNMENT);
+    p->spans_at = p->patch_at + dn_round_up(depth, DN_ALIGNMENT);
+    p->epilogue_at =
+        p->spans_at + dn_round_up(dn_divide_up(words, DN_LANES) * sizeof(dn_word_span), DN_ALIGNMENT);
     step->scratch_bytes = p->epilogue_at + epilogue_bytes;
     step->setup_count = p->packed ? 0 : panel_count(&p->layout);
     step->shared_bytes = p->packed ? 0 : (size_t)packed_words(&p->layout) * sizeof(uint32_t);
@@ -142,9 +145,9 @@ static uint32_t zero_point(const integer_step *p, int input, size_t column) {
     return code ^ flip_of(zeros->type);
 }
 
-// Copies what a row's window sees of `input`, with `padding` outside it.
-static const uint8_t *gather_patch(const dn_indirection *indirection, const uint8_t *input, size_t row,
-                                   uint8_t padding, uint8_t *patch) {
+// Copies what a row's window sees of `input`, with `padding` outside it. Says whether it met any.
+static bool gather_patch(const dn_indirection *indirection, const uint8_t *input, size_t row, uint8_t padding,
+                         uint8_t *patch) {
     const struct dn_indirection_axis *z = indirection->axes, *y = z + 1, *x = z + 2;
     ptrdiff_t starts[DN_MAX_WINDOW_RANK];
     for (int i = DN_MAX_WINDOW_RANK - 1; i >= 0; row /= (size_t)z[i--].output)
@@ -153,6 +156,7 @@ static const uint8_t *gather_patch(const dn_indirection *indirection, const uint
     ptrdiff_t run = indirection->merges && starts[2] >= 0 && starts[2] + x->size <= x->input ? x->size : 1;
     size_t size = (size_t)run * indirection->depth;
     uint8_t *to = patch;
+    bool is_padded = false;
     for (ptrdiff_t line = 0; line < z->size * y->size; line++) {
         ptrdiff_t at_z = starts[0] + line / y->size * z->dilation,
                   at_y = starts[1] + line % y->size * y->dilation;
@@ -162,52 +166,74 @@ static const uint8_t *gather_patch(const dn_indirection *indirection, const uint
                 (size_t)at_x < (size_t)x->input)
                 memcpy(to, input + at_z * z->step + at_y * y->step + at_x * x->step, size);
             else
-                memset(to, padding, size);
+                memset(to, padding, size), is_padded = true;
         }
     }
-    return patch;
+    return is_padded;
+}
+
+// What a task's rows are read from.
+typedef struct row_source {
+    const dn_indirection *windows; // NULL for a matmul
+    const uint8_t *image;          // from the group's first channel
+    uint8_t *patch, flip;
+    uint32_t zero_point;
+    size_t depth;
+} row_source;
+
+static void stage_rows(const integer_step *p, const row_source *x, size_t first, dn_dot_tile *t) {
+    bool are_all_padded = x->windows;
+    for (size_t r = 0; r < t->tile.rows; r++) {
+        if (x->windows)
+            are_all_padded &=
+                gather_patch(x->windows, x->image, first + r, (uint8_t)x->zero_point ^ x->flip, x->patch);
+        const uint8_t *bytes = x->windows ? x->patch : dn_quantized_row(&p->quantized, first + r);
+        t->row_terms[r] =
+            dn_stage_row(t, r, bytes, x->depth, x->flip, x->zero_point) - (uint32_t)x->depth * x->zero_point;
+    }
+    t->spans[0] = (dn_word_span){0, t->words};
+    t->span_count = 1;
+    if (are_all_padded && dn_dot_offset(p->dot, x->zero_point) == x->zero_point) dn_skip_zeros(t);
 }
 
 static void task(const void *context, size_t index, int thread) {
     const integer_step *p = context;
     const dn_step *step = &p->quantized.step;
-    uint8_t *scratch = dn_scratch(step, thread), flip = flip_of(step->inputs[X].type);
+    uint8_t *scratch = dn_scratch(step, thread);
     dn_region region = dn_quantized_region(&p->quantized, index);
-    size_t depth = depth_of(&p->layout), size = panel_words(&p->layout),
-           group = region.column / p->quantized.columns;
+    size_t size = panel_words(&p->layout), group = region.column / p->quantized.columns;
     size_t first = group * dn_divide_up(p->quantized.columns, DN_PANEL) +
                    region.column % p->quantized.columns / DN_PANEL;
     uint32_t *terms = (uint32_t *)(scratch + p->terms_at), *factors = (uint32_t *)(scratch + p->factors_at);
-    dn_dot_tile t = {{.panel_size = size},
-                     p->dot,
-                     dn_divide_up(depth, 4),
-                     (uint32_t *)scratch,
-                     (p->packed ? p->packed : (const uint32_t *)step->run->shared) + first * size,
-                     terms,
-                     factors};
+    dn_dot_tile t = {.tile.panel_size = size,
+                     .dot = p->dot,
+                     .words = dn_divide_up(depth_of(&p->layout), 4),
+                     .rows = (uint32_t *)scratch,
+                     .panels = (p->packed ? p->packed : (const uint32_t *)step->run->shared) + first * size,
+                     .spans = (dn_word_span *)(scratch + p->spans_at),
+                     .column_terms = terms,
+                     .row_factors = factors};
     dn_finisher finisher =
         dn_finisher_begin(step, &p->quantized.epilogue, region, scratch + p->epilogue_at, &t.tile);
 
-    uint32_t x_zero = zero_point(p, X_ZERO, 0), seen_zero = x_zero - (p->dot == DN_DOT_SIGNED ? 128 : 0);
+    uint32_t x_zero = zero_point(p, X_ZERO, 0), seen_zero = x_zero - dn_dot_offset(p->dot, x_zero);
     bool by_column = !dn_dim_is(step->inputs[WEIGHT_ZEROS].view->strides[0], 0);
     for (size_t c = 0; c < region.columns; c++) {
         terms[c] = 0 - seen_zero * t.panels[(c / DN_PANEL + 1) * size - DN_PANEL + c % DN_PANEL];
         factors[c] = by_column || !c ? 128 - zero_point(p, WEIGHT_ZEROS, region.column + c) : factors[0];
     }
 
+    row_source x = {step->kernel->kind == DN_KERNEL_CONV ? &p->indirection : NULL,
+                    dn_access_at(step->inputs, (ptrdiff_t)(group * p->indirection.depth)),
+                    scratch + p->patch_at,
+                    flip_of(step->inputs[X].type),
+                    x_zero,
+                    depth_of(&p->layout)};
     for (size_t row = region.row, end = row + region.rows; row < end; row += t.tile.rows) {
         t.tile.rows = DN_MIN(end - row, dn_dot_rows(p->dot));
         for (size_t r = 0; r < DN_TILE_ROWS; r++)
             dn_finisher_aim(&finisher, &t.tile, r, row + DN_MIN(r, t.tile.rows - 1));
-        for (size_t r = 0; r < t.tile.rows; r++) {
-            const uint8_t *bytes =
-                step->kernel->kind == DN_KERNEL_MATMUL
-                    ? dn_quantized_row(&p->quantized, row + r)
-                    : gather_patch(&p->indirection,
-                                   dn_access_at(step->inputs, (ptrdiff_t)(group * p->indirection.depth)),
-                                   row + r, (uint8_t)x_zero ^ flip, scratch + p->patch_at);
-            t.row_terms[r] = dn_stage_row(&t, r, bytes, depth, flip) - (uint32_t)depth * x_zero;
-        }
+        stage_rows(p, &x, row, &t);
         dn_multiply_dot_tile(&t);
     }
     dn_finisher_end(&finisher);

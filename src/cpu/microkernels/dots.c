@@ -17,9 +17,12 @@ dn_dot dn_best_dot(void) {
     return sums[0] == 4 * 128 && sums[1] == 4 * 128 * 128 ? DN_DOT_SIGNED : DN_DOT_WIDENED;
 }
 
-uint32_t dn_stage_row(const dn_dot_tile *t, size_t r, const uint8_t *bytes, size_t count, uint8_t flip) {
+uint32_t dn_stage_row(const dn_dot_tile *t, size_t r, const uint8_t *bytes, size_t count, uint8_t flip,
+                      uint32_t zero_point) {
     vbits none = {0}, flips = none + flip * 0x01010101U, totals = none;
     vbits signs = none + (t->dot == DN_DOT_SIGNED ? 0x80808080 : 0), ones = none + 0x00010001;
+    bool widens = t->dot == DN_DOT_WIDENED;
+    vushorts offsets = (vushorts)(ones * zero_point);
     uint32_t *to = t->rows + r * STAGE;
     for (size_t done = 0; done < count; done += sizeof(vbits), to += DN_TILE_ROWS * STAGE) {
         uint8_t tail[sizeof(vbits)];
@@ -28,12 +31,37 @@ uint32_t dn_stage_row(const dn_dot_tile *t, size_t r, const uint8_t *bytes, size
         vbits x = vload_bytes(from) ^ flips, odd = (vbits)((vushorts)x >> 8),
               even = (vbits)((vushorts)x << 8 >> 8);
         totals += vdot_halves(even + odd, ones);
-        vstore(to, (vfloat)(t->dot == DN_DOT_WIDENED ? even : x ^ signs));
-        vstore(to + DN_LANES, (vfloat)odd);
+        vstore(to, widens ? (vfloat)((vushorts)even - offsets) : (vfloat)(x ^ signs));
+        vstore(to + DN_LANES, (vfloat)((vushorts)odd - offsets));
     }
     uint32_t total = 0;
     for (int lane = 0; lane < DN_LANES; lane++) total += totals[lane];
     return total;
+}
+
+static bool is_blank(const uint32_t *group, size_t rows) {
+    vbits any = {0};
+    for (size_t i = 0; i < rows * STAGE; i += DN_LANES) any |= (vbits)vload(group + i);
+    for (int lane = 1; lane < DN_LANES; lane++) any[0] |= any[lane];
+    return !any[0];
+}
+
+void dn_skip_zeros(dn_dot_tile *t) {
+    t->span_count = 0;
+    for (size_t word = 0, end = SIZE_MAX; word < t->words; word += DN_LANES) {
+        if (is_blank(t->rows + word * 2 * DN_TILE_ROWS, t->tile.rows)) continue;
+        if (word != end) t->spans[t->span_count++].first = word;
+        end = DN_MIN(word + DN_LANES, t->words);
+        t->spans[t->span_count - 1].count = end - t->spans[t->span_count - 1].first;
+    }
+}
+
+DN_INLINE vbits even_bytes(vbits words) {
+    return (vbits)((vshorts)((vushorts)words << 8) >> 8);
+}
+
+DN_INLINE vbits odd_bytes(vbits words) {
+    return (vbits)((vshorts)words >> 8);
 }
 
 typedef struct sum_pair {
@@ -44,32 +72,37 @@ DN_INLINE sum_pair load_words(const uint32_t *from) {
     return (sum_pair){(vbits)vload(from), (vbits)vload(from + DN_LANES)};
 }
 
-DN_INLINE void add_halves(size_t rows, const uint32_t *x, vshorts low, vshorts high, sum_pair *sums) {
+DN_INLINE void add_halves(size_t rows, const uint32_t *x, sum_pair w, sum_pair *sums) {
     EACH_ROW (r, rows) {
         vbits same = (vbits){0} + x[r * STAGE];
-        sums[r].low += vdot_halves((vbits)low, same);
-        sums[r].high += vdot_halves((vbits)high, same);
+        sums[r].low += vdot_halves(w.low, same);
+        sums[r].high += vdot_halves(w.high, same);
+    }
+}
+
+DN_INLINE void add_word(size_t rows, bool widened, const uint32_t *x, const uint32_t *weights,
+                        sum_pair *sums) {
+    sum_pair w = load_words(weights);
+    if (widened) {
+        add_halves(rows, x, (sum_pair){even_bytes(w.low), even_bytes(w.high)}, sums);
+        add_halves(rows, x + DN_LANES, (sum_pair){odd_bytes(w.low), odd_bytes(w.high)}, sums);
+    } else {
+        EACH_ROW (r, rows) {
+            vbits same = (vbits){0} + x[r * STAGE];
+            sums[r] =
+                (sum_pair){vdot_bytes(w.low, same, sums[r].low), vdot_bytes(w.high, same, sums[r].high)};
+        }
     }
 }
 
 // Leaving after any word stops the compiler from merging the steps, which would spill registers.
-DN_INLINE void add_panel(const dn_dot_tile *t, size_t rows, bool widened, const uint32_t *panel,
-                         sum_pair *sums) {
-    const uint32_t *x = t->rows;
-    for (size_t left = t->words;; left -= DN_LANES) {
+DN_INLINE void add_span(const dn_dot_tile *t, size_t rows, bool widened, const uint32_t *panel,
+                        dn_word_span span, sum_pair *sums) {
+    const uint32_t *x = t->rows + span.first * 2 * DN_TILE_ROWS;
+    panel += span.first * DN_PANEL;
+    for (size_t left = span.count;; left -= DN_LANES) {
         EACH_ROW (k, DN_LANES) {
-            sum_pair w = load_words(panel + k * DN_PANEL);
-            if (widened) {
-                add_halves(rows, x + k, (vshorts)((vushorts)w.low << 8) >> 8,
-                           (vshorts)((vushorts)w.high << 8) >> 8, sums);
-                add_halves(rows, x + k + DN_LANES, (vshorts)w.low >> 8, (vshorts)w.high >> 8, sums);
-            } else {
-                EACH_ROW (r, rows) {
-                    vbits same = (vbits){0} + x[r * STAGE + k];
-                    sums[r] = (sum_pair){vdot_bytes(w.low, same, sums[r].low),
-                                         vdot_bytes(w.high, same, sums[r].high)};
-                }
-            }
+            add_word(rows, widened, x + k, panel + k * DN_PANEL, sums);
             if (left == k + 1) return;
         }
         panel = (const uint32_t *)dn_advance((const float *)panel, DN_LANES * DN_PANEL);
@@ -93,7 +126,7 @@ DN_INLINE void multiply(const dn_dot_tile *t, size_t rows, bool widened) {
         EACH_ROW (r, rows)
             sums[r] = (sum_pair){terms.low + factors.low * t->row_terms[r],
                                  terms.high + factors.high * t->row_terms[r]};
-        add_panel(t, rows, widened, panel, sums);
+        for (size_t i = 0; i < t->span_count; i++) add_span(t, rows, widened, panel, t->spans[i], sums);
         if (tile->scale) {
             pair reals[DN_TILE_ROWS];
             EACH_ROW (r, rows)

@@ -15,6 +15,11 @@ static inline size_t dn_dot_rows(dn_dot dot) {
     return dot == DN_DOT_WIDENED ? 4 : DN_TILE_ROWS;
 }
 
+// It starts at a multiple of DN_LANES.
+typedef struct dn_word_span {
+    size_t first, count;
+} dn_word_span;
+
 // sum[r][c] = rows[r] . weights[c] + column_terms[c] + row_terms[r] * row_factors[c], wrapping as int32
 typedef struct dn_dot_tile {
     dn_tile tile; // for the rows, columns and results. With no scale the sums are stored as integers.
@@ -22,6 +27,8 @@ typedef struct dn_dot_tile {
     size_t words;           // in a row
     uint32_t *rows;         // as dn_stage_row leaves them
     const uint32_t *panels; // signed bytes, as [panel][words][DN_PANEL], `tile.panel_size` words apart
+    dn_word_span *spans;    // those that are multiplied
+    size_t span_count;
     const uint32_t *column_terms, *row_factors;
     uint32_t row_terms[DN_TILE_ROWS];
 } dn_dot_tile;
@@ -31,8 +38,16 @@ static inline size_t dn_staged_bytes(size_t words) {
 }
 
 // Readies row r from `count` bytes, each of which is unsigned once XORed with `flip`, and gives their sum.
-// With DN_DOT_SIGNED the tile then sees each as 128 less.
-uint32_t dn_stage_row(const dn_dot_tile *t, size_t r, const uint8_t *bytes, size_t count, uint8_t flip);
+// The tile then sees each as less by dn_dot_offset.
+uint32_t dn_stage_row(const dn_dot_tile *t, size_t r, const uint8_t *bytes, size_t count, uint8_t flip,
+                      uint32_t zero_point);
+
+static inline uint32_t dn_dot_offset(dn_dot dot, uint32_t zero_point) {
+    return dot == DN_DOT_WIDENED ? zero_point : dot == DN_DOT_SIGNED ? 128 : 0;
+}
+
+// Once all rows are staged, sets spans that leave out where the tile sees only zeros, such as padding.
+void dn_skip_zeros(dn_dot_tile *t);
 
 void dn_multiply_dot_tile(const dn_dot_tile *t);
 
