@@ -1,7 +1,5 @@
 #include "cpu/kernels/idioms.h"
 
-#include <math.h>
-
 // Walks back from an instruction, along first arguments.
 typedef struct chain {
     const dn_instruction *all;
@@ -37,13 +35,6 @@ static bool is_byte(dn_type type) {
     return type == DN_UINT8 || type == DN_INT8;
 }
 
-static bool is_whole(const chain *c, int result) {
-    const dn_instruction *instruction = &c->all[result];
-    if (instruction->action == DN_DO_NUMBER)
-        return instruction->number.real == floor(instruction->number.real);
-    return peek(&(chain){c->all, result, c->anchor}, DN_CAST) && !dn_is_float(c->all[instruction->a].type);
-}
-
 // cast(min(max(round(x / scale) + zero point, lowest), highest))
 static dn_idiom find_quantize(chain c) {
     dn_type type = c.all[c.at].type;
@@ -51,8 +42,7 @@ static dn_idiom find_quantize(chain c) {
         !take_bound(&c, DN_MAX, dn_type_lowest(type)))
         return (dn_idiom){0};
     int8_t zero_point = take_operand(&c, DN_ADD, DN_FLOAT32);
-    if ((zero_point >= 0 && !is_whole(&c, zero_point)) || !take(&c, DN_ROUND, DN_FLOAT32))
-        return (dn_idiom){0};
+    if (!take(&c, DN_ROUND, DN_FLOAT32)) return (dn_idiom){0};
     int8_t scale = take_operand(&c, DN_DIV, DN_FLOAT32);
     return (dn_idiom){DN_QUANTIZE, (int8_t)c.at, scale, zero_point};
 }

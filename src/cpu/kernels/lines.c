@@ -129,9 +129,10 @@ static void scan_lines(const lines *l) {
 
 // ---- Sorting
 
+// It has no branch on the sign, which a processor could not foresee. Adding zero makes -0 the same as 0.
 static uint64_t real_key(dn_number n) {
-    if (isnan(n.real)) return UINT64_MAX;
-    return n.real < 0 ? ~(uint64_t)n.integer : (uint64_t)n.integer | UINT64_C(1) << 63;
+    n.real += 0.0;
+    return isnan(n.real) ? UINT64_MAX : (uint64_t)(n.integer ^ (n.integer >> 63 | INT64_MIN));
 }
 
 // A merge sort, because it keeps ties in order.

@@ -1,6 +1,7 @@
 // Moving blocks between memory and strips.
 #include "base/error.h"
 #include "base/minifloat.h"
+#include "cpu/microkernels/bytes.h"
 #include "cpu/microkernels/halves.h"
 #include "cpu/microkernels/strips.h"
 
@@ -87,36 +88,38 @@ static dn_block dense(dn_block block) {
 typedef uint16_t vnarrow_halves __attribute__((vector_size(2 * DN_LANES), aligned(2), may_alias));
 
 static bool has_narrow_vectors(dn_type type, dn_block block) {
-    return (type == DN_UINT8 || type == DN_INT8 || type == DN_BOOL || type == DN_FLOAT16) &&
-           block.column_stride == 1 && block.columns >= DN_LANES;
+    if (block.column_stride != 1) return false;
+    if (type == DN_FLOAT16) return block.columns >= DN_LANES;
+    return (type == DN_UINT8 || type == DN_INT8 || type == DN_BOOL) && block.columns >= DN_BYTE_RUN;
 }
 
-// The last vector of a row overlaps the one before, so that nothing is touched past its end.
-#define EACH_VECTOR(statement)                                                                               \
+// The last run of a row overlaps the one before, so that nothing is touched past its end.
+#define EACH_RUN(length, statement)                                                                          \
     for (ptrdiff_t row = 0, columns = (ptrdiff_t)block.columns; row < (ptrdiff_t)block.rows; row++)          \
-        for (ptrdiff_t next = 0; next < columns; next += DN_LANES) {                                         \
-            ptrdiff_t column = DN_MIN(next, columns - DN_LANES), i = row * columns + column,                 \
+        for (ptrdiff_t next = 0; next < columns; next += (length)) {                                         \
+            ptrdiff_t column = DN_MIN(next, columns - (length)), i = row * columns + column,                 \
                       at = row * block.row_stride + column;                                                  \
             statement;                                                                                       \
         }
 
 static void load_narrow(dn_type stored, word *strip, const uint8_t *memory, dn_block block) {
-    vint sign = (vint){0} + (stored == DN_INT8 ? 0x80 : 0);
     if (stored == DN_FLOAT16)
-        EACH_VECTOR(vstore(strip + i,
-                           vfrom_half(__builtin_convertvector(*IN(vnarrow_halves, memory + 2 * at), vint))))
-    else if (stored == DN_BOOL)
-        EACH_VECTOR(vstore(strip + i, (vfloat) - (vwiden_bytes(memory + at) != 0)))
+        EACH_RUN(DN_LANES,
+                 vstore(strip + i,
+                        vfrom_half(__builtin_convertvector(*IN(vnarrow_halves, memory + 2 * at), vint))))
+    else if (stored == DN_INT8)
+        EACH_RUN(DN_BYTE_RUN, dn_widen_bytes(strip + i, memory + at, UINT8_MAX, true))
     else
-        EACH_VECTOR(vstore(strip + i, (vfloat)((vwiden_bytes(memory + at) ^ sign) - sign)))
+        EACH_RUN(DN_BYTE_RUN,
+                 dn_widen_bytes(strip + i, memory + at, stored == DN_BOOL ? 1 : UINT8_MAX, false))
 }
 
 static void store_narrow(dn_type stored, uint8_t *memory, const word *strip, dn_block block) {
     if (stored == DN_FLOAT16)
-        EACH_VECTOR(*(vnarrow_halves *)(memory + 2 * at) =
-                        __builtin_convertvector(vto_half(vload(strip + i)), vnarrow_halves))
+        EACH_RUN(DN_LANES, *(vnarrow_halves *)(memory + 2 * at) =
+                               __builtin_convertvector(vto_half(vload(strip + i)), vnarrow_halves))
     else
-        EACH_VECTOR(vstore_low_bytes(memory + at, (vint)vload(strip + i)))
+        EACH_RUN(DN_BYTE_RUN, dn_narrow_words(memory + at, strip + i))
 }
 
 void dn_load_block(dn_type stored, void *strip, const void *memory, dn_block block) {

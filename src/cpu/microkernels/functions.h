@@ -55,17 +55,49 @@ DN_INLINE vfloat vexpm1(vfloat x) {
     return vselect(vabs(x) < 0.346F, x * vexp_slope(x), vexp(x) - 1);
 }
 
-// x = 2^n m with m near 1, and log m = 2 atanh(s) for s = (m - 1) / (m + 1).
+// The m of x = 2^n m, which lies between the roots of 1/2 and 2. x is positive and normal.
+DN_INLINE vfloat vsignificand(vfloat x, vint *n) {
+    const uint32_t root_half = 0x3f3504f3;
+    vbits bits = (vbits)x - root_half;
+    *n = (vint)bits >> 23;
+    return (vfloat)((bits & 0x7fffff) + root_half);
+}
+
+// log m = 2 atanh(s) for s = (m - 1) / (m + 1).
 DN_INLINE vfloat vlog(vfloat x) {
     static const float series[] = {2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2};
-    const uint32_t root_half = 0x3f3504f3;
-    vint is_tiny = x < 0x1p-126F;
-    vbits bits = (vbits)vselect(is_tiny, x * 0x1p24F, x) - root_half;
-    vfloat n = __builtin_convertvector(((vint)bits >> 23) - (is_tiny & 24), vfloat);
-    vfloat m = (vfloat)((bits & 0x7fffff) + root_half), s = (m - 1) / (m + 1);
+    vint is_tiny = x < 0x1p-126F, exponent;
+    vfloat m = vsignificand(vselect(is_tiny, x * 0x1p24F, x), &exponent), s = (m - 1) / (m + 1);
+    vfloat n = __builtin_convertvector(exponent - (is_tiny & 24), vfloat);
     vfloat y = vmadd(n, vsplat(0.693147181F), s * VPOLYNOMIAL(s * s, series));
     vfloat special = vselect(x == 0, vsplat(-INFINITY), vselect(x > 0, x, vsplat(NAN)));
     return vselect((x > 0) & (x < INFINITY), y, special);
+}
+
+// The same series and the exponential's, in doubles, so that a power which a float can hold is exact. The C
+// library takes the lanes in which x or the result is not positive and normal.
+DN_INLINE vfloat vpow(vfloat x, vfloat y) {
+    typedef double vdouble __attribute__((vector_size(8 * DN_LANES)));
+    static const volatile double logarithm[] = {2. / 13, 2. / 11, 2. / 9, 2. / 7, 2. / 5, 2. / 3, 2};
+    static const volatile double exponential[] = {1. / 362880, 1. / 40320, 1. / 5040, 1. / 720, 1. / 120,
+                                                  1. / 24,     1. / 6,     1. / 2,    1,        1};
+    const double log_2 = 0.6931471805599453;
+    vint exponent;
+    vdouble m = __builtin_convertvector(vsignificand(x, &exponent), vdouble), s = (m - 1) / (m + 1),
+            sum = {0};
+    EACH_ROW (i, sizeof logarithm / sizeof(double)) sum = sum * (s * s) + logarithm[i];
+    vdouble t =
+        (__builtin_convertvector(exponent, vdouble) * log_2 + s * sum) * __builtin_convertvector(y, vdouble);
+    vfloat shifted = __builtin_convertvector(t, vfloat) * 1.44269504F + DN_TO_WHOLE,
+           n = shifted - DN_TO_WHOLE;
+    vdouble r = t - __builtin_convertvector(n, vdouble) * log_2;
+    sum = (vdouble){0};
+    EACH_ROW (i, sizeof exponential / sizeof(double)) sum = sum * r + exponential[i];
+    vfloat power = (vfloat)((vbits) __builtin_convertvector(sum, vfloat) + ((vbits)shifted << 23));
+    vint is_usual = (x >= 0x1p-126F) & (x < INFINITY) & (vabs(n) < 126);
+    for (int lane = 0; lane < DN_LANES; lane++)
+        if (!is_usual[lane]) power[lane] = (float)pow(x[lane], y[lane]);
+    return power;
 }
 
 // The second factor undoes the rounding of 1 + x.

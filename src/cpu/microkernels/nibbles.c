@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cpu/microkernels/byte_dots.h"
+#include "cpu/microkernels/bytes.h"
 #include "cpu/microkernels/finish.h"
 
 enum { WORDS = DN_UNIT_DEPTH / 4, VECTORS = DN_UNIT_DEPTH / DN_LANES, ROWS = DN_NIBBLE_ROWS };
@@ -19,12 +20,14 @@ static void round_unit(const float *from, dn_rounded_unit *unit) {
     EACH_ROW (i, VECTORS) largest = vmax(largest, vabs(vload(from + i * DN_LANES)));
     unit->scale = largest_lane(largest) / 127;
     vfloat inverse = vsplat(unit->scale > 0x1p-126F ? 1 / unit->scale : 0);
-    uint8_t bytes[DN_UNIT_DEPTH], *parted = (uint8_t *)unit->words;
+    uint32_t words[DN_UNIT_DEPTH];
     EACH_ROW (i, VECTORS) {
         vfloat shifted = vload(from + i * DN_LANES) * inverse + DN_TO_WHOLE;
-        vstore_low_bytes(bytes + i * DN_LANES, (vint)shifted);
+        vstore(words + i * DN_LANES, shifted);
         sum += shifted - DN_TO_WHOLE;
     }
+    uint8_t bytes[DN_UNIT_DEPTH], *parted = (uint8_t *)unit->words;
+    for (size_t i = 0; i < DN_UNIT_DEPTH; i += DN_BYTE_RUN) dn_narrow_words(bytes + i, words + i);
     for (size_t i = 0; i < DN_UNIT_DEPTH / 2; i++)
         parted[i] = bytes[2 * i], parted[DN_UNIT_DEPTH / 2 + i] = bytes[2 * i + 1];
     unit->negated_sum = -vadd_lanes(sum) * unit->scale;

@@ -255,25 +255,6 @@ DN_INLINE vfloat vround(vfloat x) {
 
 #endif
 
-// Between a vector and DN_LANES bytes at any address.
-#ifdef DN_WASM_SIMD
-DN_INLINE vint vwiden_bytes(const uint8_t *from) {
-    return (vint)wasm_u32x4_extend_low_u16x8(wasm_u16x8_extend_low_u8x16(wasm_v128_load32_zero(from)));
-}
-DN_INLINE void vstore_low_bytes(uint8_t *to, vint x) {
-    wasm_v128_store32_lane(to, wasm_i8x16_shuffle(x, x, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12),
-                           0);
-}
-#else
-typedef uint8_t vnarrow_bytes __attribute__((vector_size(DN_LANES), aligned(1), may_alias));
-DN_INLINE vint vwiden_bytes(const uint8_t *from) {
-    return __builtin_convertvector(*(const vnarrow_bytes *)from, vint);
-}
-DN_INLINE void vstore_low_bytes(uint8_t *to, vint x) {
-    *(vnarrow_bytes *)to = __builtin_convertvector(x, vnarrow_bytes);
-}
-#endif
-
 DN_INLINE float vadd_lanes(vfloat v) {
     float sum = (v[0] + v[2]) + (v[1] + v[3]);
     for (int i = 4; i < DN_LANES; i += 4) sum += (v[i] + v[i + 2]) + (v[i + 1] + v[i + 3]);

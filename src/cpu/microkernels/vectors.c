@@ -43,6 +43,7 @@ static bool apply_floats(dn_scalar_op op, void *out, const void *a, const void *
     case DN_SUB: EACH(A - B);
     case DN_MUL: EACH(A * B);
     case DN_DIV: EACH(A / B);
+    case DN_POW: EACH(vpow(A, B));
     case DN_MIN: EACH(vmin(A, B));
     case DN_MAX: EACH(vmax(A, B));
     case DN_IS_NAN: EACH(vis_nan(A) & 1);
@@ -61,6 +62,12 @@ static bool apply_floats(dn_scalar_op op, void *out, const void *a, const void *
     case DN_COS:
         if (!are_within(a, count, VSIN_RANGE)) return false;
         EACH(vsin(A, op == DN_COS));
+    case DN_TAN:
+        if (!are_within(a, count, VSIN_RANGE)) return false;
+        EACH(vsin(A, 0) / vsin(A, 1));
+    case DN_ACOSH:
+        if (!are_within(a, count, 0x1p126F)) return false;
+        EACH(vlog1p(A - 1 + vsqrt(A - 1) * vsqrt(A + 1)));
     case DN_SIGMOID: EACH(vsigmoid(A));
     case DN_TANH: EACH(vtanh(A));
     case DN_ERF: EACH(verf(A));
@@ -124,15 +131,13 @@ bool dn_apply_vectors(dn_operation o, void *out, const void *a, const void *b, c
     return apply_integers(o.op, o.operand_type, out, a, b, count);
 }
 
-// Between the bounds, adding DN_TO_WHOLE is a cast that is quicker than the instruction, but for NaN.
 void dn_quantize_strip(dn_type type, void *out, const void *x, const void *scale, const void *zero_point,
                        size_t count) {
-    vfloat low = vsplat(type == DN_INT8 ? -128 : 0), high = low + 255, to_whole = VCONSTANT(DN_TO_WHOLE);
+    vfloat low = vsplat(type == DN_INT8 ? -128 : 0), high = low + 255;
     for (size_t i = 0; i < count; i += DN_LANES) {
         vfloat steps = vround(scale ? NEXT(x) / NEXT(scale) : NEXT(x));
         steps = vclamp_above(vclamp_below(zero_point ? steps + NEXT(zero_point) : steps, low), high);
-        vstore((float *)out + i,
-               (vfloat)((vint)((vbits)(steps + to_whole) - (vbits)to_whole) & ~vis_nan(steps)));
+        vstore((float *)out + i, (vfloat)vtruncate(steps));
     }
 }
 

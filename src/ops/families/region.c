@@ -52,17 +52,21 @@ static dn_dim read_largest(dn_op *op, dn_value counts) {
     return dn_dim_max(dn_read_dim(op, largest), dn_fixed(0));
 }
 
-static dn_taps sample_taps(const regions *r, const bin_axis *a, dn_value sample) {
+// Clears `is_near` where the sample is more than a pixel outside the image, and so counts as 0.
+static dn_taps sample_taps(const regions *r, const bin_axis *a, dn_value sample, dn_value *is_near) {
     if (!r->interpolates)
         return (dn_taps){.size = a->size, .count = 1, .at = {{.index = dn_add(a->start, sample)}}};
     dn_type type = a->start->type;
     dn_value offset = dn_mul(dn_plus(dn_cast(sample, type), 0.5), a->extent);
     dn_value x = dn_add(a->start, dn_div(offset, dn_cast(a->samples, type)));
     dn_value size = dn_from_dim(x->graph, type, a->size);
-    dn_taps taps =
-        dn_taps_around(dn_clamp(x, dn_like(x, 0), dn_plus(size, -1)), a->size, DN_LINEAR, DN_BORDER);
-    taps.at[0].inside = taps.at[1].inside = dn_and(dn_less_equal(dn_like(x, -1), x), dn_less_equal(x, size));
-    return taps;
+    *is_near = dn_and(*is_near, dn_and(dn_less_equal(dn_like(x, -1), x), dn_less_equal(x, size)));
+    return dn_taps_around(dn_clamp(x, dn_like(x, 0), dn_plus(size, -1)), a->size, DN_LINEAR, DN_BORDER);
+}
+
+static dn_value identity(const regions *r) {
+    dn_type type = r->pixels->type;
+    return dn_scalar(r->pixels->graph, type, dn_identity_of(r->combine, type));
 }
 
 static void take_sample(void *context, dn_value *states, const dn_value *items, dn_value *emitted) {
@@ -70,19 +74,17 @@ static void take_sample(void *context, dn_value *states, const dn_value *items, 
     const regions *r = context;
     dn_value number = dn_add(r->first_sample, items[0]);
     dn_value row = dn_div(number, r->width), column = dn_binary(DN_REM, number, r->width);
-    dn_taps taps[] = {r->image, sample_taps(r, &r->axes[0], row), sample_taps(r, &r->axes[1], column)};
-    dn_value sample = dn_sample(r->combine, r->pixels, 0, 3, taps);
     dn_value counts = dn_and(dn_less(row, r->axes[0].samples), dn_less(column, r->axes[1].samples));
-    states[0] = dn_where(counts, dn_binary(r->combine, states[0], sample), states[0]);
-}
-
-static dn_value identities(const regions *r) {
-    dn_type type = r->pixels->type;
-    return dn_expand(dn_scalar(r->pixels->graph, type, dn_identity_of(r->combine, type)), r->shape);
+    dn_value is_near = counts, blank = dn_like(states[0], 0);
+    dn_taps taps[3] = {r->image};
+    for (int i = 0; i < 2; i++) taps[1 + i] = sample_taps(r, &r->axes[i], i ? column : row, &is_near);
+    if (r->combine == DN_MAX) blank = dn_where(counts, blank, identity(r));
+    dn_value sample = dn_where(is_near, dn_sample(r->combine, r->pixels, 0, 3, taps), blank);
+    states[0] = dn_binary(r->combine, states[0], sample);
 }
 
 static dn_value take_samples(regions *r, dn_dim steps) {
-    dn_value y = identities(r), step_numbers = dn_iota(y->graph, steps);
+    dn_value y = dn_expand(identity(r), r->shape), step_numbers = dn_iota(y->graph, steps);
     dn_repeat(y->graph, &(dn_loop){.steps = steps,
                                    .state_count = 1,
                                    .sequence_count = 1,
@@ -112,8 +114,8 @@ static dn_value take_samples_in_pieces(const regions *whole, dn_value totals, dn
                              &r.axes[0].extent, &r.axes[1].extent,    &r.axes[0].samples, &r.axes[1].samples};
     for (int i = 0; i < DN_COUNT(by_region); i++)
         if (*by_region[i]) *by_region[i] = dn_take(*by_region[i], owners, 0, DN_CLAMPED);
-    return dn_scatter(r.combine, identities(whole), per_region(owners), take_samples(&r, steps), 0,
-                      DN_CLAMPED);
+    dn_value y = dn_expand(identity(whole), whole->shape);
+    return dn_scatter(r.combine, y, per_region(owners), take_samples(&r, steps), 0, DN_CLAMPED);
 }
 
 // In any bin of each region, and one at least.
