@@ -1,13 +1,14 @@
 // Lets a page call the functions of a worker of its own, through Comlink.
+// The import is static: an awaited one would let a page finish loading before it listens for the visitor's files.
+import * as comlink from '../node_modules/comlink/dist/esm/comlink.js';
+
+export { comlink };
 
 /**
  * A module by its path from the project's root, since an import map does not reach a worker.
  * @param {string} path
  */
 export const importPath = (path) => import(new URL(`../${path}`, import.meta.url).href);
-
-/** @type {typeof import('comlink')} */
-export const comlink = await importPath('node_modules/comlink/dist/esm/comlink.mjs');
 
 /**
  * In a worker. Calls come through a port of their own, since any sent while the worker's imports load would be lost.

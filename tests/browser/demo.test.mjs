@@ -79,6 +79,15 @@ test('the demo explains a bad file, then times dropped and chosen models', async
   assert.deepEqual(page.problems, []);
 });
 
+test('the demo takes a file as soon as it has loaded, however slowly its libraries came', async (t) => {
+  const page = await openDemo(t, 'Drop a model');
+  await page.route('**/node_modules/**', (route) => setTimeout(() => route.continue(), 500));
+  await page.reload();
+  await drop(page, { 'notes.onnx': Buffer.from('<html></html>') });
+  assert.match(await page.textContent('#file-status'), /Loading|notes\.onnx/);
+  await page.locator('#file-status.error').waitFor();
+});
+
 test("the gallery's compiled site reads its sample", async (t) => {
   const page = await openDemo(t, 'A compiled site');
   assert.equal(await page.textContent('#guesses span'), 'seven');
