@@ -5,6 +5,7 @@ import { model, node } from '../tests/support/onnx.mjs';
 import { table, times } from './report.mjs';
 import { median, repeat } from './timing.mjs';
 
+const ROUNDS = 4;
 const OPERATORS = ['MatMul', 'Tanh', 'Add', 'Transpose', 'Softmax'];
 const ARITY = { MatMul: 2, Add: 2 };
 
@@ -51,11 +52,23 @@ async function warmRun(dims) {
   return { ms, bytes: cpuBytes };
 }
 
-await firstAnswer(100_000); // lets the compiler reach its top tier, and the memory its full size
+/** The sizes take turns, and each keeps its fastest round. */
+async function bestOfRounds(measure, sizes) {
+  const best = sizes.map(() => ({ ms: Infinity }));
+  for (let round = 0; round < ROUNDS; round++) {
+    for (const [i, size] of sizes.entries()) {
+      const result = await measure(size);
+      if (result.ms < best[i].ms) best[i] = result;
+    }
+  }
+  return best;
+}
+
+const images = (batch, height, width) => [batch, 3, height, width];
 const pairs = {
-  '10,000 and 100,000 nodes': [await firstAnswer(10_000), await firstAnswer(100_000)],
-  'batches of 1 and 10': [await warmRun([1, 3, 97, 101]), await warmRun([10, 3, 97, 101])],
-  'images of 97x101 and 307x319': [await warmRun([1, 3, 97, 101]), await warmRun([1, 3, 307, 319])],
+  '10,000 and 100,000 nodes': await bestOfRounds(firstAnswer, [10_000, 100_000]),
+  'batches of 1 and 10': await bestOfRounds(warmRun, [images(1, 97, 101), images(10, 97, 101)]),
+  'images of 97x101 and 307x319': await bestOfRounds(warmRun, [images(1, 97, 101), images(1, 307, 319)]),
 };
 const rows = Object.entries(pairs).map(([name, [small, large]]) => [
   name,
