@@ -9,7 +9,8 @@ import { shell } from '../support/shell.mjs';
 const EXAMPLE = resolve('examples/c');
 const MODEL = resolve('examples/demo/mnist.onnx');
 const HEADER = readFileSync('include/dunlin.h', 'utf8').replace(/\/\/.*/g, '');
-const PUBLIC_NAMES = HEADER.match(/\bdn_\w+(?=\()/g).sort();
+// The type of a callback looks like a function, but is no symbol.
+const PUBLIC_NAMES = HEADER.match(/(?<!typedef \w+ )\bdn_\w+(?=\()/g).sort();
 const onLinux = { skip: process.platform !== 'linux' };
 
 /** Installs under another prefix than the build was configured for, then moves the tree. Gives a shell beside it. */

@@ -1,4 +1,5 @@
 // Opens and writes pictures' files. Each format's library is loaded when it is first needed.
+import type { Bytes } from '../../base/types.js';
 import type { Colour, ImageFile, Raster } from '../raster.js';
 import { toRaster } from '../sources.js';
 
@@ -67,11 +68,11 @@ export async function openImage(file: Blob | ArrayBuffer | Uint8Array): Promise<
 }
 
 /** Writes one or three channels of 8 or 16 bits. With a palette, the one channel holds places in it. */
-export async function encodePng(raster: Raster, palette?: readonly Colour[]): Promise<Uint8Array<ArrayBuffer>> {
+export async function encodePng(raster: Raster, palette?: readonly Colour[]): Promise<Bytes> {
   return (await import('./png.js')).writePng(raster, palette);
 }
 
 /** Writes any channels of any type. Several rasters make a stack. */
-export async function encodeTiff(slices: Raster | readonly Raster[]): Promise<Uint8Array<ArrayBuffer>> {
+export async function encodeTiff(slices: Raster | readonly Raster[]): Promise<Bytes> {
   return (await import('./tiff-writer.js')).writeTiff([slices].flat());
 }
