@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { inNode, runSuites, SUITES, share } from '../conformance/suite.mjs';
+import { inNode, runSuites, SUITES } from '../conformance/suite.mjs';
 
 for (const suite of SUITES) {
   test(`the ${suite} cases pass on wasm`, async () => {
@@ -8,6 +8,6 @@ for (const suite of SUITES) {
   });
 }
 
-test('a sample of every suite passes in plain JavaScript', async () => {
-  assert.deepEqual(await runSuites(await inNode({ provider: 'js' }), SUITES, share(1, 10)), []);
+test('every suite passes in plain JavaScript', async () => {
+  assert.deepEqual(await runSuites(await inNode({ provider: 'js' }), SUITES), []);
 });

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
 import { backendChecks } from '../api/index.mjs';
-import { inChromium, inNode, runSuites, SUITES } from '../conformance/suite.mjs';
+import { inChromium, runSuites, SUITES } from '../conformance/suite.mjs';
 import { useChromium } from '../support/browser.mjs';
 
 const visit = useChromium({ before, after });
@@ -55,8 +55,4 @@ test('every suite passes on WebGL', async (t) => {
   const host = await inChromium({ provider: 'webgl' });
   t.after(host.close);
   assert.deepEqual(await runSuites(host, [...SUITES, 'large']), []);
-});
-
-test('every suite passes in plain JavaScript', async () => {
-  assert.deepEqual(await runSuites(await inNode({ provider: 'js' }), SUITES), []);
 });

@@ -31,7 +31,7 @@ uint32_t dn_stage_row(const dn_dot_tile *t, size_t r, const uint8_t *bytes, size
         vbits x = vload_bytes(from) ^ flips, odd = (vbits)((vushorts)x >> 8),
               even = (vbits)((vushorts)x << 8 >> 8);
         totals += vdot_halves(even + odd, ones);
-        vstore(to, widens ? (vfloat)((vushorts)even - offsets) : (vfloat)(x ^ signs));
+        vstore(to, (vfloat)(widens ? (vbits)((vushorts)even - offsets) : x ^ signs));
         vstore(to + DN_LANES, (vfloat)((vushorts)odd - offsets));
     }
     uint32_t total = 0;

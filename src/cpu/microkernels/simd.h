@@ -76,7 +76,8 @@ typedef int32_t vint __attribute__((vector_size(4 * DN_LANES))); // also a compa
 typedef uint32_t vbits __attribute__((vector_size(4 * DN_LANES)));
 
 // The scalar WebAssembly also becomes JavaScript. There an unaligned load goes byte by byte, and an integer
-// that is moved as a float changes if it looks like a signalling NaN.
+// that is moved as a float changes if it looks like a signalling NaN. So integers are cast only at the
+// load or store itself, and never held or chosen among as a vfloat.
 #if defined(__wasm__) && !defined(DN_WASM_SIMD)
 typedef vint vector_anywhere __attribute__((aligned(4), may_alias));
 #else
