@@ -16,7 +16,8 @@ has_native() { has cmake && has "${CC:-cc}"; }
 has_wasm() { has cmake && cmake -P cmake/wasm-toolchain.cmake 2>/dev/null; }
 has_node() { has npm && node -e 'process.exit(process.getBuiltinModule ? 0 : 1)'; }
 has_browser() { node --input-type=module -e 'import { findChromium } from "./tests/support/find-chromium.mjs"; findChromium()' 2>/dev/null; }
-has_clang_tools() { has clang-format-19 && has clang-tidy-19 || [ -x "$(brew --prefix llvm@19 2>/dev/null)/bin/clang-tidy" ]; }
+has_brewed_llvm() { has brew && [ -x "$(brew --prefix llvm@19 2>/dev/null)/bin/$1" ]; }
+has_clang_tools() { has clang-format-19 && has clang-tidy-19 || has_brewed_llvm clang-tidy; }
 has_vulkan() { [ "$(uname)" != Linux ] || /sbin/ldconfig -p | grep libvulkan.so.1 >/dev/null; }
 has_lavapipe() { compgen -G '/usr/share/vulkan/icd.d/lvp_*' >/dev/null; }
 has_cargo() { has cargo; }
@@ -26,7 +27,7 @@ has_webkit() { [ "$(uname)" != Linux ] || { has WebKitWebDriver && has xvfb-run 
 has_pkg_config() { has pkg-config; }
 has_qemu() { [ "$(uname -sm)" != "Linux x86_64" ] || has qemu-x86_64; }
 has_arm64_compiler() { [ "$(uname -sm)" != "Linux x86_64" ] || has aarch64-linux-gnu-gcc; }
-has_libfuzzer() { compgen -G "$(clang-19 -print-runtime-dir 2>/dev/null)/../*/libclang_rt.fuzzer*" >/dev/null || [ -x "$(brew --prefix llvm@19 2>/dev/null)/bin/llvm-cov" ]; }
+has_libfuzzer() { compgen -G "$(clang-19 -print-resource-dir 2>/dev/null)/lib/*/libclang_rt.fuzzer*" >/dev/null || has_brewed_llvm llvm-cov; }
 has_python() { python3 -c 'import ensurepip, venv' 2>/dev/null; }
 has_cmocka() {
     "${CC:-cc}" -E -I"$(brew --prefix 2>/dev/null || echo /usr)/include" -include cmocka.h -x c /dev/null >/dev/null 2>&1
