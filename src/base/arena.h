@@ -27,6 +27,9 @@ void dn_arena_free(dn_arena *arena);
         int count, capacity;                                                                                 \
     }
 
+// One past the last item. An empty list's items may be NULL, to which C lets nothing be added.
+#define dn_list_end(list) ((list)->count ? (list)->items + (list)->count : (list)->items)
+
 // Evaluates to false if there is no memory. `list` is evaluated several times, and the item must not push.
 #define dn_push(arena, list, ...)                                                                            \
     (dn_list_make_room(arena, (void *)&(list)->items, (list)->count, &(list)->capacity,                      \

@@ -27,7 +27,7 @@ static int slot_of_port(const dn_compiler *c, dn_message port) {
 // The file's own names were given their slots before any from inside a function.
 static void index_names(dn_compiler *c) {
     const dn_onnx_model *onnx = &c->model->onnx;
-    for (dn_slot *slot = onnx->slots.items; slot < onnx->slots.items + onnx->slots.count; slot++) {
+    for (dn_slot *slot = onnx->slots.items; slot < dn_list_end(&onnx->slots); slot++) {
         const uint8_t *name = (const uint8_t *)slot->name;
         size_t size = strlen(slot->name);
         if (slot->graph == onnx->graph && slot_named(c, (dn_message){name, name + size}) == DN_NO_SLOT)

@@ -44,7 +44,7 @@ void dn_compiler_release(dn_compiler *c) {
 // ---- Fixing sizes
 
 static void fix_name(const dn_ports *ports, const char *name, int64_t size) {
-    for (const dn_port *port = ports->items; port < ports->items + ports->count; port++)
+    for (const dn_port *port = ports->items; port < dn_list_end(ports); port++)
         for (int axis = 0; axis < port->rank; axis++)
             if (port->dims[axis] < 0 && !strcmp(port->dim_names[axis], name))
                 ((int64_t *)port->dims)[axis] = size;

@@ -155,7 +155,7 @@ static void walk_step(replay *r, const dn_dispatch *step, int64_t turn) {
 
 // Goes through the steps of the next `count` kernels, and returns the step after them.
 static const dn_dispatch *walk(replay *r, const dn_dispatch *step, int count, int64_t turn) {
-    const dn_dispatch *end = r->p->steps.items + r->p->steps.count;
+    const dn_dispatch *end = dn_list_end(&r->p->steps);
     while (count-- > 0 && !dn_failed(r->error)) {
         const dn_kernel *kernel = step->kernel;
         if (kernel->kind == DN_KERNEL_REPEAT) {

@@ -38,7 +38,7 @@ dn_footprint dn_measure_graph(dn_graph *graph, dn_backend *backend, const dn_nod
     dn_footprint footprint = {0};
     if (dn_plan_make(&plan, graph, &backend->target, outputs->count, outputs->items)) {
         footprint.bytes = backend->measure(backend, &plan, graph->error);
-        for (const dn_buffer *b = plan.buffers.items; b < plan.buffers.items + plan.buffers.count; b++)
+        for (const dn_buffer *b = plan.buffers.items; b < dn_list_end(&plan.buffers); b++)
             if (dn_is_used(b) && dn_is_in_memory(b) && b->kind != DN_BUFFER_CONSTANT)
                 footprint.largest = DN_MAX(footprint.largest, dn_buffer_bytes(b));
     }

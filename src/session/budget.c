@@ -84,7 +84,7 @@ void dn_tile_executable(const dn_session *session, dn_executable *executable, co
 
 static int64_t sum_of_temporaries(const dn_plan *plan) {
     int64_t sum = 0;
-    for (const dn_buffer *b = plan->buffers.items; b < plan->buffers.items + plan->buffers.count; b++)
+    for (const dn_buffer *b = plan->buffers.items; b < dn_list_end(&plan->buffers); b++)
         if (b->kind == DN_BUFFER_TEMPORARY) sum += DN_MIN(dn_buffer_bytes(b), DN_MAX_BYTES);
     return sum;
 }

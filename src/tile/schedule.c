@@ -109,7 +109,7 @@ static int64_t want_all_behind(const dn_tiler *t) {
 }
 
 static bool is_written(const dn_tiler *t, int output) {
-    for (const dn_pass *pass = t->passes.items; pass && pass < t->passes.items + t->passes.count; pass++)
+    for (const dn_pass *pass = t->passes.items; pass < dn_list_end(&t->passes); pass++)
         for (int i = 0; pass->outputs && i < pass->targets.count; i++)
             if (pass->outputs[i] == output) return true;
     return false;

@@ -75,8 +75,7 @@ static void let_gradients_through_quantizers(const dn_trainer *t, dn_catalog *ca
 
 void dn_add_side_paths(dn_trainer *t, dn_catalog *catalog, const int *state_slots) {
     let_gradients_through_quantizers(t, catalog);
-    for (dn_adapter *adapter = t->adapters.items; adapter < t->adapters.items + t->adapters.count;
-         adapter++) {
+    for (dn_adapter *adapter = t->adapters.items; adapter < dn_list_end(&t->adapters); adapter++) {
         const dn_layer *layer = &adapter->module->layer;
         dn_catalog_entry *entry = &catalog->nodes[layer->end->index];
         adapter->path = (dn_side_path){entry->side_paths,
@@ -94,8 +93,7 @@ void dn_add_side_paths(dn_trainer *t, dn_catalog *catalog, const int *state_slot
 
 static dn_factor_list present_factors(const dn_trainer *t, dn_arena *arena) {
     dn_factor_list factors = {0};
-    for (const dn_adapter *adapter = t->adapters.items; adapter < t->adapters.items + t->adapters.count;
-         adapter++)
+    for (const dn_adapter *adapter = t->adapters.items; adapter < dn_list_end(&t->adapters); adapter++)
         (void)dn_push(arena, &factors,
                       (dn_factors){adapter->module, dn_stored_as("", factor_of(t, adapter, 0)),
                                    dn_stored_as("", factor_of(t, adapter, 1)), scale_of(t)});

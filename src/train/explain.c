@@ -63,7 +63,7 @@ static void warn_of_doubts(const dn_revision *r, name_list *list) {
 }
 
 static void warn_of_missing(const dn_revision *r, name_list *list) {
-    for (const dn_declared *d = r->signature.items; d < r->signature.items + r->signature.count; d++)
+    for (const dn_declared *d = r->signature.items; d < dn_list_end(&r->signature); d++)
         if (d->is_parameter && !d->is_found) add_name(list, d->path);
     end_list(list, "the file lacks this parameter, which is unused or was folded away",
              advice_for(r, DN_UNJUDGED));

@@ -28,7 +28,7 @@ static void copy_part(const dn_factors *part, size_t first_rank, const dn_joined
 
 static void join(dn_arena *arena, const dn_factor_list *factors, dn_joined_factors *joined) {
     const dn_layer *layer = joined->layer;
-    const dn_factors *end = factors->items + factors->count;
+    const dn_factors *end = dn_list_end(factors);
     int64_t dims[DN_MAX_RANK];
     memcpy(dims, layer->dims, sizeof dims);
     dims[0] = 0;
@@ -88,7 +88,7 @@ static dn_tensor *merge(dn_tensor *w, const dn_joined_factors *joined, dn_error 
 
 dn_tensor *dn_merged_weights(const dn_onnx_model *model, const dn_joined_list *joined, dn_tensor *original,
                              dn_error *error) {
-    for (const dn_joined_factors *f = joined->items; f < joined->items + joined->count; f++)
+    for (const dn_joined_factors *f = joined->items; f < dn_list_end(joined); f++)
         if (f->layer->is_plain && model->slots.items[f->layer->weights].initializer == original)
             return merge(original, f, error);
     return dn_tensor_retain(original);

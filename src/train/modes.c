@@ -117,7 +117,7 @@ static bool was_exported_training(const dn_revision *r, const dn_onnx_node *node
 static void put_in_inference_form(dn_revision *r, dn_onnx_node *node) {
     const dn_attributes given = node->attributes;
     node->attributes = (dn_attributes){0};
-    for (const dn_attribute *a = given.items; a < given.items + given.count; a++)
+    for (const dn_attribute *a = given.items; a < dn_list_end(&given); a++)
         if (strcmp(a->name, "training_mode") != 0) (void)dn_push(r->arena, &node->attributes, *a);
     node->outputs.count = 1;
     if (dn_can_edit(r, node)) dn_edit_node(r, node);

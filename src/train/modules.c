@@ -81,7 +81,7 @@ static int64_t key_width(const dn_onnx_model *model, const dn_layer *layer) {
 // leaves the second only the file's name.
 static const char *settled_path(const dn_onnx_model *model, const dn_modules *earlier, const dn_layer *layer,
                                 const char *path) {
-    for (const dn_module *m = earlier->items; m < earlier->items + earlier->count; m++) {
+    for (const dn_module *m = earlier->items; m < dn_list_end(earlier); m++) {
         size_t length = strlen(m->path);
         if (strncmp(path, m->path, length) != 0) continue;
         if (m->layer.weights == layer->weights && path[length] == '_') return m->path;

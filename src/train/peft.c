@@ -34,7 +34,7 @@ static dn_stored_tensor as_saved(dn_arena *arena, const dn_module *module, dn_st
 
 dn_tensor *dn_write_peft(dn_arena *arena, const dn_factor_list *factors, double alpha) {
     DN_LIST(dn_stored_tensor) tensors = {0};
-    for (const dn_factors *f = factors->items; f < factors->items + factors->count; f++) {
+    for (const dn_factors *f = factors->items; f < dn_list_end(factors); f++) {
         (void)dn_push(arena, &tensors, as_saved(arena, f->module, f->a, "A"));
         (void)dn_push(arena, &tensors, as_saved(arena, f->module, f->b, "B"));
     }

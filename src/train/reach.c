@@ -23,7 +23,7 @@ static bool steers(const dn_onnx_node *node) {
 
 static dn_usage usage_of_results(const dn_onnx_node *node, const dn_usage *usage) {
     dn_usage all = {0};
-    for (const int *slot = node->outputs.items; slot < node->outputs.items + node->outputs.count; slot++) {
+    for (const int *slot = node->outputs.items; slot < dn_list_end(&node->outputs); slot++) {
         if (*slot == DN_NO_SLOT) continue;
         all.reaches_loss |= usage[*slot].reaches_loss;
         all.reaches_output |= usage[*slot].reaches_output;

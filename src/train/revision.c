@@ -76,7 +76,7 @@ void dn_free_revision(dn_revision *r) {
 
 bool dn_order_nodes(dn_revision *r) {
     dn_onnx_model *m = &r->model.onnx;
-    for (dn_slot *slot = m->slots.items; slot < m->slots.items + m->slots.count; slot++)
+    for (dn_slot *slot = m->slots.items; slot < dn_list_end(&m->slots); slot++)
         if (slot->graph == m->graph && slot->last_use != INT32_MAX) slot->last_use = -1;
     return !dn_failed(r->arena->error) && dn_schedule(m, m->graph, r->arena);
 }
@@ -214,7 +214,7 @@ void dn_append_node(dn_revision *r, dn_onnx_node *node, const dn_operator *row, 
 // ---- Writing
 
 static void put_names(dn_writer *w, uint32_t number, const dn_slots *slots) {
-    for (const int *slot = slots->items; slot < slots->items + slots->count; slot++)
+    for (const int *slot = slots->items; slot < dn_list_end(slots); slot++)
         dn_put_string(w, number, *slot == DN_NO_SLOT ? "" : w->model->slots.items[*slot].name);
 }
 

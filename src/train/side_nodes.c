@@ -122,7 +122,7 @@ static bool is_in_function(const dn_onnx_model *model, const dn_onnx_node *node)
 }
 
 void dn_check_side_nodes(const dn_onnx_model *model, const dn_joined_list *joined, dn_error *error) {
-    for (const dn_joined_factors *f = joined->items; f < joined->items + joined->count; f++)
+    for (const dn_joined_factors *f = joined->items; f < dn_list_end(joined); f++)
         if (!f->layer->is_plain && is_in_function(model, f->layer->end))
             dn_fail(error, DN_UNSUPPORTED,
                     "node \"%s\" has quantised weights and is in a function, so its adapter can be saved but "

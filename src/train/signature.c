@@ -34,7 +34,7 @@ static const char *word_at(const dn_revision *r, const char *text, const char *e
 }
 
 static dn_declared *find_declared(const dn_revision *r, const char *name, bool is_placeholder) {
-    for (dn_declared *d = r->signature.items; d < r->signature.items + r->signature.count; d++)
+    for (dn_declared *d = r->signature.items; d < dn_list_end(&r->signature); d++)
         if (!strcmp(is_placeholder ? d->placeholder : d->path, name)) return d;
     return NULL;
 }

@@ -42,8 +42,7 @@ static dn_tensor *of_output(dn_tensor *const *tensors, int output, dn_tensor *fa
 enum { ANY_OUTPUT = -1 };
 
 static bool has_loss(const dn_trainer *t, int output, bool with_target) {
-    for (const dn_term *term = t->setup.terms.items; term < t->setup.terms.items + t->setup.terms.count;
-         term++)
+    for (const dn_term *term = t->setup.terms.items; term < dn_list_end(&t->setup.terms); term++)
         if ((output == ANY_OUTPUT || term->output == output) &&
             !(with_target && term->settings.loss == DN_LOSS_OUTPUT))
             return true;

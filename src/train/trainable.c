@@ -83,7 +83,7 @@ static bool adapt_if_named(dn_trainer *t, const dn_module *module, const char *p
 static bool add_adapters(dn_trainer *t, const dn_usage *usage, const dn_modules *modules,
                          const char *pattern) {
     bool found = false;
-    for (const dn_module *module = modules->items; module < modules->items + modules->count; module++) {
+    for (const dn_module *module = modules->items; module < dn_list_end(modules); module++) {
         const dn_layer *layer = &module->layer;
         bool is_shared = layer->is_plain && usage[layer->weights].read_count != 1;
         if (layer->end->graph == dn_trained_graph(t) && dn_has_output_in_loss(layer->end, usage) &&
