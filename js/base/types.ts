@@ -2,9 +2,6 @@
 
 export type NumericArray = Exclude<import('onnxruntime-common').Tensor.DataType, string[]>;
 
-/** `Uint8Array<ArrayBuffer>`, in a form that TypeScript read before 5.7. */
-export type Bytes = ReturnType<Uint8Array['slice']>;
-
 export interface ElementType {
   readonly name: string;
   /** Its `dn_type`. */

@@ -6,7 +6,6 @@ import { warn } from '../base/env.js';
 import type { Feeds } from '../base/options.js';
 import { classOf, type Source, toSource } from '../base/sources.js';
 import type { Labels as Given, InitializerReport, LabelTensors, StepReport as Report } from '../base/training.js';
-import type { Bytes } from '../base/types.js';
 import type { TrainerDescription, TrainerHandle } from '../host/trainer.js';
 import { acquireModel } from '../load/jobs.js';
 import { type AdapterConfig, configOf } from '../session/adapter.js';
@@ -24,6 +23,9 @@ export declare namespace Trainer {
   type Labels = Given;
   type StepReport = Report;
 }
+
+/** `Uint8Array<ArrayBuffer>`, in a form that TypeScript read before 5.7. */
+type Bytes = ReturnType<Uint8Array['slice']>;
 
 /** PEFT's adapter_model.safetensors and adapter_config.json. */
 type SavedAdapter = { weights: Bytes; config: AdapterConfig };

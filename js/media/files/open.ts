@@ -1,7 +1,9 @@
 // Opens and writes pictures' files. Each format's library is loaded when it is first needed.
-import type { Bytes } from '../../base/types.js';
 import type { Colour, ImageFile, Raster } from '../raster.js';
 import { toRaster } from '../sources.js';
+
+/** TypeScript before 5.7 cannot read `Uint8Array<ArrayBuffer>`. */
+type Bytes = ReturnType<Uint8Array['slice']>;
 
 const SIGNATURES = { png: /^\x89PNG/, tiff: /^(II[*+]\0|MM\0[*+])/, jpeg: /^\xff\xd8\xff/ };
 
