@@ -13,7 +13,8 @@ export function launchOnGpu({ experimental } = {}) {
 /** These run in the page. */
 const DESCRIBE = {
   async webgpu() {
-    const { info, features } = (await navigator.gpu.requestAdapter()) ?? {};
+    // A busy machine's browser may refuse the first request, while its GPU process starts.
+    const { info, features } = (await navigator.gpu.requestAdapter()) ?? (await navigator.gpu.requestAdapter()) ?? {};
     const name = info && (info.description || `${info.vendor} ${info.architecture}`.trim());
     return { name, isFallback: info?.isFallbackAdapter, features: [...(features ?? [])] };
   },

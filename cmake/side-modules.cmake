@@ -1,5 +1,5 @@
-# Training and WebGL are side modules, which js/wasm/side-module.ts links to a build when they are first needed. Each
-# comes in one form for plain memories and one for shared ones.
+# Training, WebGPU and WebGL are side modules, which js/wasm/side-module.ts links to a build when they are first needed.
+# Each comes in one form for plain memories and one for shared ones.
 find_program(NODE node REQUIRED)
 add_custom_target(side-imports)
 
@@ -26,6 +26,10 @@ list(FILTER training_sources INCLUDE REGEX "/src/(train|grad)/|/src/onnx/(write|
 declared_exports(training_exports js/host/trainer-abi.ts)
 add_side_module(training "${training_sources};src/wasm/training.c" "${training_exports}")
 
+set(webgpu_sources ${core_sources})
+list(FILTER webgpu_sources INCLUDE REGEX "/src/gpu/webgpu/|/webgpu-wgsl\\.c$")
+add_side_module(webgpu "${webgpu_sources};src/wasm/webgpu.c" "")
+
 set(webgl_sources ${core_sources})
 list(FILTER webgl_sources INCLUDE REGEX "/src/gpu/webgl/|/glsl\\.c$")
 add_side_module(webgl "${webgl_sources};src/wasm/webgl.c" "")
@@ -33,7 +37,7 @@ add_side_module(webgl "${webgl_sources};src/wasm/webgl.c" "")
 # Makes a build export what the side modules import.
 function(take_side_modules target)
   add_dependencies(${target} side-imports)
-  foreach(name training webgl)
+  foreach(name training webgpu webgl)
     set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${PROJECT_BINARY_DIR}/${name}-imports.txt")
     target_link_options(${target} PRIVATE @${name}-imports.txt)
   endforeach()

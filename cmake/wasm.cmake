@@ -2,7 +2,7 @@
 # missing, so each combination is a binary of its own, and js/wasm/builds.ts picks one.
 list(FILTER core_sources EXCLUDE REGEX "/src/(session/load_file\\.c|compile/[^/]*|ops/text/[^/]*)$")
 file(GLOB glue_sources CONFIGURE_DEPENDS src/wasm/*.c)
-list(FILTER glue_sources EXCLUDE REGEX "/(training|webgl)\\.c$")
+list(FILTER glue_sources EXCLUDE REGEX "/(training|webgpu|webgl)\\.c$")
 
 # JavaScript sees the functions that it declares. Those of src/wasm export themselves, and only threads are served.
 function(declared_exports variable path)
@@ -63,7 +63,8 @@ foreach(build scalar simd simd-threads relaxed relaxed-threads)
 endforeach()
 
 # The scalar build with the side modules in it, for wasm2js.
-add_executable(dunlin-js $<TARGET_OBJECTS:common> $<TARGET_OBJECTS:dunlin-scalar> src/wasm/training.c src/wasm/webgl.c)
+add_executable(dunlin-js $<TARGET_OBJECTS:common> $<TARGET_OBJECTS:dunlin-scalar> src/wasm/training.c
+  src/wasm/webgpu.c src/wasm/webgl.c)
 set_target_properties(dunlin-js PROPERTIES SUFFIX .wasm)
 target_link_options(dunlin-js PRIVATE ${training_exports})
 

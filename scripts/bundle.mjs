@@ -179,7 +179,7 @@ await Promise.all([
   }),
   bundleMedia(),
   bundleChat(),
-  ...['training', 'training-threads', 'webgl', 'webgl-threads'].map(shrink),
+  ...['training', 'webgpu', 'webgl'].flatMap((name) => [name, `${name}-threads`]).map(shrink),
   runTool('tsc', '--emitDeclarationOnly'),
   ...process.argv
     .slice(2)

@@ -89,6 +89,7 @@ function decoderTables(rows) {
       ['Dunlin, by hand', rate('dunlin')],
       ['with `generate`', rate('dunlin-generate')],
       ['By hand, over onnxruntime-web', (line) => times(speedUp(line))],
+      ['With `generate`, over it', (line) => times(line.ms(line.best) / line.ms('dunlin-generate'))],
       ['Baseline, by hand', rate('baseline')],
       ['Baseline, `generate`', rate('baseline-generate')],
     ]),
@@ -101,6 +102,7 @@ function trainingTables(rows) {
   const columns = [
     ['ms a step', ({ name }) => name],
     ...timeColumns('TF.js'),
+    ["Dunlin's first step", ({ dunlin }) => milliseconds(dunlin?.firstMs)],
     ['TF.js, peak MB', ({ peer }) => figure(peer?.peakBytes / 1e6)],
     ['Dunlin, peak MB', ({ dunlin }) => figure(dunlin?.peakBytes / 1e6)],
     ["Dunlin's dispatches", ({ dunlin }) => figure(dunlin?.dispatches)],
@@ -112,6 +114,21 @@ function trainingTables(rows) {
     ),
   ];
 }
+
+const PROFILED_KERNELS = 24;
+
+const profileTables = (rows) =>
+  rows.flatMap((row) =>
+    Object.entries(row.engines)
+      .filter(([, { role, profile }]) => role === 'dunlin' && profile)
+      .map(([engine, { profile }]) =>
+        tableOf(profile.slice(0, PROFILED_KERNELS), [
+          [`${row.name}, ${engine}`, ({ name }) => name],
+          ['Calls', ({ calls }) => figure(calls)],
+          ['ms', ({ ms }) => figure(ms, 3)],
+        ]),
+      ),
+  );
 
 const TABLES = { network: networkTables, decoder: decoderTables, training: trainingTables };
 
@@ -128,7 +145,7 @@ export const failures = (rows) =>
     ])
     .filter(({ why }) => why);
 
-export function report({ card, processor, experimental, versions, rates, rows }) {
+export function report({ card, processor, experimental, versions, rates, tuning, calibrationMs, rows }) {
   const features = experimental ? 'experimental features' : 'shipped features only';
   const peers = `onnxruntime-web ${versions.peer}, wllama ${versions.wllama}, TF.js ${versions.tfjs}`;
   const tables = Object.entries(TABLES).flatMap(([kind, tablesOf]) => {
@@ -138,7 +155,9 @@ export function report({ card, processor, experimental, versions, rates, rows })
   const onCpu = rows.filter(({ engines }) => engines.dunlin?.cpuKernels);
   return [
     `${card.name}; ${processor}; Chromium ${versions.chromium}, ${features}; ${peers}`,
+    `Dunlin measured the device in ${figure(calibrationMs)} ms, and chose the options and busy threads ${tuning}.`,
     ...tables,
+    ...profileTables(rows),
     ...onCpu.map(({ name, engines }) => `${name}: ${engines.dunlin.cpuKernels} of Dunlin's kernels ran on the CPU.`),
     ...failures(rows).map(({ who, why, isOurs }) => `${isOurs ? 'FAIL' : 'No time for'} ${who}: ${why}`),
   ]

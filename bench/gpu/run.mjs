@@ -2,7 +2,7 @@
 import { cpus } from 'node:os';
 import { openPage, serve } from '../../tests/support/browser.mjs';
 import { describeCard, launchOnGpu } from '../card.mjs';
-import { mountsWith, PEER, versionOf } from '../engines.mjs';
+import { ENGINES, mountsWith, PEER, versionOf } from '../engines.mjs';
 import { count, pick, readOptions, saveJson } from '../options.mjs';
 import { ENGINES_BY_KIND, GROUPS, TFJS, WLLAMA, WORKLOADS, withFiles } from './catalogue.mjs';
 import { failures, report } from './report.mjs';
@@ -20,6 +20,7 @@ const given = readOptions(
     jobs: ['1', 'how many pages load at once; each holds a model on the GPU'],
     timeout: ['300', 'the seconds after which a page counts as hung'],
     experimental: [false, 'show every engine the features that browsers do not ship, such as subgroup matrices'],
+    profile: [false, "list Dunlin's slowest kernels too"],
     json: ['build/bench-gpu.json', 'where every round is saved'],
     prerequisites: [false, 'only print the make targets that write these workloads'],
   },
@@ -51,13 +52,19 @@ async function describeMachine() {
     const page = await openPage(browser, server.url);
     const measure = async () => (await import('/bench/gpu/pages/rates.mjs')).measureRates();
     const rates = card.isSoftware ? undefined : await page.evaluate(measure); // which would take it an hour
+    const calibrate = async (script) => {
+      const [dunlin, { calibrate }] = await Promise.all([import(script), import('/tests/support/tuning.mjs')]);
+      const start = performance.now();
+      return { tuning: await calibrate(dunlin), calibrationMs: performance.now() - start };
+    };
+    const calibration = await page.evaluate(calibrate, ENGINES.dunlin);
     const versions = {
       chromium: browser.version(),
       peer: versionOf(PEER),
       wllama: versionOf(WLLAMA),
       tfjs: versionOf(TFJS),
     };
-    return { card, processor: cpus()[0].model, experimental: options.experimental, versions, rates };
+    return { card, processor: cpus()[0].model, experimental: options.experimental, versions, rates, ...calibration };
   } finally {
     await browser.close();
   }
@@ -71,7 +78,13 @@ try {
     try {
       const made = withFiles(workload);
       const canRun = ({ needs }) => !needs || made.files.includes(needs);
-      row.engines = await compare(made, ENGINES_BY_KIND[kind].filter(isWanted).filter(canRun), options);
+      const engines = ENGINES_BY_KIND[kind].filter(isWanted).filter(canRun);
+      const settings = { tuning: results.tuning, profiles: given.profile };
+      row.engines = await compare(
+        made,
+        engines.map((engine) => ({ ...engine, ...settings })),
+        options,
+      );
     } catch (error) {
       row.failure = error.message;
     }

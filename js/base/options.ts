@@ -20,6 +20,8 @@ export interface LoadOptions {
   cache?: boolean;
   /** 'exact' turns off every shortcut in arithmetic. With 'auto', the default, they are taken where they are safe. */
   precision?: 'auto' | 'exact';
+  /** @internal For the probes of a WebGPU device, in the place of its own. */
+  tuning?: readonly [options: number, busyThreads: number];
   /** Bytes of working memory. A run that would take more goes in tiles, and a trainer recomputes activations. */
   memoryLimit?: number;
   /** Functions for the operators that Dunlin lacks, by names such as 'com.example.Twice'. */

@@ -214,8 +214,8 @@ export class Compiler {
     const session = runtime.take(c.dn_wasm_session_create(this.model, 0, 0, memoryLimit, result, error));
     try {
       const limits = GPU_LIMITS[backend];
-      const webgl = backend === 'webgl' ? c.dn_wasm_webgl() : 0;
-      if (limits) runtime.check(c.dn_wasm_use_gpu(session, ...limits, webgl, result, error));
+      const [webgl, webgpu] = backend === 'webgl' ? [c.dn_wasm_webgl(), 0] : [0, c.dn_wasm_webgpu()];
+      if (limits) runtime.check(c.dn_wasm_use_gpu(session, ...limits, webgl, webgpu, result, error));
       const figures = runtime.string(core.checked(c.dn_plan_for(this.compiler, session, this.inputs)));
       const [wholeBytes, peakBytes, tiles, stages, percent] = JSON.parse(figures);
       runtime.check(c.dn_wasm_tell_placement(session, error));

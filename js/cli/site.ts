@@ -11,7 +11,7 @@ const SERVICE_WORKER = 'service-worker.js';
 const CORE = ['dunlin-relaxed.wasm', 'dunlin-simd.wasm', 'dunlin-scalar.wasm'];
 const ENGINE_FILES: Record<BackendName | 'all', string[]> = {
   all: ['dunlin.mjs', 'cli/site/loader.js', 'cli/site/page.css'],
-  webgpu: CORE,
+  webgpu: [...CORE, 'dunlin-webgpu.wasm', 'dunlin-webgpu-threads.wasm'],
   webgl: [...CORE, 'dunlin-webgl.wasm', 'dunlin-webgl-threads.wasm'],
   wasm: [...CORE, 'dunlin-relaxed-threads.wasm', 'dunlin-simd-threads.wasm', 'dunlin-worker.js', 'dunlin-proxy.js'],
   js: ['dunlin-plain.js'],

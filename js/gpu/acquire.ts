@@ -2,16 +2,18 @@
 import { env } from '../base/env.js';
 import { node } from '../base/platform.js';
 import { Gpu } from './device.js';
+import { MATRIX_FEATURE } from './tuning.js';
 
 const WANTED_LIMITS = [
   'maxBufferSize',
   'maxStorageBufferBindingSize',
   'maxStorageBuffersPerShaderStage',
+  'maxComputeWorkgroupStorageSize',
   // An adapter in compatibility mode gives only 128 threads unless it is asked for more.
   'maxComputeInvocationsPerWorkgroup',
   'maxComputeWorkgroupSizeX',
 ] as const;
-const WANTED_FEATURES = ['timestamp-query', 'subgroups'] as const;
+const WANTED_FEATURES = ['timestamp-query', 'subgroups', 'shader-f16', MATRIX_FEATURE] as const;
 /** Dawn rounds its times to 65 microseconds, which guards a browser's other pages and in Node guards nothing. */
 const DAWN_OPTIONS = ['disable-dawn-features=timestamp_quantization'];
 

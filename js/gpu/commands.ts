@@ -43,23 +43,20 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
 
   /** Plays what the core has queued, and waits for its reads and for those that `alsoRead` then gives. */
   async play(alsoRead?: () => Read[]): Promise<void> {
-    const { c, result, error } = this.runtime;
-    c.dn_wasm_commands(this.core, result);
-    const first = this.runtime.word(result) >>> 2;
-    const words = this.runtime.heap.words.slice(first, first + this.runtime.word(result + 4));
-    try {
-      const compiling = this.compile(words);
-      if (this.uncompiled.size) await this.compileAgain(words);
-      const shaders = compiling.length ? await Promise.all(compiling) : [];
-      const start = performance.now();
-      this.isCut = false;
-      await this.perform(() => this.obeyAll(words, shaders), alsoRead);
-      if (this.isCut) c.dn_wasm_timed(this.core, performance.now() - start);
-    } catch (cause) {
-      c.dn_wasm_played(this.core, true, error);
-      throw (await this.weights?.takeFailure()) ?? cause;
-    }
-    this.runtime.check(c.dn_wasm_played(this.core, false, error));
+    await (await this.submit(alsoRead)).played;
+  }
+
+  /** The same, but it resolves as soon as the GPU has the list. The next may then be submitted. */
+  async submit(alsoRead?: () => Read[]): Promise<{ played: Promise<void> }> {
+    const { runtime } = this;
+    const { result } = runtime;
+    runtime.c.dn_wasm_commands(this.core, result);
+    const [first, list] = [runtime.word(result) >>> 2, runtime.word(result + 8)];
+    const words = runtime.heap.words.slice(first, first + runtime.word(result + 4));
+    const compiling = this.compile(words);
+    if (this.uncompiled.size) await this.compileAgain(words);
+    const shaders = compiling.length ? await Promise.all(compiling) : [];
+    return { played: this.playList(list, () => this.obeyAll(words, shaders), alsoRead) };
   }
 
   forgetAll(): void {
@@ -68,7 +65,7 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
     this.uncompiled.clear();
   }
 
-  /** Calls `obeyAll`, and waits for the GPU. */
+  /** Calls `obeyAll` at once, and waits for the GPU. */
   protected abstract perform(obeyAll: () => void, alsoRead?: () => Read[]): Promise<void>;
 
   /** The command's arguments are the words after `at` and before `end`. */
@@ -82,6 +79,22 @@ export abstract class CommandPlayer<Buffer extends Resource = Resource, Shader e
     const shader = this.shaders.get(name);
     if (!shader) throw this.uncompiled.get(name)?.error;
     return shader;
+  }
+
+  private async playList(list: Pointer, obeyAll: () => void, alsoRead?: () => Read[]): Promise<void> {
+    const { c, error } = this.runtime;
+    try {
+      const start = performance.now();
+      this.isCut = false;
+      const performing = this.perform(obeyAll, alsoRead);
+      const { isCut } = this;
+      await performing;
+      if (isCut) c.dn_wasm_timed(this.core, list, performance.now() - start);
+    } catch (cause) {
+      c.dn_wasm_played(list, true, error);
+      throw (await this.weights?.takeFailure()) ?? cause;
+    }
+    this.runtime.check(c.dn_wasm_played(list, false, error));
   }
 
   private forget(name: number): void {

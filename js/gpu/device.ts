@@ -2,8 +2,10 @@
 import { failure } from '../base/platform.js';
 import type { GpuLimits } from '../wasm/abi.js';
 import { BufferPool, type Held, type Read, USAGE } from './buffers.js';
+import { Poller } from './polling.js';
 import { Receipts } from './receipts.js';
 import { Shader, ShaderCache } from './shaders.js';
+import { guessTuning, offeredOptions, Tuner } from './tuning.js';
 
 /** The core counts a buffer's bytes in 31 bits. */
 const MAX_BINDING_BYTES = 1 << 30;
@@ -11,21 +13,19 @@ const MAP_READ = 1;
 
 export const wholeWords = (bytes: number): number => 4 * Math.ceil(bytes / 4);
 
-/** WebGPU does not say how many cores there are. The makers of cards are taken to make the large GPUs. */
-function busyThreads({ adapterInfo }: GPUDevice): number {
-  if (adapterInfo?.isFallbackAdapter) return 1 << 6;
-  return /nvidia|amd/.test(adapterInfo?.vendor) ? 1 << 16 : 1 << 14;
-}
-
 export class Gpu {
   readonly bindingBytes: number;
+  /** With the guessed tuning. */
   readonly limits: GpuLimits;
+  readonly offeredOptions: number;
+  readonly tuner: Tuner;
   readonly buffers: BufferPool;
   readonly shaders: ShaderCache<Shader>;
   /** Why the device is gone, if it is. */
   lost: Error | undefined;
 
   private readonly staging: BufferPool;
+  private readonly poller: Poller;
   private sessionCount = 0;
   private presentReceipts: Receipts | undefined;
   /** Rejects each wait for the device that has not ended. */
@@ -38,18 +38,15 @@ export class Gpu {
     const { maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage } = device.limits;
     const { storage, uniform, copySource, copyTarget, mapRead } = USAGE;
     this.bindingBytes = Math.min(maxBufferSize, maxStorageBufferBindingSize, MAX_BINDING_BYTES) & ~15;
-    const subgroups = device.features.has('subgroups') && language?.has('subgroup_id');
     const groupThreads = Math.min(
       device.limits.maxComputeInvocationsPerWorkgroup,
       device.limits.maxComputeWorkgroupSizeX,
     );
-    this.limits = [
-      this.bindingBytes,
-      maxStorageBuffersPerShaderStage,
-      subgroups ? 1 : 0,
-      busyThreads(device),
-      groupThreads,
-    ];
+    this.limits = [this.bindingBytes, maxStorageBuffersPerShaderStage, ...guessTuning(device), groupThreads];
+    this.offeredOptions = offeredOptions(device, language);
+    const isSoftware = device.adapterInfo?.isFallbackAdapter;
+    this.tuner = new Tuner(`${this.renderer} ${this.offeredOptions}`, isSoftware, () => this.sessionCount > 0);
+    this.poller = new Poller(device);
     const pool = (usage: number) => new BufferPool((size) => device.createBuffer({ size, usage }), this.bindingBytes);
     this.buffers = pool(storage | uniform | copySource | copyTarget);
     this.staging = pool(mapRead | copyTarget);
@@ -116,7 +113,8 @@ export class Gpu {
     const distrust = [this.buffers.endPlay(), this.staging.endPlay()];
 
     // The first says most: a failed allocation also makes later commands invalid, and reads fail.
-    const outcomes = await this.unlessLost(Promise.allSettled([memory, validation, ...waits]));
+    const settled = this.unlessLost(Promise.allSettled([memory, validation, ...waits]));
+    const outcomes = await (reads.length ? this.poller.during(settled) : settled);
     const cause = outcomes
       .map((outcome) => (outcome.status === 'rejected' ? outcome.reason : outcome.value))
       .find(Boolean);
@@ -132,7 +130,7 @@ export class Gpu {
 
   /** Waits for all that has been submitted. */
   finish(): Promise<unknown> {
-    return this.unlessLost(this.device.queue.onSubmittedWorkDone());
+    return this.poller.during(this.unlessLost(this.device.queue.onSubmittedWorkDone()));
   }
 
   /** Brings `lost` up to date. The news takes a trip to the GPU and back. */

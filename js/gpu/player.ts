@@ -62,19 +62,20 @@ export class Player extends CommandPlayer<GPUBuffer, Shader> {
   }
 
   protected async perform(obeyAll: () => void, alsoRead?: () => Read[]): Promise<void> {
-    this.reads = [];
-    this.stopwatch = this.laps && new Stopwatch(this.gpu.device, this.laps);
+    const reads: Read[] = [];
+    const stopwatch = this.laps && new Stopwatch(this.gpu.device, this.laps);
+    Object.assign(this, { reads, stopwatch });
     try {
-      const done = this.gpu.perform(this.reads, () => this.record(obeyAll, alsoRead));
+      const done = this.gpu.perform(reads, () => this.record(obeyAll, alsoRead));
+      const { isCut } = this;
       this.recorder.recordAhead();
       await done;
-      if (this.isCut && !this.reads.length) await this.gpu.finish();
+      if (isCut && !reads.length) await this.gpu.finish();
     } catch (error) {
       this.recorder.forget();
       throw error;
     } finally {
-      this.stopwatch?.destroy();
-      this.reads = [];
+      stopwatch?.destroy();
     }
   }
 
@@ -125,6 +126,7 @@ export class Player extends CommandPlayer<GPUBuffer, Shader> {
     } finally {
       for (const held of this.beingRead.splice(0)) this.gpu.buffers.letGo(held);
       this.dispatches = [];
+      this.reads = [];
       this.label = undefined;
       this.startsSubmit = false;
     }

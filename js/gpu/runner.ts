@@ -37,6 +37,9 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
   logLevel: number | undefined;
   answerCall: AnswerCall | undefined;
   protected readonly core: Pointer;
+  /** Settles when the lists that were left in flight have been played. Undefined after that. */
+  inFlight: Promise<unknown> | undefined;
+  private tuning: string;
   private readonly warned = new Set<string | undefined>();
 
   /** If it `keepsOutputs` on the GPU, caches among them can grow in place. */
@@ -47,12 +50,20 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
     readonly keepsOutputs = false,
   ) {
     const { c, result, error } = runtime;
-    const webgl = webGpuOf(gpu) ? 0 : c.dn_wasm_webgl();
-    this.core = runtime.take(c.dn_wasm_use_gpu(session, ...gpu.limits, webgl, result, error));
+    const [webgl, webgpu] = webGpuOf(gpu) ? [0, c.dn_wasm_webgpu()] : [c.dn_wasm_webgl(), 0];
+    this.core = runtime.take(c.dn_wasm_use_gpu(session, ...gpu.limits, webgl, webgpu, result, error));
+    this.tuning = `${gpu.limits.slice(2, 4)}`;
   }
 
   get canTime(): boolean {
     return this.gpu.canTime;
+  }
+
+  /** Between runs. By default it takes the device's tuning, if that is known. A change makes new plans. */
+  tune(tuning = webGpuOf(this.gpu)?.tuner.known): void {
+    if (!tuning || `${tuning}` === this.tuning) return;
+    this.tuning = `${tuning}`;
+    this.runtime.c.dn_wasm_tune(this.session, this.core, ...tuning);
   }
 
   /** Before the first run. Without it, and on WebGL, the session uploads the weights for itself. */
@@ -160,8 +171,19 @@ export abstract class GpuRunner<Device extends AnyGpu = AnyGpu> {
   }
 
   /** Plays what a failed run has left in the queue, which the core counts on. */
-  drain(): Promise<void> {
-    return this.player.play().catch(() => {});
+  async drain(): Promise<void> {
+    if (this.inFlight) await this.inFlight;
+    await this.player.play().catch(() => {});
+  }
+
+  /** Submits what the core has queued, and leaves it in flight. Nobody need await the result's `played`. */
+  async launch(): Promise<{ played: Promise<void> }> {
+    const flight = await this.player.submit();
+    const all = Promise.allSettled([this.inFlight, flight.played]).then(() => {
+      if (this.inFlight === all) this.inFlight = undefined;
+    });
+    this.inFlight = all;
+    return flight;
   }
 
   /** Adds to the commands what an output needs. */

@@ -26,6 +26,9 @@ export type GenerationTensors = { prompt: Tensor; positions: Tensor | undefined;
 export const [TOKEN, PROGRESS, LOGITS, EMBEDDINGS] = [0, 1, 2, 3];
 const EVENT_WORDS = 5;
 
+/** As `DN_MAX_STEPS_AHEAD`. Steps past the last token are wasted, so slow ones get only the two that hide a wait. */
+const [MOST_IN_FLIGHT, FEWEST_IN_FLIGHT, SLOW_STEP_MS] = [4, 2, 8];
+
 /** As `dn_generator_event`. The buffers are of int32s and float32s, and are empty where it has none. */
 export interface GeneratorEvent {
   kind: number;
@@ -39,6 +42,8 @@ export interface GeneratorEvent {
 export interface Reply<Rows = Tensor> {
   logits?: ArrayBuffer | undefined;
   embeddings?: Rows[] | undefined;
+  /** The most tokens that will still be asked for. */
+  left?: number;
 }
 
 /** One call of `generate`, an event at a time. */
@@ -101,6 +106,23 @@ export function startGeneration(owner: Owner, context: Pointer, slots: Pointer, 
   const release = owner.own(() => runtime.c.dn_wasm_generator_release(generator));
   const copied = runner?.snapshotFeeds();
   let lastReals = 0;
+  /** The steps that have been run ahead, oldest first. */
+  const flights: { played: Promise<void> }[] = [];
+  let waitedMs = 0;
+
+  /** Keeps the GPU busy with later steps, and waits for the oldest. A step's failure shows only in its turn. */
+  async function runAhead(gpu: GpuRunner, left: number, beforeEach: BeforeEach): Promise<void> {
+    const mayOverlap = 'device' in gpu.gpu && !gpu.player.laps;
+    const wanted = mayOverlap ? Math.min(left, waitedMs > SLOW_STEP_MS ? FEWEST_IN_FLIGHT : MOST_IN_FLIGHT) : 0;
+    while (flights.length < wanted) {
+      beforeEach(false);
+      if (!runtime.c.dn_wasm_generator_run_ahead(generator)) break;
+      flights.push(await gpu.launch());
+    }
+    const start = performance.now();
+    await flights.shift()?.played;
+    waitedMs = performance.now() - start;
+  }
 
   function answer({ logits, embeddings = [] }: Reply): void {
     if (logits) runtime.heap.bytes.set(new Uint8Array(logits), lastReals);
@@ -119,6 +141,7 @@ export function startGeneration(owner: Owner, context: Pointer, slots: Pointer, 
   async function advance(reply: Reply, beforeEach: BeforeEach): Promise<GeneratorEvent> {
     if (copied) await copied;
     answer(reply);
+    if (runner) await runAhead(runner, reply.left ?? 0, beforeEach);
     const step = { generator, event: runtime.allocate(4 * EVENT_WORDS) };
     const call = (): number => {
       beforeEach(false);

@@ -5,7 +5,9 @@ import type { SessionOptions } from '../base/options.js';
 import { failure } from '../base/platform.js';
 import type { Lap } from '../base/profile.js';
 import { type Placement, Profiler, reportLaps, reportsLaps, toPlacements } from '../base/profile.js';
+import type { Gpu } from '../gpu/device.js';
 import type { AnyGpu, GpuRunner, Wanted } from '../gpu/runner.js';
+import type { Tuner } from '../gpu/tuning.js';
 import type { Pointer } from '../wasm/abi.js';
 import type { Build } from '../wasm/builds.js';
 import { type Port, readPorts } from '../wasm/ports.js';
@@ -80,6 +82,8 @@ export class SessionHandler {
   /** A run's slots are its inputs, then its outputs. */
   private readonly feeder: Feeder;
   private readonly runner: GpuRunner | undefined;
+  /** For the project's tests and benchmarks too. Undefined unless the session follows its device's tuning. */
+  readonly tuner: Tuner | undefined;
   /** Each frees a generator or a context. */
   private readonly owned = new Set<() => void>();
   private readonly answerCall: AnswerCall;
@@ -101,6 +105,7 @@ export class SessionHandler {
       memoryLimit,
       logSeverityLevel,
       operators,
+      tuning,
     }: SessionOptions,
     private readonly ended: () => Promise<void>,
   ) {
@@ -128,6 +133,8 @@ export class SessionHandler {
     try {
       this.runner = gpu && attachGpu(runtime, this.session, gpu, preferredOutputLocation);
       this.runner?.shareWeights(model);
+      if (tuning) this.runner?.tune(tuning);
+      else if (precision !== 'exact') this.tuner = (gpu as Gpu | undefined)?.tuner;
       if (this.runner) Object.assign(this.runner, { logLevel: logSeverityLevel, answerCall: this.answerCall });
     } catch (error) {
       c.dn_session_release(this.session);
@@ -198,6 +205,7 @@ export class SessionHandler {
     const session = this.live();
     return this.inTurn(async () => {
       const found = await adapter;
+      await this.runner?.inFlight;
       if (found !== undefined) setAdapter(this.runtime, session, found);
       await this.runner?.drain();
     });
@@ -228,6 +236,7 @@ export class SessionHandler {
     this.session = 0;
     if (this.queue) await this.queue;
     if (!session) return;
+    if (this.runner?.inFlight) await this.runner.inFlight;
     for (const free of this.owned) free();
     this.owned.clear();
     this.runtime.c.dn_session_release(session);
@@ -330,8 +339,10 @@ export class SessionHandler {
     const reports = reportsLaps();
     const laps = settings.laps ?? (runner.canTime && (profiler || reports) ? [] : undefined);
     runner.player.laps = laps;
+    if (this.tuner) runner.tune();
     try {
       const result = await work(this.beforeEach(session, !settings.laps && (reports || !!profiler), settings));
+      this.tuner?.schedule();
       if (laps) profiler?.addLaps(laps);
       if (laps && reports) reportLaps(laps);
       return result;

@@ -122,6 +122,8 @@ export class WasmLoader<Model> {
   private async loaderFor(moreBytes: number): Promise<CoreLoader> {
     const bytes = this.written + moreBytes;
     const core = await this.loaderHolding(bytes);
+    // It downloads beside the model. The session links it again, and reports any failure.
+    if (this.gpu && !this.written) core.lease.runtime.link('webgpu').catch(() => {});
     if (this.gpu && bytes > STREAMED_BYTES) core.streamTo(this.gpu);
     return core;
   }

@@ -1,12 +1,15 @@
 // The caller's own thread as a host, in WebAssembly or in plain JavaScript.
-import { webGpuOf } from '../gpu/runner.js';
+import { type AnyGpu, webGpuOf } from '../gpu/runner.js';
 import type { Language } from '../wasm/builds.js';
 import { usage } from '../wasm/memories.js';
+import type { SideName } from '../wasm/side-module.js';
 import { startEngine } from '../wasm/startup.js';
 import { SessionHandler } from './handler.js';
 import type { Host, Model } from './host.js';
 import { WasmLoader } from './loader.js';
 import { TrainerHandler } from './trainer.js';
+
+const sideModuleOf = (gpu: AnyGpu): SideName => (webGpuOf(gpu) ? 'webgpu' : 'webgl');
 
 const onOwnThread = (language: Language): Host => ({
   name: language,
@@ -20,11 +23,11 @@ const onOwnThread = (language: Language): Host => ({
           return runtime.isLost;
         },
         async createSession(gpu, options, ended) {
-          if (gpu && !webGpuOf(gpu)) await runtime.link('webgl');
+          if (gpu) await runtime.link(sideModuleOf(gpu));
           return new SessionHandler(runtime, model, gpu, options, ended);
         },
         async createTrainer(gpu, settings, ended) {
-          if (gpu && !webGpuOf(gpu)) await runtime.link('webgl');
+          if (gpu) await runtime.link(sideModuleOf(gpu));
           await runtime.link('training');
           return new TrainerHandler(runtime, model, gpu, settings, ended);
         },

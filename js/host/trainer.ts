@@ -64,6 +64,7 @@ export class TrainerHandler {
     this.feeder = new Feeder(runtime, inputs, this.labelNames.length);
     try {
       this.runner = gpu && attachGpu(runtime, this.session, gpu);
+      this.runner?.tune();
     } catch (cause) {
       this.c.dn_trainer_release(trainer);
       throw cause;

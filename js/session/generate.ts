@@ -97,7 +97,7 @@ export async function* generate(
     for (let count = 0, reply: Reply = {}; count < maxTokens; ) {
       await rest();
       checkSignal('generating', signal);
-      const event = await generation.next(reply);
+      const event = await generation.next({ ...reply, left: maxTokens - count });
       if (event.kind !== EMBEDDINGS) context?.hold(sequence.tokens, event.cached);
       reply = await replyTo(event, sequence, options);
       if (event.kind !== TOKEN) continue;

@@ -10,6 +10,7 @@ import type { Host } from '../host/host.js';
 import { ownThread } from '../host/own-thread.js';
 import { acquireModel } from '../load/jobs.js';
 import { proxyHost, startedProxy } from '../proxy/client.js';
+import { calibrate } from './calibration.js';
 import { type Choice, chooseBackend } from './providers.js';
 
 /** @internal Where a model is kept, and its sessions and trainers run. */
@@ -30,7 +31,9 @@ export async function openHandler(source: Source, options: SessionOptions): Prom
   if (env.wasm.proxy && choice.name === 'wasm' && operators.length)
     throw new Error('operators cannot be used with env.wasm.proxy, since a function cannot be sent to a worker');
   const host = await hostFor(choice);
-  const shared = await acquireModel(host, source, options, webGpuOf(choice.gpu));
+  const gpu = webGpuOf(choice.gpu);
+  if (gpu) gpu.tuner.measure ??= () => calibrate(host, gpu);
+  const shared = await acquireModel(host, source, options, gpu);
   try {
     return [await shared.model.createSession(choice.gpu, options, () => shared.release()), choice];
   } catch (error) {

@@ -83,12 +83,17 @@ export interface Exports {
   // src/session/hosted.h and src/wasm/hosted.c
   dn_session_abandon(session: Pointer): void;
   dn_wasm_advance(session: Pointer, inputs: Pointer, outputs: Pointer, request: Pointer, error: Pointer): Status;
-  dn_wasm_use_gpu(session: Pointer, ...rest: [...GpuLimits, webgl: Pointer, gpu: Pointer, error: Pointer]): Status;
-  /** Only once the side module for WebGL is linked. */
+  dn_wasm_use_gpu(
+    session: Pointer,
+    ...rest: [...GpuLimits, webgl: Pointer, webgpu: Pointer, gpu: Pointer, error: Pointer]
+  ): Status;
+  /** These two only once their side modules are linked. */
   dn_wasm_webgl(): Pointer;
-  dn_wasm_commands(gpu: Pointer, list: Pointer): void;
-  dn_wasm_timed(gpu: Pointer, milliseconds: number): void;
-  dn_wasm_played(gpu: Pointer, failed: boolean, error: Pointer): Status;
+  dn_wasm_webgpu(): Pointer;
+  dn_wasm_tune(session: Pointer, gpu: Pointer, options: number, busyThreads: number): void;
+  dn_wasm_commands(gpu: Pointer, commands: Pointer): void;
+  dn_wasm_timed(gpu: Pointer, list: Pointer, milliseconds: number): void;
+  dn_wasm_played(list: Pointer, failed: boolean, error: Pointer): Status;
   dn_wasm_borrow(gpu: Pointer, type: number, rank: number, dims: Pointer, tensor: Pointer, error: Pointer): Status;
   dn_wasm_buffer(gpu: Pointer, tensor: Pointer, name: Pointer, error: Pointer): Status;
   dn_wasm_fetch(gpu: Pointer, tensor: Pointer, error: Pointer): Status;
@@ -132,6 +137,7 @@ export interface Exports {
   ): Status;
   dn_wasm_generator_next(generator: Pointer, event: Pointer, error: Pointer): Status;
   dn_wasm_generator_embed(generator: Pointer, rows: Pointer, error: Pointer): Status;
+  dn_wasm_generator_run_ahead(generator: Pointer): boolean;
   dn_wasm_generator_release(generator: Pointer): void;
   dn_context_create(session: Pointer, context: Pointer, error: Pointer): Status;
   dn_wasm_context_save(context: Pointer, resumes: boolean, file: Pointer, error: Pointer): Status;
@@ -177,7 +183,7 @@ export function stringAt(memory: Uint8Array, address: Pointer): string {
 export type GpuLimits = [
   bindingBytes: number,
   bindingCount: number,
-  subgroups: number,
+  options: number,
   busyThreads: number,
   groupThreads: number,
 ];

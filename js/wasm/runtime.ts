@@ -38,7 +38,7 @@ let runtimeCount = 0;
 
 export class Runtime {
   readonly engine: Pointer;
-  /** Scratch space for one call: a `dn_error`, a shape, and two result pointers. */
+  /** Scratch space for one call: a `dn_error`, a shape, and three words of results. */
   readonly error: Pointer;
   readonly shape: Pointer;
   readonly result: Pointer;
@@ -76,7 +76,7 @@ export class Runtime {
     this.c._initialize();
     this.error = this.allocate(ERROR.size);
     this.shape = this.allocate(8 * MAX_RANK);
-    this.result = this.allocate(8);
+    this.result = this.allocate(12);
     this.engine = this.take(this.c.dn_wasm_engine_create(workers.length + 1, this.result, this.error));
   }
 

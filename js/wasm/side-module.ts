@@ -1,7 +1,7 @@
 // Dynamic linking, by WebAssembly's tool conventions. A side module is position-independent code that shares the core's
 // memory, table and stack, and imports the core's functions by name.
 
-export type SideName = 'training' | 'webgl';
+export type SideName = 'training' | 'webgpu' | 'webgl';
 
 /** Where a side module goes. It is the same on every thread. */
 export interface SideModule {

@@ -12,6 +12,7 @@ enum { LIKELY_CANDIDATES = 512 };
 void dn_chooser_free(dn_chooser *c) {
     for (int i = 0; i < DN_CHOICE_INPUTS; i++) dn_put_tensor(&c->inputs[i], NULL);
     dn_put_tensor(&c->log_probs, NULL);
+    dn_put_tensor(&c->next_input, NULL);
     dn_routine_free(&c->scoring);
     dn_routine_free(&c->drawing);
     dn_routine_free(&c->drawing_from_all);
@@ -21,6 +22,10 @@ void dn_chooser_free(dn_chooser *c) {
 
 static bool needs_scoring(const dn_sampling *s) {
     return dn_has_penalties(s) || s->logit_bias || s->shows_logits;
+}
+
+static bool feeds_back(const dn_chooser *c) {
+    return c->input_type != DN_UNDEFINED && dn_is_device(c->backend);
 }
 
 static dn_value vector_input(dn_graph *g, int index, dn_type type, size_t count) {
@@ -52,9 +57,13 @@ static int build_draw(const dn_chooser *c, dn_graph *g, int64_t most_candidates,
                                                : last_row(c, g);
     dn_draw draw =
         dn_draw_token(&c->sampling, row, vector_input(g, DN_CHOICE_UNIFORMS, DN_FLOAT32, 2), most_candidates);
-    outputs[0] = draw.tokens;
-    outputs[1] = draw.log_probs;
-    return draw.log_probs ? 2 : 1;
+    int count = 0;
+    outputs[count++] = draw.tokens;
+    if (draw.log_probs) outputs[count++] = draw.log_probs;
+    if (!feeds_back(c)) return count;
+    dn_value token = dn_narrow(draw.tokens, 0, dn_fixed(0), dn_fixed(1));
+    outputs[count++] = dn_reshape(dn_cast(dn_max(token, dn_like(token, 0)), c->input_type), dn_shape_ones(2));
+    return count;
 }
 
 static int build_drawing_from_all(const void *c, dn_graph *g, dn_value *outputs) {
@@ -116,8 +125,11 @@ static void make_uniforms(dn_chooser *c, dn_error *error) {
 
 static void prepare(dn_chooser *c, const dn_tensor *logits, dn_sequence so_far, dn_error *error) {
     size_t token_count = (size_t)logits->dims[logits->rank - 1];
-    if (logits->type == c->type && logits->count == c->logit_count && token_count == c->token_count) return;
+    bool is_alike =
+        logits->type == c->type && logits->count == c->logit_count && token_count == c->token_count;
+    if (is_alike && !c->is_stale) return;
     dn_chooser_free(c);
+    c->is_stale = false;
     c->type = logits->type;
     c->logit_count = logits->count;
     c->token_count = token_count;
@@ -130,26 +142,27 @@ static void prepare(dn_chooser *c, const dn_tensor *logits, dn_sequence so_far, 
 
 // ---- A choice
 
-// The outputs, of which there may be only one, replace the tensors in these places.
-static bool run(dn_chooser *c, const dn_routine *routine, dn_tensor **first, dn_tensor **second,
-                dn_error *error) {
+// The outputs replace the tensors in these places, in order.
+static bool run(dn_chooser *c, const dn_routine *routine, dn_tensor **const *places, dn_error *error) {
     if (dn_failed(error)) return false;
-    dn_tensor *outputs[2] = {0};
+    dn_tensor *outputs[DN_MAX_ROUTINE_OUTPUTS] = {0};
     routine->program->observer = c->session->observer;
     dn_run_program(routine->program, c->inputs, outputs, error);
-    dn_put_tensor(first, outputs[0]);
-    dn_put_tensor(second, outputs[1]);
+    for (int i = 0; i < routine->plan.output_count; i++) dn_put_tensor(places[i], outputs[i]);
     return !dn_failed(error);
 }
 
 static bool score(dn_chooser *c, dn_error *error) {
     if (c->is_scored) return true;
     c->is_scored = true;
-    return run(c, &c->scoring, &c->inputs[DN_CHOICE_ROW], &c->inputs[DN_CHOICE_HISTORY], error);
+    return run(c, &c->scoring, (dn_tensor * *[]){&c->inputs[DN_CHOICE_ROW], &c->inputs[DN_CHOICE_HISTORY]},
+               error);
 }
 
 static bool draw(dn_chooser *c, const dn_routine *routine, dn_error *error) {
-    return score(c, error) && run(c, routine, &c->inputs[DN_CHOICE_TOKENS], &c->log_probs, error);
+    dn_tensor **places[] = {&c->inputs[DN_CHOICE_TOKENS],
+                            c->sampling.log_prob_count ? &c->log_probs : &c->next_input, &c->next_input};
+    return score(c, error) && run(c, routine, places, error);
 }
 
 bool dn_choice_begin(dn_chooser *c, dn_tensor *logits, dn_sequence so_far, dn_error *error) {
@@ -182,10 +195,19 @@ static bool draw_on_host(dn_chooser *c, dn_error *error) {
     return draw(c, &c->drawing_from_all, error);
 }
 
-const dn_tensor *dn_choice_end(dn_chooser *c, dn_error *error) {
-    if (!dn_is_device(c->backend) && !draw_on_host(c, error)) return NULL;
+dn_choice dn_choice_end(dn_chooser *c, dn_error *error) {
+    if (!dn_is_device(c->backend) && !draw_on_host(c, error)) return (dn_choice){0};
     dn_put_tensor(&c->inputs[DN_CHOICE_ROW], NULL);
-    if ((uint32_t)chosen(c) < c->token_count) return c->inputs[DN_CHOICE_TOKENS];
-    dn_fail(error, DN_INVALID_MODEL, "no token can be chosen: the logits have no finite maximum");
-    return NULL;
+    return (dn_choice){dn_tensor_retain(c->inputs[DN_CHOICE_TOKENS]),
+                       c->log_probs ? dn_tensor_retain(c->log_probs) : NULL};
+}
+
+void dn_choice_free(dn_choice *choice) {
+    dn_put_tensor(&choice->tokens, NULL);
+    dn_put_tensor(&choice->log_probs, NULL);
+}
+
+bool dn_check_choice(const dn_chooser *c, const dn_choice *choice, dn_error *error) {
+    return *(const uint32_t *)choice->tokens->data < c->token_count ||
+           dn_fail(error, DN_INVALID_MODEL, "no token can be chosen: the logits have no finite maximum");
 }

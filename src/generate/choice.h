@@ -25,6 +25,7 @@ enum {
 typedef struct dn_chooser {
     dn_session *session;
     dn_sampling sampling;
+    dn_type input_type; // of `next_input`, if it is wanted
 
     // What follows is for logits of this form.
     dn_type type;
@@ -34,22 +35,33 @@ typedef struct dn_chooser {
     dn_routine scoring, drawing, drawing_from_all;
     dn_tensor *inputs[DN_CHOICE_INPUTS]; // the tokens are those of the last draw
     dn_tensor *log_probs;
+    dn_tensor *next_input; // on a GPU, the last token as [1, 1], which the host never sees
     bool is_scored;
+    bool is_stale; // its history has tokens that were taken back
 } dn_chooser;
+
+// As a dn_draw.
+typedef struct dn_choice {
+    dn_tensor *tokens, *log_probs;
+} dn_choice;
 
 typedef struct dn_sequence {
     const int32_t *tokens;
     int64_t count, prompt_count;
 } dn_sequence;
 
-// On a GPU, its commands must be played before either of the others.
+// On a GPU, its commands must be played before the logits or the choice are read.
 bool dn_choice_begin(dn_chooser *chooser, dn_tensor *logits, dn_sequence so_far, dn_error *error);
 
 // With `shows_logits`: `token_count` of them, after the penalties, which may be changed. NULL on failure.
 float *dn_choice_logits(dn_chooser *chooser, dn_error *error);
 
-// The tokens of a dn_draw, whose log-probabilities are then the chooser's. NULL on failure.
-const dn_tensor *dn_choice_end(dn_chooser *chooser, dn_error *error);
+// The caller frees it.
+dn_choice dn_choice_end(dn_chooser *chooser, dn_error *error);
+void dn_choice_free(dn_choice *choice);
+
+// Fails if the logits allowed no choice.
+bool dn_check_choice(const dn_chooser *chooser, const dn_choice *choice, dn_error *error);
 
 void dn_chooser_free(dn_chooser *chooser);
 

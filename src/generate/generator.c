@@ -9,7 +9,15 @@ enum {
     // is made again, and a chat template that ends a prompt with tokens which the next prompt lacks.
     TAIL_TOKENS = 16,
     POSITION_ROWS = 3,
+    MOST_STOPS_AHEAD = 2, // the first may be only for the weights of another branch
 };
+
+// A step that has been queued before its turn.
+typedef struct step_ahead {
+    dn_states states; // after it, as the generator's `cached`
+    dn_choice choice;
+    uint64_t seed; // before it
+} step_ahead;
 
 struct dn_generator {
     dn_session *session;
@@ -29,6 +37,12 @@ struct dn_generator {
     int64_t end;     // of the tokens that the present run is fed
     size_t embedded; // elements of its embeddings that have been given
     enum { AT_START, BETWEEN_RUNS, EMBEDDING, IN_MODEL, AFTER_MODEL, SHOWING_LOGITS } phase;
+
+    dn_choice given;
+    bool ran_through;                     // the last run took one token, and did not stop for the host
+    int stopped_ahead;                    // how many steps ahead have failed, or needed the host
+    step_ahead ahead[DN_MAX_STEPS_AHEAD]; // oldest first
+    int ahead_count;
 };
 
 static const int32_t *tokens_of(const dn_generator *g) {
@@ -66,6 +80,14 @@ static void take_options(dn_generator *g, const dn_generator_options *options, d
                     error);
 }
 
+// As the model takes them. One with no states must be fed all its tokens at each step.
+static dn_type type_of_tokens(const dn_decoder *d) {
+    for (int i = 0; i < d->input_count && d->has_states && d->embeddings < 0; i++)
+        if (d->inputs[i].role == DN_ROLE_TOKENS && dn_type_is_known(d->inputs[i].port->type))
+            return d->inputs[i].port->type;
+    return DN_UNDEFINED;
+}
+
 dn_generator *dn_generator_create(dn_session *session, const dn_generator_options *options, dn_error *error) {
     assert(!options->context || options->context->session == session);
     assert(!options->positions || options->positions->count == POSITION_ROWS * options->prompt->count);
@@ -80,17 +102,37 @@ dn_generator *dn_generator_create(dn_session *session, const dn_generator_option
     if (g->context) g->context->references++;
     dn_decoder_read(&g->decoder, session->model, &g->arena);
     g->cached.tensors = dn_new(&g->arena, dn_tensor *, g->decoder.input_count);
+    for (int i = 0; i < DN_MAX_STEPS_AHEAD; i++)
+        g->ahead[i].states.tensors = dn_new(&g->arena, dn_tensor *, g->decoder.input_count);
     g->outputs = dn_new(&g->arena, dn_tensor *, g->decoder.output_count);
     if (!dn_failed(error)) take_options(g, options, error);
+    if (!dn_failed(error)) g->chooser.input_type = type_of_tokens(&g->decoder);
     if (!dn_failed(error)) return g;
     dn_generator_release(g);
     return NULL;
 }
 
+static void release_states(const dn_generator *g, dn_states *states) {
+    for (int i = 0; states->tensors && i < g->decoder.input_count; i++)
+        dn_put_tensor(&states->tensors[i], NULL);
+}
+
+static void drop_newest_step(dn_generator *g) {
+    step_ahead *step = &g->ahead[--g->ahead_count];
+    release_states(g, &step->states);
+    dn_choice_free(&step->choice);
+    g->chooser.sampling.seed = step->seed;
+}
+
+static void drop_steps_ahead(dn_generator *g) {
+    while (g->ahead_count) drop_newest_step(g);
+}
+
 void dn_generator_release(dn_generator *g) {
     if (!g) return;
-    for (int i = 0; g->cached.tensors && i < g->decoder.input_count; i++)
-        dn_tensor_release(g->cached.tensors[i]);
+    drop_steps_ahead(g);
+    release_states(g, &g->cached);
+    dn_choice_free(&g->given);
     dn_tensor_release(g->positions);
     dn_tensor_release(g->chooser.sampling.logit_bias);
     dn_chooser_free(&g->chooser);
@@ -112,22 +154,29 @@ static int64_t rotary_position(const dn_generator *g, int64_t index, int64_t row
     return ((const int32_t *)g->positions->data)[POSITION_ROWS * index + row];
 }
 
-static int64_t feed_element(const dn_generator *g, const dn_decoder_input *input, int64_t element) {
-    int64_t count = g->end - g->cached.length, index = g->cached.length + element % count;
+// The tokens that one run is fed.
+typedef struct stretch {
+    int64_t start, end;
+} stretch;
+
+static int64_t feed_element(const dn_generator *g, const dn_decoder_input *input, stretch fed,
+                            int64_t element) {
+    int64_t count = fed.end - fed.start, index = fed.start + element % count;
     switch (input->role) {
     case DN_ROLE_TOKENS: return tokens_of(g)[index];
     case DN_ROLE_POSITIONS:
         return input->port->rank == 3 ? rotary_position(g, index, element / count) : index;
     case DN_ROLE_CACHE_POSITIONS: return index;
-    case DN_ROLE_HAS_CACHE: return g->cached.length > 0;
+    case DN_ROLE_HAS_CACHE: return fed.start > 0;
     default: return 1;
     }
 }
 
-static dn_tensor *new_feed(const dn_generator *g, const dn_decoder_input *input, dn_error *error) {
+static dn_tensor *new_feed(const dn_generator *g, const dn_decoder_input *input, stretch fed,
+                           dn_error *error) {
     const dn_port *port = input->port;
     dn_role role = input->role;
-    int64_t dims[] = {POSITION_ROWS, 1, g->end - (role == DN_ROLE_MASK ? 0 : g->cached.length)};
+    int64_t dims[] = {POSITION_ROWS, 1, fed.end - (role == DN_ROLE_MASK ? 0 : fed.start)};
     int rank = role == DN_ROLE_CACHE_POSITIONS ? 1 : role == DN_ROLE_POSITIONS && port->rank == 3 ? 3 : 2;
     if (role == DN_ROLE_HAS_CACHE || role == DN_ROLE_LOGITS_WANTED) {
         rank = port->rank > 0;
@@ -136,7 +185,7 @@ static dn_tensor *new_feed(const dn_generator *g, const dn_decoder_input *input,
     dn_type type = dn_type_is_known(port->type) ? port->type : role == DN_ROLE_HAS_CACHE ? DN_BOOL : DN_INT64;
     dn_tensor *feed = dn_tensor_new(g->session->heap, type, rank, dims + 3 - rank, error);
     for (size_t i = 0; feed && i < feed->count; i++) {
-        int64_t value = feed_element(g, input, (int64_t)i);
+        int64_t value = feed_element(g, input, fed, (int64_t)i);
         dn_write_element(type, feed->data, i,
                          dn_is_float(type) ? (dn_number){.real = (double)value}
                                            : (dn_number){.integer = value});
@@ -211,31 +260,40 @@ static bool plan_run(dn_generator *g, dn_generator_event *event, dn_error *error
     return !dn_generator_takes_embeddings(g);
 }
 
+// With `chosen`, that is the one token, and it is still on the GPU.
+static void start_run(dn_generator *g, dn_states *states, int64_t end, dn_tensor *chosen, dn_error *error) {
+    const dn_decoder *d = &g->decoder;
+    for (int i = 0; i < d->input_count; i++) {
+        const dn_decoder_input *input = &d->inputs[i];
+        if (input->role == DN_ROLE_TOKENS && chosen)
+            dn_put_tensor(&states->tensors[i], dn_tensor_retain(chosen));
+        else if (input->role != DN_ROLE_FED && input->role != DN_ROLE_EMBEDDINGS && !dn_is_state(input))
+            dn_put_tensor(&states->tensors[i], new_feed(g, input, (stretch){states->length, end}, error));
+    }
+    if (!dn_failed(error)) dn_session_start(g->session, states->tensors, g->outputs, &d->request, error);
+}
+
 static void start_model(dn_generator *g, dn_error *error) {
     const dn_decoder *d = &g->decoder;
     if (d->embeddings >= 0 && (!g->embedded || g->embedded < g->cached.tensors[d->embeddings]->count))
         dn_fail(error, DN_INVALID_ARGUMENT, "there are too few embeddings for %lld tokens",
                 (long long)(g->end - g->cached.length));
-    for (int i = 0; i < d->input_count; i++) {
-        const dn_decoder_input *input = &d->inputs[i];
-        if (input->role != DN_ROLE_FED && input->role != DN_ROLE_EMBEDDINGS && !dn_is_state(input))
-            dn_put_tensor(&g->cached.tensors[i], new_feed(g, input, error));
-    }
-    if (!dn_failed(error)) dn_session_start(g->session, g->cached.tensors, g->outputs, &d->request, error);
+    start_run(g, &g->cached, g->end, NULL, error);
+    g->ran_through = !dn_failed(error) && g->end == g->cached.length + 1;
 }
 
-static void take_outputs(dn_generator *g, dn_error *error) {
+static void take_outputs(dn_generator *g, dn_states *states, int64_t end, dn_error *error) {
     const dn_decoder *d = &g->decoder;
     // A merged decoder gives the caches of its source at the first step, and empty ones after.
     for (int i = 0; i < d->input_count; i++) {
         dn_tensor *present = g->outputs[d->inputs[i].present];
         if (dn_is_state(&d->inputs[i]) && present->count)
-            dn_put_tensor(&g->cached.tensors[i], dn_tensor_retain(present));
+            dn_put_tensor(&states->tensors[i], dn_tensor_retain(present));
     }
-    if (d->has_states) g->cached.length = g->end;
-    if (g->end == token_count(g))
+    if (d->has_states) states->length = end;
+    if (end >= token_count(g))
         dn_choice_begin(&g->chooser, g->outputs[d->logits],
-                        (dn_sequence){tokens_of(g), g->end, g->prompt_count}, error);
+                        (dn_sequence){tokens_of(g), token_count(g), g->prompt_count}, error);
     for (int i = 0; i < d->output_count; i++) dn_tensor_release(g->outputs[i]);
 }
 
@@ -249,19 +307,22 @@ static bool run_model(dn_generator *g, dn_error *error) {
         start_model(g, error);
     g->phase = IN_MODEL;
     if (dn_failed(error)) return false;
-    take_outputs(g, error);
+    take_outputs(g, &g->cached, g->end, error);
     g->phase = AFTER_MODEL;
     return wait_for_device(g, error);
 }
 
-static bool give_token(dn_generator *g, dn_generator_event *event, dn_error *error) {
-    const dn_tensor *tokens = dn_choice_end(&g->chooser, error), *log_probs = g->chooser.log_probs;
-    if (!tokens) return false;
+// It takes over the choice.
+static bool give_token(dn_generator *g, dn_choice choice, dn_generator_event *event, dn_error *error) {
+    dn_choice_free(&g->given);
+    g->given = choice;
+    if (dn_failed(error) || !dn_check_choice(&g->chooser, &choice, error)) return false;
     g->phase = BETWEEN_RUNS;
-    dn_bytes_append(g->session->heap, &g->tokens, tokens->data, sizeof(int32_t), error);
+    dn_bytes_append(g->session->heap, &g->tokens, choice.tokens->data, sizeof(int32_t), error);
     return announce(g, event,
-                    (dn_generator_event){DN_EVENT_TOKEN, 0, (int32_t)tokens->count, tokens->data,
-                                         log_probs ? log_probs->data : NULL},
+                    (dn_generator_event){DN_EVENT_TOKEN, 0, (int32_t)choice.tokens->count,
+                                         choice.tokens->data,
+                                         choice.log_probs ? choice.log_probs->data : NULL},
                     error);
 }
 
@@ -280,13 +341,65 @@ static bool give_logits(dn_generator *g, dn_generator_event *event, dn_error *er
                     error);
 }
 
+// ---- Steps ahead
+
+static bool has_same_adapter(const dn_generator *g) {
+    return g->conditions.adapter == g->session->adaptation.hash;
+}
+
+bool dn_generator_run_ahead(dn_generator *g) {
+    dn_tensor *chosen = g->chooser.next_input;
+    if (g->phase != BETWEEN_RUNS || !g->ran_through || g->stopped_ahead == MOST_STOPS_AHEAD || !chosen ||
+        !has_same_adapter(g) || g->ahead_count == DN_MAX_STEPS_AHEAD ||
+        (!g->ahead_count && g->cached.length + 1 != token_count(g)))
+        return false;
+    const dn_states *before = g->ahead_count ? &g->ahead[g->ahead_count - 1].states : &g->cached;
+    step_ahead *step = &g->ahead[g->ahead_count++];
+    step->seed = g->chooser.sampling.seed;
+    step->states.length = before->length;
+    for (int i = 0; i < g->decoder.input_count; i++) step->states.tensors[i] = retain_any(before->tensors[i]);
+
+    // Whatever stops this step will stop it again in its turn, if that comes.
+    dn_error error;
+    start_run(g, &step->states, before->length + 1, chosen, dn_error_begin(&error, NULL));
+    if (dn_failed(&error))
+        dn_session_abandon(g->session);
+    else
+        take_outputs(g, &step->states, before->length + 1, &error);
+    if (!dn_failed(&error)) step->choice = dn_choice_end(&g->chooser, &error);
+    if (!dn_failed(&error)) return true;
+    drop_newest_step(g);
+    g->stopped_ahead++;
+    g->ran_through = false;
+    g->chooser.is_stale = true;
+    return false;
+}
+
+static bool give_oldest_step(dn_generator *g, dn_generator_event *event, dn_error *error) {
+    step_ahead oldest = g->ahead[0];
+    release_states(g, &g->cached);
+    memmove(g->ahead, g->ahead + 1, (DN_MAX_STEPS_AHEAD - 1) * sizeof oldest);
+    g->ahead[DN_MAX_STEPS_AHEAD - 1] = (step_ahead){g->cached};
+    g->ahead_count--;
+    g->cached = oldest.states;
+    return give_token(g, oldest.choice, event, error);
+}
+
+// ---- Events
+
 static bool advance(dn_generator *g, dn_generator_event *event, dn_error *error) {
+    if (g->ahead_count && !has_same_adapter(g)) {
+        drop_steps_ahead(g);
+        g->chooser.is_stale = true;
+    }
+    if (g->ahead_count) return give_oldest_step(g, event, error);
     if (g->phase == AT_START) return resume_context(g, error);
     if (g->phase == BETWEEN_RUNS) return plan_run(g, event, error);
     if (g->phase == EMBEDDING || g->phase == IN_MODEL) return run_model(g, error);
     if (g->end < token_count(g)) return give_progress(g, event, error);
     bool shows_logits = g->phase == AFTER_MODEL && g->chooser.sampling.shows_logits;
-    return shows_logits ? give_logits(g, event, error) : give_token(g, event, error);
+    return shows_logits ? give_logits(g, event, error)
+                        : give_token(g, dn_choice_end(&g->chooser, error), event, error);
 }
 
 dn_status dn_generator_next(dn_generator *g, dn_generator_event *event, dn_error *error) {

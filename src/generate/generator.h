@@ -49,6 +49,12 @@ bool dn_generator_takes_embeddings(const dn_generator *generator);
 // other way. After a failure, of this or of those commands, only release is left.
 dn_status dn_generator_next(dn_generator *generator, dn_generator_event *event, dn_error *error);
 
+// On a GPU, queues one more step, whose token is fed from the step before without a trip to the host. False
+// if it cannot. The host submits the commands, and has them played before the dn_generator_next that gives
+// that step's token. Steps that are never given leave no trace in the context.
+enum { DN_MAX_STEPS_AHEAD = 4 };
+bool dn_generator_run_ahead(dn_generator *generator);
+
 // The next of the rows that were asked for, on the host, as [..., width] in any type of real.
 bool dn_generator_embed(dn_generator *generator, const dn_tensor *rows, dn_error *error);
 

@@ -3,12 +3,10 @@
 #include "gpu/queue.h"
 #include "gpu/submits.h"
 #include "gpu/webgl/webgl.h"
+#include "gpu/webgpu/webgpu.h"
 #include "plan/memory.h"
 
-enum {
-    MAX_HEAD_SIZE = 512,       // 128 threads, with four columns of the values each
-    LONGEST_SCATTER = 1 << 17, // past this the scatter, which has one thread a row, is slower than the CPU's
-};
+enum { MAX_HEAD_SIZE = 512 }; // 128 threads, with four columns of the values each
 
 static dn_gpu *gpu_of(dn_backend *backend) {
     return (dn_gpu *)backend;
@@ -45,12 +43,7 @@ static bool supports(dn_backend *backend, const dn_plan *plan, const dn_kernel *
         dn_dim_less(dn_fixed(INT32_MAX), dn_shape_count(&kernel->space)))
         dn_fail(reason, DN_UNSUPPORTED, "a kernel over %s has more elements than a shader can count",
                 dn_shape_text(&kernel->space).text);
-    if (gpu_of(backend)->limits.webgl)
-        gpu_of(backend)->limits.webgl->check_drawable(kernel, reason);
-    else if (kernel->kind == DN_KERNEL_SCATTER &&
-             dn_dim_less(dn_fixed(LONGEST_SCATTER), kernel->inputs[1].shape.dims[kernel->axis]))
-        dn_fail(reason, DN_UNSUPPORTED,
-                "a scatter of more than 131,072 updates in order is quicker on the CPU");
+    if (gpu_of(backend)->limits.webgl) gpu_of(backend)->limits.webgl->check_drawable(kernel, reason);
     return !dn_failed(reason);
 }
 
@@ -75,19 +68,20 @@ static bool copy(dn_backend *backend, dn_tensor *from, dn_tensor *to, dn_error *
 
 // ---- Working memory
 
-// A sort has a spare list of positions. What a kernel has besides, for its parameters and for the parts of a
-// long reduction, is small.
+// What a kernel has besides its variant's scratch memory, for its parameters and for the parts of a long
+// reduction, is small.
 static int64_t measure(dn_backend *backend, const dn_plan *plan, dn_error *error) {
     enum { BYTES_A_KERNEL = 1024, PARTS_BYTES = 1 << 16 };
-    (void)backend;
-    int64_t scratch = 0;
+    const dn_gpu_limits *limits = &gpu_of(backend)->limits;
+    dn_scratch most = {0};
     for (int k = 0; k < plan->kernels.count; k++) {
         const dn_kernel *kernel = plan->kernels.items[k];
-        if (kernel->kind == DN_KERNEL_SORT) scratch = DN_MAX(scratch, 4 * dn_shape_count_now(&kernel->space));
-        if (kernel->kind == DN_KERNEL_ROW) scratch = DN_MAX(scratch, PARTS_BYTES);
+        dn_scratch own = limits->webgpu ? limits->webgpu->scratch_of(plan, kernel, limits) : (dn_scratch){0};
+        most.first = DN_MAX(most.first, kernel->kind == DN_KERNEL_ROW ? PARTS_BYTES : own.first);
+        most.second = DN_MAX(most.second, own.second);
     }
-    return dn_slot_bytes(plan, error) + dn_pooled_bytes(scratch) +
-           (int64_t)plan->kernels.count * BYTES_A_KERNEL;
+    return dn_slot_bytes(plan, error) + dn_pooled_bytes(most.first) +
+           (most.second ? dn_pooled_bytes(most.second) : 0) + (int64_t)plan->kernels.count * BYTES_A_KERNEL;
 }
 
 static void trim(dn_backend *backend, dn_error *error) {
@@ -143,18 +137,25 @@ dn_gpu *dn_gpu_create(dn_heap *heap, dn_gpu_limits limits, dn_error *error) {
                     .heap = heap,
                     .limits = limits,
                     .arena = {heap},
-                    .submit_work = (double)limits.submit_work,
-                    .pending = {heap}};
+                    .submit_work = (double)limits.submit_work};
     dn_target *target = &gpu->backend.target;
     if (limits.webgl) *target = limits.webgl->target(target);
     target->binding_bytes = limits.binding_bytes;
     target->binding_count = limits.binding_count;
+    dn_gpu_tune(gpu, limits.options, limits.busy_threads);
     return gpu;
+}
+
+void dn_gpu_tune(dn_gpu *gpu, uint32_t options, int busy_threads) {
+    gpu->limits.options = options;
+    gpu->limits.busy_threads = busy_threads;
+    gpu->backend.target.stores_halves = options & DN_HALVES;
 }
 
 void dn_gpu_release(dn_gpu *gpu) {
     if (!gpu || --gpu->references) return;
-    dn_arena_free(&gpu->pending);
+    if (gpu->list) dn_arena_free(&gpu->list->arena);
+    dn_free(gpu->list);
     dn_arena_free(&gpu->arena);
     dn_free(gpu->words);
     dn_free(gpu);

@@ -103,8 +103,9 @@ static dn_word buffer_for(const replay *r, const dn_binding *binding) {
 }
 
 static void label(dn_gpu *gpu, const dn_dispatch *step, dn_error *error) {
-    gpu->pending.error = error;
-    dn_text text = {.arena = &gpu->pending};
+    dn_gpu_list *list = dn_present_list(gpu, error);
+    if (!list) return;
+    dn_text text = {.arena = &list->arena};
     dn_describe_kernel(&text, step->kernel);
     for (const dn_kernel *k = step->kernel->sibling; k && step->has_siblings; k = k->sibling)
         dn_describe_sources(&text, k);
@@ -209,7 +210,7 @@ bool dn_gpu_run(dn_program *base, dn_tensor *const *inputs, dn_tensor *const *ou
     program *p = (program *)base;
     dn_gpu *gpu = gpu_of(p);
     const dn_plan *plan = base->plan;
-    slot *slots = p->slots.items;
+    slot *slots = p->slots.items, *second = slots + p->slots.count - 1;
     for (int i = 0; i < p->slots.count; i++) slots[i].bytes = 0;
     for (int i = 0; i < plan->buffers.count && !dn_failed(error); i++)
         p->names[i] = name_buffer(p, i, inputs, outputs, error);
@@ -219,9 +220,10 @@ bool dn_gpu_run(dn_program *base, dn_tensor *const *inputs, dn_tensor *const *ou
         dn_dispatch *step = &p->steps.items[i];
         if (step->kernel->kind != DN_KERNEL_REPEAT) dn_schedule_step(gpu, step);
         slots->bytes = DN_MAX(slots->bytes, dn_dim_now(step->scratch_bytes));
+        second->bytes = DN_MAX(second->bytes, dn_dim_now(step->second_scratch_bytes));
         for (int k = 0; k < step->bindings.count; k++) buffer_for(&r, &step->bindings.items[k]);
     }
-    if (gpu->limits.webgl) slots[p->slots.count - 1].bytes = slots->bytes;
+    if (gpu->limits.webgl) second->bytes = slots->bytes;
     for (int i = 0; i < p->slots.count; i++)
         slots[i].created =
             slots[i].bytes && DN_ENQUEUE(gpu, error, DN_CREATE, (dn_word)&slots[i], (dn_word)slots[i].bytes);

@@ -32,23 +32,28 @@ void dn_forget(dn_gpu *gpu, dn_word name) {
     gpu->name_count--;
 }
 
-static dn_arena *pending(dn_gpu *gpu, dn_error *error) {
-    gpu->pending.error = error;
-    return &gpu->pending;
+dn_gpu_list *dn_present_list(dn_gpu *gpu, dn_error *error) {
+    if (!gpu->list) gpu->list = dn_alloc_zeroed(gpu->heap, sizeof *gpu->list, error);
+    if (!gpu->list) return NULL;
+    gpu->list->arena.heap = gpu->heap;
+    gpu->list->arena.error = error;
+    return gpu->list;
 }
 
 bool dn_keep(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
-    if (!dn_tensor_pin(tensor, error)) return false;
-    if (!dn_push(pending(gpu, error), &gpu->kept, tensor)) {
+    dn_gpu_list *list = dn_present_list(gpu, error);
+    if (!list || !dn_tensor_pin(tensor, error)) return false;
+    if (!dn_push(&list->arena, &list->kept, tensor)) {
         dn_tensor_unpin(tensor);
         return false;
     }
-    gpu->kept_bytes += dn_tensor_bytes(dn_tensor_retain(tensor));
+    list->kept_bytes += dn_tensor_bytes(dn_tensor_retain(tensor));
     return true;
 }
 
 dn_word dn_keep_text(dn_gpu *gpu, const char *text, dn_error *error) {
-    return (dn_word)dn_arena_string(pending(gpu, error), text, strlen(text));
+    dn_gpu_list *list = dn_present_list(gpu, error);
+    return list ? (dn_word)dn_arena_string(&list->arena, text, strlen(text)) : 0;
 }
 
 bool dn_enqueue_shader(dn_gpu *gpu, const dn_dispatch *step, dn_error *error) {
@@ -69,49 +74,49 @@ void dn_enqueue_dispatch(dn_gpu *gpu, const dn_dispatch *step, int64_t groups, c
 }
 
 dn_word dn_fault_buffer(dn_gpu *gpu, dn_error *error) {
-    if (!gpu->fault) {
-        gpu->fault = dn_tensor_new(gpu->heap, DN_UINT8, 1, &(int64_t){sizeof(dn_gpu_fault)}, error);
-        if (!gpu->fault) return 0;
-        memset(gpu->fault->data, 0, sizeof(dn_gpu_fault));
+    dn_gpu_list *list = dn_present_list(gpu, error);
+    if (list && !list->fault) {
+        list->fault = dn_tensor_new(gpu->heap, DN_UINT8, 1, &(int64_t){sizeof(dn_gpu_fault)}, error);
+        if (list->fault) memset(list->fault->data, 0, sizeof(dn_gpu_fault));
     }
-    return dn_gpu_buffer(gpu, gpu->fault, error);
+    return list && list->fault ? dn_gpu_buffer(gpu, list->fault, error) : 0;
 }
 
 uint32_t dn_suspect(dn_gpu *gpu, const dn_source *source, dn_error *error) {
-    return dn_push(pending(gpu, error), &gpu->suspects, source) ? (uint32_t)gpu->suspects.count - 1 : 0;
+    dn_gpu_list *list = dn_present_list(gpu, error);
+    return list && dn_push(&list->arena, &list->suspects, source) ? (uint32_t)list->suspects.count - 1 : 0;
 }
 
 bool dn_gpu_is_full(const dn_gpu *gpu) {
-    return gpu->count > FULL_WORDS || gpu->kept_bytes > FULL_BYTES;
+    return gpu->count > FULL_WORDS || (gpu->list && gpu->list->kept_bytes > FULL_BYTES);
 }
 
-const dn_word *dn_gpu_commands(dn_gpu *gpu, size_t *count) {
-    const dn_resident *fault = gpu->fault ? (dn_resident *)gpu->fault->replicas : NULL;
+dn_gpu_commands dn_gpu_take_commands(dn_gpu *gpu) {
+    dn_gpu_list *list = gpu->list;
+    const dn_resident *fault = list && list->fault ? (dn_resident *)list->fault->replicas : NULL;
     if (fault && fault->piece_count)
-        append(gpu, (dn_word[]){DN_READ, (dn_word)fault, (dn_word)gpu->fault->data, sizeof(dn_gpu_fault)},
+        append(gpu, (dn_word[]){DN_READ, (dn_word)fault, (dn_word)list->fault->data, sizeof(dn_gpu_fault)},
                READ_WORDS);
-    *count = gpu->count;
+    if (list) list->work = gpu->list_work;
+    dn_gpu_commands commands = {gpu->words, gpu->count, list};
     gpu->count = 0;
-    return gpu->words;
+    gpu->list = NULL;
+    gpu->list_work = gpu->submit_share = 0;
+    return commands;
 }
 
-bool dn_gpu_played(dn_gpu *gpu, bool failed, dn_error *error) {
-    const dn_gpu_fault *fault = gpu->fault && !failed ? gpu->fault->data : NULL;
-    if (fault && fault->happened && fault->blame < (uint32_t)gpu->suspects.count)
-        dn_fail_index(error, gpu->suspects.items[fault->blame], fault->index, fault->extent);
-    for (int i = 0; failed && i < gpu->uploads.count; i++) dn_evict(gpu->uploads.items[i]);
-    for (int i = 0; i < gpu->kept.count; i++) {
-        dn_tensor_unpin(gpu->kept.items[i]);
-        dn_tensor_release(gpu->kept.items[i]);
+bool dn_gpu_played(dn_gpu_list *list, bool failed, dn_error *error) {
+    if (!list) return true;
+    const dn_gpu_fault *fault = list->fault && !failed ? list->fault->data : NULL;
+    if (fault && fault->happened && fault->blame < (uint32_t)list->suspects.count)
+        dn_fail_index(error, list->suspects.items[fault->blame], fault->index, fault->extent);
+    for (int i = 0; failed && i < list->uploads.count; i++) dn_evict(list->uploads.items[i]);
+    for (int i = 0; i < list->kept.count; i++) {
+        dn_tensor_unpin(list->kept.items[i]);
+        dn_tensor_release(list->kept.items[i]);
     }
-    dn_tensor_release(gpu->fault);
-    dn_arena_free(&gpu->pending);
-    gpu->pending = (dn_arena){.heap = gpu->heap};
-    gpu->fault = NULL;
-    gpu->kept_bytes = 0;
-    gpu->list_work = gpu->submit_share = 0;
-    memset(&gpu->kept, 0, sizeof gpu->kept);
-    memset(&gpu->uploads, 0, sizeof gpu->uploads);
-    memset(&gpu->suspects, 0, sizeof gpu->suspects);
+    dn_tensor_release(list->fault);
+    dn_arena_free(&list->arena);
+    dn_free(list);
     return !dn_failed(error);
 }

@@ -29,6 +29,16 @@ typedef struct dn_gpu_fault {
     uint32_t extent;
 } dn_gpu_fault;
 
+struct dn_gpu_list {
+    dn_arena arena;
+    DN_LIST(dn_tensor *) kept;
+    DN_LIST(struct dn_resident *) uploads;
+    DN_LIST(const dn_source *) suspects;
+    dn_tensor *fault;
+    size_t kept_bytes;
+    double work;
+};
+
 struct dn_gpu {
     dn_backend backend;
     int references; // the owner's, and one for each tensor's form
@@ -43,14 +53,9 @@ struct dn_gpu {
     dn_word *words;
     size_t count, capacity, name_count;
 
-    // Until the list has been played.
-    dn_arena pending;
-    DN_LIST(dn_tensor *) kept;
-    DN_LIST(struct dn_resident *) uploads;
-    DN_LIST(const dn_source *) suspects;
-    dn_tensor *fault;
-    size_t kept_bytes;
-    double list_work, submit_share; // the share is how full the last submit is, from 0 to 1
+    dn_gpu_list *list;   // NULL until the present one needs it
+    double list_work;    // so far
+    double submit_share; // how full the last submit is, from 0 to 1
 };
 
 // ---- queue.c. After a failure, nothing more is added.
@@ -59,6 +64,9 @@ bool dn_enqueue(dn_gpu *gpu, const dn_word *command, size_t count, dn_error *err
 #define DN_ENQUEUE(gpu, error, ...)                                                                          \
     dn_enqueue(gpu, (dn_word[]){__VA_ARGS__}, DN_COUNT(((dn_word[]){__VA_ARGS__})), error)
 void dn_forget(dn_gpu *gpu, dn_word name);
+
+// That of the present commands, or NULL after a failure.
+dn_gpu_list *dn_present_list(dn_gpu *gpu, dn_error *error);
 
 // Whether so much is waiting that the commands should be played before more are added.
 bool dn_gpu_is_full(const dn_gpu *gpu);

@@ -26,7 +26,12 @@ typedef struct dn_binding {
     const char *element; // while its shader is being written
 } dn_binding;
 
-typedef enum dn_parameter_kind { DN_GIVEN_VALUE, DN_PASS_NUMBER, DN_FIRST_GROUP } dn_parameter_kind;
+typedef enum dn_parameter_kind {
+    DN_GIVEN_VALUE,
+    DN_OWN_VALUE, // given too, but never merged with an equal one, so the text does not depend on it
+    DN_PASS_NUMBER,
+    DN_FIRST_GROUP,
+} dn_parameter_kind;
 
 // A word that a shader is given at each run.
 typedef struct dn_parameter {
@@ -56,7 +61,15 @@ typedef struct dn_dispatch {
     DN_LIST(dn_binding) bindings;
     uint32_t written; // a bit for each binding
     DN_LIST(dn_parameter) parameters;
-    dn_dim groups, scratch_bytes;
+    uint32_t options; // those whose WGSL extensions it enables
+    dn_dim groups, scratch_bytes, second_scratch_bytes;
+    dn_dim work; // of one pass, in multiply-adds or their like; 0 for that of the whole kernel
+
+    // A sort has a pass for each merge until one run has all `sorted` elements, and a scatter for each
+    // `updates_a_pass` of its `updates`. Other steps have one.
+    dn_dim sorted, updates;
+    int updates_a_pass;
+
     dn_draw draw;
     bool takes_ranges;         // it has a DN_FIRST_GROUP
     dn_step_schedule schedule; // during a run

@@ -6,7 +6,7 @@
 
 // These are estimates for a slow phone, of 10 billion multiply-adds and 5 GB a second, and two microseconds
 // for a load that misses the cache. So a submit takes it about a quarter of a second.
-enum { LOAD_WORK = 8, INSTRUCTION_WORK = 4, COMPARISON_WORK = 16, PHONE_THREADS = 1 << 14 };
+enum { INSTRUCTION_WORK = 4, PHONE_THREADS = 1 << 14 };
 enum { WORK_A_THREAD = 1 << 17, SUBMIT_LATENCY = 1 << 17, DISPATCH_LATENCY = 16 };
 
 // What a workgroup does in the time of one such load.
@@ -50,17 +50,9 @@ static double inner_work(const dn_kernel *kernel, const dn_gpu_limits *limits) {
     case DN_KERNEL_WEIGHT_GRADIENT: return taps_of(window) * DN_MAX(size_of(&kernel->output.shape, -1), 4);
     case DN_KERNEL_ATTENTION: return 2 * (size_of(&in[0].shape, -1) + size_of(&in[2].shape, -1));
     case DN_KERNEL_LINEAR_ATTENTION: return 4 * size_of(&in[0].shape, -1);
-    case DN_KERNEL_SCAN: return LOAD_WORK * (limits->webgl ? size_of(&kernel->space, kernel->axis) : 2);
-    case DN_KERNEL_SORT: {
-        int bisections = 64 - __builtin_clzll((uint64_t)dn_dim_now(kernel->wanted) | 1);
-        return DN_MERGED_RUNS * COMPARISON_WORK * bisections;
-    }
+    case DN_KERNEL_SCAN: return DN_LOAD_WORK * (limits->webgl ? size_of(&kernel->space, kernel->axis) : 2);
     default: return 0;
     }
-}
-
-static double updates_a_pass(const dn_kernel *scatter) {
-    return DN_MIN(size_of(&scatter->inputs[1].shape, scatter->axis), DN_UPDATES_A_PASS);
 }
 
 // A few rows meet only some of the experts.
@@ -69,39 +61,35 @@ static double share_read(const dn_kernel *kernel) {
     return DN_MIN(size_of(&kernel->space, 0) * size_of(&kernel->space, 1) / kernel->expert_count, 1);
 }
 
-double dn_estimate_work(const dn_kernel *kernel, const dn_gpu_limits *limits) {
-    if (kernel->kind == DN_KERNEL_SCATTER) {
-        const dn_shape *updates = &kernel->inputs[1].shape;
-        double rows = count_of(updates) / size_of(updates, kernel->axis);
-        return rows * updates_a_pass(kernel) * 4 * COMPARISON_WORK;
-    }
-    double each = LOAD_WORK * (kernel->operands.count + 1) + INSTRUCTION_WORK * kernel->instructions.count;
+static double estimate_work(const dn_kernel *kernel, const dn_gpu_limits *limits) {
+    double each = DN_LOAD_WORK * (kernel->operands.count + 1) + INSTRUCTION_WORK * kernel->instructions.count;
     double work = count_of(&kernel->space) * (each + inner_work(kernel, limits));
     double share = share_read(kernel);
     for (int i = 0; i < kernel->input_count; i++)
-        work += LOAD_WORK * share * count_of(&kernel->inputs[i].shape);
+        work += DN_LOAD_WORK * share * count_of(&kernel->inputs[i].shape);
     return work;
 }
 
 double dn_copy_work(size_t bytes) {
-    return 2.0 * LOAD_WORK * (double)bytes / sizeof(float);
+    return 2.0 * DN_LOAD_WORK * (double)bytes / sizeof(float);
 }
 
-static int count_passes(const dn_kernel *kernel) {
-    int axis = kernel->axis, passes = 1;
-    if (kernel->kind == DN_KERNEL_SCATTER)
-        return (int)ceil(size_of(&kernel->inputs[1].shape, axis) / DN_UPDATES_A_PASS);
-    if (kernel->kind == DN_KERNEL_SORT)
-        for (int64_t run = DN_MERGED_RUNS; run < dn_dim_now(kernel->space.dims[axis]); run *= DN_MERGED_RUNS)
-            passes++;
+static int count_passes(const dn_dispatch *step) {
+    if (step->updates_a_pass) return (int)ceil((double)dn_dim_now(step->updates) / step->updates_a_pass);
+    int passes = 1;
+    for (int64_t run = DN_MERGED_RUNS; run < dn_dim_now(step->sorted); run *= DN_MERGED_RUNS) passes++;
     return passes;
+}
+
+double dn_step_work(const dn_dispatch *step, const dn_gpu_limits *limits) {
+    return dn_dim_is(step->work, 0) ? estimate_work(step->kernel, limits) : (double)dn_dim_now(step->work);
 }
 
 void dn_schedule_step(const dn_gpu *gpu, dn_dispatch *step) {
     const dn_kernel *kernel = step->kernel;
-    double work = dn_estimate_work(kernel, &gpu->limits);
+    double work = dn_step_work(step, &gpu->limits);
     for (const dn_kernel *k = kernel->sibling; k && step->has_siblings; k = k->sibling)
-        work += dn_estimate_work(k, &gpu->limits);
+        work += estimate_work(k, &gpu->limits);
     int64_t groups = DN_MAX(dn_dim_now(step->groups), 1), range = groups;
     if (step->takes_ranges && work > gpu->submit_work) {
         range = (int64_t)ceil((double)groups / ceil(work / gpu->submit_work));
@@ -110,9 +98,9 @@ void dn_schedule_step(const dn_gpu *gpu, dn_dispatch *step) {
     }
     double group_work = work / (double)groups,
            latency = gpu->limits.webgl ? 0 : group_work / GROUP_WORK_A_LOAD;
-    if (kernel->kind == DN_KERNEL_SCATTER) latency = updates_a_pass(kernel);
+    if (step->updates_a_pass) latency = (double)DN_MIN(dn_dim_now(step->updates), step->updates_a_pass);
     if (kernel->kind == DN_KERNEL_LINEAR_ATTENTION) latency = DN_MAX(latency, size_of(&kernel->space, 0));
-    step->schedule = (dn_step_schedule){.passes = count_passes(kernel),
+    step->schedule = (dn_step_schedule){.passes = count_passes(step),
                                         .groups = groups,
                                         .range = range,
                                         .group_work = group_work,
@@ -122,7 +110,7 @@ void dn_schedule_step(const dn_gpu *gpu, dn_dispatch *step) {
 void dn_make_room(dn_gpu *gpu, double work, double latency, dn_error *error) {
     double share = work / gpu->submit_work + (latency + DISPATCH_LATENCY) / SUBMIT_LATENCY;
     if (gpu->submit_share > 0 && gpu->submit_share + share > 1) {
-        DN_ENQUEUE(gpu, error, DN_SUBMIT);
+        if (dn_present_list(gpu, error)) DN_ENQUEUE(gpu, error, DN_SUBMIT); // the list will be timed
         gpu->submit_share = 0;
     }
     gpu->submit_share += share;
@@ -130,7 +118,7 @@ void dn_make_room(dn_gpu *gpu, double work, double latency, dn_error *error) {
 }
 
 // The time includes the host's, so the GPU is at least this fast.
-void dn_gpu_timed(dn_gpu *gpu, double milliseconds) {
-    double speed = gpu->list_work / (milliseconds + 1); // a browser may round its clock to a millisecond
+void dn_gpu_timed(dn_gpu *gpu, const dn_gpu_list *list, double milliseconds) {
+    double speed = list->work / (milliseconds + 1); // a browser may round its clock to a millisecond
     gpu->submit_work = DN_MAX(gpu->submit_work, speed * SUBMIT_MILLISECONDS);
 }

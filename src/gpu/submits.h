@@ -9,14 +9,16 @@
 
 #include "gpu/step.h"
 
-// As in sort.wgsl and scatter.wgsl.
-enum { DN_MERGED_RUNS = 16, DN_UPDATES_A_PASS = 4096 };
+// In multiply-adds.
+enum { DN_LOAD_WORK = 8, DN_COMPARISON_WORK = 16 };
+
+enum { DN_MERGED_RUNS = 16 }; // in one pass of a sort
 
 // The work of a submit until the GPU has been timed.
 int64_t dn_first_submit_work(const dn_gpu_limits *limits);
 
-// The work of one pass of a kernel, at the present sizes.
-double dn_estimate_work(const dn_kernel *kernel, const dn_gpu_limits *limits);
+// The work of one pass, at the present sizes, without any siblings'.
+double dn_step_work(const dn_dispatch *step, const dn_gpu_limits *limits);
 
 double dn_copy_work(size_t bytes);
 

@@ -61,8 +61,9 @@ static dn_tensor *packed(const dn_tensor *tensor, const dn_packing *packing, dn_
     return copy;
 }
 
+// The source has been kept.
 static void upload(dn_gpu *gpu, dn_resident *resident, dn_tensor *source, dn_error *error) {
-    if (!dn_push(&gpu->pending, &gpu->uploads, resident)) return;
+    if (!dn_push(&gpu->list->arena, &gpu->list->uploads, resident)) return;
     size_t bytes = dn_round_up(dn_tensor_bytes(source), 4);
     size_t each = dn_piece_count(gpu->limits.binding_bytes, (int64_t)bytes) > 1
                       ? (size_t)dn_piece_bytes(gpu->limits.binding_bytes)

@@ -217,10 +217,18 @@ dn_value dn_duplicate(dn_value node) {
 }
 
 // The node becomes a reshape that changes nothing, which costs nothing.
+void dn_mark_half(dn_value result, int first_id) {
+    for (dn_value x = result; x->id >= first_id; x = x->inputs[0]) {
+        x->is_half_in_model = true;
+        if (x->kind != DN_RETYPE && x->kind != DN_RESHAPE && x->kind != DN_PERMUTE) return;
+    }
+}
+
 void dn_replace(dn_value node, dn_value equal) {
     if (dn_failed(node->graph->error) || node == equal) return;
     assert(node->input_count > 0 && node->type == equal->type);
     assert(dn_shape_count_now(&node->shape) == dn_shape_count_now(&equal->shape));
+    if (node->is_half_in_model) dn_mark_half(equal, node->id);
     node->kind = DN_RESHAPE;
     node->input_count = 1;
     node->inputs[0] = equal;

@@ -121,6 +121,7 @@ struct dn_node {
     const dn_dim *elements; // of DN_DIMS, and of any small integer value once known (see known.h)
     bool unknowable;
     bool is_gradient;      // a gradient rule made it
+    bool is_half_in_model; // an operator gives it as float16, so it may be rounded to that
     bool allows_shortcuts; // see dn_allow_shortcuts
 
     dn_graph *graph;
@@ -225,6 +226,10 @@ dn_dim dn_variable_setting(const dn_node *node);
 
 // Whether a node only adds or drops axes of size 1, or retypes. Its elements are its input's, in order.
 bool dn_is_relabeling(const dn_node *node);
+
+// Sets `is_half_in_model` on a value, and on those that it only rearranges, back to the node `first_id`. So a
+// Cast says nothing of how its input may be stored.
+void dn_mark_half(dn_value result, int first_id);
 
 // The roots and all that they depend on, in order of making, but each after its inputs. Until the next call,
 // a node's `position` is its place in the list.

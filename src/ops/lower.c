@@ -108,6 +108,7 @@ static void lower_node(dn_lowering *l, const dn_onnx_node *node) {
     dn_op op = {g,         node, dn_opset_of(node), row->variant, node->inputs.count, node->outputs.count, in,
                 in + room, l};
     const dn_source *outer = g->source;
+    int first_new_id = g->node_count;
     g->source = &entry->source;
     dn_check_node(&op, row);
     check_inputs(&op, row);
@@ -124,6 +125,8 @@ static void lower_node(dn_lowering *l, const dn_onnx_node *node) {
     }
     for (int i = 0; i < op.output_count; i++)
         if (dn_wants_output(&op, i)) l->values[node->outputs.items[i]] = op.out[i];
+    for (int i = 0; i < op.output_count && !g->is_exact; i++)
+        if (op.out[i] && op.out[i]->type == DN_FLOAT16) dn_mark_half(op.out[i], first_new_id);
     if (l->catalog->watch) l->catalog->watch(l->catalog->watcher, l, node);
 }
 

@@ -40,9 +40,11 @@ void dn_plan_attention(dn_planner *p, dn_value node) {
 
     dn_type cached = dn_element_type(p, kernel->kind, in[DN_KEYS]);
     if (cached != dn_element_type(p, kernel->kind, in[DN_VALUES])) cached = DN_FLOAT32;
+    dn_type queries =
+        p->target->stores_halves ? dn_element_type(p, kernel->kind, in[DN_QUERIES]) : DN_FLOAT32;
     for (int i = DN_QUERIES; i <= DN_VALUES; i++)
         kernel->inputs[kernel->input_count++] =
-            dn_contiguous(p, in[i], i == DN_QUERIES ? DN_FLOAT32 : cached, dn_row_major());
+            dn_contiguous(p, in[i], i == DN_QUERIES ? queries : cached, dn_row_major());
 
     struct dn_attention_layout *layout = &kernel->attention;
     layout->score = add_modifier(p, kernel, node, &settings->scores);

@@ -14,6 +14,8 @@ static void add_node(dn_planner *p, dn_kernel *kernel, dn_value node) {
 
 static void take_settings(dn_kernel *kernel, dn_value node) {
     kernel->quantization = dn_quantization_of(node);
+    for (int i = 0; i < 2 && kernel->quantization.format == DN_QUANT_INT8; i++)
+        kernel->has_signed_bytes[i] = node->inputs[i]->type == DN_INT8;
     switch (node->kind) {
     case DN_CONV: kernel->window = node->conv.window; break;
     case DN_WEIGHT_GRADIENT: kernel->window = node->weight_gradient.window; break;

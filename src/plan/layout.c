@@ -4,6 +4,9 @@
 // How many views and concats a value is followed through, in search of its final place.
 enum { LOOKAHEAD = 12 };
 
+// A smaller value stays in the cache, and gains nothing for its rounding.
+enum { FEWEST_HALVES = 1 << 16 };
+
 int dn_add_buffer(dn_planner *p, dn_buffer buffer) {
     return dn_push(&p->plan->arena, &p->plan->buffers, buffer) ? p->plan->buffers.count - 1 : 0;
 }
@@ -11,6 +14,19 @@ int dn_add_buffer(dn_planner *p, dn_buffer buffer) {
 dn_view dn_temporary(dn_planner *p, dn_type type, const dn_shape *shape, dn_order order) {
     int buffer = dn_add_buffer(p, (dn_buffer){.type = p->target->storage_type(type), .shape = *shape});
     return dn_view_dense(buffer, shape, order);
+}
+
+static bool stays_half(const dn_planner *p, dn_value node) {
+    dn_dim count = dn_shape_count(&node->shape);
+    bool is_updated = node->kind == DN_SCATTER || node->kind == DN_UPDATE_SLICE || node->loop;
+    return p->target->stores_halves && node->is_half_in_model && !is_updated && !p->plan->is_for_training &&
+           (!dn_is_fixed(count) || dn_dim_now(count) >= FEWEST_HALVES);
+}
+
+static dn_view own_temporary(dn_planner *p, dn_value node, dn_order order) {
+    dn_view view = dn_temporary(p, node->type, &node->shape, order);
+    if (stays_half(p, node) && !dn_failed(p->error)) p->plan->buffers.items[view.buffer].type = DN_FLOAT16;
+    return view;
 }
 
 void dn_set_view(dn_planner *p, dn_value node, const dn_view *view) {
@@ -72,7 +88,9 @@ static bool find_part(dn_planner *p, dn_value node, const dn_view *natural, sear
     if (!may_be_written_first(whole, input)) return false;
     dn_view found = place(p, whole, dn_view_order(natural), (search){s.lookahead});
     *destination = dn_part_of(&found, whole, input, start);
-    return s.writes_any_type || dn_buffer_of(p->plan, &found)->type == p->target->storage_type(node->type);
+    const dn_buffer *buffer = dn_buffer_of(p->plan, &found);
+    return s.writes_any_type || buffer->type == p->target->storage_type(node->type) ||
+           dn_holds_halves(buffer);
 }
 
 // Whether something downstream has a place for the node, which would otherwise lie as `natural` does.
@@ -100,7 +118,7 @@ static bool find_destination(dn_planner *p, dn_value node, const dn_view *natura
         if (find_destination(p, next, &ahead, s, &found) &&
             dn_view_reshape(&found, &node->shape, destination))
             return true;
-        *destination = dn_temporary(p, node->type, &node->shape, dn_row_major());
+        *destination = own_temporary(p, node, dn_row_major());
         return true;
     case DN_SCATTER:
     case DN_UPDATE_SLICE:
@@ -112,8 +130,7 @@ static bool find_destination(dn_planner *p, dn_value node, const dn_view *natura
 static dn_view place(dn_planner *p, dn_value node, dn_order natural, search s) {
     if (dn_note_of(p, node)->view) return *dn_note_of(p, node)->view;
     dn_view alone = dn_view_dense(0, &node->shape, natural), view;
-    if (!find_destination(p, node, &alone, s, &view))
-        view = dn_temporary(p, node->type, &node->shape, natural);
+    if (!find_destination(p, node, &alone, s, &view)) view = own_temporary(p, node, natural);
     dn_set_view(p, node, &view);
     return view;
 }

@@ -266,8 +266,9 @@ static void merge_prologue(merger *m, int at) {
 // ---- Side outputs
 
 static bool stores_plainly(const merger *m, const dn_kernel *kernel) {
-    dn_type type = dn_buffer_of(m->plan, &kernel->output)->type;
-    return !kernel->copies_base && m->planner->target->storage_type(type) == type;
+    const dn_buffer *buffer = dn_buffer_of(m->plan, &kernel->output);
+    return !kernel->copies_base &&
+           (m->planner->target->storage_type(buffer->type) == buffer->type || dn_holds_halves(buffer));
 }
 
 // A map that gathers or transposes is better done once, in its own order.

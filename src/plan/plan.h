@@ -130,8 +130,9 @@ struct dn_kernel {
     // The settings of the primitive, where it has them.
     dn_window window;
     dn_quantization quantization;
-    dn_scalar_op op; // of a pool, a scan or a scatter
-    int axis;        // of a scan, a sort or a scatter
+    bool has_signed_bytes[2]; // the two factors of a product of 8-bit integers
+    dn_scalar_op op;          // of a pool, a scan or a scatter
+    int axis;                 // of a scan, a sort or a scatter
     int expert_count;
     bool checked, descending;
     struct dn_attention_layout {
@@ -173,6 +174,10 @@ typedef struct dn_target {
     // A bit for each kind of kernel that reads float16 inputs as they lie. The rest are given a float32 copy.
     uint32_t kinds_that_read_halves;
 
+    // Any of its kernels can write float16 to a temporary. Large values that the model has as float16 are
+    // then kept so.
+    bool stores_halves;
+
     int max_head_size; // the largest D and E of its attention kernels; 0 if it has none
 
     // Its heavy kernels read fewer than four channels, as of an image, wherever they lie.
@@ -212,6 +217,11 @@ void dn_plan_free(dn_plan *plan);
 
 static inline bool dn_is_in_memory(const dn_buffer *buffer) {
     return buffer->kind != DN_BUFFER_NUMBER && buffer->kind != DN_BUFFER_POSITIONS;
+}
+
+// See `stores_halves`.
+static inline bool dn_holds_halves(const dn_buffer *buffer) {
+    return buffer->kind == DN_BUFFER_TEMPORARY && buffer->type == DN_FLOAT16;
 }
 
 // Whether a back end may keep a rearranged copy of a product's weights. Training reads them both ways, and on

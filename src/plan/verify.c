@@ -76,6 +76,7 @@ static const char *check_writes(const verifier *v, const dn_kernel *kernel) {
         const dn_buffer *buffer = dn_buffer_of(v->plan, view);
         REQUIRE(is_writable(buffer), "a kernel writes an input or a constant");
         REQUIRE(v->target->storage_type(buffer->type) == buffer->type ||
+                    (v->target->stores_halves && dn_holds_halves(buffer)) ||
                     (kernel->kind == DN_KERNEL_MAP && !kernel->side_outputs.count),
                 "only a map with one output may write a narrow type");
         for (int axis = 0; axis < view->shape.rank; axis++)

@@ -17,12 +17,20 @@ static void report_fallback(const dn_source *source, const char *reason) {
 }
 
 dn_status EXPORT(dn_wasm_use_gpu)(dn_session *session, int32_t binding_bytes, int binding_count,
-                                  bool subgroups, int busy_threads, int group_threads, const dn_webgl *webgl,
-                                  dn_gpu **gpu, dn_error *error) {
-    dn_gpu_limits limits = {binding_bytes, binding_count, subgroups, busy_threads, webgl, group_threads};
+                                  uint32_t options, int busy_threads, int group_threads,
+                                  const dn_webgl *webgl, const dn_webgpu *webgpu, dn_gpu **gpu,
+                                  dn_error *error) {
+    dn_gpu_limits limits = {binding_bytes, binding_count, options, busy_threads,
+                            group_threads, webgl,         webgpu};
     *gpu = dn_gpu_create(session->heap, limits, dn_error_begin(error, NULL));
     if (*gpu) dn_session_use_device(session, dn_gpu_backend(*gpu), report_fallback);
     return error->status;
+}
+
+// Between runs. The plans are made again.
+void EXPORT(dn_wasm_tune)(dn_session *session, dn_gpu *gpu, uint32_t options, int busy_threads) {
+    dn_drop_executables(session);
+    dn_gpu_tune(gpu, options, busy_threads);
 }
 
 // Starts a run, or with no `inputs` resumes it. After each step of a Loop it stops with DN_PAUSED.
@@ -35,17 +43,16 @@ dn_status EXPORT(dn_wasm_advance)(dn_session *session, dn_tensor **inputs, dn_te
     return status;
 }
 
-// `list` takes the address of the commands and their count.
-void EXPORT(dn_wasm_commands)(dn_gpu *gpu, size_t *list) {
-    list[0] = (size_t)dn_gpu_commands(gpu, &list[1]);
+void EXPORT(dn_wasm_commands)(dn_gpu *gpu, dn_gpu_commands *commands) {
+    *commands = dn_gpu_take_commands(gpu);
 }
 
-void EXPORT(dn_wasm_timed)(dn_gpu *gpu, double milliseconds) {
-    dn_gpu_timed(gpu, milliseconds);
+void EXPORT(dn_wasm_timed)(dn_gpu *gpu, const dn_gpu_list *list, double milliseconds) {
+    dn_gpu_timed(gpu, list, milliseconds);
 }
 
-dn_status EXPORT(dn_wasm_played)(dn_gpu *gpu, bool failed, dn_error *error) {
-    dn_gpu_played(gpu, failed, dn_error_begin(error, NULL));
+dn_status EXPORT(dn_wasm_played)(dn_gpu_list *list, bool failed, dn_error *error) {
+    dn_gpu_played(list, failed, dn_error_begin(error, NULL));
     return error->status;
 }
 

@@ -1,4 +1,5 @@
 // Runs one case through the public package. Runs in browsers and in Node, on any execution provider.
+import { calibrate } from '../support/tuning.mjs';
 import { parseSample, partsOf, shapeMismatch, toValue, valueMismatch } from './sample.mjs';
 
 export async function fetchBytes(path) {
@@ -10,6 +11,14 @@ export async function fetchBytes(path) {
 /** Makes sessions use a device with WebGPU's default limits and no optional feature. */
 export async function useLeastDevice(ort, gpu) {
   ort.env.webgpu.device ??= await (await gpu.requestAdapter()).requestDevice();
+}
+
+let calibrated;
+
+/** Makes them use every variant that the device has the features for, and passes the check of. */
+export function useBestDevice(ort) {
+  calibrated ??= calibrate(ort);
+  return calibrated;
 }
 
 /** Tensors by name. */

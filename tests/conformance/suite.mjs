@@ -8,7 +8,7 @@ import { launchChromium, openPage, ROOT, serve } from '../support/browser.mjs';
 import { openFirefox } from '../support/firefox.mjs';
 import { chooseDriver, nodeGpu, WEBGL_ARGS, WEBGPU_ARGS } from '../support/gpu.mjs';
 import { openWebKit } from '../support/webkit.mjs';
-import { runCase, useLeastDevice } from './case.mjs';
+import { runCase, useBestDevice, useLeastDevice } from './case.mjs';
 
 /** The suites that `make test` runs. */
 export const SUITES = ['onnx', 'storage', 'values', 'classical', 'faults', 'graphs', 'differential', 'contrib'];
@@ -40,19 +40,20 @@ export function findCases(suite) {
 export async function inNode({ provider = 'wasm', threads = 1, fullLimits } = {}) {
   const ort = await import('../../dist/dunlin.mjs');
   ort.env.wasm.numThreads = threads;
-  if (provider === 'webgpu') await (fullLimits ? chooseDriver() : useLeastDevice(ort, await nodeGpu()));
+  if (provider === 'webgpu') chooseDriver();
+  if (provider === 'webgpu') await (fullLimits ? useBestDevice(ort) : useLeastDevice(ort, await nodeGpu()));
   const read = (path) => readFile(join(ROOT, path));
   return { provider, fullLimits, run: (testCase) => runCase(ort, testCase, { provider, read }), close() {} };
 }
 
 function inPage(page, close, { provider = 'wasm', threads = 1, fullLimits }) {
   const runInPage = async ([testCase, threads, options]) => {
-    const [ort, { runCase, useLeastDevice }] = await Promise.all([
+    const [ort, { runCase, useBestDevice, useLeastDevice }] = await Promise.all([
       import('/dist/dunlin.mjs'),
       import('/tests/conformance/case.mjs'),
     ]);
     ort.env.wasm.numThreads = threads;
-    if (options.provider === 'webgpu' && !options.fullLimits) await useLeastDevice(ort, navigator.gpu);
+    if (options.provider === 'webgpu') await (options.fullLimits ? useBestDevice : useLeastDevice)(ort, navigator.gpu);
     return runCase(ort, testCase, options);
   };
   return {

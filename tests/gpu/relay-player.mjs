@@ -45,9 +45,9 @@ function relayTo(gpu, CommandPlayer) {
     runtime.heap = { bytes, words: new Uint32Array(bytes.buffer) };
     bytes.set(message.subarray(16 + 8 * count));
     runtime.heap.words.set(Array.from(new BigUint64Array(message.buffer, 16, count), narrow), size / 4);
-    list = [size, count];
+    list = [size, count, 0];
     await player.play();
     return bytes.slice(0, size);
   }
-  return { limits: [...gpu.limits, gpu.device ? 0 : 1], play };
+  return { limits: [...gpu.limits.with(2, gpu.offeredOptions ?? 0), gpu.device ? 0 : 1], play };
 }

@@ -1,4 +1,5 @@
 // What the pages share.
+import { remember } from '../../../tests/support/tuning.mjs';
 import { median, repeat } from '../../timing.mjs';
 
 /** Engines start in the browser's baseline compiler, and need a moment to leave it. */
@@ -14,10 +15,12 @@ export async function timeRuns(run) {
   return { ...timed, ms: median(timed.times) };
 }
 
-export async function loadEngine({ script }) {
+/** Dunlin is timed as at a visitor's second visit, with the `tuning` that the first one measured. */
+export async function loadEngine({ script, role, tuning }) {
   const ort = await import(script);
   ort.env.logLevel = 'error';
   ort.env.wasm.numThreads = 1;
+  if (role !== 'peer') await remember(ort, tuning);
   return ort;
 }
 
@@ -37,3 +40,19 @@ export const keptOnGpu = (names) => ({
 
 /** Undefined for an engine that does not say. */
 export const countCpuKernels = (session) => session.placement?.().filter(({ device }) => device === 'cpu').length;
+
+/** With `--profile`, Dunlin's slowest kernels during an action, summed by kind, shape and operators. */
+export async function profileOf({ profiles }, session, action) {
+  if (!profiles || !session.placement) return undefined;
+  session.startProfiling();
+  await action();
+  const totals = new Map();
+  for (const { kind, shape, nodes, calls, milliseconds } of session.endProfiling().kernels) {
+    // A decoder's keys grow at each step, so their count is cut to one digit.
+    const sizes = kind === 'attention' ? shape.replace(/(?<=,\d)\d*(?=])/, (rest) => '0'.repeat(rest.length)) : shape;
+    const name = `${kind} ${sizes} ${[...new Set(nodes.map(({ operator }) => operator))].join('+')}`;
+    const total = totals.get(name) ?? { name, calls: 0, ms: 0 };
+    totals.set(name, { name, calls: total.calls + calls, ms: total.ms + milliseconds });
+  }
+  return [...totals.values()].sort((a, b) => b.ms - a.ms);
+}

@@ -2,7 +2,7 @@
 import { argmax, relativeL2 } from '../../../tests/conformance/sample.mjs';
 import { textPositions } from '../../../tests/generation/llamas.mjs';
 import { check, DECODED_TOKENS } from '../../timing.mjs';
-import { countCpuKernels, createSession, keptOnGpu, loadEngine } from './common.mjs';
+import { countCpuKernels, createSession, keptOnGpu, loadEngine, profileOf } from './common.mjs';
 import { countDispatches } from './meters.mjs';
 import { fetchJson, readAnswers, timePrompts, warmUp } from './prompts.mjs';
 
@@ -82,7 +82,8 @@ export async function open({ engine, workload }, files) {
   const answers = await readAnswers(workload);
   const session = await createSession(ort, files, engine.usesGenerate ? {} : keptOnGpu(possiblePresents(config)));
   const model = { ort, session, config };
-  const loop = (prompt) => (engine.usesGenerate ? ort.generate(session, prompt) : byHand(model, prompt));
+  const loop = (prompt) =>
+    engine.usesGenerate ? ort.generate(session, prompt, { maxTokens: 1 + DECODED_TOKENS }) : byHand(model, prompt);
   const complete = (prompt) => take(loop(prompt));
 
   // `generate` shows no logits, so it is judged by its tokens. Either check is also the warm-up.
@@ -90,5 +91,12 @@ export async function open({ engine, workload }, files) {
   if (engine.usesGenerate) await warmUp(complete, answers);
   else error = await largestError(model, answers, workload.tolerance);
   const dispatches = (await take(loop(answers[0].prompt), countDispatches)).result / DECODED_TOKENS;
-  return { time: () => timePrompts(complete, answers), error, dispatches, cpuKernels: countCpuKernels(session) };
+  const completeAll = async () => {
+    for (const { prompt } of answers) await complete(prompt);
+  };
+  const time = async () => ({
+    ...(await timePrompts(complete, answers)),
+    profile: await profileOf(engine, session, completeAll),
+  });
+  return { time, error, dispatches, cpuKernels: countCpuKernels(session) };
 }

@@ -3,7 +3,7 @@
 import { fetchBytes, readTensors } from '../../../tests/conformance/case.mjs';
 import { relativeL2 } from '../../../tests/conformance/sample.mjs';
 import { check, DECODED_TOKENS, decode, median, repeat } from '../../timing.mjs';
-import { countCpuKernels, createSession, keptOnGpu, loadEngine, timeRuns, WARM_UP } from './common.mjs';
+import { countCpuKernels, createSession, keptOnGpu, loadEngine, profileOf, timeRuns, WARM_UP } from './common.mjs';
 import { countDispatches } from './meters.mjs';
 
 const mapValues = (object, change) =>
@@ -66,7 +66,7 @@ async function timeOnGpu(session, feeds) {
   return median(results);
 }
 
-async function openSteps(ort, files, caches, data) {
+async function openSteps(ort, engine, files, caches, data) {
   const { session, error } = await verified(await openPlain(ort, files, caches), data);
   const device = await ort.env.webgpu.device;
   const first = mapValues(data.feeds[0], (tensor, name) =>
@@ -75,7 +75,10 @@ async function openSteps(ort, files, caches, data) {
   const run = () => decode(ort, session, first);
   const { last: tokens } = await repeat(run, WARM_UP);
   const dispatches = (await countDispatches(run)) / DECODED_TOKENS;
-  const time = async () => ({ ms: { run: (await timeRuns(run)).ms / DECODED_TOKENS } });
+  const time = async () => ({
+    ms: { run: (await timeRuns(run)).ms / DECODED_TOKENS },
+    profile: await profileOf(engine, session, run),
+  });
   return { time, error, tokens, dispatches, cpuKernels: countCpuKernels(session) };
 }
 
@@ -85,7 +88,7 @@ export async function open({ engine, workload: { dataSets, tolerance } }, files)
   const [feeds, expected] = [await read('inputs'), await read('outputs')];
   const data = { feeds, expected, tolerance };
   const caches = Object.keys(expected[0]).filter((name) => name.startsWith('present'));
-  if (caches.length) return openSteps(ort, files, caches, data);
+  if (caches.length) return openSteps(ort, engine, files, caches, data);
 
   // The peer cannot capture a model of which it runs a node on the CPU.
   const plain = async () => verified(await openPlain(ort, files, []), data);
@@ -98,7 +101,8 @@ export async function open({ engine, workload: { dataSets, tolerance } }, files)
   async function time() {
     const { ms, times, last } = await timeRuns(runInTurn);
     check(last, expected[(times.length - 1) % feeds.length], tolerance);
-    return { ms: { run: ms }, gpuMs: session.timeGpu && (await timeOnGpu(session, feeds[0])) };
+    const gpuMs = session.timeGpu && (await timeOnGpu(session, feeds[0]));
+    return { ms: { run: ms }, gpuMs, profile: await profileOf(engine, session, () => runInTurn(0)) };
   }
   return {
     ...facts,

@@ -13,7 +13,9 @@ export async function open({ engine, workload }, files) {
   const trainer = await library.Trainer.create(model, { ...TRAINING, executionProviders: ['webgpu'] });
   const sets = batches(library, workload.size);
   const step = (count) => trainer.step(...sets[count % sets.length]);
-  const losses = [];
+  const start = performance.now();
+  const losses = [(await step(0)).loss];
+  const firstMs = performance.now() - start;
   while (losses.length < CHECKED_STEPS) losses.push((await step(losses.length)).loss);
   const peakBytes = await peakDuring(() => step(1));
   await repeat(step, { ...WARM_UP, runs: 0 });
@@ -22,5 +24,5 @@ export async function open({ engine, workload }, files) {
     if (last.skipped) throw new Error('the step was skipped');
     return { ms: { step: ms } };
   }
-  return { time, losses, peakBytes, dispatches: await countDispatches(() => step(0)) };
+  return { time, losses, firstMs, peakBytes, dispatches: await countDispatches(() => step(0)) };
 }

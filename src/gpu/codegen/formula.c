@@ -114,15 +114,15 @@ typedef struct store {
 // The lanes of a narrow type fill one word, and those of a wide output one vector.
 static store emit_store(dn_shader *s, const dn_shader_operand *out, int result, int lanes) {
     int bits = 8 * (int)dn_type_size(out->type), n = out->number;
-    const char *value = dn_emit(s, "v%d", result), *at = dn_emit_offset(s, out);
+    const char *value = dn_emit(s, "v%d", result);
     if (out->wide)
         return (store){dn_emit(s, "var out%d = vec4<%s>();\n", n, dn_wgsl_type(out->type)),
                        dn_emit(s, "out%d[lane] = %s;\n", n, value),
-                       dn_emit(s, "b%d[%s] = out%d;\n", n, at, n)};
-    if (bits < 32)
+                       dn_emit(s, "%s\n", dn_emit_store(s, out, dn_emit(s, "out%d", n)))};
+    if (bits < 32 && !out->is_half)
         return (store){"var word = 0u;\n",
                        dn_emit(s, "word |= %s << (lane * %du);\n", dn_emit_bits(s, out->type, value), bits),
-                       dn_emit(s, "b%d[(%s) / %du] = word;\n", n, at, lanes)};
+                       dn_emit(s, "b%d[(%s) / %du] = word;\n", n, dn_emit_offset(s, out), lanes)};
     return (store){"", dn_emit(s, "%s\n", dn_emit_store(s, out, value)), ""};
 }
 

@@ -26,16 +26,30 @@ void dn_print_template(dn_shader *s, const char *template) {
     s->body = (dn_text){s->codegen->passing};
     for (const char *line = template, *end; (end = strchr(line, '\n')); line = end + 1) {
         int rows = line_has(line, end, 'r') ? s->height : 1,
-            columns = line_has(line, end, 'c') ? s->width : 1;
-        for (int copy = 0; copy < rows * columns; copy++) {
+            columns = line_has(line, end, 'c') ? s->width : 1,
+            others = line_has(line, end, 'n') ? s->count : 1;
+        for (int copy = 0; copy < rows * columns * others; copy++) {
+            int row = copy / columns % rows, other = copy / columns / rows;
             for (const char *c = line; c <= end; c++) {
-                if (*c == '$')
-                    dn_print(&s->head, "%d", *++c == 'r' ? copy / columns : copy % columns);
-                else
+                if (*c != '$')
                     dn_print_characters(&s->head, c, 1);
+                else if (*++c == 'c')
+                    dn_print(&s->head, "%d", copy % columns);
+                else
+                    dn_print(&s->head, "%d", *c == 'r' ? row : other);
             }
         }
     }
+}
+
+static const char *emit_wgsl(dn_shader *s) {
+    uint32_t options = s->step.options;
+    return dn_emit(s, "%s%s%s%s", options & DN_SUBGROUPS ? "enable subgroups;\n" : "",
+                   options & DN_HALVES ? "enable f16;\n" : "",
+                   options & DN_SUBGROUP_MATRICES ? "enable chromium_experimental_subgroup_matrix;\n"
+                                                    "diagnostic(off, chromium.subgroup_matrix_uniformity);\n"
+                                                  : "",
+                   dn_string(&s->head));
 }
 
 // A small kernel of fixed sizes is never cut into ranges, and so is spared the parameter.
@@ -43,7 +57,7 @@ static void define_first_group(dn_shader *s, dn_dim groups) {
     const dn_gpu_limits *limits = s->codegen->limits;
     bool may_grow = s->step.parameters.count || !dn_is_fixed(groups);
     s->step.takes_ranges =
-        s->kernel && (may_grow || dn_estimate_work(s->kernel, limits) > (double)limits->submit_work);
+        s->kernel && (may_grow || dn_step_work(&s->step, limits) > (double)limits->submit_work);
     dn_print(&s->head, "fn first_group() -> u32 { return %s; }\n",
              s->step.takes_ranges ? dn_emit_parameter(s, (dn_parameter){.kind = DN_FIRST_GROUP}) : "0u");
 }
@@ -64,7 +78,7 @@ void dn_shader_end(dn_shader *s, const char *template, dn_dim groups) {
     dn_print(&s->head, "%s", dn_string(&s->bindings));
     dn_print_template(s, template);
     dn_print_library(&s->head);
-    s->step.text = codegen->limits->webgl ? codegen->limits->webgl->emit_glsl(s) : dn_string(&s->head);
+    s->step.text = codegen->limits->webgl ? codegen->limits->webgl->emit_glsl(s) : emit_wgsl(s);
     s->step.groups = groups;
     (void)dn_push(codegen->lasting, codegen->steps, s->step);
 }
@@ -250,6 +264,10 @@ static bool is_byte(dn_type type) {
 
 // What a buffer is an array of.
 static const char *unit_of(dn_shader *s, const dn_shader_operand *access) {
+    if (access->is_half) {
+        s->step.options |= DN_HALVES;
+        return access->wide ? "vec4h" : "f16";
+    }
     if (access->wide && is_byte(access->type)) return "u32";
     if (access->wide)
         return has_vectors(access->type) ? dn_emit(s, "vec4<%s>", dn_wgsl_type(access->type)) : "vec2u";
@@ -290,7 +308,8 @@ dn_shader_operand dn_bind(dn_shader *s, const dn_view *view, const dn_mapping *m
     bool wide = stored &&
                 (has_vectors(type) || type == DN_FLOAT16 || (is_byte(type) && !s->codegen->limits->webgl)) &&
                 dn_is_wide(view, mapping, along);
-    dn_shader_operand access = {*view, mapping, type, DN_MAX_BINDINGS + ++s->access_count, wide, along};
+    dn_shader_operand access = {
+        *view, mapping, type, DN_MAX_BINDINGS + ++s->access_count, wide, along, dn_holds_halves(buffer)};
 
     int bits = 8 * (int)dn_type_size(type);
     const char *value = dn_emit(s, "unit%d(at)", access.number);
@@ -298,6 +317,8 @@ dn_shader_operand dn_bind(dn_shader *s, const dn_view *view, const dn_mapping *m
         declare_pieces(s, view->buffer, packing, unit_of(s, &access), DN_MAX(wide ? bits / 2 : bits / 8, 4));
     if (!stored)
         value = "i32(at)";
+    else if (access.is_half)
+        value = dn_emit(s, "%s(%s)", wide ? "vec4f" : "f32", value);
     else if (wide && type == DN_FLOAT16)
         value = dn_emit(s, "four_halves(%s)", value);
     else if (wide && is_byte(type))
@@ -315,9 +336,10 @@ dn_shader_operand dn_bind(dn_shader *s, const dn_view *view, const dn_mapping *m
 
 dn_shader_operand dn_bind_output(dn_shader *s, const dn_view *view, const dn_mapping *mapping,
                                  dn_variable along) {
-    dn_type type = dn_buffer_of(s->codegen->plan, view)->type;
-    dn_shader_operand access = {
-        *view, mapping, type, 0, has_vectors(type) && dn_is_wide(view, mapping, along), along};
+    const dn_buffer *buffer = dn_buffer_of(s->codegen->plan, view);
+    bool is_half = dn_holds_halves(buffer);
+    bool wide = (has_vectors(buffer->type) || is_half) && dn_is_wide(view, mapping, along);
+    dn_shader_operand access = {*view, mapping, buffer->type, 0, wide, along, is_half};
     access.number = dn_declare(s, (dn_binding){view->buffer}, unit_of(s, &access), true);
     if (s->codegen->limits->webgl) s->codegen->limits->webgl->aim_at_output(s, &access);
     return access;
@@ -325,6 +347,7 @@ dn_shader_operand dn_bind_output(dn_shader *s, const dn_view *view, const dn_map
 
 const char *dn_emit_store(dn_shader *s, const dn_shader_operand *output, const char *value) {
     if (output->type == DN_UINT32) value = dn_emit_bits(s, output->type, value);
+    if (output->is_half) value = dn_emit(s, "%s(%s)", output->wide ? "to_halves" : "to_half", value);
     return dn_emit(s, "b%d[%s] = %s;", output->number, dn_emit_offset(s, output), value);
 }
 
@@ -342,4 +365,10 @@ void dn_print_four(dn_shader *s, const dn_shader_operand *access, const char *st
         dn_print(&s->body, "{ let %s = first + %du; if (%s < %s) { four[%d] = %s; } }\n", variable, lane,
                  variable, dn_emit_dim(s, extent), lane, read);
     dn_print(&s->body, "return four;\n}\n");
+}
+
+void dn_print_store_four(dn_shader *s, const dn_shader_operand *output, const char *extent) {
+    dn_print(&s->body, "for (var column = first; column < min(first + %du, %s()); column++) { %s }\n}\n",
+             output->wide ? 1 : 4, extent,
+             dn_emit_store(s, output, output->wide ? "four" : "four[column - first]"));
 }

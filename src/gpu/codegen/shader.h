@@ -10,9 +10,7 @@
 #include "graph/primitives.h"
 
 extern const char dn_wgsl_integers[], dn_wgsl_reals[], dn_wgsl_conversions[], dn_wgsl_copy[], dn_wgsl_map[],
-    dn_wgsl_row[], dn_wgsl_subgroup_row[], dn_wgsl_matmul[], dn_wgsl_direct[], dn_wgsl_shared_tiles[],
-    dn_wgsl_window[], dn_wgsl_attention[], dn_wgsl_scan[], dn_wgsl_sort[], dn_wgsl_scatter[],
-    dn_wgsl_quants[], dn_wgsl_weight_gradient[], dn_wgsl_linear_attention[], dn_wgsl_experts[];
+    dn_wgsl_matmul[], dn_wgsl_direct[], dn_wgsl_window[], dn_wgsl_scan[];
 
 // In a workgroup, at WebGPU's default limit. A device's own `group_threads` may be half of it.
 enum { DN_MAX_WORKGROUP_THREADS = 256 };
@@ -35,6 +33,7 @@ typedef struct dn_shader_operand {
     int number;   // its function is readN, and if it is written, its buffer is bN
     bool wide;
     dn_variable along;
+    bool is_half;           // its buffer is an array of f16
     const char *zero_point; // if set, dn_print_four takes it off
 } dn_shader_operand;
 
@@ -49,7 +48,7 @@ typedef struct dn_shader {
     dn_shader_operand operands[DN_MAX_INSTRUCTIONS + DN_MAX_OPERANDS]; // once bound
     struct dn_siblings *siblings; // if set, the kernel is one of several in the shader
     int shared_bytes;             // of workgroup memory, for a kernel that may be a sibling
-    int height, width;            // how often the template's lines with $r and $c are repeated
+    int height, width, count;     // how often the template's lines with $r, $c and $n are repeated
 } dn_shader;
 
 // ---- shader.c
@@ -100,6 +99,9 @@ const char *dn_emit_store(dn_shader *s, const dn_shader_operand *output,
 // `extent`.
 void dn_print_four(dn_shader *s, const dn_shader_operand *access, const char *start, const char *variable,
                    dn_dim extent);
+
+// Prints the rest of a function that stores `four` from the column `first`, as far as the size `extent`.
+void dn_print_store_four(dn_shader *s, const dn_shader_operand *output, const char *extent);
 
 int dn_power_of_two(int64_t at_least, int at_most);
 
@@ -193,31 +195,33 @@ void dn_print_phases(dn_shader *s);
 const char *dn_emit_input_zero(dn_shader *s);
 const char *dn_emit_weight_zeros(dn_shader *s);
 
+// Prints `load_quants`, which gives a `unit`, `four_quants`, `scale_of` and `zero_of`. It returns the count
+// of units in a column.
+int dn_print_decoding(dn_shader *s, const char *unit, int unit_bytes);
+
 // Prints `block_line(product, k, column)`, which decodes four weights along the depth, and `decoded_line`,
 // which is the same for a column that must exist.
 void dn_print_block_lines(dn_shader *s);
 
-// ---- The variants, which variants.c lists. Each writes and ends the shader of a kernel.
+// ---- steps.c
 
-typedef struct dn_gpu_variant {
-    void (*write)(dn_shader *s);
-} dn_gpu_variant;
+// Writes and ends the shader of a kernel. It may add more steps.
+void dn_write_kernel(dn_shader *s);
 
-const dn_gpu_variant *dn_choose_gpu_variant(const dn_kernel *kernel, const dn_gpu_limits *limits);
+// The same with the plain variants, which WebGPU and WebGL share. webgpu/variants.c lists WebGPU's own.
+void dn_write_plain(dn_shader *s);
 
-void dn_write_map(dn_shader *s); // steps.c
-void dn_write_scan(dn_shader *s);
-void dn_write_sort(dn_shader *s);
-void dn_write_scatter(dn_shader *s);
-void dn_write_rows(dn_shader *s);        // rows.c; it may add several steps
-void dn_write_direct_gemm(dn_shader *s); // heavy.c
-void dn_write_tiled_gemm(dn_shader *s);
-void dn_write_window(dn_shader *s);
-void dn_write_block_gemv(dn_shader *s);       // quants.c
-void dn_write_weight_gradient(dn_shader *s);  // weight_gradient.c
-void dn_write_attention(dn_shader *s);        // attention.c
-void dn_write_linear_attention(dn_shader *s); // linear_attention.c
-void dn_write_experts(dn_shader *s);          // experts.c
+// The kernels that work along one axis see it as the columns, and every other as the rows.
+typedef struct dn_lines {
+    dn_dim rows, columns;
+    dn_shader_operand input;
+} dn_lines;
+
+// Prints `load(row, column)` for the last input, and `combine`.
+dn_lines dn_print_line_loads(dn_shader *s, dn_mapping *mapping);
+
+// Prints `store(row, column, value)`.
+dn_shader_operand dn_print_line_stores(dn_shader *s, const dn_mapping *mapping);
 
 // ---- heavy.c
 
@@ -228,8 +232,27 @@ typedef struct dn_gemm {
 
 dn_gemm dn_gemm_of(const dn_kernel *kernel);
 
+// Prints `locate` and `load_a` for a matmul.
+void dn_print_matrix_rows(dn_shader *s);
+
 // Prints all of a matmul or convolution but how it reads its weights and sums: `locate`, `load_a`, `prepare`
 // and `finish`.
 void dn_print_gemm_ends(dn_shader *s);
+
+// Prints the ends, the phases, the sizes, `load_b` and `add_product`. It tells whether the weights are read
+// across the columns, or else along the depth.
+bool dn_print_gemm(dn_shader *s);
+
+// A pool, or a convolution in which each filter has one channel of its own.
+bool dn_is_by_channel(const dn_kernel *kernel);
+
+// For a convolution of one group, or by channel: prints `load_filters(tap, k, column)`, which gives four.
+void dn_print_filters(dn_shader *s);
+
+// Prints `finish` for a space [N, groups * M, spatial...], and returns the count of rows.
+dn_dim dn_print_channel_finish(dn_shader *s, dn_dim groups, dn_dim channels);
+
+void dn_write_direct_gemm(dn_shader *s);
+void dn_write_window(dn_shader *s);
 
 #endif

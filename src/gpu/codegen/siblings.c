@@ -92,7 +92,7 @@ bool dn_add_sibling_step(const dn_codegen *codegen, const dn_kernel *first) {
         s.siblings = &all;
         s.step = whole.step;
         s.bindings = whole.bindings;
-        dn_choose_gpu_variant(kernel, codegen->limits)->write(&s);
+        dn_write_kernel(&s);
         whole.step = s.step;
         whole.bindings = s.bindings;
     }

@@ -35,8 +35,7 @@ static const dn_packing *pack(dn_shader *s, dn_view *view, const dn_mapping *map
     return packing;
 }
 
-// Prints `finish` for a space [N, groups * M, spatial...], and returns the count of rows.
-static dn_dim print_channel_finish(dn_shader *s, dn_dim groups, dn_dim channels) {
+dn_dim dn_print_channel_finish(dn_shader *s, dn_dim groups, dn_dim channels) {
     const dn_kernel *kernel = s->kernel;
     dn_view operands[DN_COUNT(s->operands)], output = dn_grouped(&kernel->output, groups, channels);
     for (int i = 0; i < kernel->operands.count; i++)
@@ -98,7 +97,7 @@ static void print_matrix_finish(dn_shader *s) {
     dn_print_finish(s, operands, &kernel->output, &mapping, 4);
 }
 
-static void print_matrix_rows(dn_shader *s) {
+void dn_print_matrix_rows(dn_shader *s) {
     const char *start = "0u";
     if (!s->kernel->prologue) {
         dn_mapping mapping = map_rows(s->kernel);
@@ -117,13 +116,13 @@ void dn_print_gemm_ends(dn_shader *s) {
     dn_define_size(s, "depth", gemm.depth);
     dn_print_prologue(s);
     if (kernel->kind != DN_KERNEL_CONV) {
-        print_matrix_rows(s);
+        dn_print_matrix_rows(s);
         print_matrix_finish(s);
         return;
     }
     dn_view x = dn_grouped(&kernel->inputs[0], gemm.batches, gemm.depth);
     dn_print_window(s, &x);
-    print_channel_finish(s, gemm.batches, gemm.columns);
+    dn_print_channel_finish(s, gemm.batches, gemm.columns);
 }
 
 // ---- Its weights
@@ -201,18 +200,38 @@ static bool print_products(dn_shader *s, const dn_gemm *gemm) {
     return across;
 }
 
-// ---- The variants
-
-static void write_gemm(dn_shader *s, bool is_tiled) {
-    const dn_kernel *kernel = s->kernel;
-    dn_gemm gemm = dn_gemm_of(kernel);
+bool dn_print_gemm(dn_shader *s) {
+    dn_gemm gemm = dn_gemm_of(s->kernel);
     dn_print_gemm_ends(s);
-    bool across = print_products(s, &gemm);
     dn_print_phases(s);
+    dn_define_size(s, "batches", gemm.batches);
+    dn_define_size(s, "rows", dn_phases_of(s->kernel, gemm.rows).rows);
+    return print_products(s, &gemm);
+}
 
-    dn_phases phases = dn_phases_of(kernel, gemm.rows);
+bool dn_is_by_channel(const dn_kernel *kernel) {
+    if (kernel->kind != DN_KERNEL_CONV) return kernel->kind == DN_KERNEL_POOL;
+    const dn_dim *weights = kernel->inputs[1].shape.dims;
+    return dn_dim_is(weights[1], 1) && dn_dim_is(weights[2], 1);
+}
+
+void dn_print_filters(dn_shader *s) {
+    dn_view weights = s->kernel->inputs[1];
+    dn_mapping mapping = dn_is_by_channel(s->kernel) ? map_filters(&weights, DN_COLUMN, DN_BATCH)
+                                                     : map_filters(&weights, DN_BATCH, DN_COLUMN);
+    const dn_packing *packing = pack(s, &weights, &mapping);
+    dn_shader_operand access = dn_bind(s, &weights, &mapping, DN_COLUMN, packing);
+    dn_print(&s->body, "fn load_filters(tap: u32, k: u32, column: u32) -> vec4f {\n");
+    dn_print_four(s, &access, "0u", "column", s->kernel->space.dims[1]);
+}
+
+// ---- The plain variants
+
+void dn_write_direct_gemm(dn_shader *s) {
+    const dn_kernel *kernel = s->kernel;
+    bool across = dn_print_gemm(s);
     dn_product product = dn_product_of(kernel);
-    dn_tiles tiles = is_tiled ? DN_SHARED_TILES : dn_choose_tiles(&product, across, s->codegen->limits);
+    dn_tiles tiles = dn_choose_tiles(&product, across, s->codegen->limits);
     int threads = tiles.across * tiles.down * tiles.split_k;
     if (tiles.split_k > 1)
         s->shared_bytes += 16 * (1 + kernel->has_second_product) * DN_MIN(tiles.height, 4) * threads;
@@ -222,21 +241,8 @@ static void write_gemm(dn_shader *s, bool is_tiled) {
     dn_define(s, "SPLIT_K", tiles.split_k);
     dn_define(s, "DEPTH_SPLITS", dn_power_of_two((product.depth + 3) / 4, tiles.split_k));
     dn_define_flag(s, "SPLITS_ADJOIN", !across);
-    dn_define_size(s, "batches", gemm.batches);
-    dn_define_size(s, "rows", phases.rows);
-    dn_dim grid = dn_dim_mul(dn_dim_div_up(phases.rows, dn_fixed(tiles.down * tiles.height)),
-                             dn_dim_div_up(gemm.columns, dn_fixed(4 * tiles.across)));
-    const char *template =
-        dn_emit(s, "%s%s", dn_wgsl_matmul, is_tiled ? dn_wgsl_shared_tiles : dn_wgsl_direct);
-    dn_end_run(s, template, dn_dim_mul(gemm.batches, dn_dim_times(grid, phases.count)), threads);
-}
-
-void dn_write_direct_gemm(dn_shader *s) {
-    write_gemm(s, false);
-}
-
-void dn_write_tiled_gemm(dn_shader *s) {
-    write_gemm(s, true);
+    dn_end_run(s, dn_emit(s, "%s%s", dn_wgsl_matmul, dn_wgsl_direct),
+               dn_count_groups(kernel, tiles.down * tiles.height, 4 * tiles.across), threads);
 }
 
 void dn_write_window(dn_shader *s) {
@@ -244,7 +250,7 @@ void dn_write_window(dn_shader *s) {
     dn_dim channels = kernel->space.dims[1];
     dn_view x = dn_grouped(&kernel->inputs[0], dn_fixed(1), channels);
     dn_print_window(s, &x);
-    dn_dim rows = print_channel_finish(s, dn_fixed(1), channels);
+    dn_dim rows = dn_print_channel_finish(s, dn_fixed(1), channels);
 
     dn_scalar_op op = kernel->kind == DN_KERNEL_POOL ? kernel->op : DN_ADD;
     const char *taken = "result + x";
@@ -252,13 +258,8 @@ void dn_write_window(dn_shader *s) {
         taken = "vec4f(real_max(result.x, x.x), real_max(result.y, x.y), real_max(result.z, x.z), "
                 "real_max(result.w, x.w))";
     if (kernel->kind == DN_KERNEL_CONV) {
-        dn_view weights = kernel->inputs[1];
-        dn_mapping mapping = map_filters(&weights, DN_COLUMN, DN_BATCH);
-        const dn_packing *packing = pack(s, &weights, &mapping);
-        dn_shader_operand access = dn_bind(s, &weights, &mapping, DN_COLUMN, packing);
-        dn_print(&s->body, "fn load_b(tap: u32, column: u32) -> vec4f {\n");
-        dn_print_four(s, &access, "0u", "column", channels);
-        taken = "fma(x, load_b(tap, column), result)";
+        dn_print_filters(s);
+        taken = "fma(x, load_filters(tap, 0u, column), result)";
     }
     dn_print(&s->body, "fn take_in(result: vec4f, x: vec4f, tap: u32, column: u32) -> vec4f { return %s; }\n",
              taken);

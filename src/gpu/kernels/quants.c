@@ -2,7 +2,6 @@
 #include "gpu/codegen/shader.h"
 
 enum { X, WEIGHTS, X_ZERO, WEIGHT_ZEROS, QUANTS = WEIGHTS, SCALES, ZERO_POINTS };
-enum { MAX_SPLIT_K = 32, THREADS = 128 };
 
 // An element as a float32: for blocks the one `at` a place, and otherwise by the mapping.
 static const char *emit_element(dn_shader *s, int input, dn_mapping *mapping) {
@@ -56,8 +55,7 @@ static const char *emit_zero_point(dn_shader *s, int first_input) {
                    element);
 }
 
-// Prints `load_quants`, `four_quants`, `scale_of` and `zero_of`, and gives the count of units in a column.
-static int print_decoding(dn_shader *s, const char *unit, int unit_bytes) {
+int dn_print_decoding(dn_shader *s, const char *unit, int unit_bytes) {
     const dn_kernel *kernel = s->kernel;
     int bits = kernel->quantization.bits, size = kernel->quantization.block_size;
     int blocks = (int)((length_of(kernel) + size - 1) / size),
@@ -88,7 +86,7 @@ static int print_decoding(dn_shader *s, const char *unit, int unit_bytes) {
 }
 
 void dn_print_block_lines(dn_shader *s) {
-    print_decoding(s, "u32", 4);
+    dn_print_decoding(s, "u32", 4);
     dn_print(
         &s->body,
         "fn block_line(product: u32, k: u32, column: u32) -> vec4f {\n"
@@ -97,27 +95,4 @@ void dn_print_block_lines(dn_shader *s) {
         "let quants = four_quants(load_quants(product, column * UNITS + k * BITS / 32u), k);\n"
         "return (quants - zero_of(product, column, k / BLOCK)) * scale_of(product, column, k / BLOCK);\n}\n",
         s->kernel->quantization.transposed ? "depth" : "columns");
-}
-
-void dn_write_block_gemv(dn_shader *s) {
-    const dn_kernel *kernel = s->kernel;
-    dn_gemm gemm = dn_gemm_of(kernel);
-    dn_print_gemm_ends(s);
-    int units = print_decoding(s, "vec4u", 16), turns = (units + MAX_SPLIT_K - 1) / MAX_SPLIT_K;
-    int split_k = (units + turns - 1) / turns, across = THREADS / split_k,
-        products = 1 + kernel->has_second_product;
-    s->height = 32 / kernel->quantization.bits;
-    s->width = 4;
-    s->shared_bytes += 16 * products * THREADS;
-    dn_define(s, "SPLIT_K", split_k);
-    dn_define(s, "ACROSS", across);
-    dn_define(s, "PRODUCTS", products);
-    dn_define_size(s, "rows", gemm.rows);
-    dn_print(&s->body, "fn first_column(row: u32) -> u32 { return %s; }\n",
-             kernel->kind == DN_KERNEL_EXPERTS ? "expert_of(row) * columns()" : "0u");
-    dn_print(&s->body, "fn as_sum(product: u32, four: vec4f) -> Sum { return %s; }\n",
-             products > 1 ? "Sum(select(four, vec4f(), product == 1u), select(vec4f(), four, product == 1u))"
-                          : "four");
-    dn_end_run(s, dn_wgsl_quants, dn_dim_mul(gemm.rows, dn_dim_div_up(gemm.columns, dn_fixed(4 * across))),
-               across * split_k);
 }

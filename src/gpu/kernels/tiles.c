@@ -1,6 +1,5 @@
 // The rules come from timing a hundred arrangements on 37 shapes from image and text networks, on one large
-// card. They are stated in terms of `busy_threads`, so that a smaller GPU gets fewer splits, and uses shared
-// tiles sooner.
+// card. They are stated in terms of `busy_threads`, so that a smaller GPU gets fewer splits.
 #include "gpu/kernels/tiles.h"
 
 #include "gpu/codegen/shader.h"
@@ -21,23 +20,17 @@ dn_product dn_product_of(const dn_kernel *kernel) {
                         .taps = phases.taps};
 }
 
+dn_dim dn_count_groups(const dn_kernel *kernel, int rows, int columns) {
+    dn_gemm gemm = dn_gemm_of(kernel);
+    dn_phases phases = dn_phases_of(kernel, gemm.rows);
+    dn_dim grid = dn_dim_mul(dn_dim_div_up(phases.rows, dn_fixed(rows)),
+                             dn_dim_div_up(gemm.columns, dn_fixed(columns)));
+    return dn_dim_mul(gemm.batches, dn_dim_times(grid, phases.count));
+}
+
 // Of four rows by four columns.
 static int64_t count_tiles(const dn_product *p) {
     return p->batches * parts(p->rows, 4) * parts(p->columns, 4);
-}
-
-// At its best it takes three quarters of the direct variant's time. It is held back by whichever is worst:
-// lanes that fall outside the matrix, cores left idle, or a depth too short to repay filling its pipeline.
-double dn_tiled_cost(const dn_product *p, const dn_gpu_limits *limits) {
-    enum { PIPELINE_DEPTH = 84 };
-    dn_tiles t = DN_SHARED_TILES;
-    int64_t tile_rows = (int64_t)t.down * t.height, vectors = parts(p->columns, 4);
-    double padded =
-        (double)(parts(p->rows, tile_rows) * tile_rows) * (double)(parts(vectors, t.across) * t.across);
-    double waste = padded / ((double)p->rows * (double)vectors);
-    double idleness = limits->busy_threads / (double)count_tiles(p);
-    double filling = PIPELINE_DEPTH / ((double)p->depth * (double)p->taps);
-    return 0.75 * DN_MAX(waste, DN_MAX(idleness, filling));
 }
 
 static int choose_split_k(const dn_product *p, bool columns_adjoin, int64_t busy) {

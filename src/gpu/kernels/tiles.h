@@ -1,4 +1,4 @@
-// How a matrix product is shared among threads. wgsl/matmul.wgsl explains the terms.
+// How a matrix product is shared among threads. wgsl/direct.wgsl explains the terms.
 #ifndef DN_GPU_KERNELS_TILES_H
 #define DN_GPU_KERNELS_TILES_H
 
@@ -11,16 +11,15 @@ typedef struct dn_product {
 
 dn_product dn_product_of(const dn_kernel *kernel);
 
-// Each is a power of two.
+// The workgroups that cover a product, if each has so many rows and columns.
+dn_dim dn_count_groups(const dn_kernel *kernel, int rows, int columns);
+
+// Those of the direct variant. Each is a power of two.
 typedef struct dn_tiles {
     int height, across, down, split_k;
 } dn_tiles;
 
-// Those of the tiled variant, which goes through workgroup memory, and its time over the direct one's.
-#define DN_SHARED_TILES ((dn_tiles){.height = 4, .across = 16, .down = 8, .split_k = 1})
-double dn_tiled_cost(const dn_product *product, const dn_gpu_limits *limits);
-
-// Those of the direct variant. `columns_adjoin` in the weights.
+// `columns_adjoin` in the weights.
 dn_tiles dn_choose_tiles(const dn_product *product, bool columns_adjoin, const dn_gpu_limits *limits);
 
 #endif

@@ -69,3 +69,13 @@ fn four_halves(words: vec2u) -> vec4f { return vec4f(unpack2x16float(words.x), u
 fn four_bytes(word: u32) -> vec4i { return vec4i((vec4u(word) << vec4u(24, 16, 8, 0)) >> vec4u(24)); }
 
 fn four_signed_bytes(word: u32) -> vec4i { return vec4i(vec4u(word) << vec4u(24, 16, 8, 0)) >> vec4u(24); }
+
+// WGSL may round either way, and says nothing of an overflow, so both are settled first.
+fn to_half(a: f32) -> f16 {
+    let bits = bitcast<u32>(a);
+    let rounded = from_bits((bits + 0xfffu + ((bits >> 13u) & 1u)) & 0xffffe000u);
+    let beyond = ((bits >> 16u) & 0x8000u) | select(0x7c00u, 0x7e00u, real_is_nan(a));
+    return select(bitcast<vec2h>(beyond).x, f16(rounded), magnitude_bits(a) < 0x477ff000u);
+}
+
+fn to_halves(a: vec4f) -> vec4h { return vec4h(to_half(a.x), to_half(a.y), to_half(a.z), to_half(a.w)); }

@@ -1,5 +1,20 @@
-// A main loop for matmul.wgsl that reads straight through the cache, and so has no barrier.
+// A product that reads straight through the cache, and so has no barrier in its main loop.
+//
+// A thread keeps HEIGHT rows of four sums in registers. A workgroup is ACROSS by DOWN such tiles, each shared by SPLIT_K
+// threads that take turns along the depth and the taps; that is what lets a small output fill the GPU.
+//
+// The code generator repeats a line for each row in place of $r. With constant indices the sums stay in registers on every
+// driver.
+const PLACES = ACROSS * DOWN;
+const THREADS = PLACES * SPLIT_K;
+const ROUND = min(HEIGHT, 4u); // vectors that a thread can share at once
 const TAP_SPLITS = SPLIT_K / DEPTH_SPLITS;
+var<workgroup> shares: array<Sum, select(ROUND * THREADS, 1u, SPLIT_K == 1u)>;
+
+// The first row and column of one vector of a tile.
+fn corner_of(origin: vec2u, place: u32, vector: u32) -> vec2u {
+    return origin + vec2u(place / ACROSS * HEIGHT + vector, 4u * (place % ACROSS));
+}
 
 // Neighbouring threads read neighbouring parts of b.
 fn split_of(thread: u32) -> u32 { return select(thread / ACROSS % SPLIT_K, thread % SPLIT_K, SPLITS_ADJOIN); }
@@ -30,4 +45,27 @@ fn multiply(batch: u32, phase: u32, origin: vec2u, thread: u32) -> array<Sum, HE
     var sums: array<Sum, HEIGHT>;
     sums[$r] = sum$r;
     return sums;
+}
+
+fn run(number: u32, thread: u32) {
+    let task = task_of(number, vec2u(DOWN * HEIGHT, 4u * ACROSS));
+    if (task.batch >= batches()) { return; }
+    prepare(thread);
+    let split = split_of(thread);
+    let place = place_of(thread);
+    var sums = multiply(task.batch, task.phase, task.origin, thread);
+    if (SPLIT_K == 1u) {
+        for (var i = 0u; i < HEIGHT; i++) { finish_inside(task, corner_of(task.origin, place, i), sums[i]); }
+        return;
+    }
+    for (var first = 0u; first < HEIGHT; first += ROUND) {
+        if (first > 0u) { workgroupBarrier(); }
+        for (var i = 0u; i < ROUND; i++) { shares[(split * ROUND + i) * PLACES + place] = sums[first + i]; }
+        workgroupBarrier();
+        for (var i = thread; i < ROUND * PLACES; i += THREADS) {
+            var total = Sum();
+            for (var other = 0u; other < SPLIT_K; other++) { total += shares[other * ROUND * PLACES + i]; }
+            finish_inside(task, corner_of(task.origin, i % PLACES, first + i / PLACES), total);
+        }
+    }
 }

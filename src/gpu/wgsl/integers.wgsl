@@ -183,3 +183,7 @@ fn checked_index(index: vec2u, extent: u32, blame: u32) -> u32 {
 }
 
 fn group_number(id: vec3u) -> u32 { return first_group() + id.y * GRID_WIDTH + id.x; }
+
+fn dot_bytes(a: vec4u, b: vec4u) -> i32 {
+    return dot4I8Packed(a.x, b.x) + dot4I8Packed(a.y, b.y) + dot4I8Packed(a.z, b.z) + dot4I8Packed(a.w, b.w);
+}

@@ -261,3 +261,8 @@ fn real_atanh(a: f32) -> f32 { return 0.5 * (real_log1p(a) - real_log1p(-a)); }
 
 // The order of a sort: NaN is the largest.
 fn real_precedes(a: f32, b: f32) -> bool { return !real_is_nan(a) && (real_is_nan(b) || a < b); }
+
+// sum + b * a
+fn add_reals(sum: vec4f, a: vec4f, b: mat4x4f) -> vec4f {
+    return fma(a.wwww, b[3], fma(a.zzzz, b[2], fma(a.yyyy, b[1], fma(a.xxxx, b[0], sum))));
+}

@@ -64,25 +64,57 @@ static void batch_normalization(dn_op *op) {
     op->out[2] = op->out[4] = op->in[4];
 }
 
+// The mean of each group of x [N, C, spatial...], for each of its channels. The channels are summed first, so
+// x is read as it lies, whatever its layout.
+static dn_value group_means(dn_value x, dn_shape parts) {
+    dn_value sums = dn_unflatten(dn_sum(x, dn_axes_between(2, dn_rank(x))), 1, parts);
+    dn_dim count = dn_dim_mul(parts.dims[1], dn_shape_product(&x->shape, 2, dn_rank(x)));
+    dn_value means = dn_div(dn_sum(sums, dn_axis_bit(2)), dn_from_dim(x->graph, x->type, count));
+    return dn_flatten(dn_expand(means, sums->shape), 1, 3);
+}
+
+// `parts` is the groups and the channels of each. A scale and a shift are for each channel, or else each
+// group.
+static dn_value normalize_groups(dn_op *op, dn_value x, dn_shape parts, bool by_group) {
+    dn_value centered = dn_sub(x, group_means(x, parts)), factors[2];
+    for (int i = 0; i < 2; i++)
+        factors[i] =
+            by_group ? dn_flatten(dn_expand(dn_extend_rank(op->in[1 + i], 2), parts), 0, 2) : op->in[1 + i];
+    dn_value y = dn_mul(centered, inverse_deviation(op, group_means(dn_mul(centered, centered), parts)));
+    return scale_channels(y, factors[0], factors[1]);
+}
+
+// Exporters write a group norm as an instance norm of [N, groups, rest]. This gives what was reshaped, or
+// NULL.
+static dn_value before_grouping(dn_value x) {
+    dn_value image = x->kind == DN_RESHAPE && dn_rank(x) == 3 ? x->inputs[0] : NULL;
+    if (!image || dn_rank(image) < 4 || dn_rank(image) == DN_MAX_RANK) return NULL;
+    dn_dim channels = dn_size(image, 1), groups = dn_size(x, 1);
+    bool divides =
+        dn_is_fixed(channels) && dn_is_fixed(groups) && dn_dim_now(channels) % dn_dim_now(groups) == 0;
+    return divides && dn_dim_match(dn_size(image, 0), dn_size(x, 0)) ? image : NULL;
+}
+
 static void instance_normalization(dn_op *op) {
-    dn_value x = dn_widen(op->in[0]);
+    dn_value x = op->in[0], image = before_grouping(x);
     if (!dn_expect_rank(op, "the input", x, 2, DN_MAX_RANK)) return;
-    dn_value y = standardize(op, moments_of(x, dn_axes_between(2, dn_rank(x))));
+    if (image) {
+        dn_shape parts = DN_SHAPE(dn_size(x, 1), dn_dim_div(dn_size(image, 1), dn_size(x, 1)));
+        op->out[0] =
+            dn_reshape(dn_cast(normalize_groups(op, dn_widen(image), parts, true), x->type), x->shape);
+        return;
+    }
+    dn_value y = standardize(op, moments_of(dn_widen(x), dn_axes_between(2, dn_rank(x))));
     dn_give(op, scale_channels(y, op->in[1], op->in[2]));
 }
 
 static void group_normalization(dn_op *op) {
-    dn_value x = dn_widen(op->in[0]), scale = op->in[1], shift = op->in[2];
+    dn_value x = dn_widen(op->in[0]);
     if (!dn_expect_rank(op, "the input", x, 2, DN_MAX_RANK)) return;
     dn_shape parts = dn_in_groups(op, dn_size(x, 1), "num_groups", 0);
     // Before opset 21 there is one scale and shift for each group, and since then one for each channel.
-    if (op->opset >= 21 || !dn_dim_equal(dn_size(scale, 0), parts.dims[0])) {
-        scale = dn_reshape(scale, parts);
-        shift = dn_reshape(shift, parts);
-    }
-    x = dn_unflatten(x, 1, parts);
-    dn_value y = standardize(op, moments_of(x, dn_axes_between(2, dn_rank(x))));
-    dn_give(op, dn_flatten(scale_channels(y, scale, shift), 1, 3));
+    dn_give(op, normalize_groups(op, x, parts,
+                                 op->opset < 21 && dn_dim_equal(dn_size(op->in[1], 0), parts.dims[0])));
 }
 
 static dn_axes trailing_axes(dn_op *op) {

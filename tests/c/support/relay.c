@@ -3,6 +3,7 @@
 #include "support/relay.h"
 
 #include "gpu/webgl/webgl.h"
+#include "gpu/webgpu/webgpu.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -15,11 +16,13 @@ enum { SOCKET = 3, LENGTH_SHIFT = 8 };
 dn_gpu *relay_open(dn_heap *heap, int seed, dn_error *error) {
     const char *device = getenv("DUNLIN_RELAY");
     if (!device) return NULL;
-    int bytes, count, subgroups, draws;
-    assert_int_equal(sscanf(device, "%d %d %d %*d %*d %d", &bytes, &count, &subgroups, &draws), 4);
+    int bytes, count, offered, draws;
+    assert_int_equal(sscanf(device, "%d %d %d %*d %*d %d", &bytes, &count, &offered, &draws), 4);
     static const int BUSY_THREADS[] = {1 << 16, 1 << 2, 1 << 12, 1 << 5, 1 << 8};
-    dn_gpu_limits limits = {bytes, count, subgroups && seed % 2, BUSY_THREADS[seed % DN_COUNT(BUSY_THREADS)],
-                            draws ? &DN_WEBGL : NULL, .group_threads = seed % 7 < 2 ? 128 : 256,
+    bool is_narrow = seed % 7 < 2;
+    uint32_t options = seed % 4 == 2 ? 0 : (uint32_t)offered & ~(is_narrow ? DN_SUBGROUP_MATRICES : 0U);
+    dn_gpu_limits limits = {bytes, count, options, BUSY_THREADS[seed % DN_COUNT(BUSY_THREADS)],
+                            is_narrow ? 128 : 256, draws ? &DN_WEBGL : NULL, draws ? NULL : &DN_WEBGPU,
                             // So little that even these graphs' dispatches are cut into ranges.
                             .submit_work = seed % 3 ? 0 : 1 << 14};
     return dn_gpu_create(heap, limits, error);
@@ -74,8 +77,7 @@ static void exchange(const dn_word *words, size_t count) {
 
 void relay_play(dn_gpu *gpu, int count, dn_tensor *const *wanted, dn_error *error) {
     for (int i = 0; i < count && !dn_failed(error); i++) dn_download(dn_gpu_backend(gpu), wanted[i], error);
-    size_t word_count;
-    const dn_word *words = dn_gpu_commands(gpu, &word_count);
-    if (word_count) exchange(words, word_count);
-    dn_gpu_played(gpu, false, error);
+    dn_gpu_commands commands = dn_gpu_take_commands(gpu);
+    if (commands.count) exchange(commands.words, commands.count);
+    dn_gpu_played(commands.list, false, error);
 }

@@ -2,9 +2,9 @@
 //
 // Where rows are long and few, each is cut into parts. Then every pass is a dispatch of its own, which leaves
 // the result of each part in scratch memory for the later ones to combine.
-#include "gpu/codegen/shader.h"
+#include "gpu/webgpu/variants.h"
 
-enum { LONG_ROW = 16384, ENOUGH_GROUPS = 256, ELEMENTS_A_THREAD = 16 };
+enum { LONG_ROW = 16384, MAX_PARTS = 256, ELEMENTS_A_THREAD = 16 };
 
 typedef struct layout {
     dn_mapping mapping;
@@ -56,22 +56,26 @@ static layout choose_layout(const dn_codegen *codegen, const dn_kernel *kernel) 
     l.row_threads = dn_power_of_two(
         DN_MIN(columns / 2, DN_MAX(codegen->limits->busy_threads / rows, l.rows_adjoin ? 1 : 32)), most);
     l.group_rows = dn_power_of_two(rows, DN_MAX(64 / l.row_threads, threads / most));
-    l.subgroups =
-        codegen->limits->subgroups && l.row_threads >= 32 && !l.rows_adjoin && suits_subgroups(kernel);
+    l.subgroups = codegen->limits->options & DN_SUBGROUPS && l.row_threads >= 32 && !l.rows_adjoin &&
+                  suits_subgroups(kernel);
     if (l.subgroups) l.group_rows = 1;
     int64_t groups = (rows + l.group_rows - 1) / l.group_rows;
     bool has_room = kernel->operands.count + dn_written_view_count(kernel) + 2 <=
                     codegen->limits->binding_count; // fault and scratch
+    int enough = dn_knobs[11] ? dn_knobs[11] : DN_MAX(codegen->limits->busy_threads / 64, MAX_PARTS);
     if (columns >= LONG_ROW / l.group_rows && has_room)
-        l.parts = dn_power_of_two(DN_MIN(ENOUGH_GROUPS / groups, columns / l.row_threads / ELEMENTS_A_THREAD),
-                                  ENOUGH_GROUPS);
+        l.parts =
+            dn_power_of_two(DN_MIN(enough / groups, columns / l.row_threads / ELEMENTS_A_THREAD), MAX_PARTS);
     return l;
 }
 
-// Opens a loop over the thread's columns that computes some results, a bit for each.
+// Opens a loop over the thread's columns that computes some results, a bit for each. It counts by ones, so
+// that a driver can unroll it and have several loads under way.
 static void print_pass(dn_shader *s, uint64_t results) {
-    dn_print(&s->body, "for (var column = part * ROW_THREADS + member; column < columns(); column += PARTS * "
-                       "ROW_THREADS) {\n");
+    dn_print(&s->body, "for (var turn = 0u; turn < (columns() + PARTS * ROW_THREADS - 1u) / (PARTS * "
+                       "ROW_THREADS); turn++) {\n"
+                       "let column = (turn * PARTS + part) * ROW_THREADS + member;\n"
+                       "if (columns() %% (PARTS * ROW_THREADS) != 0u && column >= columns()) { break; }\n");
     dn_print_elements(s, results);
 }
 
@@ -139,7 +143,7 @@ static void print_stores(dn_shader *s, const layout *l) {
 static void add_step(const dn_codegen *codegen, const dn_kernel *kernel, const layout *l, int reductions,
                      int last) {
     dn_shader shader = dn_shader_begin(codegen, kernel), *s = &shader;
-    if (l->subgroups) dn_print(&s->head, "enable subgroups;\n");
+    if (l->subgroups) s->step.options |= DN_SUBGROUPS;
     dn_bind_operands(s, kernel->operands.items, &l->mapping, DN_NARROW);
     int scratch = l->parts > 1 ? dn_declare(s, (dn_binding){DN_SCRATCH_BUFFER}, "vec2u", true) : 0;
     if (l->parts > 1) s->step.scratch_bytes = dn_dim_times(l->rows, INT64_C(8) * reductions * l->parts);

@@ -1,5 +1,5 @@
-// Attention with an online softmax. A workgroup takes HEIGHT queries of one head through the keys that any of them
-// sees, THREADS keys at a time, so no scores are stored.
+// Attention for few queries. A workgroup takes HEIGHT queries of one head through the keys that any of them sees,
+// THREADS keys at a time, so no scores are stored.
 //
 // First each thread scores one key. Then it weighs four columns of the values, for one of SPLIT_K shares of those
 // keys, against the largest score that it has met so far. At the end the splits are brought to one scale. Where the
@@ -8,31 +8,13 @@
 // A thread asks for AT_ONCE values together, in lines repeated for each $c, so that it waits for memory once.
 const SPLIT_K = THREADS / ACROSS;
 const KEY_PASSES = select(1u, 2u, MODIFIES_WEIGHTS);
-// Scores are kept as bits, since a driver may assume that arithmetic meets no infinity.
-const HIDDEN = 0xff800000u;
-const LOWEST = -0x1.fffffep127f;
 var<workgroup> scores: array<array<u32, THREADS>, HEIGHT>;
 var<workgroup> peaks: array<array<vec2f, SPLIT_K>, HEIGHT>; // the largest score, and the sum of the powers
 var<workgroup> shares: array<array<vec4f, THREADS>, HEIGHT>;
 
-fn higher(peak: f32, score: u32) -> f32 { return select(max(peak, from_bits(score)), peak, score == HIDDEN); }
-
-// For a <= b. Halving them keeps the difference finite.
-fn exp_of_gap(a: f32, b: f32) -> f32 { return exp(2.0 * max(0.5 * a - 0.5 * b, -100.0)); }
-
-// A weight loses digits only as it becomes too small to matter.
-fn power_of(score: u32, peak: f32) -> f32 {
-    let power = select(exp_of_gap(from_bits(score), peak), nan(), (score & 0x7fffffffu) >= 0x7f800000u);
-    return select(power, 0.0, score == HIDDEN);
-}
-
-fn visible_keys(batch: u32, row: u32) -> vec2u {
-    return vec2u(clamp(vec2i(first_key(batch, row), end_key(batch, row)), vec2i(), vec2i(i32(keys()))));
-}
-
 // The peak and the total of all the splits, and of the sink.
-fn softmax_of(batch: u32, row: u32, r: u32) -> vec2f {
-    let extra = select(HIDDEN, bitcast<u32>(sink(batch, row)), HAS_SINK);
+fn softmax_of(batch: u32, row: u32, part: u32, r: u32) -> vec2f {
+    let extra = sink_of(batch, row, part);
     var peak = higher(LOWEST, extra);
     for (var i = 0u; i < SPLIT_K; i++) { peak = max(peak, peaks[r][i].x); }
     var total = power_of(extra, peak);
@@ -40,35 +22,31 @@ fn softmax_of(batch: u32, row: u32, r: u32) -> vec2f {
     return vec2f(peak, total);
 }
 
-fn normalized(sum: vec4f, total: f32) -> vec4f {
-    let gives_zeros = select(ZERO_IF_HIDDEN, ZERO_IF_NAN, real_is_nan(total));
-    return select(vec4f(select(nan(), 0.0, gives_zeros)), sum / total, real_less(0.0, total));
-}
-
 fn weight_of(batch: u32, row: u32, key: u32, score: u32, peak: f32, softmax: vec2f) -> f32 {
     if (!MODIFIES_WEIGHTS) { return power_of(score, peak); }
     return modified_weight(batch, row, key, normalized(vec4f(power_of(score, softmax.x)), softmax.y).x);
 }
 
-@compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn run(group: u32, thread: u32) {
     let bands = (rows() + HEIGHT - 1u) / HEIGHT;
-    let batch = group_number(id) / bands;
+    let part = group % PARTS;
+    let batch = group / PARTS / bands;
     if (batch >= batches()) { return; }
-    let top = group_number(id) % bands * HEIGHT;
+    let top = group / PARTS % bands * HEIGHT;
     let split = thread / ACROSS;
     let column = min(4u * (thread % ACROSS), (columns() - 1u) & ~3u);
     let row$r = min(top + $r, rows() - 1u);
     let visible$r = visible_keys(batch, row$r);
     var span = visible0;
     span = vec2u(min(span.x, visible$r.x), max(span.y, visible$r.y));
+    span = part_of(span, part, THREADS);
     var peak$r = LOWEST;
     var total$r = 0.0;
     var softmax$r = vec2f();
     var sum$r = vec4f();
 
     for (var key_pass = 0u; key_pass < KEY_PASSES; key_pass++) {
-        if (key_pass > 0u) { softmax$r = softmax_of(batch, row$r, $r); sum$r = vec4f(); }
+        if (key_pass > 0u) { softmax$r = softmax_of(batch, row$r, part, $r); sum$r = vec4f(); }
         for (var first = span.x; first < span.y; first += THREADS) {
             let count = min(span.y - first, THREADS);
             workgroupBarrier();
@@ -107,15 +85,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     for (var item = thread; item < HEIGHT * ACROSS; item += THREADS) {
         let r = item / ACROSS;
         if (top + r >= rows()) { break; }
-        let softmax = softmax_of(batch, top + r, r);
+        let softmax = softmax_of(batch, top + r, part, r);
         var sum = vec4f();
         for (var i = 0u; i < SPLIT_K; i++) {
             sum += select(exp_of_gap(peaks[r][i].x, softmax.x), 1.0, MODIFIES_WEIGHTS) * shares[r][i * ACROSS + item % ACROSS];
         }
-        let result = select(normalized(sum, softmax.y), sum, MODIFIES_WEIGHTS);
-        for (var lane = 0u; lane < 4u; lane++) {
-            let place = 4u * (item % ACROSS) + lane;
-            if (place < columns()) { store(batch, top + r, place, result[lane]); }
-        }
+        finish_part(batch, top + r, part, 4u * (item % ACROSS), sum, select(softmax, vec2f(1.0), MODIFIES_WEIGHTS));
     }
 }

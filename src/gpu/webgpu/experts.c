@@ -1,6 +1,5 @@
-// The product of a mixture of experts. Rows that come one by one go through the GEMV of quants.c instead.
-#include "gpu/codegen/shader.h"
-#include "gpu/kernels/tiles.h"
+// The product of a mixture of experts. Rows that come one by one go through the GEMV instead.
+#include "gpu/webgpu/variants.h"
 
 enum { MAX_PARTS = 64 };
 
@@ -30,21 +29,20 @@ static void print_weight_line(dn_shader *s, const dn_gemm *gemm) {
 // There are parts for twice an even share of the rows, so a favourite expert does not hold up the rest.
 static void write_sorted(dn_shader *s) {
     dn_gemm gemm = dn_gemm_of(s->kernel);
-    dn_tiles tiles = DN_SHARED_TILES;
     int experts = s->kernel->expert_count;
-    int parts =
-        dn_power_of_two(2 * dn_dim_bucket(gemm.rows) / experts / tiles.down / tiles.height, MAX_PARTS);
+    int64_t share = dn_parts(dn_dim_bucket(gemm.rows), experts);
+    dn_staging t = dn_choose_staging(
+        &(dn_product){experts, share, dn_dim_bucket(gemm.columns), dn_dim_bucket(gemm.depth), 1},
+        s->codegen->limits);
+    int parts = dn_power_of_two(2 * share / dn_tile_rows(t), MAX_PARTS);
     dn_print_gemm_ends(s);
     print_row_number(s, "row_in_order", DN_ORDER_OPERAND);
     print_weight_line(s, &gemm);
-    dn_define(s, "HEIGHT", s->height = tiles.height);
-    dn_define(s, "ACROSS", tiles.across);
-    dn_define(s, "DOWN", tiles.down);
     dn_define(s, "PARTS", parts);
     dn_define_size(s, "rows", gemm.rows);
-    dn_dim bands = dn_dim_div_up(gemm.columns, dn_fixed(4 * tiles.across));
-    dn_end_run(s, dn_emit(s, "%s%s", dn_wgsl_experts, dn_wgsl_shared_tiles),
-               dn_dim_times(bands, (int64_t)experts * parts), tiles.across * tiles.down);
+    dn_print_staging(s, t, dn_wgsl_real_lines);
+    dn_dim bands = dn_dim_div_up(gemm.columns, dn_fixed(dn_tile_columns(t)));
+    dn_end_run(s, dn_wgsl_experts, dn_dim_times(bands, (int64_t)experts * parts), t.across * t.down);
 }
 
 void dn_write_experts(dn_shader *s) {

@@ -1,6 +1,6 @@
 #include "graph/linear_attention.h"
 
-#include "gpu/codegen/shader.h"
+#include "gpu/webgpu/variants.h"
 
 // A tall thread means fewer workgroups, and a short one a longer sum after each barrier.
 enum { THREADS = 128, QUADS_A_THREAD = 4 };

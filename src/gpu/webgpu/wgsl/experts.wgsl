@@ -1,7 +1,6 @@
 // The product of a mixture of experts, for rows that are sorted by expert. A workgroup has some columns of one expert.
-// It finds that expert's rows by bisection, and takes every PARTS-th tile of them through shared_tiles.wgsl.
-const THREADS = ACROSS * DOWN;
-const TILE_ROWS = DOWN * HEIGHT;
+// It finds that expert's rows by bisection, and takes every PARTS-th tile of them through tiles.wgsl.
+const PHASES = 1u;
 const PHASE_TAPS = 1u;
 
 fn tap_at(phase: u32, turn: u32) -> u32 { return turn; }
@@ -11,7 +10,7 @@ fn row_to_read(end: u32, place: u32) -> u32 { return row_in_order(min(place, end
 
 fn column_to_read(column: u32) -> u32 { return column; }
 
-fn add_product(sum: vec4f, a: vec4f, b: mat4x4f) -> vec4f { return sum + b * a; }
+fn add_product(sum: vec4f, a: vec4f, b: mat4x4f) -> vec4f { return add_reals(sum, a, b); }
 
 fn load_b(expert: u32, tap: u32, k: u32, column: u32) -> mat4x4f {
     let four = expert * columns() + min(column + vec4u(0, 1, 2, 3), vec4u(columns() - 1u));
@@ -29,14 +28,13 @@ fn first_place_of(expert: u32) -> u32 {
 }
 
 fn run(group: u32, thread: u32) {
-    let bands = (columns() + 4u * ACROSS - 1u) / (4u * ACROSS);
+    let bands = (columns() + 4u * VECTORS - 1u) / (4u * VECTORS);
     let expert = group / (PARTS * bands);
-    let left = group / PARTS % bands * 4u * ACROSS;
-    let column = left + 4u * (thread % ACROSS);
+    let left = group / PARTS % bands * 4u * VECTORS;
     let end = first_place_of(expert + 1u);
     for (var top = first_place_of(expert) + group % PARTS * TILE_ROWS; top < end; top += PARTS * TILE_ROWS) {
-        let sums = multiply(expert, end, vec2u(top, left), thread);
-        let place$r = top + thread / ACROSS * HEIGHT + $r;
-        if (place$r < end && column < columns()) { finish(0u, row_in_order(place$r), column, sums[$r]); }
+        let tile = multiply(expert, end, vec2u(top, left), thread);
+        let at$r_$c = vec2u(top, left) + corner_of(thread, $r, $c);
+        if (all(at$r_$c < vec2u(end, columns()))) { finish(0u, row_in_order(at$r_$c.x), at$r_$c.y, tile[$r][$c]); }
     }
 }

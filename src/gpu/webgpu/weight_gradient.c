@@ -1,5 +1,5 @@
 // The gradient of a convolution's weights.
-#include "gpu/codegen/shader.h"
+#include "gpu/webgpu/variants.h"
 
 // Prints `load_gradient` and `store`, for partial sums [parts, groups, M, taps, C].
 static void print_weight_gradient_ends(dn_shader *s) {
@@ -15,10 +15,8 @@ static void print_weight_gradient_ends(dn_shader *s) {
     const dn_variable AXES[] = {DN_DEPTH, DN_BATCH, DN_ROW, DN_TAP, DN_COLUMN};
     for (int axis = 0; axis < DN_COUNT(AXES); axis++) dn_add_axis(&of_sums, AXES[axis], axis);
     dn_shader_operand out = dn_bind_output(s, sums, &of_sums, DN_COLUMN);
-    dn_print(&s->body,
-             "fn store(k: u32, batch: u32, row: u32, tap: u32, first: u32, sum: vec4f) {\n"
-             "for (var column = first; column < min(first + %du, channels()); column++) { %s }\n}\n",
-             out.wide ? 1 : 4, dn_emit_store(s, &out, out.wide ? "sum" : "sum[column - first]"));
+    dn_print(&s->body, "fn store(k: u32, batch: u32, row: u32, tap: u32, first: u32, four: vec4f) {\n");
+    dn_print_store_four(s, &out, "channels");
 }
 
 void dn_write_weight_gradient(dn_shader *s) {

@@ -1,0 +1,103 @@
+// Products that go through workgroup memory: by registers, and by subgroup matrices.
+#include "gpu/webgpu/variants.h"
+
+// ---- Choosing
+
+dn_staging dn_choose_staging(const dn_product *p, const dn_gpu_limits *limits) {
+    if (dn_knobs[0]) return (dn_staging){dn_knobs[0], dn_knobs[1], dn_knobs[2], dn_knobs[3], dn_knobs[4]};
+    int64_t tiles = p->batches * dn_parts(p->rows, 8) * dn_parts(p->columns, 8);
+    if (!(limits->options & DN_LARGE_TILES) || p->columns < 64) return DN_SMALL_STAGING;
+    if (tiles >= limits->busy_threads / 2)
+        return p->columns >= 128 ? (dn_staging){8, 2, 16, 8, 4} : (dn_staging){8, 2, 8, 16, 4};
+    if (tiles >= limits->busy_threads / 4) return (dn_staging){8, 1, 16, 8, 4};
+    return DN_SMALL_STAGING;
+}
+
+// It is held back by whichever is worst: lanes that fall outside the matrix, cores left idle, or a depth too
+// short to repay filling its pipeline.
+double dn_staged_time(const dn_product *p, const dn_gpu_limits *limits) {
+    enum { PIPELINE_DEPTH = 84 };
+    dn_staging t = DN_SMALL_STAGING;
+    double padded = (double)(dn_parts(p->rows, dn_tile_rows(t)) * dn_tile_rows(t)) *
+                    (double)(dn_parts(p->columns, dn_tile_columns(t)) * dn_tile_columns(t));
+    double waste = padded / ((double)p->rows * (double)p->columns);
+    double idleness =
+        limits->busy_threads / (double)(p->batches * dn_parts(p->rows, 4) * dn_parts(p->columns, 4));
+    double filling = PIPELINE_DEPTH / ((double)p->depth * (double)p->taps);
+    return 0.75 * DN_MAX(waste, DN_MAX(idleness, filling));
+}
+
+bool dn_suits_tiles(const dn_kernel *kernel, const void *codegen) {
+    (void)codegen;
+    return !dn_is_by_channel(kernel) && !kernel->has_second_product && !kernel->prologue &&
+           dn_product_of(kernel).rows > 1;
+}
+
+double dn_tiled_cost(const dn_kernel *kernel, const void *codegen) {
+    if (dn_knobs[5]) return dn_knobs[5] == 1 ? 9 : 0.5;
+    dn_product product = dn_product_of(kernel);
+    return dn_staged_time(&product, dn_limits_of(codegen));
+}
+
+// ---- By registers
+
+void dn_print_staging(dn_shader *s, dn_staging t, const char *lines) {
+    dn_define(s, "HEIGHT", s->height = t.height);
+    dn_define(s, "WIDTH", s->width = t.width);
+    dn_define(s, "ACROSS", t.across);
+    dn_define(s, "DOWN", t.down);
+    dn_define(s, "QUADS", t.quads);
+    dn_print_template(s, dn_wgsl_staging);
+    if (!lines) return;
+    assert(t.height * t.quads % t.across == 0 && t.quads * t.width <= t.down);
+    s->count = t.height * t.quads / t.across;
+    dn_print_template(s, lines);
+    dn_print_template(s, dn_wgsl_tiles);
+    if (lines != dn_wgsl_nibble_lines) dn_print_template(s, dn_wgsl_quads);
+}
+
+void dn_end_tiled_gemm(dn_shader *s, dn_staging t, const char *lines, const char *gate, dn_dim groups) {
+    dn_print_staging(s, t, lines);
+    dn_define_flag(s, "UNROLLED", dn_knobs[6]);
+    dn_print_template(s, gate ? gate : "fn is_needed(top: u32, thread: u32) -> bool { return true; }\n");
+    dn_print_template(s, dn_wgsl_matmul);
+    dn_end_run(s, dn_wgsl_tiled_gemm, groups, t.across * t.down);
+}
+
+void dn_write_tiled_gemm(dn_shader *s) {
+    dn_product product = dn_product_of(s->kernel);
+    dn_staging t = dn_choose_staging(&product, s->codegen->limits);
+    dn_print_gemm(s);
+    dn_end_tiled_gemm(s, t, dn_wgsl_real_lines, NULL,
+                      dn_count_groups(s->kernel, dn_tile_rows(t), dn_tile_columns(t)));
+}
+
+// ---- By subgroup matrices
+
+enum { MATRIX_TILE = 128 };
+
+// Both factors must be halves as they lie. Blocks are rounded to halves, as their scales are.
+bool dn_suits_matrices(const dn_kernel *kernel, const void *codegen) {
+    const dn_codegen *c = codegen;
+    bool is_in_blocks = kernel->quantization.format == DN_QUANT_BLOCKS;
+    return c->limits->options & DN_SUBGROUP_MATRICES && dn_suits_tiles(kernel, codegen) &&
+           kernel->element_type == DN_FLOAT16 && (!is_in_blocks || kernel->allows_shortcuts) &&
+           dn_buffer_of(c->plan, &kernel->inputs[1 + is_in_blocks])->type == DN_FLOAT16;
+}
+
+double dn_matrix_cost(const dn_kernel *kernel, const void *codegen) {
+    if (dn_knobs[12]) return dn_knobs[12] == 1 ? 9 : 0.01;
+    dn_product p = dn_product_of(kernel);
+    double tiles = (double)(p.batches * dn_parts(p.rows, MATRIX_TILE) * dn_parts(p.columns, MATRIX_TILE));
+    double threads = DN_MAX(256 * tiles, dn_limits_of(codegen)->busy_threads / 2);
+    return 0.15 * threads * 64 / ((double)p.batches * (double)p.rows * (double)p.columns);
+}
+
+void dn_write_matrix_gemm(dn_shader *s) {
+    s->step.options |= DN_SUBGROUPS | DN_HALVES | DN_SUBGROUP_MATRICES;
+    dn_print_gemm(s);
+    s->height = 2, s->width = s->count = 4;
+    dn_print_template(s, dn_wgsl_matmul);
+    dn_print_template(s, dn_wgsl_quads);
+    dn_shader_end(s, dn_wgsl_matrix_gemm, dn_count_groups(s->kernel, MATRIX_TILE, MATRIX_TILE));
+}

@@ -1,0 +1,12 @@
+// The one export of the side module for WebGPU.
+#include "gpu/webgpu/webgpu.h"
+
+#include "wasm/export.h"
+
+const dn_webgpu *EXPORT(dn_wasm_webgpu)(void) {
+    return &DN_WEBGPU;
+}
+extern int dn_knobs[32];
+void EXPORT(dn_wasm_knob)(int i, int v) {
+    dn_knobs[i] = v;
+}
