@@ -2,6 +2,7 @@
 import { parseArgs } from 'node:util';
 import { env, InferenceSession, Trainer } from 'dunlin';
 import { nodeGpu } from '../../tests/support/gpu.mjs';
+import { calibrate } from '../../tests/support/tuning.mjs';
 import { difference, measuredRun } from '../../tests/tiling/measure.mjs';
 import { table } from '../report.mjs';
 
@@ -38,6 +39,7 @@ const path = `.cache/memory-workloads/${name === 'training' ? 'unet3d' : name}/m
 env.wasm.numThreads = Number(threads);
 const device = provider === 'webgpu' && (await (await (await nodeGpu()).requestAdapter()).requestDevice());
 const executionProviders = [device ? { name: provider, device } : provider];
+if (device) await calibrate({ InferenceSession }, executionProviders[0]); // or it would be measured during a run
 
 function noise(shape) {
   const data = new Float32Array(shape.reduce((count, length) => count * length));

@@ -3,6 +3,7 @@
 /** From GPUBufferUsage, which is not a global in Node. */
 export const USAGE = {
   mapRead: 1,
+  mapWrite: 2,
   copySource: 4,
   copyTarget: 8,
   uniform: 64,
@@ -44,6 +45,8 @@ export interface Read {
   offset?: number;
   bytes: number;
   take(bytes: Uint8Array): void;
+  /** Is called while the GPU works. */
+  getReady?(): void;
 }
 
 export class BufferPool<Buffer extends Resource = GPUBuffer> {

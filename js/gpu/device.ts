@@ -9,7 +9,9 @@ import { guessTuning, offeredOptions, Tuner } from './tuning.js';
 
 /** The core counts a buffer's bytes in 31 bits. */
 const MAX_BINDING_BYTES = 1 << 30;
-const MAP_READ = 1;
+const [MAP_READ, MAP_WRITE] = [1, 2];
+/** In Chromium, a write of 3 MB takes half the time through a buffer that is already mapped. */
+const [FEWEST_MAPPED_BYTES, MOST_MAPPED_BYTES] = [1 << 18, 1 << 24];
 
 export const wholeWords = (bytes: number): number => 4 * Math.ceil(bytes / 4);
 
@@ -25,7 +27,10 @@ export class Gpu {
   lost: Error | undefined;
 
   private readonly staging: BufferPool;
+  /** Its free buffers are mapped. */
+  private readonly uploads: BufferPool;
   private readonly poller: Poller;
+  private bytesUploading = 0;
   private sessionCount = 0;
   private presentReceipts: Receipts | undefined;
   /** Rejects each wait for the device that has not ended. */
@@ -36,7 +41,7 @@ export class Gpu {
     language: WGSLLanguageFeatures | undefined,
   ) {
     const { maxBufferSize, maxStorageBufferBindingSize, maxStorageBuffersPerShaderStage } = device.limits;
-    const { storage, uniform, copySource, copyTarget, mapRead } = USAGE;
+    const { storage, uniform, copySource, copyTarget, mapRead, mapWrite } = USAGE;
     this.bindingBytes = Math.min(maxBufferSize, maxStorageBufferBindingSize, MAX_BINDING_BYTES) & ~15;
     const groupThreads = Math.min(
       device.limits.maxComputeInvocationsPerWorkgroup,
@@ -47,9 +52,11 @@ export class Gpu {
     const isSoftware = device.adapterInfo?.isFallbackAdapter;
     this.tuner = new Tuner(`${this.renderer} ${this.offeredOptions}`, isSoftware, () => this.sessionCount > 0);
     this.poller = new Poller(device);
-    const pool = (usage: number) => new BufferPool((size) => device.createBuffer({ size, usage }), this.bindingBytes);
+    const pool = (usage: number, mappedAtCreation = false) =>
+      new BufferPool((size) => device.createBuffer({ size, usage, mappedAtCreation }), this.bindingBytes);
     this.buffers = pool(storage | uniform | copySource | copyTarget);
     this.staging = pool(mapRead | copyTarget);
+    this.uploads = pool(mapWrite | copySource, true);
     this.shaders = new ShaderCache((...shader) => this.unlessLost(Shader.compile(device, ...shader)));
     device.lost.then(({ message }) => {
       this.lost = new Error(`the GPU device was lost${message && `: ${message}`}`);
@@ -75,7 +82,7 @@ export class Gpu {
 
   /** The size of all the buffers, in use or free. */
   get bytes(): number {
-    return this.buffers.bytes + this.staging.bytes;
+    return this.buffers.bytes + this.staging.bytes + this.uploads.bytes;
   }
 
   addSession(): void {
@@ -110,7 +117,10 @@ export class Gpu {
       waits.push(Promise.reject(error));
     }
     const [validation, memory] = [device.popErrorScope(), device.popErrorScope()];
-    const distrust = [this.buffers.endPlay(), this.staging.endPlay()];
+    const distrust = [this.buffers.endPlay(), this.staging.endPlay(), this.uploads.endPlay()];
+
+    // After the microtask in which the browser sends the commands.
+    if (reads.length) queueMicrotask(() => reads.forEach((read) => void read.getReady?.()));
 
     // The first says most: a failed allocation also makes later commands invalid, and reads fail.
     const settled = this.unlessLost(Promise.allSettled([memory, validation, ...waits]));
@@ -128,6 +138,28 @@ export class Gpu {
     throw this.lost ?? failure('the GPU failed', cause);
   }
 
+  /** During a `perform`: as `writeBuffer`. */
+  write(target: GPUBuffer, data: Uint8Array): void {
+    const { device, uploads, receipts } = this;
+    const isWorthMapping = data.length >= FEWEST_MAPPED_BYTES && this.bytesUploading + data.length <= MOST_MAPPED_BYTES;
+    if (!isWorthMapping) return void device.queue.writeBuffer(target, 0, data);
+    const held = uploads.take(data.length);
+    new Uint8Array(held.buffer.getMappedRange()).set(data);
+    held.buffer.unmap();
+    const encoder = device.createCommandEncoder();
+    encoder.copyBufferToBuffer(held.buffer, 0, target, 0, data.length);
+    receipts.sign(encoder, receipts.count);
+    receipts.expect(1);
+    device.queue.submit([encoder.finish()]);
+    this.bytesUploading += held.size;
+    const giveBack = (): void => {
+      this.bytesUploading -= held.size;
+      uploads.letGo(held);
+      if (!this.sessionCount || held.buffer.mapState !== 'mapped') uploads.destroyFree();
+    };
+    held.buffer.mapAsync(MAP_WRITE).then(giveBack, giveBack);
+  }
+
   /** Waits for all that has been submitted. */
   finish(): Promise<unknown> {
     return this.poller.during(this.unlessLost(this.device.queue.onSubmittedWorkDone()));
@@ -142,6 +174,7 @@ export class Gpu {
   destroyFree(): void {
     this.buffers.destroyFree();
     this.staging.destroyFree();
+    this.uploads.destroyFree();
     if (!this.sessionCount) this.dropReceipts();
   }
 

@@ -45,6 +45,8 @@ export function readsOf(buffer: GPUBuffer, { count, bytes, stride }: Stretches, 
     offset: i * stride,
     bytes,
     take: (data) => into.set(data, i * bytes),
+    // A new array's pages come as they are first written, which can take longer than the copy.
+    getReady: () => into.fill(0, i * bytes, (i + 1) * bytes),
   }));
 }
 

@@ -165,10 +165,8 @@ export class Player extends CommandPlayer<GPUBuffer, Shader> {
     if (this.dispatches.length) queue.submit(this.takeWork());
 
     const data = this.runtime.heap.bytes.subarray(address, address + bytes);
-    if (!node || data.buffer instanceof ArrayBuffer) {
-      queue.writeBuffer(buffer, 0, data);
-      return;
-    }
+    if (!node) return void this.gpu.write(buffer, data);
+    if (data.buffer instanceof ArrayBuffer) return void queue.writeBuffer(buffer, 0, data);
     unshared ??= new Uint8Array(COPY_BYTES);
     for (let offset = 0; offset < bytes; offset += COPY_BYTES) {
       const piece = data.subarray(offset, offset + COPY_BYTES);

@@ -20,7 +20,7 @@ export class Poller {
     this.waits++;
     this.eagerUntil = performance.now() + EAGER_MS;
     this.wake?.();
-    if (!this.isPolling && !node && !(globalThis as any).NO_POLL) this.poll();
+    if (!this.isPolling && !node) this.poll();
     try {
       return await wait;
     } finally {

@@ -29,7 +29,9 @@ const isSame = (a: Dispatch, b: Dispatch | undefined): boolean =>
 export class Recorder {
   private last: readonly Dispatch[] = [];
   private repeats = false;
-  /** `last`, recorded ahead as the first work of a `perform`. */
+  /** How many command buffers came before `last` in its `perform`. */
+  private firstReceipt = 0;
+  /** `last`, recorded ahead for the same place in a `perform`. */
   private ready: { work: GPUCommandBuffer[]; receipts: Receipts } | undefined;
 
   constructor(private readonly gpu: Gpu) {}
@@ -41,7 +43,8 @@ export class Recorder {
     this.repeats = !stopwatch && list.length === last.length && list.every((next, i) => isSame(next, last[i]));
     this.last = list;
     this.ready = undefined;
-    const isReady = this.repeats && ready?.receipts === receipts && !receipts.count;
+    const isReady = this.repeats && ready?.receipts === receipts && receipts.count === this.firstReceipt;
+    this.firstReceipt = receipts.count;
     const work = isReady ? ready.work : this.encode(list, receipts.count, stopwatch);
     receipts.expect(work.length);
     return work;
@@ -49,7 +52,7 @@ export class Recorder {
 
   /** For the time after a submit. */
   recordAhead(): void {
-    if (this.repeats) this.ready ??= { work: this.encode(this.last, 0), receipts: this.gpu.receipts };
+    if (this.repeats) this.ready ??= { work: this.encode(this.last, this.firstReceipt), receipts: this.gpu.receipts };
   }
 
   /** After a failure, which the same commands would repeat outside any error scope. */

@@ -1,15 +1,15 @@
 // Which of the core's variants suit a device. js/session/calibration.ts measures that, and this keeps it between visits.
+import { env } from '../base/env.js';
 
 /** The bits of `dn_gpu_option`. Those from SUBGROUPS on need an optional feature. */
 export const [LARGE_TILES, TILED_ATTENTION, WINOGRAD, SUBGROUPS, PACKED_DOTS, HALVES, SUBGROUP_MATRICES] = [
   1, 2, 4, 8, 16, 32, 64,
 ];
-const PORTABLE = LARGE_TILES | TILED_ATTENTION | WINOGRAD;
+/** Those that are taken to help until the device has been measured. */
+const LIKELY = TILED_ATTENTION | WINOGRAD;
 
 export const MATRIX_FEATURE = 'chromium-experimental-subgroup-matrix' as GPUFeatureName;
 const MATRIX_WORKGROUP_BYTES = 32768;
-
-declare const DUNLIN_VERSION: string;
 
 const CACHE_NAME = 'dunlin-gpu';
 /** The cache wants a URL. It is never fetched. */
@@ -41,7 +41,8 @@ export function offeredOptions(device: GPUDevice, language: WGSLLanguageFeatures
   const subgroups = features.has('subgroups') && language?.has('subgroup_id');
   const halves = features.has('shader-f16');
   return (
-    PORTABLE |
+    LARGE_TILES |
+    LIKELY |
     (subgroups ? SUBGROUPS : 0) |
     (language?.has('packed_4x8_integer_dot_product') ? PACKED_DOTS : 0) |
     (halves ? HALVES : 0) |
@@ -51,12 +52,12 @@ export function offeredOptions(device: GPUDevice, language: WGSLLanguageFeatures
 
 /** Until the device has been measured, and for exact sessions. The makers of cards are taken to make the large GPUs. */
 export function guessTuning({ adapterInfo }: GPUDevice): Tuning {
-  if (adapterInfo?.isFallbackAdapter) return [PORTABLE, 1 << 6];
-  return [PORTABLE, /nvidia|amd/.test(adapterInfo?.vendor) ? 1 << 16 : 1 << 14];
+  if (adapterInfo?.isFallbackAdapter) return [LIKELY, 1 << 6];
+  return [LIKELY, /nvidia|amd/.test(adapterInfo?.vendor) ? 1 << 16 : 1 << 14];
 }
 
 /** A tuning holds for one `device`, in one version of the browser and of Dunlin. */
-const subjectOf = (device: string): string => `${device} ${navigator.userAgent} ${DUNLIN_VERSION}`;
+const subjectOf = (device: string): string => `${device} ${navigator.userAgent} ${env.versions.dunlin}`;
 
 /** There is no storage in Node, or where the user has turned it off. The device is then measured at each visit. */
 export async function loadTuning(device: string): Promise<Tuning | undefined> {

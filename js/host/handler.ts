@@ -84,6 +84,8 @@ export class SessionHandler {
   private readonly runner: GpuRunner | undefined;
   /** For the project's tests and benchmarks too. Undefined unless the session follows its device's tuning. */
   readonly tuner: Tuner | undefined;
+  /** It has a memory limit, which measuring the device would not keep to. */
+  private readonly isLimited: boolean;
   /** Each frees a generator or a context. */
   private readonly owned = new Set<() => void>();
   private readonly answerCall: AnswerCall;
@@ -117,6 +119,7 @@ export class SessionHandler {
     this.inputMetadata = this.inputs.filter(({ optional }) => !optional).map(({ metadata }) => metadata);
     this.outputMetadata = this.outputs.map(({ metadata }) => metadata);
 
+    this.isLimited = !!memoryLimit;
     this.profiler = enableProfiling ? new Profiler() : undefined;
 
     this.session = runtime.take(
@@ -342,7 +345,7 @@ export class SessionHandler {
     if (this.tuner) runner.tune();
     try {
       const result = await work(this.beforeEach(session, !settings.laps && (reports || !!profiler), settings));
-      this.tuner?.schedule();
+      if (!this.isLimited) this.tuner?.schedule();
       if (laps) profiler?.addLaps(laps);
       if (laps && reports) reportLaps(laps);
       return result;

@@ -13,6 +13,7 @@ import {
   type Tuning,
   WINOGRAD,
 } from '../gpu/tuning.js';
+import type { Handler } from '../host/handler.js';
 import type { Host } from '../host/host.js';
 import { type ProbeNode, type ProbeType, TYPE_CODES, withSession, writeModel } from './probe-model.js';
 
@@ -21,8 +22,9 @@ const DEPTH = 512;
 /** The busy threads of an H100, over the billions of multiply-adds that it does in a second. */
 const THREADS_A_GIGAMAC = 4;
 const [FEWEST_THREADS, MOST_THREADS] = [1 << 10, 1 << 16];
-/** Browsers round the GPU's clock, and a tie goes to the option. */
-const SLACK_MS = 0.1;
+/** Browsers round the GPU's clock by this much, so an option must save more. */
+const CLOCK_STEP_MS = 0.1;
+const ROUNDS = 3;
 /** A prime, so that the answers are compared in every row and column. */
 const SAMPLE_STRIDE = 13;
 
@@ -104,6 +106,25 @@ function agree(given: Float32Array, plain: Float32Array, tolerance: number): boo
   return error < size * tolerance ** 2;
 }
 
+/** Runs a probe with the `plain` tuning, and with its option added. The two take turns, as the GPU's clock wanders. */
+function compare(host: Host, gpu: Gpu, { option, nodes, inputs, tolerance }: Probe, plain: Tuning, isTimed: boolean) {
+  const feeds = Object.fromEntries(Object.entries(inputs).map(([name, [type, ...dims]]) => [name, noise(type, dims)]));
+  const model = writeModel(nodes, feeds);
+  const answerOf = async (session: Handler) => (await session.run(feeds)).y?.data as Float32Array;
+  return withSession(host, gpu, model, { tuning: plain }, (without) =>
+    withSession(host, gpu, model, { tuning: [plain[0] | option, plain[1]] }, async (session) => {
+      const expected = await answerOf(without);
+      const given = await answerOf(session).catch(() => undefined);
+      const result = { agrees: !!given && agree(given, expected, tolerance), plainMs: Infinity, ms: Infinity };
+      for (let round = 0; round < ROUNDS && isTimed && result.agrees; round++) {
+        result.plainMs = Math.min(result.plainMs, await without.timeGpu(feeds));
+        result.ms = Math.min(result.ms, await session.timeGpu(feeds));
+      }
+      return result;
+    }),
+  );
+}
+
 /** Gives the tuning, or undefined if even a plain variant failed. A software renderer is only checked. */
 export async function calibrate(host: Host, gpu: Gpu): Promise<Tuning | undefined> {
   const isSoftware = gpu.device.adapterInfo?.isFallbackAdapter;
@@ -111,22 +132,14 @@ export async function calibrate(host: Host, gpu: Gpu): Promise<Tuning | undefine
   let [options, busyThreads] = guessTuning(gpu.device);
   const rows = Math.max(busyThreads / 8, 130);
 
-  async function tryOption({ option, nodes, inputs, tolerance, isUntimed }: Probe): Promise<void> {
-    const feeds = Object.fromEntries(
-      Object.entries(inputs).map(([name, [type, ...dims]]) => [name, noise(type, dims)]),
-    );
-    const model = writeModel(nodes, feeds);
-    const runWith = (options: number) =>
-      withSession(host, gpu, model, { tuning: [options, busyThreads] }, async (session) => ({
-        y: (await session.run(feeds)).y?.data as Float32Array,
-        ms: canTime && !isUntimed ? Math.min(await session.timeGpu(feeds), await session.timeGpu(feeds)) : 0,
-      }));
+  async function tryOption(probe: Probe): Promise<void> {
+    const { option, isUntimed } = probe;
+    const isTimed = canTime && !isUntimed;
     options &= ~option;
-    const plain = await runWith(options);
-    const tried = await runWith(options | option).catch(() => undefined);
-    if (tried && agree(tried.y, plain.y, tolerance) && tried.ms <= plain.ms + SLACK_MS) options |= option;
-    if (option !== LARGE_TILES) return;
-    const gigamacs = (CHAIN_LENGTH * rows * DEPTH ** 2) / 1e6 / Math.min(plain.ms, tried?.ms ?? Infinity);
+    const { agrees, plainMs, ms } = await compare(host, gpu, probe, [options, busyThreads], isTimed);
+    if (agrees && (isUntimed || isSoftware || ms + CLOCK_STEP_MS < plainMs)) options |= option;
+    if (option !== LARGE_TILES || !agrees) return;
+    const gigamacs = (CHAIN_LENGTH * rows * DEPTH ** 2) / 1e6 / Math.min(plainMs, ms);
     const threads = 4 ** Math.round(Math.log2(THREADS_A_GIGAMAC * gigamacs) / 2);
     busyThreads = Math.min(Math.max(threads, FEWEST_THREADS), MOST_THREADS);
   }

@@ -6,7 +6,3 @@
 const dn_webgpu *EXPORT(dn_wasm_webgpu)(void) {
     return &DN_WEBGPU;
 }
-extern int dn_knobs[32];
-void EXPORT(dn_wasm_knob)(int i, int v) {
-    dn_knobs[i] = v;
-}

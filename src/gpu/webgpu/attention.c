@@ -5,13 +5,14 @@ enum { THREADS = 128, TALLEST_BAND = 4, ENOUGH_GROUPS = 128, VALUES_AT_ONCE = 8 
 enum { TILE_KEYS = 64, MIN_TILED_QUERIES = 32, MAX_TILED_COLUMNS = 256 };
 
 // Fewer keys than this take less time than the dispatch that joins the parts.
-enum { MAX_WHOLE_KEYS = 1024, MAX_PARTS = 32 };
+enum { MAX_WHOLE_KEYS = 1024, MAX_PARTS = 16, MIN_BUSY_THREADS = 1024 };
+
+static const dn_staging STAGING = {.height = 4, .width = 2, .across = 8, .down = 16, .quads = 8};
 
 typedef struct layout {
     dn_mapping mapping;
     dn_dim batches, rows, keys, columns;
     bool is_tiled, decodes;
-    dn_staging tiles;
     int band, threads, parts; // a band is a workgroup's queries
 } layout;
 
@@ -20,14 +21,14 @@ static dn_dim part_bytes(const layout *l) {
                         l->parts * (1 + dn_parts(dn_dim_now(l->columns), 4)) * 16);
 }
 
+// A tiled workgroup waits for its loads, so it takes more threads than usual to keep the cores busy.
 static int choose_parts(const layout *l, int busy_threads) {
     int64_t threads = dn_dim_bucket(l->batches) * dn_parts(dn_dim_bucket(l->rows), l->band) * l->threads;
+    int64_t wanted = DN_MAX(busy_threads + (l->is_tiled ? busy_threads / 2 : 0), MIN_BUSY_THREADS);
     int64_t keys = dn_dim_bucket(l->keys),
-            fewest_keys = DN_MIN(l->is_tiled ? 4 * TILE_KEYS : l->threads, busy_threads);
-    if (dn_knobs[7]) return dn_knobs[7];
+            fewest_keys = DN_MIN(l->is_tiled ? 2 * TILE_KEYS : l->threads, busy_threads);
     if (!l->is_tiled && keys <= DN_MIN(MAX_WHOLE_KEYS, busy_threads)) return 1;
-    return (int)DN_MAX(DN_MIN(DN_MIN(DN_MAX(busy_threads, 1024) / threads, keys / fewest_keys), MAX_PARTS),
-                       1);
+    return (int)DN_MAX(DN_MIN(DN_MIN((wanted + threads / 2) / threads, keys / fewest_keys), MAX_PARTS), 1);
 }
 
 static layout choose_layout(const dn_kernel *kernel, const dn_gpu_limits *limits) {
@@ -43,17 +44,11 @@ static layout choose_layout(const dn_kernel *kernel, const dn_gpu_limits *limits
     bool modifies_weights = kernel->attention.weight >= 0;
     l.is_tiled = limits->options & DN_TILED_ATTENTION && !modifies_weights && rows >= MIN_TILED_QUERIES &&
                  queries >= limits->busy_threads / 32 && dn_dim_now(l.columns) <= MAX_TILED_COLUMNS;
-    if (dn_knobs[16]) l.is_tiled = dn_knobs[16] == 2;
-    l.tiles = (dn_staging){.height = dn_knobs[9] ? dn_knobs[9] : 4,
-                           .width = 2,
-                           .across = 8,
-                           .down = dn_knobs[8] ? dn_knobs[8] : 16,
-                           .quads = 8};
     // A decoder's step has a workgroup a head, too few to hide the waits, and ever more keys.
-    l.decodes = queries < ENOUGH_GROUPS && dn_dim_is(l.rows, 1) && (!dn_is_fixed(l.keys) || dn_knobs[17]);
-    l.band = l.is_tiled ? dn_tile_rows(l.tiles)
+    l.decodes = queries < ENOUGH_GROUPS && dn_dim_is(l.rows, 1) && !dn_is_fixed(l.keys);
+    l.band = l.is_tiled ? dn_tile_rows(STAGING)
                         : dn_power_of_two(DN_MIN(rows, queries / ENOUGH_GROUPS), TALLEST_BAND);
-    l.threads = l.is_tiled ? l.tiles.across * l.tiles.down : l.decodes ? limits->group_threads : THREADS;
+    l.threads = l.is_tiled ? STAGING.across * STAGING.down : l.decodes ? limits->group_threads : THREADS;
     if (!modifies_weights) l.parts = choose_parts(&l, limits->busy_threads);
     if (l.parts > 1 && dn_dim_less(dn_fixed(limits->binding_bytes), part_bytes(&l))) l.parts = 1;
     return l;
@@ -132,7 +127,7 @@ static void write_parts(dn_shader *s, const layout *l) {
     dn_print_template(s, dn_wgsl_scores);
 
     if (l->is_tiled) {
-        dn_print_staging(s, l->tiles, NULL);
+        dn_print_staging(s, STAGING, NULL);
         dn_define(s, "CHUNKS", s->count = (int)dn_parts(dn_dim_now(l->columns), TILE_KEYS));
     } else {
         dn_define(s, "HEIGHT", s->height = l->band);

@@ -1,18 +1,26 @@
 // A few rows by weights that are quantised in blocks.
 #include "gpu/webgpu/variants.h"
 
-enum { MAX_SPLIT_K = 32, THREADS = 128 };
+enum { MIN_SPLIT_K = 32, THREADS = 128, MAX_STAGED_BYTES = 10 << 10 };
+
+// A warp's worth read whole lines of the weights. More fill the GPU where the columns are few.
+static int choose_split_k(const dn_shader *s, const dn_gemm *gemm, int units) {
+    int64_t tiles = dn_dim_bucket(gemm->rows) * dn_parts(dn_dim_bucket(gemm->columns), 4);
+    int most = dn_power_of_two(DN_MAX(s->codegen->limits->busy_threads / tiles, MIN_SPLIT_K), THREADS);
+    return (int)dn_parts(units, dn_parts(units, most));
+}
 
 void dn_write_block_gemv(dn_shader *s) {
     const dn_kernel *kernel = s->kernel;
     dn_gemm gemm = dn_gemm_of(kernel);
     dn_print_gemm_ends(s);
-    int units = dn_print_decoding(s, "vec4u", 16), turns = (units + MAX_SPLIT_K - 1) / MAX_SPLIT_K;
-    int split_k = (units + turns - 1) / turns, across = THREADS / split_k,
-        products = 1 + kernel->has_second_product;
+    int units = dn_print_decoding(s, "vec4u", 16), split_k = choose_split_k(s, &gemm, units);
+    int across = THREADS / split_k, products = 1 + kernel->has_second_product;
     s->height = 32 / kernel->quantization.bits;
     s->width = 4;
-    s->shared_bytes += 16 * products * THREADS;
+    s->shared_bytes += 16 * (products * THREADS + s->height);
+    dn_define_flag(s, "IS_STAGED",
+                   kernel->prologue && !s->siblings && 16 * s->height * (units | 1) <= MAX_STAGED_BYTES);
     dn_define(s, "SPLIT_K", split_k);
     dn_define(s, "ACROSS", across);
     dn_define(s, "PRODUCTS", products);

@@ -62,7 +62,7 @@ static layout choose_layout(const dn_codegen *codegen, const dn_kernel *kernel) 
     int64_t groups = (rows + l.group_rows - 1) / l.group_rows;
     bool has_room = kernel->operands.count + dn_written_view_count(kernel) + 2 <=
                     codegen->limits->binding_count; // fault and scratch
-    int enough = dn_knobs[11] ? dn_knobs[11] : DN_MAX(codegen->limits->busy_threads / 64, MAX_PARTS);
+    int enough = DN_MAX(codegen->limits->busy_threads / 64, MAX_PARTS);
     if (columns >= LONG_ROW / l.group_rows && has_room)
         l.parts =
             dn_power_of_two(DN_MIN(enough / groups, columns / l.row_threads / ELEMENTS_A_THREAD), MAX_PARTS);

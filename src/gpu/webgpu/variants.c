@@ -6,8 +6,6 @@
 
 enum { MAX_GEMV_ROWS = 4, THREADS = 64 };
 
-int dn_knobs[32];
-
 typedef struct variant {
     void (*write)(dn_shader *s);
     dn_scratch (*scratch)(const dn_kernel *kernel, const dn_gpu_limits *limits); // NULL if it takes little

@@ -7,8 +7,6 @@
 #include "gpu/submits.h"
 #include "gpu/webgpu/webgpu.h"
 
-extern int dn_knobs[32];
-
 extern const char dn_wgsl_row[], dn_wgsl_subgroup_row[], dn_wgsl_gemv[], dn_wgsl_staging[], dn_wgsl_tiles[],
     dn_wgsl_tiled_gemm[], dn_wgsl_quads[], dn_wgsl_real_lines[], dn_wgsl_byte_lines[], dn_wgsl_nibble_lines[],
     dn_wgsl_quantize[], dn_wgsl_matrix_gemm[], dn_wgsl_softmax[], dn_wgsl_scores[], dn_wgsl_attention[],
@@ -54,9 +52,12 @@ static inline int dn_tile_columns(dn_staging t) {
     return 4 * t.width * t.across;
 }
 
-// The quickest for a product of reals, and its time in multiply-adds of the direct variant.
+// The quickest for a product of reals.
 dn_staging dn_choose_staging(const dn_product *product, const dn_gpu_limits *limits);
-double dn_staged_time(const dn_product *product, const dn_gpu_limits *limits);
+
+// Over the time of the direct variant.
+double dn_staged_time(const dn_product *product, dn_staging t, const dn_gpu_limits *limits);
+
 #define DN_SMALL_STAGING ((dn_staging){.height = 4, .width = 1, .across = 16, .down = 8, .quads = 4})
 
 // Prints staging.wgsl, and then with `lines` that template and tiles.wgsl.

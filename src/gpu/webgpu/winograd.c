@@ -23,8 +23,7 @@ static shape shape_of(const dn_kernel *kernel, const dn_gpu_limits *limits) {
                dn_dim_mul(space[0], dn_dim_mul(dn_dim_div_up(space[2], dn_fixed(CELL)),
                                                dn_dim_div_up(space[3], dn_fixed(CELL))))};
     int64_t band_bytes =
-        DN_MIN(limits->binding_bytes / 4, (int64_t)DN_MAX(limits->busy_threads, 64) *
-                                              (dn_knobs[15] ? dn_knobs[15] : BAND_BYTES_A_THREAD));
+        DN_MIN(limits->binding_bytes / 4, (int64_t)DN_MAX(limits->busy_threads, 64) * BAND_BYTES_A_THREAD);
     int64_t cell_bytes = POINTS * INT64_C(4) * DN_MAX(w.channels, w.filters);
     w.bands = (int)DN_MIN(dn_parts(dn_dim_bucket(w.cells) * cell_bytes, band_bytes), MAX_BANDS);
     w.band_cells = dn_dim_div_up(w.cells, dn_fixed(w.bands));
@@ -73,15 +72,17 @@ static dn_product products_of(const shape *w) {
     return (dn_product){POINTS, dn_dim_bucket(w->band_cells), w->filters, w->channels, 1};
 }
 
-// Each transformed value is written and read once, and each step must fill the GPU anew.
+// Each transformed value is written and read once, and each step must fill the GPU anew. The figures fit
+// seven shapes of 64 to 512 channels on an H200; that of a step is then doubled, for the shader that it
+// compiles.
 double dn_winograd_cost(const dn_kernel *kernel, const void *codegen) {
-    if (dn_knobs[10]) return dn_knobs[10] == 1 ? 9 : 0.03;
-    enum { MOVE_WORK = 50, STEP_WORK_A_THREAD = 1500 };
+    enum { MOVE_WORK = 25, STEP_WORK_A_THREAD = 1000 };
     const dn_gpu_limits *limits = dn_limits_of(codegen);
     shape w = shape_of(kernel, limits);
     dn_product band = products_of(&w), direct = dn_product_of(kernel);
     double pairs = (double)w.channels * w.filters, points = POINTS * (double)band.rows * w.bands;
-    double work = points * (pairs * dn_staged_time(&band, limits) + MOVE_WORK * (w.channels + w.filters)) +
+    double work = points * (pairs * dn_staged_time(&band, dn_choose_staging(&band, limits), limits) +
+                            MOVE_WORK * (w.channels + w.filters)) +
                   POINTS * pairs * MOVE_WORK +
                   (2.0 + 3 * w.bands) * limits->busy_threads * STEP_WORK_A_THREAD;
     return work / (9 * pairs * (double)direct.rows);

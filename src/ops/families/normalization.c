@@ -76,11 +76,13 @@ static dn_value group_means(dn_value x, dn_shape parts) {
 // `parts` is the groups and the channels of each. A scale and a shift are for each channel, or else each
 // group.
 static dn_value normalize_groups(dn_op *op, dn_value x, dn_shape parts, bool by_group) {
-    dn_value centered = dn_sub(x, group_means(x, parts)), factors[2];
+    dn_value mean = group_means(x, parts), centered = dn_sub(x, mean), factors[2];
     for (int i = 0; i < 2; i++)
         factors[i] =
             by_group ? dn_flatten(dn_expand(dn_extend_rank(op->in[1 + i], 2), parts), 0, 2) : op->in[1 + i];
-    dn_value y = dn_mul(centered, inverse_deviation(op, group_means(dn_mul(centered, centered), parts)));
+    // The difference is taken again in other words, since a value with two readers would be stored.
+    dn_value y = dn_mul(dn_add(x, dn_neg(mean)),
+                        inverse_deviation(op, group_means(dn_mul(centered, centered), parts)));
     return scale_channels(y, factors[0], factors[1]);
 }
 

@@ -3,29 +3,48 @@
 // A unit is four words of one column. SPLIT_K neighbouring threads take turns along the units of four columns, so
 // they read neighbouring memory, and each load of the row serves four columns of each product. In a mixture of
 // experts, each row has its own `first_column`.
+//
+// Those threads' parts of the row lie far apart. So a row that a prologue computes, from several loads an element, IS_STAGED
+// in workgroup memory first.
 const THREADS = ACROSS * SPLIT_K;
 const UNIT = 128u / BITS; // weights
+const LANES = vec4u(0, 1, 2, 3) * BITS;
 var<workgroup> shares: array<Sum, THREADS>;
+var<workgroup> staged: array<array<vec4f, select(1u, UNITS | 1u, IS_STAGED)>, UNIT / 4u>; // odd, to spread over the banks
+
+fn four_inputs(start: u32, k: u32) -> vec4f { return select(vec4f(), load_a(start, k), k < depth()); }
+
+// Each of four quants is left in its place in the word, and its input is scaled down to match.
+fn raised_quants(word: u32, k: u32) -> vec4f {
+    return vec4f(vec4u(word >> (k * BITS % 32u)) & (vec4u((1u << BITS) - 1u) << LANES));
+}
 
 fn run(group: u32, thread: u32) {
     prepare(thread);
     let row = group % rows();
     let first = 4u * (group / rows() * ACROSS + thread / SPLIT_K);
     let start = locate(0u, row, 0u);
+    if (IS_STAGED) {
+        for (var quad = thread; quad < UNITS * UNIT / 4u; quad += THREADS) {
+            staged[quad % (UNIT / 4u)][quad / (UNIT / 4u)] = four_inputs(start, 4u * quad);
+        }
+        workgroupBarrier();
+    }
     let column$c = first_column(row) + min(first + $c, columns() - 1u);
     var total = Sum();
     for (var turn = 0u; turn < (UNITS + SPLIT_K - 1u) / SPLIT_K; turn++) {
         let unit = turn * SPLIT_K + thread % SPLIT_K;
-        if (unit >= UNITS) { break; }
+        if (UNITS % SPLIT_K != 0u && unit >= UNITS) { break; }
         let block = unit * UNIT / BLOCK;
         var inputs = vec4f();
-        let k$r = unit * UNIT + 4u * $r;
-        let a$r = select(vec4f(), load_a(start, k$r), k$r < depth());
+        var a$r: vec4f;
+        if (IS_STAGED) { a$r = staged[$r][unit]; } else { a$r = four_inputs(start, unit * UNIT + 4u * $r); }
         inputs += a$r;
+        a$r *= 1.0 / vec4f(vec4u(1) << LANES);
         for (var product = 0u; product < PRODUCTS; product++) {
             let words$c = load_quants(product, column$c * UNITS + unit);
             var sums = vec4f();
-            sums[$c] += dot(a$r, four_quants(words$c[$r * BITS / 8u], 4u * $r));
+            sums[$c] += dot(a$r, raised_quants(words$c[$r * BITS / 8u], 4u * $r));
             sums[$c] = scale_of(product, column$c, block) * (sums[$c] - zero_of(product, column$c, block) * dot(inputs, vec4f(1.0)));
             total += as_sum(product, sums);
         }

@@ -31,10 +31,7 @@ fn as_line(n: Nibbles) -> Line { return Line(centred(n.words, n.zero), centred(n
 
 fn decoded_block(four: Fetched) -> Block { return Block(as_line(four[0]), as_line(four[1]), as_line(four[2]), as_line(four[3])); }
 
-fn dot_lines(a: Line, b: Line) -> f32 {
-    if (MAGIC) { return (bitcast<f32>(0x4b400000 + dot_bytes(a.evens, b.evens) + dot_bytes(a.odds, b.odds)) - 0x1.8p23f) * b.scale; }
-    return f32(dot_bytes(a.evens, b.evens) + dot_bytes(a.odds, b.odds)) * b.scale;
-}
+fn dot_lines(a: Line, b: Line) -> f32 { return f32(dot_bytes(a.evens, b.evens) + dot_bytes(a.odds, b.odds)) * b.scale; }
 
 fn add_line(sum: Sum, a: Line, b: Block) -> Sum {
     return fma(Sum(dot_lines(a, b[0]), dot_lines(a, b[1]), dot_lines(a, b[2]), dot_lines(a, b[3])), Sum(a.scale), sum);

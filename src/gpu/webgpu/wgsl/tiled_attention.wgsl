@@ -1,8 +1,8 @@
 // Flash attention for many queries, as two products through staging.wgsl. A workgroup takes TILE_ROWS queries of one
 // head through the keys that any of them sees, KEYS at a time, so blocks that are masked out are never read.
 //
-// A thread's vector of weights is a line of the second product, which is why QUADS is ACROSS. The values' columns go
-// KEYS at a time too, with a tile for each $n.
+// A thread's vector of weights is a line of the second product, which is why QUADS is ACROSS, and each thread
+// stages one block. The values' columns go KEYS at a time too, with a tile for each $n.
 const KEYS = 4u * VECTORS;
 alias Sum = vec4f;
 alias Line = vec4f;
@@ -80,16 +80,10 @@ fn run(group: u32, thread: u32) {
         var tile = Tile();
         for (var turn = 0u; turn < (DEPTH + 4u * QUADS - 1u) / (4u * QUADS); turn++) {
             let query$r = query_line(batch, row$r, 4u * (turn * QUADS + x));
-            var blocks: array<Block, QUADS * VECTORS / THREADS>;
-            for (var i = 0u; i < QUADS * VECTORS / THREADS; i++) {
-                let item = i * THREADS + thread;
-                blocks[i] = key_block(batch, first + 4u * (item % VECTORS), 4u * (turn * QUADS + item / VECTORS));
-            }
+            let block = key_block(batch, first + 4u * (thread % VECTORS), 4u * (turn * QUADS + thread / VECTORS));
             workgroupBarrier();
             stage_line(place$r, x, query$r);
-            for (var i = 0u; i < QUADS * VECTORS / THREADS; i++) {
-                stage_block((i * THREADS + thread) / VECTORS, thread % VECTORS, blocks[i]);
-            }
+            stage_block(thread / VECTORS, thread % VECTORS, block);
             workgroupBarrier();
             add_staged(&tile, thread);
         }
@@ -136,16 +130,10 @@ fn run(group: u32, thread: u32) {
 
 // For the next 4 * QUADS keys of a span, and the columns from `left`. The weights are staged with the first columns.
 fn add_values(sums: ptr<function, Tile>, weights: array<Line, HEIGHT>, batch: u32, span: vec2u, left: u32, thread: u32) {
-    var blocks: array<Block, QUADS * VECTORS / THREADS>;
-    for (var i = 0u; i < QUADS * VECTORS / THREADS; i++) {
-        let item = i * THREADS + thread;
-        blocks[i] = value_block(batch, span.x + 4u * (item / VECTORS), span.y, left + 4u * (item % VECTORS));
-    }
+    let block = value_block(batch, span.x + 4u * (thread / VECTORS), span.y, left + 4u * (thread % VECTORS));
     workgroupBarrier();
     if (left == 0u) { stage_line($r * DOWN + y_of(thread), x_of(thread), weights[$r]); }
-    for (var i = 0u; i < QUADS * VECTORS / THREADS; i++) {
-        stage_block((i * THREADS + thread) / VECTORS, thread % VECTORS, blocks[i]);
-    }
+    stage_block(thread / VECTORS, thread % VECTORS, block);
     workgroupBarrier();
     add_staged(sums, thread);
 }
