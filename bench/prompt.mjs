@@ -1,22 +1,28 @@
-// Times trained SmolLM2-135M from onnxruntime-genai's builder on one thread of Chromium: a prompt, and then decoding.
+// Times trained SmolLM2-135M from onnxruntime-genai's builder in Chromium, on one thread: a prompt, and then decoding.
 // Both engines are run by hand, so both give the logits of every token of the prompt.
 import { launchChromium, openPage, serve } from '../tests/support/browser.mjs';
+import { describeCard, launchOnGpu } from './card.mjs';
 import { ENGINES } from './engines.mjs';
 import { count, readOptions } from './options.mjs';
 
-const given = readOptions({ rounds: ['3', 'the rounds of each engine'] }, 'Each round has a fresh page.');
+const given = readOptions(
+  { rounds: ['3', 'the rounds of each engine'], provider: ['wasm', 'or webgpu, on which Dunlin runs alone'] },
+  'Each round has a fresh page.',
+);
+const onGpu = given.provider === 'webgpu';
 const CONTESTANTS = {
-  'onnxruntime-web': { script: ENGINES.peer },
+  ...(!onGpu && { 'onnxruntime-web': { script: ENGINES.peer } }),
   Dunlin: { script: ENGINES.dunlin },
   "Dunlin, `precision: 'exact'`": { script: ENGINES.dunlin, options: { precision: 'exact' } },
 };
 
-async function measure({ script, options }) {
+async function measure({ script, options, provider }) {
   const [ort, { openReader, perplexity, tokensOfText }, { median, repeat }] = await Promise.all(
     [script, '/tests/chat/reading.mjs', '/bench/timing.mjs'].map((path) => import(path)),
   );
   ort.env.wasm.numThreads = 1;
-  const [tokens, read] = [await tokensOfText(), await openReader(ort, { executionProviders: ['wasm'], ...options })];
+  if (provider === 'webgpu') await (await import('/tests/support/tuning.mjs')).calibrate(ort);
+  const [tokens, read] = [await tokensOfText(), await openReader(ort, { executionProviders: [provider], ...options })];
   const { logits } = await read(tokens);
   const prompts = await repeat(() => read(tokens), { runs: 1, milliseconds: 2000 });
   let { past } = prompts.last;
@@ -28,12 +34,16 @@ async function measure({ script, options }) {
   return { ...rates, length: tokens.length, perplexity: perplexity(logits, tokens) };
 }
 
-const [browser, server, results] = [await launchChromium(), await serve(), {}];
+const [browser, server, results] = [await (onGpu ? launchOnGpu() : launchChromium()), await serve(), {}];
 try {
+  if (onGpu) console.log(`${(await describeCard(browser, server, 'webgpu')).name}\n`);
   for (let round = 0; round < count('rounds', given.rounds); round++) {
     for (const [name, contestant] of Object.entries(CONTESTANTS)) {
       const page = await openPage(browser, server.url);
-      results[name] = [...(results[name] ?? []), await page.evaluate(measure, contestant).finally(() => page.close())];
+      results[name] = [
+        ...(results[name] ?? []),
+        await page.evaluate(measure, { ...contestant, provider: given.provider }).finally(() => page.close()),
+      ];
     }
   }
 } finally {

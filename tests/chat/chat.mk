@@ -12,5 +12,5 @@ test-models: $(SMOLLM2)
 chat: build $(SMOLLM2) ## serve the chat example; needs PyTorch and Hugging Face
 	@node scripts/demo.mjs $(PORT) 'chat/?model=./model'
 
-bench-prompt: build browser $(SMOLLM2) ## time that model's prompt and decoding on the CPU, beside onnxruntime-web
+bench-prompt: build browser $(SMOLLM2) ## time that model's prompt and decoding, and give its perplexity; ARGS=--help lists the options
 	@node bench/prompt.mjs $(ARGS)

@@ -9,7 +9,7 @@ import { adder, expectAdds } from '../api/models.mjs';
 import { shell } from '../support/shell.mjs';
 
 const MAX_DOWNLOAD_BYTES = 400_000;
-const WASM_FILES = readdirSync('dist').filter((name) => /^dunlin-(?!training|webgl).*\.wasm$/.test(name));
+const WASM_FILES = readdirSync('dist').filter((name) => /^dunlin-(?!training|webgl|webgpu).*\.wasm$/.test(name));
 const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 /** Runs a model in a new process, which must end by itself although it releases nothing. */
@@ -87,10 +87,14 @@ test('a page downloads at most 400 kB, gzipped', (t) => {
   const gzipped = (name) => gzipSync(readFileSync(`dist/${name}`)).length;
   assert.equal(WASM_FILES.length, 5);
   for (const wasm of WASM_FILES) {
-    const workers = gzipped('dunlin-worker.js') + gzipped('dunlin-proxy.js');
-    const total = Math.max(gzipped('dunlin.mjs'), gzipped('dunlin.js')) + workers + gzipped(wasm);
-    t.diagnostic(`${wasm}: ${total} bytes with the scripts`);
-    assert.ok(total <= MAX_DOWNLOAD_BYTES, `${wasm} and the scripts take ${total} bytes`);
+    const engine = Math.max(gzipped('dunlin.mjs'), gzipped('dunlin.js')) + gzipped('dunlin-worker.js') + gzipped(wasm);
+    // The proxy serves only sessions on wasm.
+    const extras = ['dunlin-proxy.js', wasm.includes('threads') ? 'dunlin-webgpu-threads.wasm' : 'dunlin-webgpu.wasm'];
+    for (const extra of extras) {
+      const total = engine + gzipped(extra);
+      t.diagnostic(`${wasm}: ${total} bytes with the scripts and ${extra}`);
+      assert.ok(total <= MAX_DOWNLOAD_BYTES, `${wasm}, the scripts and ${extra} take ${total} bytes`);
+    }
   }
 });
 
