@@ -2,6 +2,7 @@
 import { env, InferenceSession } from '../dist/dunlin.mjs';
 import { draw, toTensor } from '../dist/media/media.js';
 import { watchReadBacks } from '../tests/media/read-backs.mjs';
+import { calibrate } from '../tests/support/tuning.mjs';
 
 const WARM_UP = 3;
 const median = (times) => times.toSorted((a, b) => a - b)[times.length >> 1];
@@ -24,6 +25,7 @@ function shareCovered(canvas) {
 export async function measure({ frameSize, inputWidth, frames }) {
   const options = { executionProviders: ['webgpu'], preferredOutputLocation: 'gpu-buffer' };
   const session = await InferenceSession.create('/examples/camera/filters.onnx', options);
+  await calibrate({ InferenceSession }); // or it would be measured among the frames
   const [device, canvas] = [await env.webgpu.device, document.body.appendChild(document.createElement('canvas'))];
   const prepare = (frame) => toTensor(frame, { width: inputWidth, device });
   const infer = async (picture) => (await session.run({ picture }, ['edges'])).edges;

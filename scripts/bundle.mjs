@@ -65,9 +65,11 @@ function scriptWithAddress(outfile, address, { open = '', close = '', ...options
 /** @type {(output: string, input: string) => boolean} */
 const isFresh = (output, input) => existsSync(output) && statSync(output).mtimeMs > statSync(input).mtimeMs;
 
+/** wasm-opt's passes that leave the kernels' instructions in their order. The rest would save only 0.7% more. */
+const TIDYING = ['duplicate-function-elimination', 'reorder-locals', 'remove-unused-names', 'merge-blocks', 'vacuum'];
+
 /**
- * Drops the names and the linker's padding. wasm-opt's passes are left off: they save under 1% of the download, and
- * would reorder the kernels' instructions. The scalar build, which is the largest, needs that 1%.
+ * Drops the names and the linker's padding. What has no vector kernels takes all of the first level's passes.
  * @param {string} name
  */
 async function shrink(name) {
@@ -76,7 +78,7 @@ async function shrink(name) {
   await runTool(
     'wasm-opt',
     input,
-    ...(name === 'scalar' ? ['-O1'] : []),
+    ...(/^(simd|relaxed)/.test(name) ? TIDYING.map((pass) => `--${pass}`) : ['-O1']),
     ...(name.endsWith('threads') ? ['--enable-threads', '--enable-bulk-memory'] : []),
     '--strip-debug',
     '--strip-producers',

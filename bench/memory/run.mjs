@@ -52,8 +52,9 @@ function noise(shape) {
 
 const megabytes = (bytes) => (bytes / 1e6).toFixed(1);
 
-/** Makes the plans, and on a GPU the shaders, by a run that ends at its first tile. */
+/** Makes the plans, by a run that ends at its first tile. A GPU needs a whole one, to take every stage's weights. */
 async function warm(session, feeds) {
+  if (device) return session.run(feeds);
   const enough = new Error('enough');
   const onProgress = () => Promise.reject(enough);
   await session.run(feeds, { onProgress }).catch((error) => error === enough || Promise.reject(error));

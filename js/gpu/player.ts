@@ -137,9 +137,7 @@ export class Player extends CommandPlayer<GPUBuffer, Shader> {
     const { dispatches } = this;
     if (!dispatches.length) return [];
     this.dispatches = [];
-    const work = this.recorder.record(dispatches, this.stopwatch);
-    for (const commands of work.slice(0, -1)) this.gpu.device.queue.submit([commands]);
-    return work.slice(-1);
+    return this.recorder.record(dispatches, this.stopwatch);
   }
 
   private dispatch(words: Uint32Array, at: number, end: number): void {

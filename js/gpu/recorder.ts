@@ -6,6 +6,9 @@ import type { Gpu } from './device.js';
 import type { Receipts } from './receipts.js';
 import type { Stopwatch } from './stopwatch.js';
 
+/** A longer list goes in several submits, so that the GPU starts on one while the next is being recorded. */
+const MOST_DISPATCHES = 100;
+
 export interface Dispatch {
   pipeline: GPUComputePipeline;
   bindings: GPUBindGroup;
@@ -26,6 +29,15 @@ const isSame = (a: Dispatch, b: Dispatch | undefined): boolean =>
   a.y === b.y &&
   a.startsSubmit === b.startsSubmit;
 
+function cutIntoSubmits(list: readonly Dispatch[]): Dispatch[][] {
+  const submits: Dispatch[][] = [];
+  for (const dispatch of list) {
+    if (dispatch.startsSubmit || (submits.at(-1)?.length ?? MOST_DISPATCHES) === MOST_DISPATCHES) submits.push([]);
+    submits.at(-1)?.push(dispatch);
+  }
+  return submits;
+}
+
 export class Recorder {
   private last: readonly Dispatch[] = [];
   private repeats = false;
@@ -36,23 +48,29 @@ export class Recorder {
 
   constructor(private readonly gpu: Gpu) {}
 
-  /** Gives a command buffer for each submit. */
+  /** Submits all but the last command buffer, which it returns. */
   record(list: readonly Dispatch[], stopwatch: Stopwatch | undefined): GPUCommandBuffer[] {
     const { last, ready } = this;
-    const { receipts } = this.gpu;
+    const { receipts, device } = this.gpu;
+    const first = receipts.count;
     this.repeats = !stopwatch && list.length === last.length && list.every((next, i) => isSame(next, last[i]));
-    this.last = list;
-    this.ready = undefined;
-    const isReady = this.repeats && ready?.receipts === receipts && receipts.count === this.firstReceipt;
-    this.firstReceipt = receipts.count;
-    const work = isReady ? ready.work : this.encode(list, receipts.count, stopwatch);
-    receipts.expect(work.length);
-    return work;
+    const recorded = this.repeats && ready?.receipts === receipts && first === this.firstReceipt ? ready.work : [];
+    Object.assign(this, { last: list, ready: undefined, firstReceipt: first });
+    const submits = cutIntoSubmits(list);
+    receipts.expect(submits.length);
+    return submits.flatMap((dispatches, i) => {
+      const work = [recorded[i] ?? this.encode(dispatches, first + i, stopwatch)];
+      if (i === submits.length - 1) return work;
+      device.queue.submit(work);
+      return [];
+    });
   }
 
   /** For the time after a submit. */
   recordAhead(): void {
-    if (this.repeats) this.ready ??= { work: this.encode(this.last, this.firstReceipt), receipts: this.gpu.receipts };
+    if (!this.repeats || this.ready) return;
+    const work = cutIntoSubmits(this.last).map((dispatches, i) => this.encode(dispatches, this.firstReceipt + i));
+    this.ready = { work, receipts: this.gpu.receipts };
   }
 
   /** After a failure, which the same commands would repeat outside any error scope. */
@@ -62,16 +80,7 @@ export class Recorder {
     this.ready = undefined;
   }
 
-  private encode(list: readonly Dispatch[], firstReceipt: number, stopwatch?: Stopwatch): GPUCommandBuffer[] {
-    const submits: Dispatch[][] = [];
-    for (const dispatch of list) {
-      if (dispatch.startsSubmit || !submits.length) submits.push([]);
-      submits.at(-1)?.push(dispatch);
-    }
-    return submits.map((dispatches, i) => this.encodeSubmit(dispatches, firstReceipt + i, stopwatch));
-  }
-
-  private encodeSubmit(list: readonly Dispatch[], receipt: number, stopwatch?: Stopwatch): GPUCommandBuffer {
+  private encode(list: readonly Dispatch[], receipt: number, stopwatch?: Stopwatch): GPUCommandBuffer {
     const encoder = this.gpu.device.createCommandEncoder();
     let pass: GPUComputePassEncoder | undefined;
     let current: GPUComputePipeline | undefined;

@@ -128,6 +128,10 @@ static void prepare(dn_chooser *c, const dn_tensor *logits, dn_sequence so_far, 
     bool is_alike =
         logits->type == c->type && logits->count == c->logit_count && token_count == c->token_count;
     if (is_alike && !c->is_stale) return;
+    if (!so_far.tokens) {
+        dn_fail(error, DN_UNSUPPORTED, "the logits have changed their form");
+        return;
+    }
     dn_chooser_free(c);
     c->is_stale = false;
     c->type = logits->type;

@@ -46,7 +46,7 @@ typedef struct dn_choice {
 } dn_choice;
 
 typedef struct dn_sequence {
-    const int32_t *tokens;
+    const int32_t *tokens; // NULL if the last are still on the GPU; the logits must then keep their form
     int64_t count, prompt_count;
 } dn_sequence;
 

@@ -39,7 +39,7 @@ struct dn_generator {
     enum { AT_START, BETWEEN_RUNS, EMBEDDING, IN_MODEL, AFTER_MODEL, SHOWING_LOGITS } phase;
 
     dn_choice given;
-    bool ran_through;                     // the last run took one token, and did not stop for the host
+    bool ran_through;                     // the last run did not stop for the host
     int stopped_ahead;                    // how many steps ahead have failed, or needed the host
     step_ahead ahead[DN_MAX_STEPS_AHEAD]; // oldest first
     int ahead_count;
@@ -279,7 +279,7 @@ static void start_model(dn_generator *g, dn_error *error) {
         dn_fail(error, DN_INVALID_ARGUMENT, "there are too few embeddings for %lld tokens",
                 (long long)(g->end - g->cached.length));
     start_run(g, &g->cached, g->end, NULL, error);
-    g->ran_through = !dn_failed(error) && g->end == g->cached.length + 1;
+    g->ran_through = !dn_failed(error);
 }
 
 static void take_outputs(dn_generator *g, dn_states *states, int64_t end, dn_error *error) {
@@ -293,7 +293,8 @@ static void take_outputs(dn_generator *g, dn_states *states, int64_t end, dn_err
     if (d->has_states) states->length = end;
     if (end >= token_count(g))
         dn_choice_begin(&g->chooser, g->outputs[d->logits],
-                        (dn_sequence){tokens_of(g), token_count(g), g->prompt_count}, error);
+                        (dn_sequence){end == token_count(g) ? tokens_of(g) : NULL, end, g->prompt_count},
+                        error);
     for (int i = 0; i < d->output_count; i++) dn_tensor_release(g->outputs[i]);
 }
 
@@ -366,13 +367,19 @@ bool dn_generator_run_ahead(dn_generator *g) {
         dn_session_abandon(g->session);
     else
         take_outputs(g, &step->states, before->length + 1, &error);
-    if (!dn_failed(&error)) step->choice = dn_choice_end(&g->chooser, &error);
-    if (!dn_failed(&error)) return true;
+    if (!dn_failed(&error) && g->chooser.next_input) {
+        step->choice = dn_choice_end(&g->chooser, &error);
+        return true;
+    }
     drop_newest_step(g);
     g->stopped_ahead++;
     g->ran_through = false;
     g->chooser.is_stale = true;
     return false;
+}
+
+int dn_generator_steps_ahead(const dn_generator *g) {
+    return g->ahead_count;
 }
 
 static bool give_oldest_step(dn_generator *g, dn_generator_event *event, dn_error *error) {

@@ -55,6 +55,9 @@ dn_status dn_generator_next(dn_generator *generator, dn_generator_event *event, 
 enum { DN_MAX_STEPS_AHEAD = 4 };
 bool dn_generator_run_ahead(dn_generator *generator);
 
+// How many such steps are waiting for their turn. A change of adapter takes them all back.
+int dn_generator_steps_ahead(const dn_generator *generator);
+
 // The next of the rows that were asked for, on the host, as [..., width] in any type of real.
 bool dn_generator_embed(dn_generator *generator, const dn_tensor *rows, dn_error *error);
 

@@ -16,10 +16,13 @@ dn_view dn_temporary(dn_planner *p, dn_type type, const dn_shape *shape, dn_orde
     return dn_view_dense(buffer, shape, order);
 }
 
+// As in mixed-precision training, only the factors of products are halves. Residual sums and the squares in a
+// norm are where float16 overflows, and they stay float32.
 static bool stays_half(const dn_planner *p, dn_value node) {
     dn_dim count = dn_shape_count(&node->shape);
     bool is_updated = node->kind == DN_SCATTER || node->kind == DN_UPDATE_SLICE || node->loop;
-    return p->target->stores_halves && node->is_half_in_model && !is_updated && !p->plan->is_for_training &&
+    return p->target->stores_halves && node->is_half_in_model && dn_note_of(p, node)->is_factor &&
+           !is_updated && !p->plan->is_for_training &&
            (!dn_is_fixed(count) || dn_dim_now(count) >= FEWEST_HALVES);
 }
 

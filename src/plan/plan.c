@@ -164,6 +164,15 @@ static void plan_node(dn_planner *p, dn_value node) {
     }
 }
 
+static void note_factors(dn_planner *p, dn_value node) {
+    int count = node->kind == DN_ATTENTION ? DN_VALUES + 1 : node->kind == DN_MATMUL || node->kind == DN_CONV;
+    for (int k = 0; k < count; k++) {
+        dn_value x = node->inputs[k];
+        for (; dn_is_view(x); x = x->inputs[0]) dn_note_of(p, x)->is_factor = true;
+        dn_note_of(p, x)->is_factor = true;
+    }
+}
+
 static bool take_notes(dn_planner *p, int output_count, const dn_value *outputs) {
     p->notes = dn_new(&p->arena, dn_note, p->nodes.count);
     p->written = dn_new(&p->arena, bool, output_count);
@@ -171,6 +180,7 @@ static bool take_notes(dn_planner *p, int output_count, const dn_value *outputs)
     for (int i = 0; i < p->nodes.count; i++) {
         dn_value node = p->nodes.items[i];
         p->notes[i].output = -1;
+        note_factors(p, node);
         for (int k = 0; k < node->input_count; k++) {
             dn_note_of(p, node->inputs[k])->use_count++;
             dn_note_of(p, node->inputs[k])->consumer = node;

@@ -174,8 +174,8 @@ typedef struct dn_target {
     // A bit for each kind of kernel that reads float16 inputs as they lie. The rest are given a float32 copy.
     uint32_t kinds_that_read_halves;
 
-    // Any of its kernels can write float16 to a temporary. Large values that the model has as float16 are
-    // then kept so.
+    // Any of its kernels can write float16 to a temporary. The large factors of products are then kept so,
+    // where the model has them as float16.
     bool stores_halves;
 
     int max_head_size; // the largest D and E of its attention kernels; 0 if it has none

@@ -20,6 +20,7 @@ typedef struct dn_note {
     int use_count;     // being an output counts
     dn_value consumer; // the last
     int output;        // the first output that it is, or -1
+    bool is_factor;    // a product or attention reads it, through any views
 
     dn_value reduction;  // a reduce that it follows from element by element
     dn_group *wanted_by; // the last group to ask for it

@@ -34,6 +34,10 @@ bool EXPORT(dn_wasm_generator_run_ahead)(dn_generator *generator) {
     return dn_generator_run_ahead(generator);
 }
 
+int EXPORT(dn_wasm_generator_steps_ahead)(const dn_generator *generator) {
+    return dn_generator_steps_ahead(generator);
+}
+
 // It takes over the reference to the rows.
 dn_status EXPORT(dn_wasm_generator_embed)(dn_generator *generator, dn_tensor *rows, dn_error *error) {
     dn_generator_embed(generator, rows, dn_error_begin(error, NULL));

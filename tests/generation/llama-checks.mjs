@@ -41,6 +41,16 @@ async function workOf(steps, promptLength) {
   return work;
 }
 
+/** A profiled session runs no step ahead, so each step's work is its own. */
+async function* inTurn(session, steps) {
+  session.startProfiling();
+  try {
+    yield* steps;
+  } finally {
+    session.handler.profiler = undefined;
+  }
+}
+
 /** `promptCount` says how many of the recorded prompts to try, since each compiles shaders of its own. */
 export function testLlama(name, provider, promptCount = 3) {
   const tolerance = name.endsWith('cpu') ? 1e-4 : 4e-3; // the others are in float16
@@ -76,7 +86,7 @@ export function testLlama(name, provider, promptCount = 3) {
     const [{ prompt }] = runs;
     for (const [way, start] of [
       ['by hand', () => stepsByHand(dunlin, session, prompt)],
-      ['through generate', () => generate(session, prompt)],
+      ['through generate', () => inTurn(session, generate(session, prompt))],
     ]) {
       await t.test(`takes few dispatches ${way}, and copies a cache only when it doubles`, async () => {
         const work = await workOf(start(), prompt.length);

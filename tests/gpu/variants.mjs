@@ -277,17 +277,17 @@ export const VARIANT_CHECKS = {
   'halves are rounded to even, and overflow': [
     HALVES,
     async () => {
-      // The transposition keeps the two kernels apart. An odd width takes single halves, and an even one vectors.
+      // The second product only doubles the first's halves. An odd width takes single halves, and an even one vectors.
       for (const width of [257, 260]) {
-        const [x, w] = [halves([260, 1], 1, 300), halves([1, width], 2, 300)];
+        const [x, w] = [halves([width, width, 1], 1, 300), halves([width, 1, 1], 2, 300)];
         const nodes = [
-          node('MatMul', ['x', 'w'], ['p']),
-          node('Transpose', ['p'], ['t']),
-          node('Cast', ['t'], ['wide'], { to: 1 }),
-          node('Neg', ['wide'], ['y']),
+          node('Mul', ['x', 'w'], ['p']),
+          node('MatMul', ['p', 'two'], ['q']),
+          node('Cast', ['q'], ['y'], { to: 1 }),
         ];
-        const y = await run(HALVES, /to_half/, { feeds: { x }, weights: { w }, nodes });
-        const expected = tabulate([width, 260], (j, i) => -Math.f16round(x.data[i] * w.data[j]));
+        const two = { type: 'float16', dims: [1, 1], data: Float16Array.of(2) };
+        const y = await run(HALVES, /to_half/, { feeds: { x }, weights: { w, two }, nodes });
+        const expected = tabulate([width, width], (i, j) => 2 * Math.f16round(x.data[width * i + j] * w.data[i]));
         expectEqual([expected.includes(Infinity), expected.findIndex((value, i) => value !== y[i])], [true, -1]);
       }
     },

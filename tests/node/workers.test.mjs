@@ -17,7 +17,7 @@ test('the builds with threads neither copy nor fill by instruction', () => {
       /Memory(Copy|Fill) *: \d+/g,
     );
     // The linker's one clears the static data of a new memory, before any other thread has it.
-    if (/training|webgl/.test(build)) assert.equal(counts, null, build);
+    if (/training|webgl|webgpu/.test(build)) assert.equal(counts, null, build);
     else assert.match(String(counts), /^MemoryFill *: 1$/, build);
   }
 });

@@ -4,7 +4,7 @@ import { DECODED_TOKENS, median, repeat } from '../../timing.mjs';
 
 /** A right answer's logits may round this far from the reference's. Their deviation is about 1. */
 const NEAR_TIE = 0.5;
-const TIMED = { runs: 1, milliseconds: 500 };
+const TIMED = { runs: 1, milliseconds: 1200 };
 
 export const fetchJson = async (path) => JSON.parse(new TextDecoder().decode(await fetchBytes(path)));
 

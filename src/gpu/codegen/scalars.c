@@ -46,7 +46,7 @@ const char *dn_emit_number(dn_shader *s, dn_type type, dn_number number) {
     // Under fast math, as on Metal, a compiler that sees an infinity or a NaN may put anything in its place.
     dn_parameter hidden = {dn_fixed(dn_real_bits(number))};
     return dn_emit(s, "from_bits(%s)",
-                   isfinite((float)number.real) ? dn_emit_dim(s, hidden.value)
+                   isfinite((float)number.real) ? dn_emit(s, "%uu", dn_real_bits(number))
                                                 : dn_emit_parameter(s, hidden));
 }
 

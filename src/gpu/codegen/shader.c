@@ -9,10 +9,25 @@
 
 static const char *const VARIABLE_NAMES[] = {"batch", "row", "column", "tap", "k"};
 
+// A training step has several for each weight, which differ only in their sizes. Compiling one takes longer
+// than all its runs.
+static bool takes_any_sizes(const dn_codegen *codegen, const dn_kernel *kernel) {
+    enum { MOST_ELEMENTS = 1 << 20 };
+    return kernel && codegen->plan->is_for_training &&
+           (kernel->kind == DN_KERNEL_MAP || kernel->kind == DN_KERNEL_ROW) && !codegen->limits->webgl &&
+           dn_shape_count_now(&kernel->space) <= MOST_ELEMENTS;
+}
+
 dn_shader dn_shader_begin(const dn_codegen *codegen, const dn_kernel *kernel) {
-    return (dn_shader){
-        codegen,     kernel,    {kernel}, {codegen->passing}, {codegen->passing}, {codegen->passing},
-        .height = 1, .width = 1};
+    return (dn_shader){codegen,
+                       kernel,
+                       {kernel},
+                       {codegen->passing},
+                       {codegen->passing},
+                       {codegen->passing},
+                       .takes_any_sizes = takes_any_sizes(codegen, kernel),
+                       .height = 1,
+                       .width = 1};
 }
 
 static bool line_has(const char *line, const char *end, char letter) {
@@ -107,8 +122,8 @@ const char *dn_emit_parameter(dn_shader *s, dn_parameter wanted) {
 
 // Addresses wrap, so a negative stride is a large one.
 const char *dn_emit_dim(dn_shader *s, dn_dim d) {
-    return dn_is_fixed(d) ? dn_emit(s, "%uu", (unsigned)dn_dim_now(d))
-                          : dn_emit_parameter(s, (dn_parameter){d});
+    return dn_is_fixed(d) && !s->takes_any_sizes ? dn_emit(s, "%uu", (unsigned)dn_dim_now(d))
+                                                 : dn_emit_parameter(s, (dn_parameter){d});
 }
 
 void dn_define(dn_shader *s, const char *name, int value) {

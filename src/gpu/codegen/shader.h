@@ -44,6 +44,7 @@ typedef struct dn_shader {
     dn_text bindings;
     dn_text head; // other declarations; they may be added while a function is being printed
     dn_text body;
+    bool takes_any_sizes; // even fixed ones are parameters
     int access_count;
     dn_shader_operand operands[DN_MAX_INSTRUCTIONS + DN_MAX_OPERANDS]; // once bound
     struct dn_siblings *siblings; // if set, the kernel is one of several in the shader

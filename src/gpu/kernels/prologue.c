@@ -27,9 +27,12 @@ static void print_reduction(dn_shader *s, int number) {
     const dn_instruction *reduction = &s->kernel->instructions.items[number];
     const char *identity = dn_emit_number(s, DN_FLOAT32, dn_identity_of(reduction->op, DN_FLOAT32));
     dn_print(&s->body,
-             "var v%d = %s;\nfor (var first = 4u * thread; first < depth(); first += 4u * THREADS) {\n"
-             "let four = summands%d(first);\nfor (var lane = 0u; lane < 4u; lane++) {\n",
-             number, identity, number);
+             "var v%d = %s;\nfor (var turn = 0u; turn < (depth() + 4u * THREADS - 1u) / (4u * THREADS); "
+             "turn++) {\n"
+             "let first = 4u * (turn * THREADS + thread);\n"
+             "let four = select(vec4f(%s), summands%d(first), first < depth());\n"
+             "for (var lane = 0u; lane < 4u; lane++) {\n",
+             number, identity, identity, number);
     print_fold(s, number, "four[lane]");
     dn_print(&s->body,
              "}\nparts[thread] = v%d;\nworkgroupBarrier();\nif (thread < GATHERERS) {\n"

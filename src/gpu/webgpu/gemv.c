@@ -23,7 +23,7 @@ void dn_write_block_gemv(dn_shader *s) {
                    kernel->prologue && !s->siblings && 16 * s->height * (units | 1) <= MAX_STAGED_BYTES);
     dn_define(s, "SPLIT_K", split_k);
     dn_define(s, "ACROSS", across);
-    dn_define(s, "PRODUCTS", products);
+    s->count = products;
     dn_define_size(s, "rows", gemm.rows);
     dn_print(&s->body, "fn first_column(row: u32) -> u32 { return %s; }\n",
              kernel->kind == DN_KERNEL_EXPERTS ? "expert_of(row) * columns()" : "0u");

@@ -37,17 +37,15 @@ fn real_to_long(a: f32) -> vec2u {
 
 // The arguments after the first are the fields of a dn_minifloat_format, in which 0 means absent.
 fn decoded(bits: u32, mantissa_bits: u32, bias: u32, sign: u32, highest: u32, endless: u32, invalid: u32) -> f32 {
-    if (invalid != 0u && bits == invalid) { return nan(); }
+    // It has no branch, so that the loads of several values can be under way together.
     let magnitude = bits & (sign - 1u);
-    var wide = (magnitude << (23u - mantissa_bits)) + ((127u - bias) << 23u);
-    if (magnitude > highest) {
-        wide = select(0x7fc00000u, 0x7f800000u, magnitude == endless);
-    } else if (magnitude >> mantissa_bits == 0u && bias != 127u) {
-        wide = bitcast<u32>(f32(magnitude) * from_bits((128u - bias - mantissa_bits) << 23u));
-    } else if (magnitude == 0u && sign == 0u) {
-        wide = 0x400000u;
-    }
-    return from_bits(wide | select(0u, 0x80000000u, (bits & sign) != 0u));
+    let normal = (magnitude << (23u - mantissa_bits)) + ((127u - bias) << 23u);
+    let subnormal = bitcast<u32>(f32(magnitude) * from_bits((128u - bias - mantissa_bits) << 23u));
+    var wide = select(normal, 0x400000u, (magnitude | sign) == 0u);
+    wide = select(wide, subnormal, select(false, bias != 127u, magnitude >> mantissa_bits == 0u));
+    wide = select(wide, select(0x7fc00000u, 0x7f800000u, magnitude == endless), magnitude > highest);
+    wide |= select(0u, 0x80000000u, (bits & sign) != 0u);
+    return from_bits(select(wide, 0x7fc00000u, select(false, bits == invalid, invalid != 0u)));
 }
 
 // As dn_minifloat_encode: it counts units in the last place, and a count that rounds up carries into the exponent.

@@ -25,8 +25,10 @@ fn run(group: u32, thread: u32) {
     let first = 4u * (group / rows() * ACROSS + thread / SPLIT_K);
     let start = locate(0u, row, 0u);
     if (IS_STAGED) {
-        for (var quad = thread; quad < UNITS * UNIT / 4u; quad += THREADS) {
-            staged[quad % (UNIT / 4u)][quad / (UNIT / 4u)] = four_inputs(start, 4u * quad);
+        for (var turn = 0u; turn < (UNITS * UNIT / 4u + THREADS - 1u) / THREADS; turn++) {
+            let quad = turn * THREADS + thread;
+            let four = four_inputs(start, 4u * quad);
+            if (quad < UNITS * UNIT / 4u) { staged[quad % (UNIT / 4u)][quad / (UNIT / 4u)] = four; }
         }
         workgroupBarrier();
     }
@@ -36,18 +38,19 @@ fn run(group: u32, thread: u32) {
         let unit = turn * SPLIT_K + thread % SPLIT_K;
         if (UNITS % SPLIT_K != 0u && unit >= UNITS) { break; }
         let block = unit * UNIT / BLOCK;
-        var inputs = vec4f();
+        // All the loads come first, so that the thread waits for memory once a turn.
+        let words$n_$c = load_quants($n, column$c * UNITS + unit);
+        let scale$n_$c = scale_of($n, column$c, block);
+        let zero$n_$c = zero_of($n, column$c, block);
         var a$r: vec4f;
         if (IS_STAGED) { a$r = staged[$r][unit]; } else { a$r = four_inputs(start, unit * UNIT + 4u * $r); }
+        var inputs = vec4f();
         inputs += a$r;
         a$r *= 1.0 / vec4f(vec4u(1) << LANES);
-        for (var product = 0u; product < PRODUCTS; product++) {
-            let words$c = load_quants(product, column$c * UNITS + unit);
-            var sums = vec4f();
-            sums[$c] += dot(a$r, raised_quants(words$c[$r * BITS / 8u], 4u * $r));
-            sums[$c] = scale_of(product, column$c, block) * (sums[$c] - zero_of(product, column$c, block) * dot(inputs, vec4f(1.0)));
-            total += as_sum(product, sums);
-        }
+        var sums$n = vec4f();
+        sums$n[$c] += dot(a$r, raised_quants(words$n_$c[$r * BITS / 8u], 4u * $r));
+        sums$n[$c] = scale$n_$c * (sums$n[$c] - zero$n_$c * dot(inputs, vec4f(1.0)));
+        total += as_sum($n, sums$n);
     }
 
     shares[thread] = total;
