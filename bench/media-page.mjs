@@ -6,6 +6,7 @@ import { calibrate } from '../tests/support/tuning.mjs';
 
 const WARM_UP = 3;
 const median = (times) => times.toSorted((a, b) => a - b)[times.length >> 1];
+const newCanvas = () => document.body.appendChild(document.createElement('canvas'));
 
 /** A new frame in the CPU's memory, in the format that cameras give, so its upload is a part of the time. */
 function frameOf({ width, height }, stripe) {
@@ -21,12 +22,31 @@ function shareCovered(canvas) {
   return data.filter((alpha, i) => i % 4 === 3 && alpha).length / (data.length / 4);
 }
 
-/** Alternates the model alone, on a tensor that is already there, with the whole way from a frame to a mask. */
+/** What any page pays: the browser's copy of a frame to a texture, and a pass that clears a canvas of its size. */
+function bareCopyAndClear(device, { width, height }) {
+  const usage = GPUTextureUsage.COPY_DST | GPUTextureUsage.RENDER_ATTACHMENT;
+  const texture = device.createTexture({ size: [width, height], format: 'rgba8unorm', usage });
+  const context = Object.assign(newCanvas(), { width, height }).getContext('webgpu');
+  context.configure({ device, format: navigator.gpu.getPreferredCanvasFormat(), alphaMode: 'premultiplied' });
+  return async (source, between) => {
+    device.queue.copyExternalImageToTexture({ source }, { texture }, [width, height]);
+    const result = await between();
+    const [encoder, view] = [device.createCommandEncoder(), context.getCurrentTexture().createView()];
+    encoder.beginRenderPass({ colorAttachments: [{ view, loadOp: 'clear', storeOp: 'store' }] }).end();
+    device.queue.submit([encoder.finish()]);
+    return result;
+  };
+}
+
+/**
+ * Takes turns between the model alone, on a tensor that is already there; the same between a bare copy and a bare
+ * clear; and the whole way from a frame to a mask.
+ */
 export async function measure({ frameSize, inputWidth, frames }) {
   const options = { executionProviders: ['webgpu'], preferredOutputLocation: 'gpu-buffer' };
   const session = await InferenceSession.create('/examples/camera/filters.onnx', options);
   await calibrate({ InferenceSession }); // or it would be measured among the frames
-  const [device, canvas] = [await env.webgpu.device, document.body.appendChild(document.createElement('canvas'))];
+  const [device, canvas] = [await env.webgpu.device, newCanvas()];
   const prepare = (frame) => toTensor(frame, { width: inputWidth, device });
   const infer = async (picture) => (await session.run({ picture }, ['edges'])).edges;
   const whole = async (frame) => {
@@ -43,23 +63,26 @@ export async function measure({ frameSize, inputWidth, frames }) {
   };
 
   const still = frameOf(frameSize, 32);
-  const [resident, readBacks, alone, inAll] = [prepare(still).tensor, watchReadBacks(), [], []];
+  const [resident, readBacks, around] = [prepare(still).tensor, watchReadBacks(), bareCopyAndClear(device, frameSize)];
+  const ways = [() => infer(resident), (frame) => around(frame, () => infer(resident)), whole];
+  const times = ways.map(() => []);
   for (let i = 0; i < WARM_UP + frames; i++) {
-    const frame = frameOf(frameSize, 24 + (i % 16));
-    await new Promise(requestAnimationFrame);
-    inAll.push(await timed(() => whole(frame)));
-    await new Promise(requestAnimationFrame);
-    alone.push(await timed(() => infer(resident)));
-    frame.close();
+    for (const [k, way] of ways.entries()) {
+      const frame = frameOf(frameSize, 24 + (i % 16));
+      await new Promise(requestAnimationFrame);
+      times[k].push(await timed(() => way(frame)));
+      frame.close();
+    }
   }
   const count = readBacks.length;
   await whole(still).finally(() => still.close());
   const { vendor, architecture, isFallbackAdapter } = device.adapterInfo;
-  const [modelMs, wholeMs] = [alone, inAll].map((times) => median(times.slice(WARM_UP)));
+  const [modelMs, bareMs, wholeMs] = times.map((all) => median(all.slice(WARM_UP)));
   return {
     adapter: `${vendor} ${architecture}`,
     isFallbackAdapter,
     modelMs,
+    bareMs,
     wholeMs,
     readBacks: count,
     covered: shareCovered(canvas),

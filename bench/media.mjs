@@ -3,6 +3,8 @@ import { launchChromium, openPage, REAL_GPU_ARGS, serve } from '../tests/support
 import { WEBGPU_CANVAS_ARGS } from '../tests/support/gpu.mjs';
 import { count, readOptions } from './options.mjs';
 
+const TIMES = ['Model alone', 'With a bare copy and clear', 'Frame to mask', 'Added'];
+
 const options = readOptions(
   {
     height: ['720', 'of the frame, whose shape is 16:9; a multiple of 18'],
@@ -27,11 +29,11 @@ async function measureAt(browser, url, inputWidth) {
 const args = options.software ? WEBGPU_CANVAS_ARGS : ['--enable-unsafe-webgpu', ...REAL_GPU_ARGS];
 const [browser, server] = await Promise.all([launchChromium(args), serve()]);
 try {
-  console.log("| GPU | Frame | Input's width | Model alone, ms | Frame to mask, ms | Added, ms | Read-backs |");
-  console.log('|---|---|--:|--:|--:|--:|--:|');
+  console.log(`| GPU | Frame | Input's width | ${TIMES.map((title) => `${title}, ms`).join(' | ')} | Read-backs |`);
+  console.log(`|---|---|--:|${'--:|'.repeat(TIMES.length)}--:|`);
   for (const inputWidth of [frameSize.width, Math.round(0.4 * frameSize.width)]) {
-    const { adapter, modelMs, wholeMs, readBacks } = await measureAt(browser, server.url, inputWidth);
-    const times = [modelMs, wholeMs, wholeMs - modelMs].map((time) => time.toFixed(2));
+    const { adapter, modelMs, bareMs, wholeMs, readBacks } = await measureAt(browser, server.url, inputWidth);
+    const times = [modelMs, bareMs, wholeMs, wholeMs - modelMs].map((time) => time.toFixed(2));
     console.log(`| ${[adapter, `${height}p`, inputWidth, ...times, readBacks].join(' | ')} |`);
   }
 } finally {

@@ -25,44 +25,51 @@ bool dn_overlap(const dn_box *a, const dn_box *b, dn_box *both) {
     return true;
 }
 
-// The overlap of two boxes, as runs of elements that are adjacent in both.
+// Walks the overlap of two boxes, by runs of elements that are adjacent in both.
 typedef struct runs {
     dn_box both;
     int outer_rank;
-    int64_t count, length;
+    size_t length;
+    size_t offsets[2], strides[2][DN_MAX_RANK]; // of the present run, in each box
+    int64_t at[DN_MAX_RANK];
 } runs;
 
-static runs runs_of(const dn_box *a, const dn_box *b) {
-    runs r = {.outer_rank = a->rank, .length = 1};
-    if (!dn_overlap(a, b, &r.both)) return r;
-    for (bool is_full = true; is_full && r.outer_rank;) {
-        int axis = --r.outer_rank;
-        r.length *= r.both.sizes[axis];
-        is_full = r.both.sizes[axis] == a->sizes[axis] && r.both.sizes[axis] == b->sizes[axis];
+static bool first_run(runs *r, const dn_box *a, const dn_box *b) {
+    *r = (runs){.outer_rank = a->rank, .length = 1};
+    if (!dn_overlap(a, b, &r->both)) return false;
+    for (bool is_full = true; is_full && r->outer_rank;) {
+        int axis = --r->outer_rank;
+        r->length *= (size_t)r->both.sizes[axis];
+        is_full = r->both.sizes[axis] == a->sizes[axis] && r->both.sizes[axis] == b->sizes[axis];
     }
-    r.count = 1;
-    for (int axis = 0; axis < r.outer_rank; axis++) r.count *= r.both.sizes[axis];
-    return r;
+    for (int k = 0; k < 2; k++) {
+        const dn_box *box = k ? b : a;
+        size_t stride = 1;
+        for (int axis = box->rank - 1; axis >= 0; stride *= (size_t)box->sizes[axis--]) {
+            r->strides[k][axis] = stride;
+            r->offsets[k] += (size_t)(r->both.start[axis] - box->start[axis]) * stride;
+        }
+    }
+    return true;
 }
 
-static size_t offset_in(const dn_box *box, const runs *r, int64_t run) {
-    int64_t offset = 0, stride = 1;
-    for (int axis = box->rank - 1; axis >= 0; stride *= box->sizes[axis--]) {
-        offset += (r->both.start[axis] - box->start[axis]) * stride;
-        if (axis >= r->outer_rank) continue;
-        offset += run % r->both.sizes[axis] * stride;
-        run /= r->both.sizes[axis];
+static bool next_run(runs *r) {
+    for (int axis = r->outer_rank - 1; axis >= 0; axis--) {
+        int64_t step = r->at[axis] + 1 < r->both.sizes[axis] ? 1 : -r->at[axis];
+        r->at[axis] += step;
+        for (int k = 0; k < 2; k++) r->offsets[k] += (size_t)step * r->strides[k][axis];
+        if (step > 0) return true;
     }
-    return (size_t)offset;
+    return false;
 }
 
 void dn_copy_box(dn_tensor *to, const dn_box *to_box, const dn_tensor *from, const dn_box *from_box) {
     assert(to->type == from->type);
     size_t size = dn_type_size(to->type);
-    runs r = runs_of(to_box, from_box);
-    for (int64_t run = 0; run < r.count; run++)
-        memcpy((uint8_t *)to->data + size * offset_in(to_box, &r, run),
-               (const uint8_t *)from->data + size * offset_in(from_box, &r, run), size * (size_t)r.length);
+    runs r;
+    for (bool more = first_run(&r, to_box, from_box); more; more = next_run(&r))
+        memcpy((uint8_t *)to->data + size * r.offsets[0], (const uint8_t *)from->data + size * r.offsets[1],
+               size * r.length);
 }
 
 // The squares are joined by Chan, Golub and LeVeque's rule, in which nothing cancels.
@@ -76,10 +83,10 @@ static dn_total joined(dn_scalar_op op, dn_total a, dn_total b) {
 
 void dn_add_share(dn_total *totals, const dn_box *whole, const dn_box *box, dn_scalar_op op, int64_t terms,
                   const dn_tensor *values, const dn_tensor *squares) {
-    runs r = runs_of(whole, box);
-    for (int64_t run = 0; run < r.count; run++) {
-        dn_total *total = totals + offset_in(whole, &r, run);
-        for (size_t first = offset_in(box, &r, run), i = first; i < first + (size_t)r.length; i++, total++) {
+    runs r;
+    for (bool more = first_run(&r, whole, box); more; more = next_run(&r)) {
+        dn_total *total = totals + r.offsets[0];
+        for (size_t i = r.offsets[1]; i < r.offsets[1] + r.length; i++, total++) {
             dn_total share = {(double)terms, dn_read_element(values->type, values->data, i).real};
             if (squares) share.squares = dn_read_element(squares->type, squares->data, i).real;
             *total = joined(op, *total, share);

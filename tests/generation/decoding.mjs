@@ -2,6 +2,7 @@
 import { decodeByHand } from '../../examples/translate/by-hand.js';
 import { expectEqual } from '../support/expect.mjs';
 import { after } from '../support/gpu-trace.mjs';
+import { remember, TILED_ATTENTION, WINOGRAD } from '../support/tuning.mjs';
 
 export const TINY_T5 = 'tests/generation/tiny-t5';
 export const TINY_GPT2 = 'tests/generation/tiny-gpt2';
@@ -75,6 +76,16 @@ function quietly(action) {
   }
 }
 
+/** A profiled session runs no step ahead, so each step's work is its own. */
+export async function* inTurn(session, steps) {
+  session.startProfiling();
+  try {
+    yield* steps;
+  } finally {
+    session.handler.profiler = undefined;
+  }
+}
+
 /** Counts calls into WebGPU from now on. `classes` has its interfaces. */
 export function watchGpu(classes) {
   const counts = { dispatches: 0, submits: 0, shaders: 0, buffers: 0, liveBuffers: 0, liveBytes: 0 };
@@ -87,12 +98,12 @@ export function watchGpu(classes) {
     recorded = 0;
   });
   after(classes.GPUQueue, 'submit', (_, __, list) => {
-    counts.submits++;
+    if (list.length) counts.submits++; // an empty one only polls
     for (const commands of list) counts.dispatches += dispatchesIn.get(commands);
   });
   after(classes.GPUDevice, 'createShaderModule', () => counts.shaders++);
-  after(classes.GPUDevice, 'createBuffer', (_, { size }) => {
-    counts.buffers++;
+  after(classes.GPUDevice, 'createBuffer', (_, { size, usage }) => {
+    if (!(usage & classes.GPUBufferUsage.QUERY_RESOLVE)) counts.buffers++; // those are the profiler's
     counts.liveBuffers++;
     counts.liveBytes += size;
   });
@@ -109,9 +120,14 @@ export function watchGpu(classes) {
  */
 export async function watchT5(ort, counts, folder, loopName, steps) {
   const WARM = 6;
+  // As on any real GPU, attention is not yet split into parts at these lengths, which would take another plan.
+  await remember(ort, [TILED_ATTENTION | WINOGRAD, 1024]);
   const t5 = await openT5(ort, folder, MODES.at(-1));
   const [session, feeds] = [t5.decoder, await t5.encode([7, 21, 3, 40, 11, 29, 1])];
-  const loop = loopName === 'generate' ? ort.generate(session, [0], { feeds }) : decodeByHand(ort, session, feeds);
+  const loop =
+    loopName === 'generate'
+      ? inTurn(session, ort.generate(session, [0], { feeds }))
+      : decodeByHand(ort, session, feeds);
   const held = async () => [counts.liveBytes, (await ort.memoryUsage()).cpuBytes, session.placement().length];
   for (let i = 0; i < WARM; i++) await loop.next();
   const start = await held();

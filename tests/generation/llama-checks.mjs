@@ -7,7 +7,7 @@ import { globals } from 'webgpu';
 import { expectClose } from '../support/expect.mjs';
 import { chooseDriver } from '../support/gpu.mjs';
 import { traceGpu } from '../support/gpu-trace.mjs';
-import { take } from './decoding.mjs';
+import { inTurn, take } from './decoding.mjs';
 import { oneLayerDecoder, promptOf, stepsByHand } from './llamas.mjs';
 
 const { env, generate, InferenceSession } = dunlin;
@@ -39,16 +39,6 @@ async function workOf(steps, promptLength) {
   }
   await steps.return();
   return work;
-}
-
-/** A profiled session runs no step ahead, so each step's work is its own. */
-async function* inTurn(session, steps) {
-  session.startProfiling();
-  try {
-    yield* steps;
-  } finally {
-    session.handler.profiler = undefined;
-  }
 }
 
 /** `promptCount` says how many of the recorded prompts to try, since each compiles shaders of its own. */

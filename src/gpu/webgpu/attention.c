@@ -23,11 +23,11 @@ static dn_dim part_bytes(const layout *l) {
 
 // A tiled workgroup waits for its loads, so it takes more threads than usual to keep the cores busy.
 static int choose_parts(const layout *l, int busy_threads) {
+    if (!l->is_tiled && !dn_dim_less(dn_fixed(DN_MIN(MAX_WHOLE_KEYS, busy_threads)), l->keys)) return 1;
     int64_t threads = dn_dim_bucket(l->batches) * dn_parts(dn_dim_bucket(l->rows), l->band) * l->threads;
     int64_t wanted = DN_MAX(busy_threads + (l->is_tiled ? busy_threads / 2 : 0), MIN_BUSY_THREADS);
     int64_t keys = dn_dim_bucket(l->keys),
             fewest_keys = DN_MIN(l->is_tiled ? 2 * TILE_KEYS : l->threads, busy_threads);
-    if (!l->is_tiled && keys <= DN_MIN(MAX_WHOLE_KEYS, busy_threads)) return 1;
     return (int)DN_MAX(DN_MIN(DN_MIN((wanted + threads / 2) / threads, keys / fewest_keys), MAX_PARTS), 1);
 }
 
