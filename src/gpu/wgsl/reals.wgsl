@@ -25,11 +25,12 @@ fn real_is_nan(a: f32) -> bool { return magnitude_bits(a) > 0x7f800000u; }
 
 fn are_ordered(a: f32, b: f32) -> bool { return max(magnitude_bits(a), magnitude_bits(b)) <= 0x7f800000u; }
 
-fn real_equal(a: f32, b: f32) -> bool { return are_ordered(a, b) && a == b; }
+// `&&` would be a branch, and those of an unrolled kernel can take a compiler minutes.
+fn real_equal(a: f32, b: f32) -> bool { return are_ordered(a, b) & (a == b); }
 
-fn real_less(a: f32, b: f32) -> bool { return are_ordered(a, b) && a < b; }
+fn real_less(a: f32, b: f32) -> bool { return are_ordered(a, b) & (a < b); }
 
-fn real_less_equal(a: f32, b: f32) -> bool { return are_ordered(a, b) && a <= b; }
+fn real_less_equal(a: f32, b: f32) -> bool { return are_ordered(a, b) & (a <= b); }
 
 // The NaN of a pair that has one. It is no constant, which fast math could fold away together with the choice of it.
 fn nan_of(a: f32, b: f32) -> f32 { return bitcast<f32>(max(magnitude_bits(a), magnitude_bits(b))); }
@@ -45,7 +46,7 @@ fn real_abs(a: f32) -> f32 { return bitcast<f32>(magnitude_bits(a)); }
 fn real_add(a: f32, b: f32) -> f32 { return a + b; }
 
 // A compiler that sees the same value on both sides takes a difference for 0, and a quotient for 1.
-fn cancels(a: f32, b: f32) -> bool { return bitcast<u32>(a) == bitcast<u32>(b) && !is_finite(a); }
+fn cancels(a: f32, b: f32) -> bool { return (bitcast<u32>(a) == bitcast<u32>(b)) & !is_finite(a); }
 
 fn real_sub(a: f32, b: f32) -> f32 { return select(a - b, nan(), cancels(a, b)); }
 
@@ -55,7 +56,7 @@ fn real_mul(a: f32, b: f32) -> f32 { return a * b; }
 // says by how many. Nothing is promised for a divisor past 2 ^ 126, whose reciprocal may be read as zero.
 fn real_div(a: f32, b: f32) -> f32 {
     let scale = select(1.0, 0.25, exponent_of(b) > 252u);
-    let q = select(a * scale / (b * scale), nan(), cancels(a, b) || (magnitude_bits(a) | magnitude_bits(b)) == 0u);
+    let q = select(a * scale / (b * scale), nan(), cancels(a, b) | ((magnitude_bits(a) | magnitude_bits(b)) == 0u));
     let e = vec3u(exponent_of(a), exponent_of(b), exponent_of(q));
     let rest = (significand_of(a) << (e.x + 150u - e.y - e.z)) - significand_of(q) * significand_of(b);
     let units = i32(round(f32(i32(rest)) / f32(significand_of(b))));

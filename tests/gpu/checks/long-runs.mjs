@@ -78,12 +78,12 @@ export const longRunChecks = {
     const nodes = [node('ScatterElements', ['x', 'places', 'updates'], ['y'])];
     const inputs = { x: FLOATS, places: ['int64'], updates: FLOATS };
     const session = await rig.open(model({ inputs, outputs: { y: FLOATS }, nodes }));
-    const numbers = Array.from({ length: 30_000 }, (_, i) => i);
+    const numbers = Array.from({ length: 300_000 }, (_, i) => i);
     const places = longs(
-      [30_000],
-      numbers.map((i) => Math.floor(i / 10_000)),
+      [300_000],
+      numbers.map((i) => Math.floor(i / 100_000)),
     );
-    const { y } = await session.run({ x: floats([4], [0, 0, 0, 7]), places, updates: floats([30_000], numbers) });
-    expectEqual([y.data, counts.length > 7], [[9999, 19_999, 29_999, 7], true]);
+    const { y } = await session.run({ x: floats([4], [0, 0, 0, 7]), places, updates: floats([300_000], numbers) });
+    expectEqual([y.data, counts.length > 7], [[99_999, 199_999, 299_999, 7], true]);
   },
 };
