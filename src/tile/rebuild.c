@@ -111,6 +111,8 @@ static dn_value copy_of(const builder *b, const call *c, dn_node draft) {
 static dn_value build_window(const builder *b, const call *c) {
     dn_node draft = *c->node;
     dn_window *window = draft.kind == DN_CONV ? &draft.conv.window : &draft.pool.window;
+    // Winograd's scratch would take much of a GPU's tile, and each further tile costs a trip to the host.
+    if (dn_is_device(b->tiler->job->backend)) draft.allows_shortcuts = false;
     unsigned padded = 0;
     for (int i = 0; i < window->rank; i++) {
         int cut = cut_along(c->node, c->region, i + 2);

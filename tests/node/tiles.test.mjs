@@ -9,7 +9,7 @@ import { commandIn } from '../support/command.mjs';
 import { folderWith } from '../support/folder.mjs';
 import { nodeGpu } from '../support/gpu.mjs';
 import { model, node } from '../support/onnx.mjs';
-import { difference, leastLimit } from '../tiling/measure.mjs';
+import { difference, leastLimit, measuredRun } from '../tiling/measure.mjs';
 import { applying, filter, UNET } from '../tiling/models.mjs';
 import { batchOf } from '../training/samples.mjs';
 
@@ -130,6 +130,26 @@ test('global attention is refused by name, with a limit that then works', async 
   await assert.rejects(refused, /\(Attention\): out of memory: .* limit of 100000 bytes; the run needs \d+/);
   const enough = await open(t, attention, { memoryLimit: await leastLimit(attention, feeds) });
   expectNear((await enough.run(feeds)).y, (await whole(t, attention, feeds)).y);
+});
+
+test("a group norm's mean and variance are gathered in one pass", async (t) => {
+  const ones = { type: 'float32', dims: [4], data: new Float32Array(4).fill(1) };
+  const tilesOf = async (type, attributes) => {
+    const norm = model({
+      opset: 21,
+      inputs: { x: ['float32'] },
+      outputs: { y: ['float32'] },
+      weights: { ones },
+      nodes: [node(type, ['x', 'ones', 'ones'], ['y'], attributes)],
+    });
+    const session = await open(t, norm, { memoryLimit: 40_000 });
+    return (await measuredRun(session, { x: noise([1, 4, HEIGHT, WIDTH], 3) })).tiles;
+  };
+  const [grouped, plain] = [
+    await tilesOf('GroupNormalization', { num_groups: 2 }),
+    await tilesOf('InstanceNormalization'),
+  ];
+  assert.ok(plain > 10 && grouped < 1.25 * plain,  `${grouped} tiles against ${plain}`);
 });
 
 test('a norm keeps its precision far from zero', async (t) => {

@@ -51,7 +51,9 @@ static dn_dim line_count(const dn_kernel *kernel) {
     return dn_dim_times(dn_gemm_of(kernel).rows, units_of(kernel));
 }
 
+// Subgroup matrices are as quick, and leave the activations their bits.
 bool dn_suits_nibble_dots(const dn_kernel *kernel, const void *codegen) {
+    if (dn_suits_matrices(kernel, codegen)) return false;
     const dn_codegen *c = codegen;
     const dn_quantization *q = &kernel->quantization;
     bool has_whole_zeros = kernel->input_count <= ZERO_POINTS ||

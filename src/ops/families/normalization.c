@@ -64,26 +64,23 @@ static void batch_normalization(dn_op *op) {
     op->out[2] = op->out[4] = op->in[4];
 }
 
-// The mean of each group of x [N, C, spatial...], for each of its channels. The channels are summed first, so
-// x is read as it lies, whatever its layout.
-static dn_value group_means(dn_value x, dn_shape parts) {
-    dn_value sums = dn_unflatten(dn_sum(x, dn_axes_between(2, dn_rank(x))), 1, parts);
-    dn_dim count = dn_dim_mul(parts.dims[1], dn_shape_product(&x->shape, 2, dn_rank(x)));
-    dn_value means = dn_div(dn_sum(sums, dn_axis_bit(2)), dn_from_dim(x->graph, x->type, count));
-    return dn_flatten(dn_expand(means, sums->shape), 1, 3);
+// Gives each channel the mean of its group. `parts` is the groups and the channels of each.
+static dn_value group_means(dn_value by_channel, dn_shape parts) {
+    dn_value grouped = dn_unflatten(by_channel, 1, parts);
+    return dn_flatten(dn_expand(dn_mean(grouped, dn_axis_bit(2)), grouped->shape), 1, 3);
 }
 
-// `parts` is the groups and the channels of each. A scale and a shift are for each channel, or else each
-// group.
+// A group's moments follow from its channels', so x is read as it lies, whatever its layout. A scale and a
+// shift are for each channel, or else each group.
 static dn_value normalize_groups(dn_op *op, dn_value x, dn_shape parts, bool by_group) {
-    dn_value mean = group_means(x, parts), centered = dn_sub(x, mean), factors[2];
+    moments channels = moments_of(x, dn_axes_between(2, dn_rank(x)));
+    dn_value mean = group_means(channels.mean, parts), gap = dn_sub(channels.mean, mean), factors[2];
+    dn_value variance = group_means(dn_add(channels.variance, dn_mul(gap, gap)), parts);
     for (int i = 0; i < 2; i++)
         factors[i] =
             by_group ? dn_flatten(dn_expand(dn_extend_rank(op->in[1 + i], 2), parts), 0, 2) : op->in[1 + i];
-    // The difference is taken again in other words, since a value with two readers would be stored.
-    dn_value y = dn_mul(dn_add(x, dn_neg(mean)),
-                        inverse_deviation(op, group_means(dn_mul(centered, centered), parts)));
-    return scale_channels(y, factors[0], factors[1]);
+    return scale_channels(standardize(op, (moments){mean, dn_sub(x, mean), variance}), factors[0],
+                          factors[1]);
 }
 
 // Exporters write a group norm as an instance norm of [N, groups, rest]. This gives what was reshaped, or

@@ -22,7 +22,7 @@ export async function openRig(ort, entryPoint, requiredFeatures = []) {
   device.addEventListener('uncapturederror', ({ error }) => escaped.push(error.message));
   for (const name in calls) {
     intercept(name === 'submit' ? device.queue : device, name, (call, ...parameters) => {
-      calls[name]++;
+      if (parameters[0]?.length !== 0) calls[name]++; // an empty submit only polls
       return call(...parameters);
     });
   }
