@@ -114,6 +114,7 @@ export function startGeneration(owner: Owner, context: Pointer, slots: Pointer, 
   async function runAhead(gpu: GpuRunner, left: number, beforeEach: BeforeEach): Promise<void> {
     const mayOverlap = 'device' in gpu.gpu && !gpu.player.laps;
     const wanted = mayOverlap ? Math.min(left, waitedMs > SLOW_STEP_MS ? FEWEST_IN_FLIGHT : MOST_IN_FLIGHT) : 0;
+    if (!mayOverlap) runtime.c.dn_wasm_generator_take_back(generator); // a profile must see every step
     flights.splice(runtime.c.dn_wasm_generator_steps_ahead(generator)); // those that were taken back
     while (flights.length < wanted) {
       beforeEach(false);

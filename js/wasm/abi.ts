@@ -139,6 +139,7 @@ export interface Exports {
   dn_wasm_generator_embed(generator: Pointer, rows: Pointer, error: Pointer): Status;
   dn_wasm_generator_run_ahead(generator: Pointer): boolean;
   dn_wasm_generator_steps_ahead(generator: Pointer): number;
+  dn_wasm_generator_take_back(generator: Pointer): void;
   dn_wasm_generator_release(generator: Pointer): void;
   dn_context_create(session: Pointer, context: Pointer, error: Pointer): Status;
   dn_wasm_context_save(context: Pointer, resumes: boolean, file: Pointer, error: Pointer): Status;

@@ -382,6 +382,11 @@ int dn_generator_steps_ahead(const dn_generator *g) {
     return g->ahead_count;
 }
 
+void dn_generator_take_back(dn_generator *g) {
+    if (g->ahead_count) g->chooser.is_stale = true;
+    drop_steps_ahead(g);
+}
+
 static bool give_oldest_step(dn_generator *g, dn_generator_event *event, dn_error *error) {
     step_ahead oldest = g->ahead[0];
     release_states(g, &g->cached);
@@ -395,10 +400,7 @@ static bool give_oldest_step(dn_generator *g, dn_generator_event *event, dn_erro
 // ---- Events
 
 static bool advance(dn_generator *g, dn_generator_event *event, dn_error *error) {
-    if (g->ahead_count && !has_same_adapter(g)) {
-        drop_steps_ahead(g);
-        g->chooser.is_stale = true;
-    }
+    if (!has_same_adapter(g)) dn_generator_take_back(g);
     if (g->ahead_count) return give_oldest_step(g, event, error);
     if (g->phase == AT_START) return resume_context(g, error);
     if (g->phase == BETWEEN_RUNS) return plan_run(g, event, error);

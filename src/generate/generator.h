@@ -58,6 +58,9 @@ bool dn_generator_run_ahead(dn_generator *generator);
 // How many such steps are waiting for their turn. A change of adapter takes them all back.
 int dn_generator_steps_ahead(const dn_generator *generator);
 
+// Takes them back, so that each is run again in its turn.
+void dn_generator_take_back(dn_generator *generator);
+
 // The next of the rows that were asked for, on the host, as [..., width] in any type of real.
 bool dn_generator_embed(dn_generator *generator, const dn_tensor *rows, dn_error *error);
 

@@ -38,6 +38,10 @@ int EXPORT(dn_wasm_generator_steps_ahead)(const dn_generator *generator) {
     return dn_generator_steps_ahead(generator);
 }
 
+void EXPORT(dn_wasm_generator_take_back)(dn_generator *generator) {
+    dn_generator_take_back(generator);
+}
+
 // It takes over the reference to the rows.
 dn_status EXPORT(dn_wasm_generator_embed)(dn_generator *generator, dn_tensor *rows, dn_error *error) {
     dn_generator_embed(generator, rows, dn_error_begin(error, NULL));

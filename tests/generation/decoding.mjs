@@ -66,7 +66,7 @@ export async function checkGpt2(ort, folder, options, runs) {
   await session.release();
 }
 
-function quietly(action) {
+export function quietly(action) {
   const { log } = console;
   console.log = () => {};
   try {

@@ -4,7 +4,7 @@ import { test } from 'node:test';
 import * as ort from 'dunlin';
 import { globals } from 'webgpu';
 import { open } from '../generation/context-checks.mjs';
-import { take } from '../generation/decoding.mjs';
+import { quietly, take } from '../generation/decoding.mjs';
 import { chooseDriver } from '../support/gpu.mjs';
 import { after } from '../support/gpu-trace.mjs';
 import { model, node } from '../support/onnx.mjs';
@@ -53,6 +53,15 @@ test('no step is taken past maxTokens', async (t) => {
   const before = reads.all;
   await take(generate(session, PROMPT, { maxTokens: 9 }));
   assert.equal(reads.all - before, 9);
+});
+
+test('a profile that starts between two tokens has the very next step', async (t) => {
+  const [ahead, inTurn] = await openBoth(t, 'llama-int4-webgpu');
+  const options = { ...DRAWN, maxTokens: 8 };
+  const steps = [];
+  for await (const step of generate(ahead, PROMPT, options)) if (steps.push(step) === 7) ahead.startProfiling();
+  assert.ok(quietly(() => ahead.endProfiling()).kernels.some(({ kind }) => kind === 'attention'));
+  assert.deepEqual(steps, await take(generate(inTurn, PROMPT, options)));
 });
 
 test('an adapter that comes between two tokens takes back the steps in flight', async (t) => {

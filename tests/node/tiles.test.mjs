@@ -149,7 +149,7 @@ test("a group norm's mean and variance are gathered in one pass", async (t) => {
     await tilesOf('GroupNormalization', { num_groups: 2 }),
     await tilesOf('InstanceNormalization'),
   ];
-  assert.ok(plain > 10 && grouped < 1.25 * plain,  `${grouped} tiles against ${plain}`);
+  assert.ok(plain > 10 && grouped < 1.25 * plain, `${grouped} tiles against ${plain}`);
 });
 
 test('a norm keeps its precision far from zero', async (t) => {
