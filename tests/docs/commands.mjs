@@ -118,7 +118,7 @@ export const COMMANDS = {
   // dunlin-run is linked with the sample's table in place of the real one, whose file other families still need.
   'architecture.md: DN_KIND'(_, code) {
     const [, row] = code.split('\n');
-    assert.ok(readFileSync('src/gpu/variants.c', 'utf8').includes(`    ${row}\n`), 'the table has no such row');
+    assert.ok(readFileSync('src/gpu/webgpu/variants.c', 'utf8').includes(`    ${row}\n`), 'the table has no such row');
   },
 
   'architecture.md: DN_FAMILY'(t, code) {
