@@ -10,12 +10,12 @@
 static const char *const VARIABLE_NAMES[] = {"batch", "row", "column", "tap", "k"};
 
 // A training step has several for each weight, which differ only in their sizes. Compiling one takes longer
-// than all its runs.
+// than all its runs. A large map keeps its sizes, since it may divide by them for each element.
 static bool takes_any_sizes(const dn_codegen *codegen, const dn_kernel *kernel) {
     enum { MOST_ELEMENTS = 1 << 20 };
-    return kernel && codegen->plan->is_for_training &&
-           (kernel->kind == DN_KERNEL_MAP || kernel->kind == DN_KERNEL_ROW) && !codegen->limits->webgl &&
-           dn_shape_count_now(&kernel->space) <= MOST_ELEMENTS;
+    if (!kernel || !codegen->plan->is_for_training || codegen->limits->webgl) return false;
+    return kernel->kind == DN_KERNEL_ROW ||
+           (kernel->kind == DN_KERNEL_MAP && dn_shape_count_now(&kernel->space) <= MOST_ELEMENTS);
 }
 
 dn_shader dn_shader_begin(const dn_codegen *codegen, const dn_kernel *kernel) {
@@ -109,7 +109,8 @@ const char *dn_emit(dn_shader *s, const char *format, ...) {
 }
 
 const char *dn_emit_parameter(dn_shader *s, dn_parameter wanted) {
-    int i = 0;
+    // Sizes that merely happen to be equal must not change a text that is to be shared.
+    int i = s->takes_any_sizes ? s->step.parameters.count : 0;
     for (; i < s->step.parameters.count; i++) {
         const dn_parameter *p = &s->step.parameters.items[i];
         if (dn_dim_same(p->value, wanted.value) && dn_dim_same(p->advance, wanted.advance) &&

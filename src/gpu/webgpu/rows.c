@@ -72,10 +72,10 @@ static layout choose_layout(const dn_codegen *codegen, const dn_kernel *kernel) 
 // Opens a loop over the thread's columns that computes some results, a bit for each. It counts by ones, so
 // that a driver can unroll it and have several loads under way.
 static void print_pass(dn_shader *s, uint64_t results) {
-    dn_print(&s->body, "for (var turn = 0u; turn < (columns() + PARTS * ROW_THREADS - 1u) / (PARTS * "
+    dn_print(&s->body, "for (var turn = 0u; turn < (columns() + parts() * ROW_THREADS - 1u) / (parts() * "
                        "ROW_THREADS); turn++) {\n"
-                       "let column = (turn * PARTS + part) * ROW_THREADS + member;\n"
-                       "if (columns() %% (PARTS * ROW_THREADS) != 0u && column >= columns()) { break; }\n");
+                       "let column = (turn * parts() + part) * ROW_THREADS + member;\n"
+                       "if (columns() %% (parts() * ROW_THREADS) != 0u && column >= columns()) { break; }\n");
     dn_print_elements(s, results);
 }
 
@@ -149,7 +149,7 @@ static void add_step(const dn_codegen *codegen, const dn_kernel *kernel, const l
     if (l->parts > 1) s->step.scratch_bytes = dn_dim_times(l->rows, INT64_C(8) * reductions * l->parts);
     dn_define(s, "ROWS", l->group_rows);
     dn_define(s, "ROW_THREADS", l->row_threads);
-    dn_define(s, "PARTS", l->parts);
+    dn_define_size(s, "parts", dn_fixed(l->parts));
     dn_define(s, "SPACING", l->rows_adjoin ? l->group_rows : 1);
     dn_define_size(s, "rows", l->rows);
     dn_define_size(s, "columns", l->columns);
@@ -166,11 +166,11 @@ static void add_step(const dn_codegen *codegen, const dn_kernel *kernel, const l
         }
         const char *type = dn_wgsl_type(step->type),
                    *lane = dn_type_size(dn_compute_type(step->type)) == 8 ? "" : ".x";
-        const char *parts = dn_emit(s, "(row * %du + %du) * PARTS", reductions, reduction++);
+        const char *parts = dn_emit(s, "(row * %du + %du) * parts()", reductions, reduction++);
         dn_print(&s->body, "var v%d = %s;\n", i,
                  dn_emit_number(s, step->type, dn_identity_of(step->op, step->type)));
         if (l->parts > 1 && i != last) {
-            dn_print(&s->body, "for (var other = member; other < PARTS; other += ROW_THREADS) {\n");
+            dn_print(&s->body, "for (var other = member; other < parts(); other += ROW_THREADS) {\n");
             print_fold(s, i, dn_emit(s, "bitcast<%s>(b%d[%s + other]%s)", type, scratch, parts, lane));
         } else {
             print_pass(s, UINT64_C(1) << step->a);

@@ -13,5 +13,5 @@ fn subgroup_max(a: f32) -> f32 {
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) member: u32,
         @builtin(subgroup_id) subgroup: u32, @builtin(num_subgroups) subgroups: u32) {
     let group = group_number(id);
-    if (group / PARTS < rows()) { work(group / PARTS, true, group % PARTS, member, subgroup, subgroups); }
+    if (group / parts() < rows()) { work(group / parts(), true, group % parts(), member, subgroup, subgroups); }
 }
