@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { encodePng, encodeTiff, openImage } from 'dunlin/media';
+import { seeded } from '../support/seeded.mjs';
 
 const [WIDTH, HEIGHT] = [19, 13];
 const bytesOf = (name) => readFileSync(`tests/media/files/${name}`);
@@ -109,6 +110,28 @@ test('a file that is cut off, huge, endless or no picture is refused with its ca
   const endless = bytesOf('float32.tif');
   endless.writeUInt32LE(8, 10 + 12 * endless.readUInt16LE(8));
   await assert.rejects(firstSlice(endless), /pages form a loop/);
+  await assert.rejects(firstSlice(bytesOf('big-endian-predicted.tif').fill(35, 31, 32)), /lacks some strips/);
   await assert.rejects(firstSlice(Buffer.from('id,name')), /not a PNG, JPEG or TIFF/);
   await assert.rejects((await openImage(bytesOf('pages.tif'))).read(5), /no slice 5: the file has 5/);
+});
+
+test('a file with a few bytes changed gives whole planes, or is refused with a cause', async (t) => {
+  t.mock.method(console, 'warn', () => {}); // geotiff.js warns of a short LZW stream
+  const [below, names] = [seeded(1), Object.keys(FILES).filter((name) => name.endsWith('.tif'))];
+  const rounds = 1500 * (process.env.DUNLIN_EFFORT ?? 1);
+  let read = 0;
+  for (let round = 0; round < rounds; round++) {
+    const file = bytesOf(names[round % names.length]);
+    for (let changes = 1 + below(3); changes--; )
+      file[below(below(2) ? Math.min(file.length, 300) : file.length)] = below(below(2) ? 256 : 5);
+    const result = await firstSlice(file).catch((error) => error);
+    if (result instanceof Error) {
+      assert.equal(result.name, 'Error', `round ${round}: ${result}`);
+      continue;
+    }
+    const lengths = new Set(result.channels.map(({ length }) => length));
+    assert.deepEqual([...lengths], [result.width * result.height], `round ${round}`);
+    read++;
+  }
+  assert.ok(read > rounds / 5 && read < rounds, `${read} were read`);
 });

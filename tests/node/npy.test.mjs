@@ -4,6 +4,7 @@ import { test } from 'node:test';
 import { buildSync } from 'esbuild';
 import { SEEDS } from '../fuzz/npy/seeds.mjs';
 import { npy } from '../site/models.mjs';
+import { seeded } from '../support/seeded.mjs';
 
 const [{ text }] = buildSync({
   entryPoints: ['tests/fuzz/npy/target.mjs'],
@@ -17,11 +18,7 @@ const { check } = await import(`data:text/javascript,${encodeURIComponent(text)}
 const ROUNDS = 20_000 * (process.env.DUNLIN_EFFORT ?? 1);
 const WORDS = ['0', '1', '0, ', '1, ', '99999999999', '9'.repeat(400), '-', '(', ')', 'True', '>', 'f8', 'b1', 'u2'];
 
-let state = 1;
-function below(bound) {
-  state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
-  return Math.floor((state / 2 ** 32) * bound);
-}
+const below = seeded(1);
 
 function damaged(file) {
   const at = below(Math.min(file.length, 80));

@@ -1,7 +1,8 @@
 // TIFF files, through geotiff.js.
-import { BaseDecoder, fromArrayBuffer, type GeoTIFF, type GeoTIFFImage, getDecoder, type Pool } from 'geotiff';
+import { fromArrayBuffer, type GeoTIFF, type GeoTIFFImage, type Pool } from 'geotiff';
 import { checkSize, type ImageFile, type Raster, type Samples, upright } from '../raster.js';
 import { hyperstackOf, isFromImageJ } from './hyperstack.js';
+import { checkBlocks, decoderOf } from './tiff-blocks.js';
 
 type Page = GeoTIFFImage;
 type Planes = Omit<Raster, 'width' | 'height'>;
@@ -10,7 +11,6 @@ const PHOTOMETRIC = { whiteIsZero: 0, blackIsZero: 1, rgb: 2, palette: 3 };
 const FORMAT = { signed: 2, real: 3 };
 const ALPHA = { premultiplied: 1, straight: 2 };
 const TAG = { bitsPerSample: 258, sampleFormat: 339 };
-const HORIZONTAL_DIFFERENCES = 2;
 /** The bits of NewSubfileType that mark a thumbnail or a mask. */
 const AUXILIARY = 0b101;
 
@@ -55,33 +55,12 @@ async function listPages(tiff: GeoTIFF): Promise<Page[]> {
   return pictures.filter((page) => form(page) === form(pictures[0] as Page));
 }
 
-/** Gives blocks with their samples' bytes reversed, since geotiff.js undoes differences in little-endian order only. */
-class ByteSwapper extends BaseDecoder {
-  constructor(
-    private readonly compression: number,
-    parameters: BaseDecoder['parameters'],
-    private readonly sampleBytes: number,
-  ) {
-    super(parameters);
-  }
-
-  override async decodeBlock(stored: ArrayBufferLike): Promise<ArrayBufferLike> {
-    const block = await (await getDecoder(this.compression, this.parameters)).decodeBlock(stored);
-    const bytes = new Uint8Array(block);
-    for (let at = 0; at < bytes.length; at += this.sampleBytes) bytes.subarray(at, at + this.sampleBytes).reverse();
-    return block;
-  }
-}
-
 /** Samples that are unpacked or predicted come out little-endian, even from a big-endian file. */
-async function readingOptions(page: Page, isBigEndian: boolean): Promise<{ pool?: Pool }> {
+async function readingOptions(page: Page, isBigEndian: boolean): Promise<{ pool: Pool }> {
   const [bits, predictor = 1] = [page.getBitsPerSample(), await page.fileDirectory.loadValue('Predictor')];
   if (bits % 8 && page.getSamplesPerPixel() > 1) throw new Error(`a colour TIFF of ${bits} bits cannot be read`);
   if (bits % 8 || predictor !== 1) page.littleEndian = true;
-  if (!isBigEndian || predictor !== HORIZONTAL_DIFFERENCES) return {};
-  const bindParameters: Pool['bindParameters'] = (compression, parameters) =>
-    new ByteSwapper(compression, parameters, bits / 8) as never;
-  return { pool: { bindParameters } as Pool };
+  return decoderOf(page, isBigEndian);
 }
 
 function maxValueOf(page: Page): number {
@@ -91,7 +70,8 @@ function maxValueOf(page: Page): number {
 
 function withAlpha(page: Page, planes: Samples[], maxValue: number): Planes {
   const kind = page.fileDirectory.getValue('ExtraSamples')?.at(-1);
-  if (kind !== ALPHA.premultiplied && kind !== ALPHA.straight) return { channels: planes, maxValue };
+  if ((kind !== ALPHA.premultiplied && kind !== ALPHA.straight) || planes.length < 2)
+    return { channels: planes, maxValue };
   const alpha = planes.pop() as Samples;
   const straighten = (plane: Samples): Samples =>
     plane.map((value, i) => Math.min(maxValue, (value * maxValue) / (alpha[i] || maxValue)));
@@ -100,6 +80,7 @@ function withAlpha(page: Page, planes: Samples[], maxValue: number): Planes {
 
 /** ImageJ's palette only says how to show the measured values, so those are kept. */
 async function readPage(page: Page, isBigEndian: boolean, description: string): Promise<Planes> {
+  await checkBlocks(page);
   const options = await readingOptions(page, isBigEndian);
   const kind = page.fileDirectory.getValue('PhotometricInterpretation') ?? PHOTOMETRIC.blackIsZero;
   const readColours = async () => ({ channels: [...((await page.readRGB(options)) as Samples[])], maxValue: 255 });
