@@ -10,7 +10,7 @@ test-races: cases ## the threads under ThreadSanitizer
 	build/races/plant-race used-lane 2>&1 | grep -q 'data race'
 	build/races/plant-race unused-lane
 	build/races/test_threads
-	build/races/dunlin-cases -i -t 3 -k tests/conformance/known-failures.txt $(CASES)/faults $(CASES)/graphs
+	build/races/dunlin-cases -i -t 3 -k tests/conformance/known-failures.txt $(addprefix $(CASES)/,faults graphs contrib)
 
 coverage: cases browser vulkan build/relay-player.mjs ## the share of the lines in src/ that the native tests reach
 	@$(NEED) native cmocka libfuzzer

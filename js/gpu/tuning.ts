@@ -60,7 +60,7 @@ export function guessTuning({ adapterInfo }: GPUDevice): Tuning {
 const subjectOf = (device: string): string => `${device} ${navigator.userAgent} ${env.versions.dunlin}`;
 
 /** There is no storage in Node, or where the user has turned it off. The device is then measured at each visit. */
-export async function loadTuning(device: string): Promise<Tuning | undefined> {
+async function loadTuning(device: string): Promise<Tuning | undefined> {
   try {
     const { subject, tuning } = await ((await caches.match(KEY, { cacheName: CACHE_NAME })) as Response).json();
     const [options, busyThreads] = tuning;
@@ -70,7 +70,7 @@ export async function loadTuning(device: string): Promise<Tuning | undefined> {
   }
 }
 
-export async function saveTuning(device: string, tuning: Tuning): Promise<void> {
+async function saveTuning(device: string, tuning: Tuning): Promise<void> {
   try {
     await (await caches.open(CACHE_NAME)).put(KEY, Response.json({ subject: subjectOf(device), tuning }));
   } catch {

@@ -81,6 +81,13 @@ static inline dn_tensor *dn_tensor_retain(dn_tensor *tensor) {
     return tensor;
 }
 
+// Puts a tensor, or NULL, in a place. It takes over the reference.
+static inline void dn_replace_tensor(dn_tensor **place, dn_tensor *tensor) {
+    dn_tensor *old = *place;
+    *place = tensor;
+    dn_tensor_release(old);
+}
+
 static inline dn_tensor **dn_sequence_items(const dn_tensor *sequence) {
     return (dn_tensor **)sequence->data;
 }

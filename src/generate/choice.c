@@ -10,9 +10,9 @@
 enum { LIKELY_CANDIDATES = 512 };
 
 void dn_chooser_free(dn_chooser *c) {
-    for (int i = 0; i < DN_CHOICE_INPUTS; i++) dn_put_tensor(&c->inputs[i], NULL);
-    dn_put_tensor(&c->log_probs, NULL);
-    dn_put_tensor(&c->next_input, NULL);
+    for (int i = 0; i < DN_CHOICE_INPUTS; i++) dn_replace_tensor(&c->inputs[i], NULL);
+    dn_replace_tensor(&c->log_probs, NULL);
+    dn_replace_tensor(&c->next_input, NULL);
     dn_routine_free(&c->scoring);
     dn_routine_free(&c->drawing);
     dn_routine_free(&c->drawing_from_all);
@@ -89,8 +89,8 @@ static bool make_routines(dn_chooser *c, dn_backend *backend, dn_error *error) {
 
 // Gives its elements, which are 0, or NULL.
 static float *new_input(dn_chooser *c, int index, size_t count, dn_error *error) {
-    dn_put_tensor(&c->inputs[index],
-                  dn_tensor_new(c->session->heap, DN_FLOAT32, 1, &(int64_t){(int64_t)count}, error));
+    dn_replace_tensor(&c->inputs[index],
+                      dn_tensor_new(c->session->heap, DN_FLOAT32, 1, &(int64_t){(int64_t)count}, error));
     return c->inputs[index] ? memset(c->inputs[index]->data, 0, count * sizeof(float)) : NULL;
 }
 
@@ -152,7 +152,7 @@ static bool run(dn_chooser *c, const dn_routine *routine, dn_tensor **const *pla
     dn_tensor *outputs[DN_MAX_ROUTINE_OUTPUTS] = {0};
     routine->program->observer = c->session->observer;
     dn_run_program(routine->program, c->inputs, outputs, error);
-    for (int i = 0; i < routine->plan.output_count; i++) dn_put_tensor(places[i], outputs[i]);
+    for (int i = 0; i < routine->plan.output_count; i++) dn_replace_tensor(places[i], outputs[i]);
     return !dn_failed(error);
 }
 
@@ -176,7 +176,7 @@ bool dn_choice_begin(dn_chooser *c, dn_tensor *logits, dn_sequence so_far, dn_er
     prepare(c, logits, so_far, error);
     if (c->sampling.temperature) make_uniforms(c, error);
     if (dn_failed(error)) return false;
-    dn_put_tensor(&c->inputs[DN_CHOICE_ROW], dn_tensor_retain(dn_tensor_storage(logits)));
+    dn_replace_tensor(&c->inputs[DN_CHOICE_ROW], dn_tensor_retain(dn_tensor_storage(logits)));
     c->is_scored = !needs_scoring(&c->sampling);
     if (!dn_is_device(c->backend)) return dn_download(c->session->backend, c->inputs[DN_CHOICE_ROW], error);
     return draw(c, &c->drawing, error) && dn_download(c->backend, c->inputs[DN_CHOICE_TOKENS], error) &&
@@ -201,14 +201,14 @@ static bool draw_on_host(dn_chooser *c, dn_error *error) {
 
 dn_choice dn_choice_end(dn_chooser *c, dn_error *error) {
     if (!dn_is_device(c->backend) && !draw_on_host(c, error)) return (dn_choice){0};
-    dn_put_tensor(&c->inputs[DN_CHOICE_ROW], NULL);
+    dn_replace_tensor(&c->inputs[DN_CHOICE_ROW], NULL);
     return (dn_choice){dn_tensor_retain(c->inputs[DN_CHOICE_TOKENS]),
                        c->log_probs ? dn_tensor_retain(c->log_probs) : NULL};
 }
 
 void dn_choice_free(dn_choice *choice) {
-    dn_put_tensor(&choice->tokens, NULL);
-    dn_put_tensor(&choice->log_probs, NULL);
+    dn_replace_tensor(&choice->tokens, NULL);
+    dn_replace_tensor(&choice->log_probs, NULL);
 }
 
 bool dn_check_choice(const dn_chooser *c, const dn_choice *choice, dn_error *error) {

@@ -5,7 +5,7 @@
 #include "generate/crop.h"
 
 static void release_all(dn_tensor **tensors, int count) {
-    for (int i = 0; tensors && i < count; i++) dn_put_tensor(&tensors[i], NULL);
+    for (int i = 0; tensors && i < count; i++) dn_replace_tensor(&tensors[i], NULL);
 }
 
 dn_status dn_context_create(dn_session *session, dn_context **result, dn_error *error) {
@@ -139,9 +139,9 @@ void dn_context_resume(dn_context *c, dn_conditions conditions, const int32_t *t
     for (int i = 0; i < c->decoder.input_count && !dn_failed(error); i++) {
         dn_tensor *kept = tensor_in(&start, i), *cache = c->now.tensors[i];
         if (cache)
-            dn_put_tensor(&states->tensors[i],
-                          kept ? dn_tensor_retain(kept)
-                               : dn_crop(&cropper, cache, cache->rank - 2, start.length, error));
+            dn_replace_tensor(&states->tensors[i],
+                              kept ? dn_tensor_retain(kept)
+                                   : dn_crop(&cropper, cache, cache->rank - 2, start.length, error));
     }
     dn_routine_free(&cropper.routine);
     states->length = start.length;
@@ -158,7 +158,8 @@ bool dn_context_update(dn_context *c, dn_conditions conditions, const int32_t *t
         drop_checkpoint(c, c->checkpoint_count - 1);
     for (int i = 0; i < c->decoder.input_count; i++)
         if (dn_is_state(&c->decoder.inputs[i]))
-            dn_put_tensor(&c->now.tensors[i], states->length ? dn_tensor_retain(states->tensors[i]) : NULL);
+            dn_replace_tensor(&c->now.tensors[i],
+                              states->length ? dn_tensor_retain(states->tensors[i]) : NULL);
     c->now.length = states->length;
     c->conditions = conditions;
     return true;

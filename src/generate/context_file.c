@@ -33,7 +33,7 @@ static uint32_t checksum(const uint32_t *summary, int count, const dn_stored_ten
 }
 
 static void drop_copies(dn_context *c) {
-    for (int i = 0; i < 2 * c->decoder.input_count; i++) dn_put_tensor(&c->copies[i], NULL);
+    for (int i = 0; i < 2 * c->decoder.input_count; i++) dn_replace_tensor(&c->copies[i], NULL);
 }
 
 // ---- Saving
@@ -57,7 +57,7 @@ static void make_copies(dn_context *c, dn_error *error) {
     for (int i = 0; i < 2 * count && !dn_failed(error); i++) {
         const dn_states *states = i < count ? &c->now : last_checkpoint(c);
         dn_tensor *state = states ? states->tensors[i % count] : NULL;
-        dn_put_tensor(&c->copies[i], state ? host_copy(&cropper, state, error) : NULL);
+        dn_replace_tensor(&c->copies[i], state ? host_copy(&cropper, state, error) : NULL);
     }
     dn_routine_free(&cropper.routine);
 }

@@ -49,10 +49,4 @@ bool dn_check_feed(const dn_decoder_input *input, const dn_tensor *feed, dn_erro
 // A state before any token: zeros if its shape is fixed, and otherwise empty.
 dn_tensor *dn_first_state(dn_heap *heap, const dn_port *port, dn_error *error);
 
-// Puts a tensor, or NULL, in a place. It takes over the reference.
-static inline void dn_put_tensor(dn_tensor **place, dn_tensor *tensor) {
-    dn_tensor_release(*place);
-    *place = tensor;
-}
-
 #endif

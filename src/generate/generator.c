@@ -62,8 +62,8 @@ static dn_tensor *retain_any(dn_tensor *tensor) {
 static void clear_states(dn_generator *g, dn_error *error) {
     for (int i = 0; i < g->decoder.input_count; i++)
         if (dn_is_state(&g->decoder.inputs[i]))
-            dn_put_tensor(&g->cached.tensors[i],
-                          dn_first_state(g->session->heap, g->decoder.inputs[i].port, error));
+            dn_replace_tensor(&g->cached.tensors[i],
+                              dn_first_state(g->session->heap, g->decoder.inputs[i].port, error));
     g->cached.length = 0;
 }
 
@@ -114,7 +114,7 @@ dn_generator *dn_generator_create(dn_session *session, const dn_generator_option
 
 static void release_states(const dn_generator *g, dn_states *states) {
     for (int i = 0; states->tensors && i < g->decoder.input_count; i++)
-        dn_put_tensor(&states->tensors[i], NULL);
+        dn_replace_tensor(&states->tensors[i], NULL);
 }
 
 static void drop_newest_step(dn_generator *g) {
@@ -199,7 +199,8 @@ static dn_tensor *embeddings_like(dn_generator *g, const dn_tensor *rows, dn_err
     dn_type type = g->decoder.inputs[g->decoder.embeddings].port->type;
     int64_t dims[] = {1, g->end - g->cached.length, rows->dims[rows->rank - 1]};
     if (!g->embedded)
-        dn_put_tensor(feed, dn_tensor_new(rows->heap, dn_is_float(type) ? type : rows->type, 3, dims, error));
+        dn_replace_tensor(feed,
+                          dn_tensor_new(rows->heap, dn_is_float(type) ? type : rows->type, 3, dims, error));
     if (*feed && ((*feed)->dims[2] != dims[2] || rows->count > (*feed)->count - g->embedded))
         dn_fail(error, DN_INVALID_ARGUMENT, "embeddings of shape %s do not fit in %s",
                 dn_dims_text(rows->rank, rows->dims).text, dn_dims_text(3, (*feed)->dims).text);
@@ -266,9 +267,9 @@ static void start_run(dn_generator *g, dn_states *states, int64_t end, dn_tensor
     for (int i = 0; i < d->input_count; i++) {
         const dn_decoder_input *input = &d->inputs[i];
         if (input->role == DN_ROLE_TOKENS && chosen)
-            dn_put_tensor(&states->tensors[i], dn_tensor_retain(chosen));
+            dn_replace_tensor(&states->tensors[i], dn_tensor_retain(chosen));
         else if (input->role != DN_ROLE_FED && input->role != DN_ROLE_EMBEDDINGS && !dn_is_state(input))
-            dn_put_tensor(&states->tensors[i], new_feed(g, input, (stretch){states->length, end}, error));
+            dn_replace_tensor(&states->tensors[i], new_feed(g, input, (stretch){states->length, end}, error));
     }
     if (!dn_failed(error)) dn_session_start(g->session, states->tensors, g->outputs, &d->request, error);
 }
@@ -288,7 +289,7 @@ static void take_outputs(dn_generator *g, dn_states *states, int64_t end, dn_err
     for (int i = 0; i < d->input_count; i++) {
         dn_tensor *present = g->outputs[d->inputs[i].present];
         if (dn_is_state(&d->inputs[i]) && present->count)
-            dn_put_tensor(&states->tensors[i], dn_tensor_retain(present));
+            dn_replace_tensor(&states->tensors[i], dn_tensor_retain(present));
     }
     if (d->has_states) states->length = end;
     if (end >= token_count(g))

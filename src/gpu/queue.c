@@ -51,13 +51,14 @@ bool dn_keep(dn_gpu *gpu, dn_tensor *tensor, dn_error *error) {
     return true;
 }
 
-dn_word dn_keep_text(dn_gpu *gpu, const char *text, dn_error *error) {
+// A copy that lasts until the list has been played, or 0.
+static dn_word keep_text(dn_gpu *gpu, const char *text, dn_error *error) {
     dn_gpu_list *list = dn_present_list(gpu, error);
     return list ? (dn_word)dn_arena_string(&list->arena, text, strlen(text)) : 0;
 }
 
 bool dn_enqueue_shader(dn_gpu *gpu, const dn_dispatch *step, dn_error *error) {
-    dn_word text = dn_keep_text(gpu, step->text, error);
+    dn_word text = keep_text(gpu, step->text, error);
     return DN_ENQUEUE(gpu, error, DN_COMPILE, (dn_word)step, text, (dn_word)step->bindings.count,
                       step->written, dn_parameter_bytes(step));
 }

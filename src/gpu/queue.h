@@ -74,9 +74,6 @@ bool dn_gpu_is_full(const dn_gpu *gpu);
 // Retains a tensor and holds its data until the list has been played.
 bool dn_keep(dn_gpu *gpu, dn_tensor *tensor, dn_error *error);
 
-// A copy of a text that lasts as long, or 0.
-dn_word dn_keep_text(dn_gpu *gpu, const char *text, dn_error *error);
-
 // The step's address names the shader.
 bool dn_enqueue_shader(dn_gpu *gpu, const dn_dispatch *step, dn_error *error);
 

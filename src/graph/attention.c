@@ -5,7 +5,8 @@
 
 enum { KEY_AXIS = 3 };
 
-dn_value dn_grouped_matmul(dn_value a, dn_value b) {
+// A product in which each of b's heads serves a run of a's.
+static dn_value grouped_matmul(dn_value a, dn_value b) {
     dn_dim groups = dn_size(b, 1);
     if (dn_dim_equal(dn_size(a, 1), groups)) return dn_matmul(a, b);
     a = dn_unflatten(a, 1, DN_SHAPE(groups, dn_dim_div(dn_size(a, 1), groups)));
@@ -50,7 +51,7 @@ static dn_value under_reshape(dn_value x) {
 }
 
 dn_value dn_attend(dn_attention *a) {
-    dn_value products = dn_grouped_matmul(dn_widen(a->queries), dn_transpose(dn_widen(a->keys)));
+    dn_value products = grouped_matmul(dn_widen(a->queries), dn_transpose(dn_widen(a->keys)));
     dn_attention_stages s = {.products = under_reshape(products),
                              .scores = modified_scores(a, products),
                              .first_key = a->first_key,
@@ -62,7 +63,7 @@ dn_value dn_attend(dn_attention *a) {
     s.softmax = may_hide || s.sinks ? safe_softmax(a->masked_scores, s.sinks)
                                     : dn_softmax(a->masked_scores, dn_axis_bit(KEY_AXIS));
     s.weights = a->weights = a->modify_weights ? a->modify_weights(a->context, s.softmax) : s.softmax;
-    dn_value y = dn_grouped_matmul(s.weights, dn_cast(a->values, s.weights->type));
+    dn_value y = grouped_matmul(s.weights, dn_cast(a->values, s.weights->type));
     s.result = under_reshape(y);
     dn_value primitive = dn_compose_attention(&s, NULL);
     return primitive ? dn_reshape(primitive, y->shape) : y;

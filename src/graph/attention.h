@@ -37,9 +37,6 @@ typedef struct dn_attention {
 // in a score gives NaN. Where the graph's back end has no kernel for it, the result is its decomposition.
 dn_value dn_attend(dn_attention *attention);
 
-// A product in which each of b's heads serves a run of a's.
-dn_value dn_grouped_matmul(dn_value a, dn_value b);
-
 // Replaces each softmax(f(q k^T)) v that the roots need by the primitive, if nothing else reads its scores.
 // There may be maps after the softmax too, as in a quantised model.
 bool dn_match_attention(dn_graph *graph, int count, const dn_value *roots);

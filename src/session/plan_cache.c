@@ -21,7 +21,7 @@ static bool evaluate(void *cpu, dn_graph *graph, int count, const dn_value *valu
     return !dn_failed(graph->error);
 }
 
-void dn_free_executables(dn_executable *newest) {
+static void free_executables(dn_executable *newest) {
     for (dn_executable *executable = newest, *older; executable; executable = older) {
         older = (dn_executable *)executable->segment.older;
         dn_partitioning_free(&executable->partitioning);
@@ -33,7 +33,7 @@ void dn_free_executables(dn_executable *newest) {
 
 void dn_drop_executables(dn_session *session) {
     for (int i = 0; session->executables && i < session->model->onnx.nodes.count; i++) {
-        dn_free_executables(session->executables[i]);
+        free_executables(session->executables[i]);
         session->executables[i] = NULL;
     }
 }
@@ -131,7 +131,7 @@ static dn_executable *make_executable(dn_session *session, dn_position at, dn_ex
     session->lowering_count++;
     segment->older = NULL;
     if (!dn_failed(error) && executable->values) return executable;
-    dn_free_executables(executable);
+    free_executables(executable);
     return dn_failed(error) ? NULL : make_executable(session, at, NULL, true, error);
 }
 
@@ -152,7 +152,7 @@ dn_executable *dn_find_executable(dn_session *session, dn_position at, dn_error 
     } else {
         found = (dn_segment *)make_executable(session, at, *newest, false, error);
         if (!found) return NULL;
-        if (last_kept) dn_free_executables((dn_executable *)last_kept->older);
+        if (last_kept) free_executables((dn_executable *)last_kept->older);
         if (last_kept) last_kept->older = NULL;
     }
     found->older = (dn_segment *)*newest;

@@ -94,9 +94,7 @@ struct dn_session {
 
 // Puts a tensor, or NULL, in a slot. It takes over the reference.
 static inline void dn_set_slot(dn_session *session, int slot, dn_tensor *tensor) {
-    dn_tensor *old = session->environment[slot];
-    session->environment[slot] = tensor;
-    dn_tensor_release(old);
+    dn_replace_tensor(&session->environment[slot], tensor);
 }
 
 static inline bool dn_is_last_segment(const dn_session *session, const dn_segment *segment) {
@@ -115,7 +113,6 @@ bool dn_prepare_to_wait(dn_session *session, dn_error *error);
 
 // That of the segment that starts at `at`, for what the environment holds. It is made if need be.
 dn_executable *dn_find_executable(dn_session *session, dn_position at, dn_error *error);
-void dn_free_executables(dn_executable *newest);
 void dn_drop_executables(dn_session *session); // all of them
 
 // Runs the segment that starts at `at`, and moves `at` past it.

@@ -37,12 +37,13 @@ static bool move(dn_tiler *t, dn_tile_region *region, int cut, dn_reach reach, i
 
 // ---- Windows
 
-const dn_window *dn_window_of(dn_value node) {
+// Of a convolution or a pool.
+static const dn_window *window_of(dn_value node) {
     return node->kind == DN_CONV ? &node->conv.window : &node->pool.window;
 }
 
 static dn_reach reach_of_window(dn_value node, int axis) {
-    const dn_window *w = dn_window_of(node);
+    const dn_window *w = window_of(node);
     int64_t pad = w->pad[axis - 2], width = (int64_t)(w->size[axis - 2] - 1) * w->dilation[axis - 2];
     return w->transposed ? (dn_reach){1, w->stride[axis - 2], pad - width, pad}
                          : (dn_reach){w->stride[axis - 2], 1, -pad, width - pad};

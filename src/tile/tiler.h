@@ -108,7 +108,6 @@ bool dn_reach_back(dn_tiler *t, dn_value node, int input, dn_tile_region *region
 // The same elements, in a value that differs only by a reshape.
 bool dn_reshape_region(dn_tiler *t, dn_value from, dn_value to, dn_tile_region *region);
 
-const dn_window *dn_window_of(dn_value node); // of a convolution or a pool
 bool dn_reads_padding(dn_value node, int axis);
 bool dn_pads_with_zeros(dn_value node);
 

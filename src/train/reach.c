@@ -151,6 +151,34 @@ static bool trace_forward(dn_trainer *t, const dn_onnx_graph *graph, dn_usage *u
     return true;
 }
 
+// A gradient passes DynamicQuantizeLinear because a trainer keeps its quants as reals. That shows if they are
+// an output, or are read by anything that does not take them to other numbers at once.
+static bool check_uses_of_quants(dn_trainer *t, const dn_onnx_graph *graph) {
+    static const char MOVING[] = "Gather Identity Reshape Squeeze Transpose Unsqueeze",
+                      CONVERTING[] = "Cast ConvInteger DequantizeLinear MatMulInteger MatMulIntegerToFloat "
+                                     "QAttention Shape";
+    const dn_onnx_node **quantizers = dn_new(&t->arena, const dn_onnx_node *, t->model->onnx.slots.count);
+    if (!quantizers) return false;
+    for (int n = 0; n < graph->nodes.count; n++) {
+        const dn_onnx_node *node = graph->nodes.items[n];
+        for (int i = 0; i < dn_read_count(node); i++) {
+            int slot = dn_read_slot(node, i);
+            if (slot == DN_NO_SLOT) continue;
+            bool quantizes = t->has_gradient[slot] && dn_is_among(node, "DynamicQuantizeLinear");
+            const dn_onnx_node *quantizer = quantizes ? node : quantizers[slot];
+            if (!quantizer || dn_is_among(node, CONVERTING)) continue;
+            if (!quantizes && (i > 0 || !dn_is_among(node, MOVING)))
+                return dn_refuse_obstacle(quantizer, t->arena.error);
+            if (node->outputs.count && node->outputs.items[0] != DN_NO_SLOT)
+                quantizers[node->outputs.items[0]] = quantizer;
+        }
+    }
+    for (const int *slot = graph->output_slots.items; slot < dn_list_end(&graph->output_slots); slot++)
+        if (quantizers[*slot]) return dn_refuse_obstacle(quantizers[*slot], t->arena.error);
+    return true;
+}
+
 bool dn_trace_forward(dn_trainer *t, dn_usage *usage) {
-    return trace_forward(t, dn_trained_graph(t), usage, false);
+    const dn_onnx_graph *graph = dn_trained_graph(t);
+    return trace_forward(t, graph, usage, false) && check_uses_of_quants(t, graph);
 }

@@ -257,10 +257,10 @@ static void put_graph(const dn_revision *r, dn_writer *w, dn_message graph) {
     dn_enclose(w, MODEL_GRAPH, start);
 }
 
-static bool is_dropped_tensor(const dn_revision *r, dn_message tensor) {
+static bool is_dropped_initializer(const dn_revision *r, dn_message name) {
     for (int i = 0; i < r->initializers.count; i++) {
         const dn_evidence *e = r->initializers.items[i];
-        if (e->is_dropped && dn_message_is(dn_field_of(tensor, TENSOR_NAME), e->port.name)) return true;
+        if (e->is_dropped && dn_message_is(name, e->port.name)) return true;
     }
     return false;
 }
@@ -271,7 +271,9 @@ bool dn_put_revised_field(const dn_revision *r, dn_writer *w, dn_message_kind ki
         return true;
     }
     if (kind == DN_GRAPH_MESSAGE && field.number == GRAPH_INITIALIZER)
-        return is_dropped_tensor(r, field.bytes);
+        return is_dropped_initializer(r, dn_field_of(field.bytes, TENSOR_NAME));
+    if (kind == DN_GRAPH_MESSAGE && field.number == GRAPH_INPUT) // before IR version 4, each is one too
+        return is_dropped_initializer(r, dn_field_of(field.bytes, PORT_NAME));
     const dn_node_edit *edit =
         kind == DN_GRAPH_MESSAGE && field.number == GRAPH_NODE ? edit_of(r, field.bytes.at) : NULL;
     if (!edit) return false;

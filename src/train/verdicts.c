@@ -80,7 +80,7 @@ void dn_summarise_values(dn_evidence *e, dn_error *error) {
     const float *values = tensor->data;
     bool varies = false, has_zero = false, has_huge = false;
     for (size_t i = 0; i < tensor->count; i++) {
-        varies |= values[i] != values[0];
+        varies |= i > 0 && values[i] != values[0];
         has_zero |= values[i] == 0;
         has_huge |= values[i] <= -1e4F;
         e->has_infinity |= isinf(values[i]) != 0;

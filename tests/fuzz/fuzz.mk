@@ -1,4 +1,5 @@
-FUZZERS ?= reader run checkpoint adapter
+MODEL_FUZZERS := reader run tiles compiler train shaders
+FUZZERS ?= $(MODEL_FUZZERS) checkpoint adapter context
 FUZZ_SECONDS ?= 900
 SEEDS := .cache/fuzz/seeds
 SEED_SUITES := onnx storage values classical faults graphs differential contrib
@@ -16,6 +17,8 @@ test: test-fuzz
 test-fuzz: test-c $(SEEDS)/.made
 	@build/sanitize/seeded-run 3000 $(SEEDS)/*.onnx
 	@build/sanitize/seeded-reader 3000 $(SEEDS)/*.onnx
+	@for target in tiles compiler train shaders; do build/sanitize/seeded-$$target 500 $(SEEDS)/*.onnx || exit; done
+	@build/sanitize/seeded-context 500 /dev/null
 	@build/sanitize/seeded-checkpoint 3000 /dev/null
 	@build/sanitize/seeded-adapter 300 /dev/null
 
@@ -28,7 +31,7 @@ fuzz-%: $(SEEDS)/.made
 	@$(call compile,fuzz,$@)
 	@mkdir -p .cache/fuzz/$*
 	CMOCKA_TEST_ABORT=1 build/fuzz/$@ $(FUZZ_OPTIONS) -artifact_prefix=.cache/fuzz/$*- .cache/fuzz/$* \
-		$(if $(filter checkpoint adapter,$*),,$(SEEDS))
+		$(if $(filter $(MODEL_FUZZERS),$*),$(SEEDS)) $(if $(filter train,$*),tests/training/exported)
 
 $(JAZZER)/.package-lock.json: tests/fuzz/npy/package-lock.json
 	npm ci --prefix $(<D) --no-audit --no-fund

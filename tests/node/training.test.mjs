@@ -113,6 +113,30 @@ test('a product that quantises its input passes the gradient straight through', 
   assert.deepEqual([...w.data], [1, 2]);
 });
 
+test('quants that are used as bytes pass no gradient', async (t) => {
+  const open = (...nodes) =>
+    openTrainer(t, afterWeight([node('DynamicQuantizeLinear', ['a'], ['q', 's', 'z']), ...nodes]), { loss: 'output' });
+  const refusal = /\(DynamicQuantizeLinear\) has no gradient/;
+  await assert.rejects(open(node('Transpose', ['q'], ['y'])), refusal);
+  await assert.rejects(open(node('Add', ['q', 'q'], ['sum']), node('Cast', ['sum'], ['y'], { to: 1 })), refusal);
+  const trainer = await open(node('Transpose', ['q'], ['moved']), node('Cast', ['moved'], ['y'], { to: 1 }));
+  assert.equal((await trainer.run({ x: ONES })).y.data[1], 255);
+});
+
+test('a file that lists its initializers as inputs exports none that has gone', async (t) => {
+  const old = model({
+    irVersion: 3,
+    inputs: { x: ['float32', [2]], w: ['float32', [2]], ratio: ['float32', []], trains: ['bool', []] },
+    outputs: { y: ['float32', [2]] },
+    weights: { w: reals([2], 1, 2), ratio: reals([], 0.5), trains: { type: 'bool', dims: [], data: Uint8Array.of(1) } },
+    nodes: [node('Mul', ['x', 'w'], ['a']), node('Dropout', ['a', 'ratio', 'trains'], ['y'])],
+  });
+  const session = await dunlin.InferenceSession.create(await (await openTrainer(t, old, { loss: 'mse' })).export());
+  t.after(() => session.release());
+  assert.deepEqual(session.inputNames, ['x']);
+  assert.deepEqual([...(await session.run({ x: ONES })).y.data], [1, 2]);
+});
+
 test('a mask of infinities and the tables of a rotation are not weights', async (t) => {
   const table = reals([2, 1], 1, 0.5);
   const attending = model({

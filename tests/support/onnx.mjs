@@ -103,9 +103,9 @@ function graph(field, { inputs = {}, outputs, weights = {}, nodes }) {
   );
 }
 
-export function model({ opset = 21, domains = [], ...main }) {
+export function model({ opset = 21, irVersion = 10, domains = [], ...main }) {
   const imports = domains.map((domain) => message(8, text(1, domain), int(2, 1)));
-  return join(int(1, 10), graph(7, main), message(8, text(1, ''), int(2, opset)), imports);
+  return join(int(1, irVersion), graph(7, main), message(8, text(1, ''), int(2, opset)), imports);
 }
 
 /** The model with one more entry of `metadata_props`. Protobuf lets a field be appended. */
