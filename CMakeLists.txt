@@ -1,6 +1,6 @@
 # Builds the C core: natively as libdunlin and dunlin-run, or, with cmake/wasm-toolchain.cmake, as WebAssembly.
 cmake_minimum_required(VERSION 3.21)
-project(dunlin VERSION 0.1.0 LANGUAGES C)
+project(dunlin VERSION 0.2.0 LANGUAGES C)
 
 option(DUNLIN_WERROR "Treat warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 

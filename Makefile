@@ -57,7 +57,7 @@ docs: native node_modules/.package-lock.json .cache/python/.made ## bring the li
 demo-site: build
 	@rm -rf build/site
 	@node dist/cli/main.mjs compile examples/demo/mnist.onnx --out build/site --name 'A compiled site' --weights int8 \
-		--labels examples/demo/labels.txt --softmax --ground dark --sample examples/demo/seven.svg >/dev/null
+		--labels examples/demo/labels.txt --softmax --paper dark --sample examples/demo/seven.svg >/dev/null
 
 demo: demo-site ## serve the gallery of examples on localhost
 	@node scripts/demo.mjs $(PORT)

@@ -8,7 +8,7 @@ install(FILES include/dunlin.h TYPE INCLUDE)
 
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/dunlin")
 install(EXPORT dunlin NAMESPACE dunlin:: FILE dunlin-targets.cmake DESTINATION "${package_folder}")
-write_basic_package_version_file(dunlin-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(dunlin-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/dunlin-config.cmake "${PROJECT_BINARY_DIR}/dunlin-config-version.cmake"
         DESTINATION "${package_folder}")
 

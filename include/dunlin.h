@@ -11,8 +11,8 @@
 //   string, array or struct after it returns.
 // - In an options struct zero means the default, and a NULL struct means all the defaults.
 // - Later versions may add functions and enum values, add members to the end of dn_port, dn_call,
-//   dn_model_info and dn_kernel_report, and make new members out of `reserved`. That must be zero, as it is
-//   with `{0}` or designated initialisers.
+//   dn_model_info, dn_kernel_report and dn_initializer_report, and make new members out of `reserved`. That
+//   must be zero, as it is with `{0}` or designated initialisers.
 // - Objects keep alive what they were made from, so they may be released in any order. Releasing NULL does
 //   nothing.
 // - One thread at a time may use an engine and everything made from it, tensors included. Engines share
@@ -32,7 +32,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 #endif
 
-#define DN_VERSION "0.1.0"
+#define DN_VERSION "0.2.0"
 #define DN_MAX_RANK 10
 #define DN_TENSOR_PADDING 128 // bytes; see dn_tensor_wrap
 
@@ -368,9 +368,9 @@ typedef struct dn_loss_term {
 
 // How a kind of layer acts in a step. Everywhere else it is as in inference.
 typedef enum dn_layer_mode {
-    DN_AS_EXPORTED,
-    DN_AS_IN_TRAINING,
-    DN_AS_IN_INFERENCE,
+    DN_LAYER_AS_EXPORTED,
+    DN_LAYER_TRAINING,
+    DN_LAYER_INFERENCE,
 } dn_layer_mode;
 
 typedef enum dn_optimizer {
@@ -430,7 +430,6 @@ typedef struct dn_initializer_report {
     const char *path; // the name that it has in PyTorch, as far as the file tells
     const char *reason;
     bool trains;
-    uint64_t reserved[4];
 } dn_initializer_report;
 
 typedef struct dn_step_report {
@@ -449,6 +448,7 @@ int dn_trainer_weight_count(const dn_trainer *trainer);
 const dn_port *dn_trainer_weight(const dn_trainer *trainer, int index);
 
 // Every initializer, with the copies of those that an exporter merged. An index out of range gives NULL.
+int dn_trainer_initializer_count(const dn_trainer *trainer);
 const dn_initializer_report *dn_trainer_initializer(const dn_trainer *trainer, int index);
 
 // Where the trainer may not follow PyTorch, since the file cannot settle what trains. "" if there is nothing.
@@ -476,8 +476,8 @@ dn_status dn_trainer_save(dn_trainer *trainer, dn_tensor **file, dn_error *error
 // The same for LoRA's adapter alone, as dn_session_set_adapter takes it.
 dn_status dn_trainer_save_adapter(dn_trainer *trainer, dn_tensor **file, dn_error *error);
 
-// Takes a checkpoint of a trainer with the same model and options. A failure changes nothing. One of the
-// first release brings its own choice of weights, so ask for the weights and the initializers again
+// Takes a checkpoint of a trainer with the same model and options. A failure changes nothing. One of
+// version 0.1.0 brings its own choice of weights, so ask for the weights and the initializers again
 // afterwards.
 dn_status dn_trainer_restore(dn_trainer *trainer, const void *bytes, size_t size, dn_error *error);
 

@@ -1,5 +1,5 @@
 // The classes: a brush for each, their names, and the share of the mask that each has.
-import { CLASS_COLOURS } from 'dunlin/media';
+import { CLASS_PALETTE } from 'dunlin/media';
 import { byId, element } from '../page.js';
 import { className, nameClass, onChange, project } from './project.js';
 
@@ -7,7 +7,7 @@ import { className, nameClass, onChange, project } from './project.js';
 const BACKGROUND = [140, 120, 220];
 
 /** As on a compiled site. @param {number} index from 0, the background */
-export const colourOf = (index) => (index ? CLASS_COLOURS[index] : BACKGROUND);
+export const colourOf = (index) => (index ? CLASS_PALETTE[index] : BACKGROUND);
 
 const tools = byId('tools', HTMLFormElement);
 const toolButtons = () => /** @type {RadioNodeList} */ (tools.elements.namedItem('tool'));

@@ -9,7 +9,7 @@ import { readAs } from './terminal.js';
 
 export interface ClassifierFlags extends Pick<PictureFlags, 'mean' | 'std' | 'scale'> {
   softmax?: boolean;
-  ground?: Classifier['ground'];
+  paper?: Classifier['paper'];
 }
 
 function layoutOf({ inputs, fixed }: Sample) {
@@ -63,6 +63,6 @@ export async function classifierFor(
     std: perChannel('--std', flags.std ?? [1], channels),
     scale: flags.scale ?? (isBytes ? 1 : 1 / 255),
     softmax: flags.softmax ?? false,
-    ground: flags.ground,
+    paper: flags.paper,
   };
 }

@@ -143,7 +143,7 @@ withPictures(withSamples(command('compile', 'write a static site that runs a mod
   .addOption(memoryLimit())
   .option('--labels <file>', 'class names; with no --task they make the page an image classifier')
   .addOption(
-    new Option('--ground <shade>', 'what a classifier of drawings knows them on; others are inverted').choices([
+    new Option('--paper <shade>', "the paper of a classifier's drawings; others are inverted").choices([
       'dark',
       'light',
     ]),

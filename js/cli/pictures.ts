@@ -1,7 +1,7 @@
 // Pictures' files as a model's inputs and outputs.
 import type { Tensor } from '../index.js';
 import {
-  CLASS_COLOURS,
+  CLASS_PALETTE,
   encodePng,
   encodeTiff,
   type ImageFile,
@@ -143,7 +143,7 @@ export function writePng(tensor: Tensor, name: string, isMask: boolean, note: No
   const [slice, ...others] = slicesOf(forPng(tensor, name, note)) as [Raster];
   if (others.length || ![1, 3].includes(slice.channels.length))
     throw new Error(`a PNG holds one slice of 1 or 3 channels, not ${formatShape(tensor.dims)}: use --format tiff`);
-  return encodePng(slice, isMask && tensor.type === 'uint8' ? CLASS_COLOURS : undefined);
+  return encodePng(slice, isMask && tensor.type === 'uint8' ? CLASS_PALETTE : undefined);
 }
 
 export const writeTiff = (tensor: Tensor): Promise<Uint8Array> => encodeTiff(slicesOf(tensor));

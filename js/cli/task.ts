@@ -30,7 +30,7 @@ const SAMPLE_EXTENSIONS = ['.avif', '.bmp', '.gif', '.jpeg', '.jpg', '.png', '.s
 /** The flags that only some pages have a use for, and what asks for such a page. */
 const USES = [
   { flags: ['mean', 'std', 'scale', 'sample'], kinds: ['classify', 'segment'], needs: '--labels or --task segment' },
-  { flags: ['softmax', 'ground'], kinds: ['classify'], needs: '--labels, for a classifier' },
+  { flags: ['softmax', 'paper'], kinds: ['classify'], needs: '--labels, for a classifier' },
   {
     flags: ['channels', 'window', 'percentiles', 'multiple', 'threshold', 'fit', 'memory'],
     kinds: ['segment'],

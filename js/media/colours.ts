@@ -34,7 +34,7 @@ const laterColour = (index: number): Colour =>
   colourOf((channel) => 145 + 105 * Math.cos(index * GOLDEN_ANGLE + (2 * Math.PI * channel) / 3));
 
 /** A colour for each of 256 classes. The first is the background's. */
-export const CLASS_COLOURS: readonly Colour[] = Array.from({ length: 256 }, (_, index) =>
+export const CLASS_PALETTE: readonly Colour[] = Array.from({ length: 256 }, (_, index) =>
   index ? (FIRST_COLOURS[index - 1] ?? laterColour(index)) : [0, 0, 0],
 );
 

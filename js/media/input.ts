@@ -8,7 +8,7 @@ import { GpuTensor, TENSOR_USAGE } from './gpu/tensor.js';
 import { isRaster, type Picture, sizeOf, toRaster } from './sources.js';
 import { CpuTensor, type ImageTensor } from './tensor.js';
 
-export interface PictureTensor {
+export interface ToTensorResult {
   /** A feed for `run`. */
   tensor: ImageTensor;
   /** From the tensor's coordinates to the picture's, and back. */
@@ -19,7 +19,7 @@ function onGpu(
   picture: ImageData | CanvasImageSource,
   device: GPUDevice,
   options: TensorOptions,
-): PictureTensor | undefined {
+): ToTensorResult | undefined {
   const depth = { ...sizeOf(picture), channels: 3, maxValue: 255, isReal: false };
   const key = JSON.stringify([depth, { ...options, device: undefined }]);
   const converter = converterFor(device, key, () => conversionFor(depth, options));
@@ -27,7 +27,7 @@ function onGpu(
 }
 
 /** With a device, the result is uploaded. */
-function onCpu(picture: Picture, options: TensorOptions): PictureTensor {
+function onCpu(picture: Picture, options: TensorOptions): ToTensorResult {
   const { device } = options;
   const raster = toRaster(picture);
   const conversion = conversionFor(depthOf(raster), options);
@@ -41,7 +41,7 @@ function onCpu(picture: Picture, options: TensorOptions): PictureTensor {
 }
 
 /** Resizes and normalises a picture. A video is read at the call. */
-export function toTensor(picture: Picture, options: TensorOptions = {}): PictureTensor {
+export function toTensor(picture: Picture, options: TensorOptions = {}): ToTensorResult {
   const { device } = options;
   return (device && !isRaster(picture) && onGpu(picture, device, options)) || onCpu(picture, options);
 }

@@ -1,6 +1,6 @@
 // The options of `draw`, checked and worked out once for the CPU and the GPU alike.
 import { numbersPerChannel, oneOf } from './checks.js';
-import { alongRamp, CLASS_COLOURS } from './colours.js';
+import { alongRamp, CLASS_PALETTE } from './colours.js';
 import type { TensorOptions, Window } from './conversion.js';
 import type { LabelOptions } from './cpu-output.js';
 import type { Colour } from './raster.js';
@@ -46,7 +46,7 @@ function tableFor({ as, palette }: DrawOptions, alpha: number): Uint32Array {
   const colourAt = (i: number): Colour | undefined => {
     if (as === 'depth') return alongRamp(i / 255, palette);
     if (!i) return undefined;
-    return as === 'mask' ? (palette?.[0] ?? CLASS_COLOURS[1]) : (palette?.[i] ?? CLASS_COLOURS[i]);
+    return as === 'mask' ? (palette?.[0] ?? CLASS_PALETTE[1]) : (palette?.[i] ?? CLASS_PALETTE[i]);
   };
   return new Uint32Array(256).map((_, i) => {
     const colour = colourAt(i);

@@ -111,14 +111,16 @@ function compare(host: Host, gpu: Gpu, { option, nodes, inputs, tolerance }: Pro
   const feeds = Object.fromEntries(Object.entries(inputs).map(([name, [type, ...dims]]) => [name, noise(type, dims)]));
   const model = writeModel(nodes, feeds);
   const answerOf = async (session: Handler) => (await session.run(feeds)).y?.data as Float32Array;
+  // A GPU's clock may stand still or be reset, and such a round tells nothing.
+  const timeOf = async (session: Handler) => (await session.timeGpu(feeds)) || Infinity;
   return withSession(host, gpu, model, { tuning: plain }, (without) =>
     withSession(host, gpu, model, { tuning: [plain[0] | option, plain[1]] }, async (session) => {
       const expected = await answerOf(without);
       const given = await answerOf(session).catch(() => undefined);
       const result = { agrees: !!given && agree(given, expected, tolerance), plainMs: Infinity, ms: Infinity };
       for (let round = 0; round < ROUNDS && isTimed && result.agrees; round++) {
-        result.plainMs = Math.min(result.plainMs, await without.timeGpu(feeds));
-        result.ms = Math.min(result.ms, await session.timeGpu(feeds));
+        result.plainMs = Math.min(result.plainMs, await timeOf(without));
+        result.ms = Math.min(result.ms, await timeOf(session));
       }
       return result;
     }),
@@ -138,7 +140,7 @@ export async function calibrate(host: Host, gpu: Gpu): Promise<Tuning | undefine
     options &= ~option;
     const { agrees, plainMs, ms } = await compare(host, gpu, probe, [options, busyThreads], isTimed);
     if (agrees && (isUntimed || isSoftware || ms + CLOCK_STEP_MS < plainMs)) options |= option;
-    if (option !== LARGE_TILES || !agrees) return;
+    if (option !== LARGE_TILES || Math.min(plainMs, ms) === Infinity) return;
     const gigamacs = (CHAIN_LENGTH * rows * DEPTH ** 2) / 1e6 / Math.min(plainMs, ms);
     const threads = 4 ** Math.round(Math.log2(THREADS_A_GIGAMAC * gigamacs) / 2);
     busyThreads = Math.min(Math.max(threads, FEWEST_THREADS), MOST_THREADS);

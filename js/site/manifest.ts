@@ -38,8 +38,8 @@ export interface Classifier {
   scale: number;
   softmax: boolean;
   sample?: string;
-  /** For a model of drawings, the ground that it knows them on. A picture on another is inverted. */
-  ground?: 'dark' | 'light';
+  /** For a model of drawings, the paper that it knows them on. A picture on another is inverted. */
+  paper?: 'dark' | 'light';
 }
 
 /** How the page turns a picture into the model's input, and its first output into a mask. */

@@ -70,8 +70,8 @@ typedef enum dn_kernel_kind {
     // These run the instructions over `space`, and store the last result.
     DN_KERNEL_MAP,
     DN_KERNEL_ROW,    // with reductions over `reduced`
-    DN_KERNEL_MATMUL, // inputs: a [..., M, K], float32 with K contiguous, and b [..., K, N]
-    DN_KERNEL_CONV,   // inputs: x, float32 with channels contiguous, and the weights
+    DN_KERNEL_MATMUL, // inputs: a [..., M, K] of `element_type`, with K contiguous, and b [..., K, N]
+    DN_KERNEL_CONV,   // inputs: x of `element_type`, with channels contiguous, and the weights
     DN_KERNEL_POOL,   // inputs: x, likewise
 
     // Inputs: queries [..., M, D], keys [..., N, D] and values [..., N, E], with the last axis contiguous.
@@ -79,7 +79,7 @@ typedef enum dn_kernel_kind {
     // which starts with an anchor.
     DN_KERNEL_ATTENTION,
 
-    // Inputs: x [tokens, choices, K], float32 with K contiguous, and the weights as graph/experts.h has them.
+    // Inputs: x [tokens, choices, K] as a matmul's, and the weights as graph/experts.h has them.
     // The space is [tokens, choices, N], with dense columns. The one instruction is an anchor.
     DN_KERNEL_EXPERTS,
 

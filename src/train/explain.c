@@ -92,8 +92,12 @@ void dn_explain_choice(dn_trainer *t, const dn_usage *usage) {
     t->warning = dn_string(&warning);
 }
 
+int dn_trainer_initializer_count(const dn_trainer *t) {
+    return t->revision->initializers.count;
+}
+
 const dn_initializer_report *dn_trainer_initializer(const dn_trainer *t, int index) {
-    return index >= 0 && index < t->revision->initializers.count
+    return index >= 0 && index < dn_trainer_initializer_count(t)
                ? &t->revision->initializers.items[index]->report
                : NULL;
 }

@@ -38,8 +38,8 @@ static void lower_dropout(dn_op *op) {
     dn_layer_mode mode = trainer_of(op)->options.dropout;
     bool is_step = task == DN_ACCUMULATE || task == DN_UPDATE;
     dn_value in[DROPOUT_INPUTS] = {op->in[0], op->in[RATIO_INPUT], op->in[FLAG_INPUT]};
-    if (!is_step || mode != DN_AS_EXPORTED)
-        in[FLAG_INPUT] = dn_integer(op->g, DN_BOOL, is_step && mode == DN_AS_IN_TRAINING);
+    if (!is_step || mode != DN_LAYER_AS_EXPORTED)
+        in[FLAG_INPUT] = dn_integer(op->g, DN_BOOL, is_step && mode == DN_LAYER_TRAINING);
     if (!in[RATIO_INPUT]) in[RATIO_INPUT] = dn_real(op->g, DN_FLOAT32, dn_attr_real(op, "ratio", 0.5));
     dn_op plain = *op;
     plain.in = in;
@@ -127,7 +127,8 @@ static void revise_batch_norm(dn_trainer *t, dn_onnx_node *node) {
     dn_revision *r = t->revision;
     bool was_training = was_exported_training(r, node);
     if (was_training) put_in_inference_form(r, node);
-    if (t->options.batch_norm == DN_AS_EXPORTED ? !was_training : t->options.batch_norm == DN_AS_IN_INFERENCE)
+    if (t->options.batch_norm == DN_LAYER_AS_EXPORTED ? !was_training
+                                                      : t->options.batch_norm == DN_LAYER_INFERENCE)
         return;
     (void)dn_push(&t->arena, &t->norms, node);
     for (int i = MEAN_INPUT; i <= VARIANCE_INPUT; i++) {
@@ -138,7 +139,7 @@ static void revise_batch_norm(dn_trainer *t, dn_onnx_node *node) {
 }
 
 static void require_layers(const dn_trainer *t, dn_layer_mode mode, int count, const char *kind) {
-    if (mode == DN_AS_IN_TRAINING && !count)
+    if (mode == DN_LAYER_TRAINING && !count)
         dn_fail(
             t->arena.error, DN_INVALID_ARGUMENT,
             "the file has no %s to train. Exporters remove those for inference: export in training mode, and "

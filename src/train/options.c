@@ -20,7 +20,7 @@ static void settle(const char *name, double *value, double fallback, double limi
 
 static void settle_numbers(dn_trainer_options *o, dn_error *error) {
     dn_check_reserved(o, error);
-    if ((unsigned)o->batch_norm > DN_AS_IN_INFERENCE || (unsigned)o->dropout > DN_AS_IN_INFERENCE)
+    if ((unsigned)o->batch_norm > DN_LAYER_INFERENCE || (unsigned)o->dropout > DN_LAYER_INFERENCE)
         dn_fail(error, DN_INVALID_ARGUMENT, "a layer's mode is unknown");
     if ((unsigned)o->optimizer > DN_OPTIMIZER_SGD)
         dn_fail(error, DN_INVALID_ARGUMENT, "the optimizer is unknown");

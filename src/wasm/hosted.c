@@ -27,8 +27,9 @@ dn_status EXPORT(dn_wasm_use_gpu)(dn_session *session, int32_t binding_bytes, in
     return error->status;
 }
 
-// Between runs. The plans are made again.
+// Between runs. The plans are made again, but an exact session's choices never depend on a measurement.
 void EXPORT(dn_wasm_tune)(dn_session *session, dn_gpu *gpu, uint32_t options, int busy_threads) {
+    if (session->precision == DN_PRECISION_EXACT) return;
     dn_drop_executables(session);
     dn_gpu_tune(gpu, options, busy_threads);
 }

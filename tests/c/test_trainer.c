@@ -206,7 +206,7 @@ TEST(sums_losses_on_batch_statistics_and_lists_its_initializers) {
     bench b = {0};
     assert_true(
         open_export(&b, "fresh_norms-dynamo",
-                    &(dn_trainer_options){.losses = terms, (const char *[]){"0", NULL}, DN_AS_IN_TRAINING}));
+                    &(dn_trainer_options){.losses = terms, (const char *[]){"0", NULL}, DN_LAYER_TRAINING}));
     assert_string_equal(dn_trainer_warning(b.trainer), "");
     assert_string_equal(dn_trainer_initializer(b.trainer, 0)->path, "0.weight");
     assert_string_equal(dn_trainer_initializer(b.trainer, 0)->reason, "`frozen` names it");

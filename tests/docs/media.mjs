@@ -1,6 +1,6 @@
 // The samples of media.md, in the form that scripts.mjs describes.
 import { InferenceSession } from 'dunlin';
-import { CLASS_COLOURS, openImage } from 'dunlin/media';
+import { CLASS_PALETTE, openImage } from 'dunlin/media';
 import { expectEqual } from '../support/expect.mjs';
 import { model, node } from '../support/onnx.mjs';
 
@@ -23,7 +23,7 @@ function halves() {
 function expectRightHalf(overlay) {
   const context = new OffscreenCanvas(8, 2).getContext('2d', { willReadFrequently: true });
   context.drawImage(overlay, 0, 0);
-  const isNear = (level, i) => Math.abs(level - CLASS_COLOURS[1][i]) < 2;
+  const isNear = (level, i) => Math.abs(level - CLASS_PALETTE[1][i]) < 2;
   const [left, right] = [1, 6].map((x) => context.getImageData(x, 0, 1, 1).data);
   expectEqual([overlay.width, left[3], right.slice(0, 3).every(isNear)], [8, 0, true]);
 }

@@ -3,7 +3,7 @@
 
 // A model that lacks such a layer is refused if it is to train, so that is seldom asked for.
 static dn_layer_mode choose_mode(uint32_t choice) {
-    return choice % 16 == 0 ? DN_AS_IN_TRAINING : choice % 2 ? DN_AS_IN_INFERENCE : DN_AS_EXPORTED;
+    return choice % 16 == 0 ? DN_LAYER_TRAINING : choice % 2 ? DN_LAYER_INFERENCE : DN_LAYER_AS_EXPORTED;
 }
 
 static dn_trainer_options choose_options(uint32_t choice) {

@@ -61,6 +61,23 @@ test('a feature is used only after its check, and never by an exact session', as
   assert.deepEqual(used, [false, false, true]);
 });
 
+test('a trainer takes the tuning, unless it is exact', async (t) => {
+  const page = await visit(t);
+  const used = await page.evaluate(async () => {
+    await softmax();
+    await tuning.remember(ort, [tuning.SUBGROUPS, 1 << 12]);
+    const file = await (await fetch('/examples/demo/mnist.onnx')).bytes();
+    const usesSubgroups = async (precision) => {
+      const before = shaders.length;
+      const trainer = await ort.Trainer.create(file, { loss: 'output', precision, executionProviders: ['webgpu'] });
+      await trainer.step({ image: new ort.Tensor('float32', new Float32Array(28 * 28), [1, 1, 28, 28]) });
+      return shaders.slice(before).some((text) => text.includes('subgroupAdd'));
+    };
+    return [await usesSubgroups('exact'), await usesSubgroups('auto')];
+  });
+  assert.deepEqual(used, [false, true]);
+});
+
 test('the next visit has the tuning for its first answer, and measures nothing', async (t) => {
   const page = await visit(t);
   const measured = await page.evaluate(() => tuning.calibrate(ort));

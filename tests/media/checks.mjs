@@ -1,6 +1,6 @@
 // Checks of dunlin/media and Tensor.fromImage that need a page. Each gets a GPUDevice.
 import { InferenceSession, Tensor } from 'dunlin';
-import { CLASS_COLOURS, draw, openImage, toTensor } from 'dunlin/media';
+import { CLASS_PALETTE, draw, openImage, toTensor } from 'dunlin/media';
 import { expectClose, expectEqual, expectError } from '../support/expect.mjs';
 import { watchReadBacks } from './read-backs.mjs';
 import { compareWithReferences, FOLDER } from './references.mjs';
@@ -67,8 +67,8 @@ const row = (type, Type, channels, values) => ({
 const reals = (channels, ...values) => row('float32', Float32Array, channels, values);
 const [CLEAR, FIRST, SECOND] = [
   [0, 0, 0, 0],
-  [...CLASS_COLOURS[1], 255],
-  [...CLASS_COLOURS[2], 255],
+  [...CLASS_PALETTE[1], 255],
+  [...CLASS_PALETTE[2], 255],
 ];
 const GREYS = {
   as: 'depth',

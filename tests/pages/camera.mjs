@@ -1,6 +1,6 @@
 // The camera page, as a visitor uses it.
 import assert from 'node:assert/strict';
-import { CLASS_COLOURS } from 'dunlin/media';
+import { CLASS_PALETTE } from 'dunlin/media';
 import { adder } from '../api/models.mjs';
 import { identity } from '../site/models.mjs';
 import { eventually } from '../support/expect.mjs';
@@ -23,7 +23,7 @@ const expectClasses = (page, labels) =>
     async () =>
       assert.deepEqual(
         await page.evaluate(coloursAcross, '#overlay'),
-        labels.map((label) => (label ? [...CLASS_COLOURS[label], 255] : [0, 0, 0, 0])),
+        labels.map((label) => (label ? [...CLASS_PALETTE[label], 255] : [0, 0, 0, 0])),
       ),
     120_000,
   );

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { CLASS_COLOURS, encodePng, encodeTiff, openImage } from 'dunlin/media';
+import { CLASS_PALETTE, encodePng, encodeTiff, openImage } from 'dunlin/media';
 import { brightness, identity, withSegmentation } from '../site/models.mjs';
 import { commandIn, MNIST } from '../support/command.mjs';
 import { folderWith } from '../support/folder.mjs';
@@ -88,7 +88,7 @@ export const SITES = {
     await expectNoError(page);
     assert.deepEqual(
       await pixelsOf(page, '#mask'),
-      [...maskOf(cells())].flatMap((label) => (label ? [...CLASS_COLOURS[1], 255] : [0, 0, 0, 0])),
+      [...maskOf(cells())].flatMap((label) => (label ? [...CLASS_PALETTE[1], 255] : [0, 0, 0, 0])),
     );
     assert.ok(
       (await pixelsOf(page, '#picture')).some((level, i) => i % 4 === 0 && level === 255),
@@ -136,8 +136,8 @@ export const SITES = {
     await page.getByText('The camera is on.').waitFor();
     assert.deepEqual(await page.evaluate(coloursAcross, '#live-mask'), [
       [0, 0, 0, 0],
-      [...CLASS_COLOURS[1], 255],
-      [...CLASS_COLOURS[2], 255],
+      [...CLASS_PALETTE[1], 255],
+      [...CLASS_PALETTE[2], 255],
     ]);
     await press(page, 'Take the picture');
     await finished(page);

@@ -53,7 +53,9 @@ fn element(index: u32) -> f32 {
 
 fn word(at: u32) -> u32 {
   if (settings.perWord == 1) { return bitcast<u32>(element(at)); }
-  if (settings.perWord == 2) { return pack2x16float(vec2f(element(2 * at), element(2 * at + 1))); }
+  if (settings.perWord == 2) { // what lies past the largest half would spoil the whole word
+    return pack2x16float(clamp(vec2f(element(2 * at), element(2 * at + 1)), vec2f(-65504), vec2f(65504)));
+  }
   var bytes = 0u;
   for (var i = 0u; i < 4; i++) { bytes |= u32(round(clamp(element(4 * at + i), 0, 255))) << (8 * i); }
   return bytes;

@@ -13,7 +13,7 @@ const GUESSES_SHOWN = 5;
  * Finds the ink and the paper of a drawing, and gives them the ends of the range that the model knows them at. The paper is
  * the median. A transparent one is made white or black, whichever shows the ink better.
  */
-function asDrawing(raster: Raster, fitting: TensorOptions, ground: 'dark' | 'light'): TensorOptions {
+function asDrawing(raster: Raster, fitting: TensorOptions, paper: 'dark' | 'light'): TensorOptions {
   const [best] = [255, 0]
     .map((background) => {
       const { data } = toTensor(raster, { ...fitting, channels: 'grey', background, scale: raster.maxValue }).tensor;
@@ -27,16 +27,16 @@ function asDrawing(raster: Raster, fitting: TensorOptions, ground: 'dark' | 'lig
     })
     .sort((a, b) => Math.abs(b.ink - b.paper) - Math.abs(a.ink - a.paper));
   if (!best || best.ink === best.paper) throw new Error('the picture is blank');
-  return { background: best.background, window: ground === 'dark' ? [best.paper, best.ink] : [best.ink, best.paper] };
+  return { background: best.background, window: paper === 'dark' ? [best.paper, best.ink] : [best.ink, best.paper] };
 }
 
 function optionsFor(raster: Raster, classifier: Classifier, type: string): TensorOptions {
-  const { width, height, channelsLast, mean, std, scale, ground } = classifier;
+  const { width, height, channelsLast, mean, std, scale, paper } = classifier;
   const fitting = { width, height, fit: 'crop' } as const;
   const channels = mean.length === 1 ? 'grey' : 'rgb';
   // A deep file seldom fills its range, and would be nearly black.
-  const contrast = ground
-    ? asDrawing(raster, fitting, ground)
+  const contrast = paper
+    ? asDrawing(raster, fitting, paper)
     : raster.channels[0] instanceof Uint8Array
       ? {}
       : { window: autoWindow(raster, 'grey') };

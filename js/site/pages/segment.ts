@@ -1,6 +1,6 @@
 // The page of a segmentation model: it lays the mask over a picture or the camera, and saves it.
 import { env } from '../../index.js';
-import { CLASS_COLOURS, encodePng, encodeTiff, type ImageFile, type Picture, type Raster } from '../../media/index.js';
+import { CLASS_PALETTE, encodePng, encodeTiff, type ImageFile, type Picture, type Raster } from '../../media/index.js';
 import type { Segmenter } from '../manifest.js';
 import { formatTime } from '../samples.js';
 import { isTrainedDepth, windowFor } from '../segmentation.js';
@@ -94,7 +94,7 @@ async function saveMask(): Promise<void> {
   if (!shown?.labels) return;
   const { labels, stem, file } = shown;
   const slice = file.slices > 1 ? `-${slider.valueAsNumber + 1}` : '';
-  saveAs(`${stem}${slice}-mask.png`, await encodePng(labels, labels.maxValue === 255 ? CLASS_COLOURS : undefined));
+  saveAs(`${stem}${slice}-mask.png`, await encodePng(labels, labels.maxValue === 255 ? CLASS_PALETTE : undefined));
 }
 
 async function saveStack(): Promise<void> {

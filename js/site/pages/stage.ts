@@ -1,5 +1,5 @@
 // What a segmenter's page shows: the picture as the model sees it, the mask over it, and the legend.
-import { CLASS_COLOURS, draw, type Raster, type TensorOptions, toTensor } from '../../media/index.js';
+import { CLASS_PALETTE, draw, type Raster, type TensorOptions, toTensor } from '../../media/index.js';
 import { make, part } from './shell.js';
 
 /** Phones refuse a larger canvas. The mask that is saved has the picture's own size. */
@@ -54,7 +54,7 @@ export function showLegend(names: readonly string[], labels?: Raster): void {
   const items = listed.map((label) => {
     const share = shares ? [make('b', `${(100 * (shares.get(label) as number)).toFixed(1)}%`)] : [];
     const item = make('li', make('span', names[label] ?? `class ${label}`), ...share);
-    item.style.setProperty('--colour', `rgb(${CLASS_COLOURS[((label - 1) % 255) + 1]})`);
+    item.style.setProperty('--colour', `rgb(${CLASS_PALETTE[((label - 1) % 255) + 1]})`);
     return item;
   });
   part('legend').replaceChildren(...(items.length || !labels ? items : ['The model finds nothing here.']));

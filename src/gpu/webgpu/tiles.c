@@ -3,9 +3,9 @@
 
 // ---- Choosing
 //
-// Seventeen arrangements were timed on an H200, over products and convolutions of 0.3 to 40 billion
-// multiply-adds. Four by four a thread was the quickest, at up to 37 TFLOP/s, since more threads hide more
-// waiting. Eight by eight gave 34, and is for the devices on which it measures better.
+// On an H200, over products and convolutions of 0.3 to 40 billion multiply-adds, four by four a thread is the
+// quickest arrangement, since more threads hide more waiting. Eight by eight is for the devices on which it
+// measures better.
 
 static int64_t count_tiles(const dn_product *p, int side) {
     return p->batches * dn_parts(p->rows, side) * dn_parts(p->columns, side);
@@ -94,7 +94,7 @@ bool dn_suits_matrices(const dn_kernel *kernel, const void *codegen) {
            dn_buffer_of(c->plan, &kernel->inputs[1 + is_in_blocks])->type == DN_FLOAT16;
 }
 
-// On an H200 it reached 105 TFLOP/s. Its large tiles leave cores idle sooner.
+// The factor fits an H200. Its large tiles leave cores idle sooner.
 double dn_matrix_cost(const dn_kernel *kernel, const void *codegen) {
     static const dn_staging SHAPE = {.height = 8, .width = 2, .across = 16, .down = 16};
     dn_product product = dn_product_of(kernel);

@@ -68,7 +68,8 @@ fn four_bytes(word: u32) -> vec4i { return vec4i((vec4u(word) << vec4u(24, 16, 8
 
 fn four_signed_bytes(word: u32) -> vec4i { return vec4i(vec4u(word) << vec4u(24, 16, 8, 0)) >> vec4u(24); }
 
-// WGSL may round either way, and says nothing of an overflow, so both are settled first.
+// WGSL may round either way, and says nothing of an overflow, so both are settled first. Below 2^-14 it may
+// round again.
 fn to_half(a: f32) -> f16 {
     let bits = bitcast<u32>(a);
     let rounded = from_bits((bits + 0xfffu + ((bits >> 13u) & 1u)) & 0xffffe000u);

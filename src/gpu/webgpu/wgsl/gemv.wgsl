@@ -12,7 +12,11 @@ const LANES = vec4u(0, 1, 2, 3) * BITS;
 var<workgroup> shares: array<Sum, THREADS>;
 var<workgroup> staged: array<array<vec4f, select(1u, UNITS | 1u, IS_STAGED)>, UNIT / 4u>; // odd, to spread over the banks
 
-fn four_inputs(start: u32, k: u32) -> vec4f { return select(vec4f(), load_a(start, k), k < depth()); }
+// Zeros where the last block goes past the depth.
+fn four_inputs(start: u32, k: u32) -> vec4f {
+    if (depth() == UNITS * UNIT) { return load_a(start, k); }
+    return select(vec4f(), load_a(start, min(k, (depth() - 1u) & ~3u)), k < depth());
+}
 
 // Each of four quants is left in its place in the word, and its input is scaled down to match.
 fn raised_quants(word: u32, k: u32) -> vec4f {
@@ -27,7 +31,7 @@ fn run(group: u32, thread: u32) {
     if (IS_STAGED) {
         for (var turn = 0u; turn < (UNITS * UNIT / 4u + THREADS - 1u) / THREADS; turn++) {
             let quad = turn * THREADS + thread;
-            let four = four_inputs(start, 4u * quad);
+            let four = four_inputs(start, min(4u * quad, UNITS * UNIT - 4u));
             if (quad < UNITS * UNIT / 4u) { staged[quad % (UNIT / 4u)][quad / (UNIT / 4u)] = four; }
         }
         workgroupBarrier();

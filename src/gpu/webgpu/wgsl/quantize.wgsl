@@ -5,7 +5,7 @@ fn run(group: u32, thread: u32) {
     if (item >= rows() * UNITS) { return; }
     let start = locate(0u, item / UNITS, 0u);
     let k$r_$c = item % UNITS * 32u + 8u * $r + 4u * $c;
-    let a$r_$c = select(vec4f(), load_a(start, k$r_$c), k$r_$c < depth());
+    let a$r_$c = select(vec4f(), load_a(start, min(k$r_$c, (depth() - 1u) & ~3u)), k$r_$c < depth());
     // By their bits, so that a NaN reaches the scale.
     var largest = vec4u();
     largest = max(largest, bitcast<vec4u>(a$r_$c) & vec4u(0x7fffffffu));

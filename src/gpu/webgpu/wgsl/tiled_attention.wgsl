@@ -10,12 +10,16 @@ alias Block = mat4x4f;
 
 fn add_line(sum: Sum, a: Line, b: Block) -> Sum { return add_reals(sum, a, b); }
 
-// Zeros past the depth.
-fn within_depth(line: Line, k: u32) -> Line { return select(line, Line(), (DEPTH % (4u * QUADS) != 0u) & (k >= DEPTH)); }
+// Past the depth a load takes the last line, and gives zeros.
+const OVERRUNS = DEPTH % (4u * QUADS) != 0u;
 
-fn query_line(batch: u32, row: u32, k: u32) -> Line { return within_depth(load_query(batch, row, k), k); }
+fn clamped_depth(k: u32) -> u32 { return select(k, min(k, (DEPTH - 1u) & ~3u), OVERRUNS); }
 
-fn key_line(batch: u32, key: u32, k: u32) -> Line { return within_depth(load_key(batch, min(key, keys() - 1u), k), k); }
+fn within_depth(line: Line, k: u32) -> Line { return select(line, Line(), OVERRUNS & (k >= DEPTH)); }
+
+fn query_line(batch: u32, row: u32, k: u32) -> Line { return within_depth(load_query(batch, row, clamped_depth(k)), k); }
+
+fn key_line(batch: u32, key: u32, k: u32) -> Line { return within_depth(load_key(batch, min(key, keys() - 1u), clamped_depth(k)), k); }
 
 fn key_block(batch: u32, key: u32, k: u32) -> Block {
     return transpose(Block(key_line(batch, key, k), key_line(batch, key + 1u, k), key_line(batch, key + 2u, k), key_line(batch, key + 3u, k)));
