@@ -6,6 +6,7 @@ import { after, before, test } from 'node:test';
 import { pathToFileURL } from 'node:url';
 import { ISOLATION } from '../../scripts/server.mjs';
 import { adder } from '../api/models.mjs';
+import { TINY_CHAT } from '../chat/tiny.mjs';
 import { useChromium } from '../support/browser.mjs';
 import { folderWith } from '../support/folder.mjs';
 import { shell } from '../support/shell.mjs';
@@ -34,6 +35,17 @@ const NODE_APP = {
   'package.json': '{}',
   'imports.mjs': `import * as ort from 'dunlin'; console.log(await ${ADD});`,
   'requires.cjs': `const ort = require('dunlin'); ${ADD}.then(console.log);`,
+  'trains.mjs': `import { Tensor, Trainer } from 'dunlin';
+    const trainer = await Trainer.create('mnist.onnx', { loss: 'cross-entropy' });
+    const image = new Tensor('float32', new Float32Array(784).fill(0.5), [1, 1, 28, 28]);
+    const step = async () => (await trainer.step({ image }, { target: new Tensor('int64', [3], [1]) })).loss;
+    console.log((await step()) > (await step()));`,
+  'mnist.onnx': readFileSync('examples/demo/mnist.onnx'),
+  'chats.mjs': `import { Chat } from 'dunlin/chat';
+    const chat = await Chat.create('./llama');
+    for await (const _ of chat.reply([{ role: 'user', content: 'Hi' }], { maxTokens: 3 }));
+    console.log(chat.report.completionTokens);`,
+  ...Object.fromEntries(Object.entries(TINY_CHAT).map(([name, bytes]) => [`llama/${name}`, bytes])),
 };
 
 /** A library that requires onnxruntime-web, as vad-web does. */
@@ -62,6 +74,7 @@ function pathWith(t, ...programs) {
 
 function assertRunsInNode(folder) {
   assert.equal(shell('node imports.mjs && node requires.cjs', folder), `${ANSWER}\n${ANSWER}\n`);
+  assert.equal(shell('node trains.mjs && node chats.mjs', folder), 'true\n3\n');
 }
 
 /** A repository that holds the files of the working tree. */
@@ -75,7 +88,7 @@ function gitUrl(t) {
   return `git+${pathToFileURL(link)}`;
 }
 
-test('the tarball installs with no compiler, and runs by import and by require', (t) => {
+test('the tarball installs with no compiler, runs by import and by require, trains and chats', (t) => {
   const folder = folderWith(t, NODE_APP);
   shell(`${INSTALL} "${tarball}"`, folder, pathWith(t, 'sh', 'node', 'npm'));
   assertRunsInNode(folder);
