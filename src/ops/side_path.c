@@ -29,6 +29,8 @@ void dn_add_side_path(dn_op *op, const dn_side_path *path) {
     dn_op product = *op;
     product.node = path->product;
     dn_value y = op->out[0], x = dn_cast(dn_slot_value(op->lowering, path->input), y->type);
+    if (!dn_expect(op, dn_is_float32_or_half(y->type), "an adapter cannot be %s", dn_type_name(y->type)))
+        return;
     dn_value a = dn_cast(value_of(op, path->a), y->type);
     dn_value b =
         dn_cast(dn_times(value_of(op, path->b), path->scale * dn_attr_real(&product, "alpha", 1)), y->type);

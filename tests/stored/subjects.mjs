@@ -16,7 +16,7 @@ export async function lossesOf(trainer) {
   ];
   const losses = [];
   for (const seed of [1, 2, 3]) losses.push((await trainer.step(...batch(seed))).loss);
-  return [...losses, await trainer.evaluate(...batch(4))];
+  return [...losses, (await trainer.evaluate(...batch(4))).loss];
 }
 
 export const SEGMENTATION = {

@@ -63,7 +63,7 @@ static void matmul_n_bits(dn_op *op) {
     dn_value a = op->in[A];
     dn_dim depth = read_size(op, "K"), columns = read_size(op, "N");
     if (!dn_expect_rank(op, "A", a, 1, DN_MAX_RANK) || !expect_bytes(op, op->in[B]) ||
-        !dn_expect(op, dn_is_float32_or_half(a->type), "A cannot be %s", dn_type_name(a->type)) ||
+        !dn_expect(op, dn_compute_type(a->type) == DN_FLOAT32, "A cannot be %s", dn_type_name(a->type)) ||
         !dn_expect_shape(op, "A", a, dn_shape_with(a->shape, dn_rank(a) - 1, depth)))
         return;
     dn_shape shape = dn_shape_with(a->shape, dn_rank(a) - 1, columns);
