@@ -122,10 +122,12 @@ function objection({ kind, message }, expectation) {
 /** What WebGL leaves to the CPU in any case. */
 const BEYOND_WEBGL = /no float64|cannot sort|cannot scatter|a scan of|can bind/;
 
-/** Likewise for where a case ran. `word` is from cpu-cases.txt. */
-function misplacement({ onCpu }, word, { provider, fullLimits }) {
+/** Likewise for where a case ran. From cpu-cases.txt, `word` is the case's and `suiteWord` its whole suite's. */
+function misplacement({ onCpu }, [word, suiteWord], { provider, fullLimits }) {
   if (!onCpu) return undefined;
-  const isListed = (reason) => (provider === 'webgl' ? BEYOND_WEBGL.test(reason) : word && reason.includes(word));
+  const words = [word, suiteWord].filter(Boolean);
+  const isListed = (reason) =>
+    provider === 'webgl' ? BEYOND_WEBGL.test(reason) : words.some((listed) => reason.includes(listed));
   const unlisted = onCpu.find((reason) => !isListed(reason));
   if (unlisted) return `ran on the CPU: ${unlisted}`;
   const mayFit = word === 'bind' && fullLimits;
@@ -146,8 +148,8 @@ export async function runSuites(host, suites, wanted = () => true) {
     const cases = findCases(suite);
     for (const testCase of cases.filter(({ name }) => wanted(name))) {
       const outcome = await host.run(testCase);
-      const why =
-        objection(outcome, known.get(testCase.name)) ?? misplacement(outcome, usingCpu.get(testCase.name), host);
+      const words = [testCase.name, basename(suite)].map((name) => usingCpu.get(name));
+      const why = objection(outcome, known.get(testCase.name)) ?? misplacement(outcome, words, host);
       if (why) fail(testCase.name, why);
       else if (known.has(testCase.name)) skipped++;
       else passed++;
