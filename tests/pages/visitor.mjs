@@ -63,8 +63,9 @@ async function runCheck(t, browser, device, check) {
   const pages = [];
   async function visit(path, serverOptions) {
     const server = await serve({ validators: true, ...serverOptions });
-    const page = await openPage(browser, server.url + path, device.screen);
-    t.after(() => page.close().then(server.close));
+    const opening = openPage(browser, server.url + path, device.screen);
+    t.after(() => opening.then((page) => page.close()).finally(server.close));
+    const page = await opening;
     page.setDefaultTimeout(180_000);
     pages.push(page);
     return page;
