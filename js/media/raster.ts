@@ -39,7 +39,7 @@ const samplesLike = <T extends Samples>(samples: T, length: number): T =>
 
 /** Call it before the room is taken, since a few bytes can claim any size. */
 export function checkSize({ width, height }: Size, channels: number): void {
-  if (!(width > 0 && height > 0 && channels > 0)) throw new Error('it has no pixels');
+  if (!(width >= 1 && height >= 1 && channels >= 1)) throw new Error('it has no pixels');
   if (width * height * channels <= MAX_SAMPLES) return;
   throw new Error(`${width} x ${height} pixels of ${channels} channel(s) are more than the limit of 2^28 samples`);
 }

@@ -51,6 +51,12 @@ def write_with_pillow() -> None:
     indexed.putpalette([0, 1, 2, 10, 11, 12, 20, 21, 22, 30, 31, 32])
     for compression in ["tiff_lzw", "packbits", "zstd"]:
         grey.save(FOLDER / f"{compression.removeprefix('tiff_')}.tif", compression=compression)
+    # The first fills LZW's table more than once, and the second's codes stand for many bytes each.
+    for name, samples in {
+        "lzw-long": pattern(65536, np.uint16, height=300),
+        "lzw-repeats": pattern(2, np.uint8, height=300),
+    }.items():
+        Image.fromarray(samples).save(FOLDER / f"{name}.tif", compression="tiff_lzw")
     grey.save(FOLDER / "grey16.png")
     for extension in ["png", "tif"]:
         rgba.save(FOLDER / f"rgba.{extension}")

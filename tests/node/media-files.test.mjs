@@ -20,6 +20,8 @@ const BITS = { levels: 2, Type: Uint8Array, maxValue: 1 };
 const FILES = {
   'grey16.png': GREY_16,
   'lzw.tif': GREY_16,
+  'lzw-long.tif': { ...GREY_16, height: 300 },
+  'lzw-repeats.tif': { ...GREY_8, levels: 2, height: 300 },
   'packbits.tif': GREY_16,
   'zstd.tif': GREY_16,
   'tiled-deflate.tif': GREY_16,
@@ -115,8 +117,26 @@ test('a file that is cut off, huge, endless or no picture is refused with its ca
   await assert.rejects((await openImage(bytesOf('pages.tif'))).read(5), /no slice 5: the file has 5/);
 });
 
-test('a file with a few bytes changed gives whole planes, or is refused with a cause', async (t) => {
-  t.mock.method(console, 'warn', () => {}); // geotiff.js warns of a short LZW stream
+/** The file, with another value for a tag of its first page. The tag holds one short. */
+function withTag(name, tag, value) {
+  const file = bytesOf(name);
+  const [read, write] = file[0] === 0x49 ? ['readUIntLE', 'writeUIntLE'] : ['readUIntBE', 'writeUIntBE'];
+  let entry = file[read](4, 4) + 2;
+  while (file[read](entry, 2) !== tag) entry += 12;
+  file[write](value, entry + 8, 2);
+  return file;
+}
+
+test('damage over which a decoder would never return, or only after seconds, is refused', async () => {
+  await assert.rejects(firstSlice(withTag('big-endian-predicted.tif', 258, 0)), /samples have 0 bits/);
+  await assert.rejects(firstSlice(withTag('uint32.tif', 277, 60000)), /60000 channels .* limit of 4096/);
+  // The codes 256, 0, 259, 0 and 259, of which the third would make an entry that begins with itself.
+  const looped = bytesOf('lzw.tif');
+  looped.set([0x80, 0x00, 0x20, 0x60, 0x08, 0x18], 8);
+  await assert.rejects(firstSlice(looped), /LZW code is not in its table/);
+});
+
+test('a file with a few bytes changed gives whole planes, or is refused with a cause', async () => {
   const [below, names] = [seeded(1), Object.keys(FILES).filter((name) => name.endsWith('.tif'))];
   const rounds = 1500 * (process.env.DUNLIN_EFFORT ?? 1);
   let read = 0;

@@ -1,20 +1,26 @@
 // The strips or tiles of a TIFF's page, where geotiff.js needs help with them.
 import { BaseDecoder, type GeoTIFFImage, getDecoder, type Pool } from 'geotiff';
 import { checkSize } from '../raster.js';
+import { decodeLzw } from './lzw.js';
 
 type Page = GeoTIFFImage;
 type Parameters = BaseDecoder['parameters'];
 
 const HORIZONTAL_DIFFERENCES = 2;
 const PLANAR = 2;
-const ZSTANDARD = 50000;
+const COMPRESSION = { lzw: 5, zstandard: 50000 };
+/** geotiff.js's time grows with their square. */
+const MAX_CHANNELS = 4096;
 
 const planeCount = (page: Page): number => (page.planarConfiguration === PLANAR ? page.getSamplesPerPixel() : 1);
 
 /** geotiff.js starts on every block that the sizes imply, which for a damaged size may be millions. */
 export async function checkBlocks(page: Page): Promise<void> {
+  const [bits, channels] = [page.getBitsPerSample(), page.getSamplesPerPixel()];
+  if (!(bits >= 1 && bits <= 64)) throw new Error(`the picture is damaged: its samples have ${bits} bits`);
+  if (channels > MAX_CHANNELS) throw new Error(`${channels} channels are more than the limit of ${MAX_CHANNELS}`);
   const [width, height] = [page.getTileWidth(), page.getTileHeight()];
-  checkSize({ width, height }, page.getSamplesPerPixel());
+  checkSize({ width, height }, channels);
   const wanted = Math.ceil(page.getWidth() / width) * Math.ceil(page.getHeight() / height) * planeCount(page);
   const offsets = await page.fileDirectory.loadValue(page.isTiled ? 'TileOffsets' : 'StripOffsets');
   if ((offsets?.length ?? 0) < wanted) throw new Error('the picture is damaged: it lacks some strips or tiles');
@@ -38,14 +44,15 @@ class BlockDecoder extends BaseDecoder {
     return block;
   }
 
-  /** Unless it is told the most that a block holds, the Zstandard decoder may never return from a damaged one. */
   private async decompress(stored: ArrayBufferLike): Promise<ArrayBufferLike> {
     const { page, compression, parameters } = this;
-    if (compression !== ZSTANDARD) return (await getDecoder(compression, parameters)).decodeBlock(stored);
+    const most = Math.ceil((page.getTileWidth() * page.getTileHeight() * page.getBytesPerPixel()) / planeCount(page));
+    if (compression === COMPRESSION.lzw) return decodeLzw(new Uint8Array(stored), most);
+    if (compression !== COMPRESSION.zstandard) return (await getDecoder(compression, parameters)).decodeBlock(stored);
     const zstd = new (await import('zstddec/stream')).ZSTDDecoder();
     await zstd.init();
-    const most = (page.getTileWidth() * page.getTileHeight() * page.getBytesPerPixel()) / planeCount(page);
-    return zstd.decode(new Uint8Array(stored), Math.ceil(most)).buffer;
+    // Unless it is told the most that a block holds, it may never return from a damaged one.
+    return zstd.decode(new Uint8Array(stored), most).buffer;
   }
 }
 
