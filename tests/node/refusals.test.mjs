@@ -102,3 +102,17 @@ test('a branch is refused only when it is taken, and an unused constant never', 
   await assert.rejects(run(true), /approximate is "sigmoid"/);
   await session.release();
 });
+
+test('write_indices of another type are refused whether or not the sequences start together', async () => {
+  const session = await open([node('TensorScatter', ['past', 'rows', 'starts'], ['y'])], {
+    opset: 24,
+    inputs: { past: ['float32', [2, 2, 1]], rows: ['float32', [2, 1, 1]], starts: ['int8', [2]] },
+  });
+  const past = new Tensor('float32', [1, 2, 3, 4], [2, 2, 1]);
+  const rows = new Tensor('float32', [5, 6], [2, 1, 1]);
+  for (const second of [0, 1]) {
+    const starts = new Tensor('int8', [0, second]);
+    await assert.rejects(session.run({ past, rows, starts }), /write_indices is int8, not int32 or int64/);
+  }
+  await session.release();
+});

@@ -123,6 +123,9 @@ static void tensor_scatter(dn_op *op) {
     dn_dim capacity = dn_size(cache, axis), length = dn_dim_min(dn_size(update, axis), capacity);
     if (!dn_expect_shape(op, "update", update, dn_shape_with(cache->shape, axis, length))) return;
     if (!dn_expect_shape(op, "write_indices", starts, DN_SHAPE(dn_size(cache, 0)))) return;
+    if (starts && !dn_expect(op, starts->type == DN_INT32 || starts->type == DN_INT64,
+                             "write_indices is %s, not int32 or int64", dn_type_name(starts->type)))
+        return;
     bool wraps = is_circular(op);
     dn_dim start = dn_fixed(0);
     if (update->kind != DN_EMPTY && find_common_start(starts, dn_dim_sub(capacity, length), &start)) {
